@@ -1,0 +1,159 @@
+//! What is found out about a call before it joins the queue: its project, its process and its clues to a peer.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use hcc_proto::{
+    Code, HasCall, Result, Rpc, limits,
+    locate::{Ancestry, Candidate},
+    pb,
+};
+use tonic::{Request, transport::server::UdsConnectInfo};
+use uuid::Uuid;
+
+use super::{Api, off_thread};
+use crate::{
+    arbiter::{Caller, projects::Register},
+    host::{
+        git, process,
+        tree::{self, Place, Roots},
+    },
+    rules::{identity::Clues, input, origin, peers::Session, resource::Resource},
+};
+
+pub struct Arrival {
+    pub caller: Caller,
+    pub ancestry: Ancestry,
+    cwd: PathBuf,
+    roots: Arc<Roots>,
+}
+
+impl Arrival {
+    pub fn project(&self) -> Uuid {
+        self.caller.place.project
+    }
+
+    /// Where the caller stands, or the project's root if it stands elsewhere.
+    fn standpoint(roots: &Roots, place: &Place, cwd: PathBuf) -> (PathBuf, PathBuf) {
+        match Place::of(roots, &cwd).filter(|here| here.project == place.project) {
+            Some(here) => (cwd, here.tree),
+            None => (place.tree.clone(), place.tree.clone()),
+        }
+    }
+
+    /// The project's working tree that the caller is in.
+    pub async fn tree(&self) -> Result<PathBuf> {
+        let (roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
+        off_thread(move || Ok(Self::standpoint(&roots, &place, cwd).1)).await
+    }
+
+    pub async fn resources(&self, spelled: Vec<String>) -> Result<Vec<Resource>> {
+        limits::check_items("resources", spelled.len())?;
+        let (mut roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
+        if !roots.contains_key(&place.root) {
+            Arc::make_mut(&mut roots).insert(place.root.clone(), place.project);
+        }
+        off_thread(move || {
+            let (from, _) = Self::standpoint(&roots, &place, cwd);
+            spelled.iter().map(|spelled| tree::resource(&roots, &place, &from, spelled)).collect()
+        })
+        .await
+    }
+
+    pub async fn resource(&self, spelled: String) -> Result<Resource> {
+        Ok(self.resources(vec![spelled]).await?.remove(0))
+    }
+}
+
+impl Api {
+    /// In a directory that belongs to no project, the caller's project is nil and empty.
+    pub(super) async fn arrive<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
+        let pid = caller_pid(&request);
+        let mut request = request.into_inner();
+        let call = request.call_mut().take().unwrap_or_default();
+        let (roots, mut clues) = (self.arbiter.roots(), clues(&call)?);
+        let (request_id, repeatable_as) = match call.request_id.as_str() {
+            "" => (Uuid::now_v7(), None),
+            id => (id.parse().map_err(|_| Code::BadArgs.because("the request id is not a UUID"))?, Some(R::PATH)),
+        };
+        let arrival = off_thread(move || {
+            let root = call.root.map(|root| tree::existing_directory("root", root.as_ref())).transpose()?;
+            let cwd = match &root {
+                Some(root) if call.cwd.is_empty() => root.clone(),
+                _ => tree::existing_directory("working directory", call.cwd.as_ref())?,
+            };
+            let ancestry = Ancestry::of(root.as_ref().unwrap_or(&cwd));
+            let place = Place::within(&roots, &ancestry).unwrap_or_else(|| {
+                let Candidate { root, tree } = ancestry.default_root().clone();
+                Place { project: Uuid::nil(), root, tree }
+            });
+            let lineage: Vec<_> = pid.into_iter().flat_map(process::lineage).collect();
+            let terminal = call.terminal.or_else(|| process::terminal(&lineage)).unwrap_or_default();
+            clues.terminal = format!("{}:{terminal}", place.root.display());
+            clues.lineage = lineage.into_iter().map(|running| running.process).collect();
+            Ok(Arrival { caller: Caller { request: request_id, repeatable_as, place, clues }, ancestry, cwd, roots })
+        });
+        Ok((arrival.await?, request))
+    }
+
+    /// The first write in a directory registers its project.
+    pub(super) async fn arrive_to_write<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
+        let (mut arrival, request) = self.arrive(request).await?;
+        if !arrival.caller.place.is_registered() {
+            let project = self.register_by_default(&arrival).await?;
+            arrival.caller.place.project =
+                project.id.parse().map_err(|_| Code::Internal.because("a project id is no UUID"))?;
+        }
+        Ok((arrival, request))
+    }
+
+    pub(super) async fn register_by_default(&self, arrival: &Arrival) -> Result<pb::Project> {
+        let Place { root, tree, .. } = arrival.caller.place.clone();
+        let is_home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == root);
+        if !arrival.caller.place.is_registered() && (is_home || root == Path::new("/")) {
+            let why = "is too wide to become a project by itself; go to a repository, or run `hccctl init` in the directory you mean";
+            return Err(Code::BadState.because(format!("{} {why}", root.display())));
+        }
+        self.register(&arrival.ancestry, Candidate { root, tree }, false).await
+    }
+
+    pub(super) async fn register(&self, ancestry: &Ancestry, at: Candidate, separate: bool) -> Result<pb::Project> {
+        check_root(&at.root)?;
+        let mut id_by_origin = None;
+        if ancestry.in_git && !separate && !self.arbiter.roots().contains_key(&at.root) {
+            let top = &ancestry.default_root().tree;
+            let below = at.tree.strip_prefix(top).unwrap_or(&at.tree).to_string_lossy();
+            id_by_origin = git::origin_url(top).await.and_then(|url| origin::project_id(&url, &below));
+        }
+        self.arbiter.submit(Register { root: at.root, id_by_origin }).await
+    }
+}
+
+pub fn check_root(root: &Path) -> Result<()> {
+    root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))
+}
+
+/// As the daemon sees it. The kernel says 0 for a process that it cannot see.
+pub fn caller_pid<R>(request: &Request<R>) -> Option<u32> {
+    let pid = request.extensions().get::<UdsConnectInfo>()?.peer_cred?.pid()?;
+    u32::try_from(pid).ok().filter(|pid| *pid != 0)
+}
+
+pub fn session(session: &pb::Session) -> Result<Session> {
+    Ok(Session {
+        provider: input::peer_name(&session.provider)?.into(),
+        id: input::line("session id", &session.id, limits::TITLE)?.into(),
+    })
+}
+
+fn clues(call: &pb::Call) -> Result<Clues> {
+    let name = |name: &Option<String>| name.as_deref().map(|name| input::peer_name(name).map(String::from)).transpose();
+    Ok(Clues {
+        named: name(&call.peer)?,
+        env_session: call.env_session.as_ref().map(session).transpose()?,
+        env_peer: name(&call.env_peer).map_err(|failure| failure.code.because(format!("HCC_PEER: {failure}")))?,
+        ..Clues::default()
+    })
+}

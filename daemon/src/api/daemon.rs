@@ -1,0 +1,71 @@
+//! The `Daemon` service.
+
+use std::path::Path;
+
+use hcc_proto::{locate, pb};
+use tonic::Request;
+
+use super::{Api, Reply, arrival::check_root, off_thread, reply};
+use crate::arbiter::projects::{Forget, Link, List};
+
+impl Api {
+    fn about(&self) -> pb::DaemonInfo {
+        pb::DaemonInfo {
+            version: env!("CARGO_PKG_VERSION").into(),
+            pid: std::process::id(),
+            node: self.node.name.clone(),
+            db: self.home.database().display().to_string(),
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl pb::daemon_server::Daemon for Api {
+    async fn info(&self, _: Request<pb::InfoRequest>) -> Reply<pb::DaemonInfo> {
+        reply(Ok(self.about()))
+    }
+
+    async fn stop(&self, _: Request<pb::StopRequest>) -> Reply<pb::DaemonInfo> {
+        self.stop.cancel();
+        reply(Ok(self.about()))
+    }
+
+    async fn register_project(&self, request: Request<pb::RegisterProjectRequest>) -> Reply<pb::Project> {
+        let (arrival, request) = self.arrive(request).await?;
+        if !request.exact {
+            return reply(self.register_by_default(&arrival).await);
+        }
+        // A separate project in a linked worktree is that worktree's alone.
+        let at = if request.separate { &arrival.ancestry.candidates[0] } else { arrival.ancestry.itself() };
+        reply(self.register(&arrival.ancestry, at.clone(), request.separate).await)
+    }
+
+    async fn list_projects(&self, request: Request<pb::ListProjectsRequest>) -> Reply<pb::ProjectList> {
+        let mut list = self.arbiter.submit(List(request.into_inner().page.unwrap_or_default())).await?;
+        let with_missing_roots = off_thread(move || {
+            for project in &mut list.rows {
+                project.missing_roots =
+                    project.roots.iter().filter(|root| !Path::new(root).is_dir()).cloned().collect();
+            }
+            Ok(list)
+        });
+        reply(with_missing_roots.await)
+    }
+
+    async fn link_project(&self, request: Request<pb::LinkProjectRequest>) -> Reply<pb::Project> {
+        let (arrival, request) = self.arrive(request).await?;
+        let root = arrival.caller.place.root;
+        check_root(&root)?;
+        reply(self.arbiter.submit(Link { root, project: request.project }).await)
+    }
+
+    async fn forget_root(&self, request: Request<pb::ForgetRootRequest>) -> Reply<pb::Project> {
+        // A root that is gone from the disk can only be named.
+        let named = request.get_ref().call.as_ref().and_then(|call| call.root.clone());
+        let root = match named {
+            Some(root) => off_thread(move || Ok(locate::resolve(root.as_ref()))).await?,
+            None => self.arrive(request).await?.0.caller.place.root,
+        };
+        reply(self.arbiter.submit(Forget(root)).await)
+    }
+}

@@ -1,0 +1,99 @@
+//! The `Tasks` service.
+
+use hcc_proto::{Result, pb};
+use tonic::Request;
+use uuid::Uuid;
+
+use super::{Api, Reply, reply};
+use crate::{
+    rules::{input, tasks::Task, team},
+    store::{self, tasks::Filter},
+};
+
+#[tonic::async_trait]
+impl pb::tasks_server::Tasks for Api {
+    async fn create_task(&self, request: Request<pb::CreateTaskRequest>) -> Reply<pb::CreatedTask> {
+        self.write(request).await
+    }
+
+    async fn dispatch_task(&self, request: Request<pb::DispatchTaskRequest>) -> Reply<pb::Dispatched> {
+        self.write(request).await
+    }
+
+    async fn edit_task(&self, request: Request<pb::EditTaskRequest>) -> Reply<pb::Task> {
+        self.write(request).await
+    }
+
+    async fn claim_tasks(&self, request: Request<pb::ClaimTasksRequest>) -> Reply<pb::TaskList> {
+        self.write(request).await
+    }
+
+    async fn next_tasks(&self, request: Request<pb::NextTasksRequest>) -> Reply<pb::NextTasksReply> {
+        self.write(request).await
+    }
+
+    async fn take_over_task(&self, request: Request<pb::TakeOverTaskRequest>) -> Reply<pb::Task> {
+        self.write(request).await
+    }
+
+    async fn update_task(&self, request: Request<pb::UpdateTaskRequest>) -> Reply<pb::Task> {
+        self.write(request).await
+    }
+
+    async fn reopen_task(&self, request: Request<pb::ReopenTaskRequest>) -> Reply<pb::Task> {
+        self.write(request).await
+    }
+
+    async fn start_team(&self, request: Request<pb::StartTeamRequest>) -> Reply<pb::Team> {
+        self.write(request).await
+    }
+
+    async fn get_task(&self, request: Request<pb::GetTaskRequest>) -> Reply<pb::Task> {
+        let (arrival, request) = self.arrive(request).await?;
+        let mut tasks = [self.task(arrival.project(), request.id).await?.row];
+        self.add_standing(arrival.project(), &mut tasks).await?;
+        let [task] = tasks;
+        reply(Ok(task))
+    }
+
+    async fn list_tasks(&self, request: Request<pb::ListTasksRequest>) -> Reply<pb::TaskList> {
+        let (arrival, request) = self.arrive(request).await?;
+        let project = arrival.project();
+        let filter = Filter {
+            status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
+            peer: request.peer.as_deref().map(|peer| input::addressee(peer, &self.node.name)).transpose()?,
+            finished_too: request.all,
+            parent: self.task_uuid(project, request.parent_id).await?,
+        };
+        let page = request.page.unwrap_or_default();
+        let mut list = store::tasks::list(&mut *self.readers.get().await?, project, &filter, &page).await?;
+        self.add_standing(project, &mut list.rows).await?;
+        reply(Ok(list))
+    }
+
+    async fn plan_team(&self, request: Request<pb::PlanTeamRequest>) -> Reply<pb::TeamPlan> {
+        let (arrival, request) = self.arrive(request).await?;
+        let spec = request.spec.unwrap_or_default();
+        let parent = self.task(arrival.project(), spec.parent_id).await?.row;
+        reply(Ok(pb::TeamPlan { items: team::plan(&parent, &spec)?, parent: Some(parent) }))
+    }
+}
+
+impl Api {
+    async fn task(&self, project: Uuid, number: i64) -> Result<Task> {
+        store::tasks::get(&mut *self.readers.get().await?, project, number).await
+    }
+
+    pub(super) async fn task_uuid(&self, project: Uuid, number: Option<i64>) -> Result<Option<Uuid>> {
+        let Some(number) = number else { return Ok(None) };
+        Ok(Some(self.task(project, number).await?.key.uuid))
+    }
+
+    async fn add_standing(&self, project: Uuid, tasks: &mut [pb::Task]) -> Result<()> {
+        let heads: Vec<_> =
+            tasks.iter().map(|task| (task.id, task.owner.clone(), task.completed_at.is_none())).collect();
+        let standings = self.arbiter.view(project, move |view| view.standings(&heads)).await?;
+        tasks.iter_mut().zip(standings).for_each(|(task, standing)| task.standing = Some(standing));
+        Ok(())
+    }
+}

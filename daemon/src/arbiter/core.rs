@@ -1,0 +1,204 @@
+//! The arbiter's state, and how its changes are committed or given up.
+
+use std::{collections::HashSet, sync::Arc};
+
+use hcc_proto::{Code, Failure, Result, home::Home, pb};
+use tokio::sync::watch;
+use uuid::Uuid;
+
+use super::{
+    live::Live,
+    signals::{Signals, Topic},
+    turn::Turn,
+    waiters::Answerer,
+};
+use crate::{
+    host::{clock::HostClock, exits::Exits, files, tree::Roots},
+    rules::{
+        clock::{Clock, Mark, Reading},
+        guard::GuardMode,
+        peers::Process,
+    },
+    store::{Writer, requests::Replies},
+};
+
+/// How far the stored clock may lag while there are writes.
+const MARK_EVERY_MS: i64 = 1000;
+
+pub struct Core {
+    pub live: Live,
+    pub node: Node,
+    pub committed_roots: watch::Sender<Arc<Roots>>,
+    pub host_clock: HostClock,
+    /// Exits whose consequences are not on disk yet.
+    pub exited: Vec<Process>,
+    /// Memory holds changes that the disk refused, and reloading has not worked yet.
+    pub needs_reload: bool,
+    stored_mark: Mark,
+    home: Home,
+}
+
+/// What all projects share.
+pub struct Node {
+    pub store: Writer,
+    pub replies: Replies,
+    pub exits: Exits,
+    pub signals: Arc<Signals>,
+    pub guard: GuardMode,
+    pub clock: Clock,
+    /// One reading serves a whole batch.
+    pub now: Reading,
+    /// No lease ends before this wall time.
+    pub next_lease_end_ms: i64,
+    /// Peers heard from since they were stored, and the running time at which they are due to be.
+    pub unsaved_peers: HashSet<(Uuid, String)>,
+    pub save_peers_at_ms: Option<i64>,
+    pub batch: Uncommitted,
+}
+
+/// What a commit has yet to write, or to make known.
+#[derive(Default)]
+pub struct Uncommitted {
+    pub counters: HashSet<Uuid>,
+    /// Stored along with anything else, but not worth a commit of their own.
+    pub peers: HashSet<(Uuid, String)>,
+    pub roots: bool,
+    pub clock: bool,
+    pub topics: HashSet<Topic>,
+    pub answers: Vec<(Answerer, Result<pb::Grant>)>,
+}
+
+impl Node {
+    pub fn keep_reply(&mut self, request: Uuid, method: &str, reply: &impl prost::Message) {
+        self.replies.keep(&mut self.store, request, method, reply, self.now.wall_ms);
+    }
+}
+
+impl Core {
+    pub async fn load(home: Home, store: Writer, host_clock: HostClock, guard: GuardMode) -> anyhow::Result<Self> {
+        let (now, stored_mark) = (host_clock.now(), store.node.clock);
+        let node = Node {
+            store,
+            replies: Replies::default(),
+            exits: Exits::new()?,
+            signals: Arc::default(),
+            guard,
+            clock: Clock::resume(stored_mark, now.running_ms),
+            now,
+            next_lease_end_ms: 0,
+            unsaved_peers: HashSet::new(),
+            save_peers_at_ms: None,
+            batch: Uncommitted::default(),
+        };
+        let (live, committed_roots) = (Live::default(), watch::Sender::default());
+        let mut core =
+            Self { live, node, committed_roots, host_clock, exited: Vec::new(), needs_reload: true, stored_mark, home };
+        core.reload().await?;
+        Ok(core)
+    }
+
+    pub fn turn(&mut self, project: Uuid) -> Result<Turn<'_>> {
+        let found = self.live.projects.get_mut(&project);
+        Ok(Turn::new(
+            found.ok_or_else(|| Code::NotFound.because(format!("there is no project {project}")))?,
+            &mut self.node,
+        ))
+    }
+
+    /// Gives each project a turn.
+    pub fn each_project(&mut self, mut act: impl FnMut(&mut Turn)) {
+        for project in self.live.projects.values_mut() {
+            let mut turn = Turn::new(project, &mut self.node);
+            act(&mut turn);
+            turn.serve_waiters();
+        }
+    }
+
+    /// Whether the disk believes in a grace that has ended.
+    pub fn grace_end_is_unstored(&self) -> bool {
+        self.stored_mark.grace_left_ms > 0
+    }
+
+    /// Puts the batch on disk with one fsync, and only then tells waiters and watchers.
+    pub async fn commit(&mut self) -> Result<()> {
+        let mut mark = self.stored_mark;
+        if self.node.store.has_changes() || self.node.batch.clock {
+            self.write_what_was_put_off(&mut mark);
+        }
+        if self.node.batch.roots {
+            // First, since a hook that does not find its root stays silent.
+            self.publish_roots()?;
+        }
+        self.node.store.commit().await?;
+        self.stored_mark = mark;
+
+        let batch = std::mem::take(&mut self.node.batch);
+        if batch.roots {
+            self.share_roots();
+        }
+        self.node.signals.raise(batch.topics);
+        for (answerer, answer) in batch.answers {
+            let _ = answerer.try_send(answer);
+        }
+        Ok(())
+    }
+
+    fn write_what_was_put_off(&mut self, stored_mark: &mut Mark) {
+        let Node { store, batch, clock, .. } = &mut self.node;
+        for id in &batch.counters {
+            store.put_counters(*id, self.live.projects[id].counters);
+        }
+        for (id, name) in &batch.peers {
+            if let Some(peer) = self.live.projects.get(id).and_then(|project| project.roster.get(name)) {
+                store.put_peer(*id, peer);
+            }
+        }
+        if batch.clock || clock.mark().wall_ms - stored_mark.wall_ms >= MARK_EVERY_MS {
+            *stored_mark = clock.mark();
+            store.put_clock(*stored_mark);
+        }
+    }
+
+    /// Gives up the batch and goes back to what the disk holds.
+    pub async fn abandon(&mut self, failure: &Failure) {
+        tracing::error!(%failure, "a batch was not stored");
+        self.node.store.roll_back().await;
+        for (answerer, _) in std::mem::take(&mut self.node.batch).answers {
+            let _ = answerer.try_send(Err(failure.clone()));
+        }
+        self.needs_reload = true;
+        if let Err(failure) = self.reload().await {
+            tracing::error!(%failure, "the live state was not reloaded");
+        }
+    }
+
+    pub async fn reload(&mut self) -> Result<()> {
+        let db = self.node.store.db().await?;
+        let live = Live::load(db).await?;
+        self.node.replies = Replies::load(db).await?;
+        for process in live.projects.values().flat_map(|project| project.processes()) {
+            self.node
+                .exits
+                .watch(process)
+                .map_err(|error| Failure::io(format!("watching pid {}", process.pid), error))?;
+        }
+        let old = std::mem::replace(&mut self.live, live);
+        self.live.inherit(old);
+        self.node.next_lease_end_ms = 0;
+        self.share_roots();
+        self.publish_roots()?;
+        self.needs_reload = false;
+        Ok(())
+    }
+
+    fn share_roots(&self) {
+        let roots = self.live.roots.iter().map(|(path, root)| (path.clone(), root.project));
+        self.committed_roots.send_replace(Arc::new(roots.collect()));
+    }
+
+    fn publish_roots(&self) -> Result<()> {
+        files::publish_roots(&self.home, self.live.roots.keys().map(|path| path.as_path())).map_err(|error| {
+            Code::StorageFailed.because(format!("cannot write {}: {error}", self.home.roots().display()))
+        })
+    }
+}

@@ -1,0 +1,235 @@
+//! What a provider's hooks report: sessions coming and going, edits, and the moments at which an agent listens.
+
+use hcc_proto::{
+    Result,
+    pb::{self, Moment},
+};
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{core::Core, job::Work, mail::Mark, turn::Turn, views::View};
+use crate::{
+    host::tree::Place,
+    rules::{
+        context::{self, Context},
+        guard::{self, Edit, GuardMode, Ruling},
+        identity::{self, Actor, Sighting},
+        peers::{Binding, Ending, Peer, Process, Session},
+    },
+};
+
+#[derive(Clone)]
+pub struct Report {
+    pub session: Session,
+    pub moment: Moment,
+    /// The project that the session works in.
+    pub place: Option<Place>,
+    /// Each may be in another project, and is guarded there.
+    pub edits: Vec<Target>,
+    pub process: Option<Process>,
+    pub branch: Option<String>,
+    pub env_peer: Option<String>,
+    pub reaches_model: bool,
+    pub program: String,
+}
+
+#[derive(Clone)]
+pub struct Target {
+    pub place: Place,
+    pub edit: Edit,
+    pub path: String,
+}
+
+impl Work for Report {
+    type Reply = pb::Verdict;
+
+    async fn run(&self, core: &mut Core) -> Result<pb::Verdict> {
+        if matches!(self.moment, Moment::End | Moment::Clearing) {
+            core.each_project(|turn| self.end_session(turn));
+            return Ok(pb::Verdict::default());
+        }
+        let mut context = Context::default();
+        if let Some(place) = &self.place {
+            context = self.listen(&mut self.turn(core, place)?).await?;
+        }
+        let mut denial = None;
+        match self.moment {
+            Moment::BeforeTool | Moment::AfterTool => denial = self.guard(core, &mut context)?,
+            Moment::Stop if context.text().is_none() => core.each_project(|turn| self.end_turn(turn)),
+            _ => {}
+        }
+        Ok(pb::Verdict { denial, context: context.text(), shown: context.shown, previewed: context.previewed })
+    }
+}
+
+impl Report {
+    fn sighting<'a>(&'a self, offered_name: Option<&'a str>) -> Sighting<'a> {
+        Sighting {
+            session: &self.session,
+            process: self.process,
+            after_clear: self.moment == Moment::Cleared,
+            offered_name,
+        }
+    }
+
+    /// A turn as this session's peer in the project at `place`, which the session joins if it has not yet.
+    fn turn<'a>(&self, core: &'a mut Core, place: &Place) -> Result<Turn<'a>> {
+        let elsewhere = core.live.projects.values().find_map(|project| project.roster.of_session(&self.session));
+        let offered_name = elsewhere.map(|peer| peer.name.clone()).or(self.env_peer.clone());
+        let (mut turn, seen) = (core.turn(place.project)?, self.sighting(offered_name.as_deref()));
+        let name = identity::name_session(&turn.project.roster, &seen, turn.now_ms());
+        let known = turn.project.roster.get(&name);
+        if !known.is_some_and(|peer| peer.is_bound(Some(&self.session), self.process)) {
+            let mut peer = known.cloned().unwrap_or_else(|| Peer::new(&name, &self.session.provider, turn.now_ms()));
+            let cleared = identity::cleared_binding(&peer, &seen).filter(|_| seen.after_clear).cloned();
+            peer.close(Ending::SessionEnded, |binding| Some(binding) == cleared.as_ref());
+            // Without a way to hear of its exit, a process is no evidence.
+            peer.bind(Some(&self.session), self.process.filter(|process| turn.watch(*process).is_ok()));
+            peer.kind = self.session.provider.clone();
+            peer.worktree = Some(place.tree.display().to_string());
+            peer.branch = self.branch.clone().or(peer.branch);
+            turn.join(peer);
+        }
+        turn.heard_from(&name);
+        turn.act_as(Actor { name, kind: self.session.provider.clone(), session_peer: None });
+        Ok(turn)
+    }
+
+    async fn listen(&self, turn: &mut Turn<'_>) -> Result<Context> {
+        match self.moment {
+            Moment::Start | Moment::Cleared => turn.briefing().start_over(),
+            Moment::Prompt => {
+                turn.briefing().new_turn();
+                turn.project.roster.set_working(&turn.me(), true);
+            }
+            _ => {}
+        }
+        match self.moment {
+            _ if !self.reaches_model => Ok(Context::default()),
+            // Whether the model hears anything now depends on the user's permission for the tool.
+            Moment::BeforeTool => Ok(Context::default()),
+            Moment::Stop => turn.mail_before_stopping(&self.program).await,
+            _ => turn.brief(&self.program).await,
+        }
+    }
+
+    /// Claims the files, or returns why they may not be changed. After the tool it only renews the claims, since a
+    /// permission prompt may have used them up.
+    fn guard(&self, core: &mut Core, context: &mut Context) -> Result<Option<String>> {
+        let before = self.moment == Moment::BeforeTool;
+        let mut claimable = Vec::new();
+        for target in &self.edits {
+            let mut turn = self.turn(core, &target.place)?;
+            let me = turn.me();
+            let ruling = turn.view().judge(&me, target);
+            match (self.denial(&ruling, target), ruling) {
+                (Some((holder, denial)), _) if before => {
+                    turn.record("guard.denied", None, json!({"resource": target.edit.file.text, "holder": holder}));
+                    return Ok(Some(denial));
+                }
+                (Some(_), _) => continue,
+                (None, Ruling::Elsewhere(claim)) if before => drop(context.add(&context::elsewhere_notice(claim))),
+                (None, _) => {}
+            }
+            claimable.push((target, me));
+        }
+        for (target, peer) in claimable {
+            let turn = core.turn(target.place.project)?;
+            if turn.node.guard == GuardMode::Claims {
+                turn.project.claims.take(&peer, &target.edit, turn.node.now);
+            }
+        }
+        Ok(None)
+    }
+
+    /// The holder, and what the agent is told.
+    fn denial(&self, ruling: &Ruling, target: &Target) -> Option<(String, String)> {
+        match ruling {
+            Ruling::Locked(lock) => Some((
+                lock.terms.owner.clone(),
+                context::locked_notice(&target.edit, &target.path, lock, &self.program),
+            )),
+            Ruling::Claimed(claim) => Some((claim.peer.clone(), context::claimed_notice(claim, &self.program))),
+            Ruling::Free | Ruling::Elsewhere(_) => None,
+        }
+    }
+
+    fn end_turn(&self, turn: &mut Turn) {
+        if let Some(name) = turn.project.roster.of_session(&self.session).map(|peer| peer.name.clone()) {
+            turn.project.claims.end(|claim| claim.peer == name);
+            turn.project.roster.set_working(&name, false);
+        }
+    }
+
+    fn end_session(&self, turn: &mut Turn) {
+        self.end_turn(turn);
+        let Some(mut peer) = turn.project.roster.of_session(&self.session).cloned() else { return };
+        // The same session may be resumed in a second process, which goes on.
+        let is_this = |binding: &Binding| {
+            binding.session.as_ref() == Some(&self.session)
+                && binding.process.zip(self.process).is_none_or(|(a, b)| a == b)
+        };
+        if self.moment == Moment::End {
+            turn.close_bindings(&peer.name, Ending::SessionEnded, is_this);
+        } else {
+            peer.bindings.iter_mut().for_each(|binding| binding.clearing = is_this(binding));
+            turn.project.roster.put(peer);
+        }
+    }
+}
+
+/// The guard alone, from memory, for when the store takes no writes.
+pub struct GuardOnly(pub Report);
+
+impl Work for GuardOnly {
+    type Reply = Option<String>;
+    const READ_ONLY: bool = true;
+
+    async fn run(&self, core: &mut Core) -> Result<Option<String>> {
+        let Self(report) = self;
+        Ok(report.edits.iter().find_map(|target| {
+            let turn = core.turn(target.place.project).ok()?;
+            let name = identity::name_session(
+                &turn.project.roster,
+                &report.sighting(report.env_peer.as_deref()),
+                turn.now_ms(),
+            );
+            report.denial(&turn.view().judge(&name, target), target).map(|(_, denial)| denial)
+        }))
+    }
+}
+
+pub struct Confirm {
+    pub project: Uuid,
+    pub session: Session,
+    pub request: pb::ConfirmRequest,
+}
+
+impl Work for Confirm {
+    type Reply = pb::Done;
+
+    async fn run(&self, core: &mut Core) -> Result<pb::Done> {
+        let pb::ConfirmRequest { delivered, shown, previewed, .. } = &self.request;
+        let mut turn = core.turn(self.project)?;
+        let Some(peer) = turn.project.roster.of_session(&self.session).filter(|peer| peer.ended.is_none()) else {
+            return Ok(pb::Done {});
+        };
+        turn.act_as(Actor { name: peer.name.clone(), kind: peer.kind.clone(), session_peer: None });
+        for (numbers, mark) in [(shown, Mark::Read), (previewed, Mark::Previewed)] {
+            turn.briefing().withdraw_offers(numbers);
+            for number in numbers.iter().filter(|_| *delivered) {
+                turn.mark(*number, mark).await?;
+            }
+        }
+        if !delivered {
+            turn.briefing().start_over();
+        }
+        Ok(pb::Done {})
+    }
+}
+
+impl<'a> View<'a> {
+    fn judge(&self, editor: &str, target: &Target) -> Ruling<'a> {
+        guard::judge(self.guard, &self.project.locks, &self.project.claims, editor, &target.edit, self.now)
+    }
+}

@@ -1,0 +1,102 @@
+//! What the arbiter keeps in memory, so that deciding needs no disk.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
+
+use hcc_proto::Result;
+use uuid::Uuid;
+
+use super::{briefing::Briefing, waiters::Waiter};
+use crate::{
+    rules::{
+        guard::Claims,
+        locks::LockTable,
+        peers::{Process, Roster},
+    },
+    store::{
+        self, Db,
+        projects::{Counters, Root},
+    },
+};
+
+#[derive(Default)]
+pub struct Live {
+    pub projects: HashMap<Uuid, Project>,
+    pub roots: BTreeMap<PathBuf, Root>,
+}
+
+#[derive(Default)]
+pub struct Project {
+    pub id: Uuid,
+    pub name: String,
+    pub counters: Counters,
+    pub roster: Roster,
+    pub locks: LockTable,
+    /// By peer name. A task may be assigned to a name that has not joined yet.
+    pub unread: HashMap<String, Unread>,
+
+    // The rest is never stored.
+    pub waiters: Vec<Waiter>,
+    pub claims: Claims,
+    pub briefings: HashMap<String, Briefing>,
+    /// Rises whenever an agent's context may have changed.
+    pub version: u64,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Unread {
+    pub all: u32,
+    /// Those that no hook has previewed.
+    pub new: u32,
+}
+
+impl Project {
+    pub fn unread_of(&self, peer: &str) -> Unread {
+        self.unread.get(peer).copied().unwrap_or_default()
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = Process> {
+        let of_peers = self.roster.all().flat_map(|peer| peer.processes());
+        of_peers.chain(self.locks.all().filter_map(|lock| lock.terms.process))
+    }
+}
+
+impl Live {
+    pub async fn load(db: &mut Db) -> Result<Self> {
+        let mut live = Self { roots: store::projects::roots(db).await?.into_iter().collect(), ..Self::default() };
+        // The nil project is what a directory outside every project shows. Nothing is written to it.
+        live.project(Uuid::nil());
+        for (id, name, counters) in store::projects::all(db).await? {
+            let project = live.project(id);
+            (project.name, project.counters) = (name, counters);
+        }
+        for (id, peer) in store::peers::all(db).await? {
+            live.project(id).roster.put(peer);
+        }
+        for (id, lock) in store::locks::all(db).await? {
+            live.project(id).locks.put(lock);
+        }
+        for (id, peer, all, new) in store::mail::unread_counts(db).await? {
+            live.project(id).unread.insert(peer, Unread { all, new });
+        }
+        Ok(live)
+    }
+
+    pub fn project(&mut self, id: Uuid) -> &mut Project {
+        self.projects.entry(id).or_insert_with(|| Project { id, ..Project::default() })
+    }
+
+    /// Takes over from `old` what the disk does not have. Briefings start afresh: one that was prepared in the
+    /// failed batch never went out.
+    pub fn inherit(&mut self, old: Self) {
+        for (id, old) in old.projects {
+            let Some(project) = self.projects.get_mut(&id) else { continue };
+            for peer in old.roster.all() {
+                project.roster.set_times(&peer.name, peer.last_seen_ms, peer.renewed_ms);
+            }
+            (project.waiters, project.claims) = (old.waiters, old.claims);
+        }
+    }
+}

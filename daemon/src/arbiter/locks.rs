@@ -1,0 +1,301 @@
+//! Granting, renewing, releasing and taking over locks.
+
+use std::collections::{BTreeSet, HashSet};
+
+use hcc_proto::{Code, Failure, Result, limits, pb};
+use serde_json::{Value, json};
+
+use super::{Caller, Command, turn::Turn};
+use crate::rules::{
+    input,
+    locks::{Ask, DEFAULT_TTL_SEC, Lock, Terms},
+    queue::{self, Obstacle, Place},
+    resource::Resource,
+    tasks::TaskKey,
+};
+
+/// A request for locks, with its resources resolved.
+#[derive(Clone)]
+pub struct Wanted {
+    pub resources: Vec<Resource>,
+    pub want: pb::Want,
+}
+
+pub struct Acquire(pub Wanted);
+
+impl Command for Acquire {
+    type Reply = pb::Grant;
+
+    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Grant> {
+        let ask = turn.ask(&self.0, caller).await?;
+        if let Some(obstacle) = queue::obstacle(&turn.project.locks, &turn.queue(), &ask, Place::Passing) {
+            return Err(turn.refusal(&ask, &obstacle, "wait for it with --wait, or ask them"));
+        }
+        turn.admit();
+        Ok(turn.grant(&ask))
+    }
+}
+
+pub struct TakeOver {
+    pub wanted: Wanted,
+    pub force: bool,
+}
+
+impl Command for TakeOver {
+    type Reply = pb::Lock;
+
+    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Lock> {
+        let ask = turn.ask(&self.wanted, caller).await?;
+        let ([_], Some(reason)) = (&ask.resources[..], &ask.terms.reason) else {
+            return Err(Code::BadArgs.because("a takeover needs one resource and a reason"));
+        };
+        // The locks of dead and expired owners were freed before this turn, so any that is left needs force.
+        if let Some((wanted, lock)) = turn.project.locks.blockers(&ask).next().filter(|_| !self.force) {
+            let advice = "they are neither dead nor expired, so taking it needs --force";
+            return Err(turn.refusal(&ask, &Obstacle::Held { wanted, lock }, advice));
+        }
+        let taken: Vec<_> = turn.project.locks.blockers(&ask).map(|(_, lock)| lock.clone()).collect();
+        turn.admit();
+        turn.dispossess(&taken, "lock.takeover", Some(reason));
+        Ok(turn.grant(&ask).locks.remove(0))
+    }
+}
+
+pub struct Renew {
+    pub resource: Resource,
+    pub scope: String,
+    pub ttl_sec: Option<i64>,
+}
+
+impl Command for Renew {
+    type Reply = pb::Lock;
+
+    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Lock> {
+        let ttl_sec = self.ttl_sec.map(|ttl| input::seconds("TTL", ttl, 1)).transpose()?;
+        let mut lock = match turn.locks_on(&self.resource, &self.scope) {
+            (mut own, _) if !own.is_empty() => own.remove(0),
+            (_, others) if !others.is_empty() => return Err(owned_by_another(&others[0], "only they can renew it")),
+            _ => {
+                let why =
+                    format!("there is no lock on {}; it may have expired, so acquire it again", self.resource.text);
+                return Err(Code::NotFound.because(why));
+            }
+        };
+        lock.terms.ttl_sec = ttl_sec.unwrap_or(lock.terms.ttl_sec);
+        lock.renewed_ms = turn.now_ms();
+        turn.record("lock.renewed", lock.terms.task, describe(&lock, json!({"ttl": lock.terms.ttl_sec})));
+        turn.put_lock(lock.clone());
+        Ok(turn.view().lock(&lock))
+    }
+}
+
+pub struct Release {
+    pub resource: Resource,
+    pub scope: String,
+    pub force: bool,
+}
+
+impl Command for Release {
+    type Reply = pb::Released;
+
+    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Released> {
+        let Self { resource, scope, force } = self;
+        let (own, mut others) = turn.locks_on(resource, scope);
+        if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
+            return Err(owned_by_another(lock, "ask them, or use --force"));
+        }
+        others.retain(|_| *force);
+        for lock in &own {
+            turn.free_lock(lock, "lock.released", json!({"force": false}));
+        }
+        turn.dispossess(&others, "lock.released", None);
+        let me = turn.me();
+        let unclaimed =
+            turn.project.claims.end(|claim| (*force || claim.peer == me) && claim.edit.file.overlaps(resource));
+        Ok(pb::Released {
+            released: !own.is_empty() || !others.is_empty() || unclaimed,
+            resource: resource.text.clone(),
+            base_resource: resource.text.clone(),
+            scope: scope.clone(),
+        })
+    }
+}
+
+impl Turn<'_> {
+    pub async fn ask(&mut self, wanted: &Wanted, caller: &Caller) -> Result<Ask> {
+        let want = &wanted.want;
+        let reason = want.reason.as_deref().filter(|reason| !reason.trim().is_empty());
+        let mut terms = Terms {
+            owner: self.me(),
+            session_peer: self.actor.as_ref().and_then(|actor| actor.session_peer.clone()),
+            process: None,
+            scope: input::scope(want.scope.as_deref())?,
+            shared: want.shared,
+            ttl_sec: input::seconds("TTL", want.ttl_sec.unwrap_or(DEFAULT_TTL_SEC), 1)?,
+            reason: reason.map(|reason| input::any("reason", reason, limits::TITLE).map(String::from)).transpose()?,
+            task: None,
+        };
+        if let Some(number) = want.task_id {
+            let task = self.task(number).await?;
+            task.check_open()?;
+            self.tell_owner_if_refused(&task, "lock", task.check_owner(&terms.owner)).await?;
+            terms.task = Some(task.key);
+        }
+        if want.for_process {
+            let unseen = || Code::BadState.because("hccd cannot see the calling process, so no lock can be tied to it");
+            self.watch(*terms.process.insert(*caller.clues.lineage.first().ok_or_else(unseen)?))?;
+        }
+        let mut seen = HashSet::new();
+        let resources = wanted.resources.iter().filter(|resource| seen.insert(&resource.key)).cloned().collect();
+        Ok(Ask { request: caller.request, resources, terms, lineage: caller.clues.lineage.clone() })
+    }
+
+    pub fn grant(&mut self, ask: &Ask) -> pb::Grant {
+        let now_ms = self.now_ms();
+        let mut locks = Vec::new();
+        for (resource, ordinal) in ask.resources.iter().zip(0..) {
+            let held = self.project.locks.refreshed_by(ask, resource).cloned();
+            let mut terms = ask.terms.clone();
+            if let Some(held) = &held {
+                terms.task = terms.task.or(held.terms.task);
+                terms.reason = terms.reason.or(held.terms.reason.clone());
+                terms.session_peer = terms.session_peer.or(held.terms.session_peer.clone());
+            }
+            let lock = match held {
+                Some(held) if held.terms.shared == terms.shared => {
+                    Lock { resource: resource.clone(), terms, renewed_ms: now_ms, ..held }
+                }
+                held => {
+                    held.inspect(|held| self.remove_lock(held));
+                    let (grant, fence) = ((ask.request, ordinal), self.next_number(|counters| &mut counters.fence));
+                    Lock { grant, fence, resource: resource.clone(), terms, created_ms: now_ms, renewed_ms: now_ms }
+                }
+            };
+            let payload = describe(&lock, json!({"ttl": lock.terms.ttl_sec, "shared": lock.terms.shared}));
+            self.record_for(Some(&ask.terms.owner), "lock.acquired", lock.terms.task, payload);
+            locks.push(self.view().lock(&lock));
+            self.put_lock(lock);
+        }
+        pb::Grant { locks, waiting_for: None }
+    }
+
+    pub fn put_lock(&mut self, lock: Lock) {
+        self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(self.view().lease_end_ms(&lock));
+        self.node.store.put_lock(self.project.id, &lock);
+        self.project.locks.put(lock);
+        self.project.version += 1;
+    }
+
+    fn remove_lock(&mut self, lock: &Lock) {
+        self.node.store.delete_lock(lock);
+        self.project.locks.remove(lock.fence);
+        self.project.version += 1;
+        self.queue_may_move = true;
+    }
+
+    /// The holder's edit claims under the lock end with it, or they would go on blocking others.
+    pub fn free_lock(&mut self, lock: &Lock, event: &str, details: Value) {
+        self.remove_lock(lock);
+        self.project.claims.end(|claim| lock.terms.admits(&claim.peer) && claim.edit.file.overlaps(&lock.resource));
+        self.record(event, lock.terms.task, describe(lock, details));
+    }
+
+    /// Takes locks by force, records the evidence, and tells each owner.
+    fn dispossess(&mut self, locks: &[Lock], event: &str, reason: Option<&str>) {
+        for lock in locks {
+            let details = json!({
+                "force": true,
+                "reason": reason,
+                "previous_owner": lock.terms.owner,
+                "owner_evidence_state": self.view().evidence_for(lock).to_string(),
+                "owner_evidence_reason": self.project.roster.get(&lock.terms.owner).map(|owner| owner.evidence_reason()),
+            });
+            self.free_lock(lock, event, details);
+        }
+        for owner in locks.iter().map(|lock| &lock.terms.owner).collect::<BTreeSet<_>>() {
+            let lost: Vec<_> = locks
+                .iter()
+                .filter(|lock| lock.terms.owner == *owner)
+                .map(|lock| lock.resource.text.as_str())
+                .collect();
+            let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
+            let lost = hcc_proto::text::clip(&lost.join(", "), limits::PATH.bytes).into_owned();
+            self.notify(owner, "lock.takeover", &format!("{} took your lock on {lost} by force{why}", self.me()), None);
+        }
+    }
+
+    pub fn free_locks_of_task(&mut self, task: TaskKey, cause: &str) {
+        for lock in self.locks_of_task(task) {
+            self.free_lock(&lock, "lock.released", json!({"cause": cause}));
+        }
+    }
+
+    /// Hands a task's locks to the acting peer. One that overlaps a lock that stays behind ends instead.
+    pub fn move_locks_of_task(&mut self, task: TaskKey, caller: &Caller) {
+        let me = self.me();
+        let mut locks = self.locks_of_task(task);
+        locks.retain(|lock| lock.terms.owner != me && lock.terms.process.is_none());
+        for lock in &locks {
+            self.free_lock(lock, "lock.released", json!({"cause": "task_taken_over"}));
+        }
+        for Lock { resource, terms, fence, .. } in locks {
+            let session_peer = self.actor.as_ref().and_then(|actor| actor.session_peer.clone());
+            let request = uuid::Uuid::new_v5(&caller.request, &fence.to_be_bytes());
+            let terms = Terms { owner: me.clone(), session_peer, ..terms };
+            let ask = Ask { request, resources: vec![resource], terms, lineage: Vec::new() };
+            if self.project.locks.blockers(&ask).next().is_none() {
+                self.grant(&ask);
+            }
+        }
+    }
+
+    fn locks_of_task(&self, task: TaskKey) -> Vec<Lock> {
+        self.project.locks.all().filter(|lock| lock.terms.task == Some(task)).cloned().collect()
+    }
+
+    /// The acting peer's, and others'.
+    fn locks_on(&self, resource: &Resource, scope: &str) -> (Vec<Lock>, Vec<Lock>) {
+        let me = self.me();
+        self.project.locks.exactly(resource, scope).cloned().partition(|lock| lock.terms.admits(&me))
+    }
+
+    pub fn refusal(&self, ask: &Ask, obstacle: &Obstacle, advice: &str) -> Failure {
+        let (wanted, failure) = match obstacle {
+            Obstacle::Held { wanted, lock } => {
+                let held = self.view().lock(lock);
+                let through =
+                    if held.resource == wanted.text { String::new() } else { format!(" through {}", held.resource) };
+                let why = held.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+                let failure = Code::LockHeld
+                    .because(format!("{} is locked by {}{through}{why}; {advice}", wanted.text, held.owner))
+                    .with("lock_resource", held.resource)
+                    .with("lock_scope", held.scope)
+                    .with("reason", held.reason)
+                    .with("expires_at", jiff::Timestamp::from_second(held.expires_at).unwrap_or_default().to_string())
+                    .with("evidence_state", held.evidence_state);
+                (wanted, failure)
+            }
+            Obstacle::Queued { wanted, waiter } => {
+                let why = format!("{} is next in line for {}; {advice}", waiter.terms.owner, wanted.text);
+                (wanted, Code::LockHeld.because(why).with("queued", true))
+            }
+        };
+        failure
+            .with("resource", wanted.text.as_str())
+            .with("scope", ask.terms.scope.as_str())
+            .with("owner", obstacle.peer())
+    }
+}
+
+fn owned_by_another(lock: &Lock, advice: &str) -> Failure {
+    let owner = lock.terms.owner.as_str();
+    Code::LockOwned.because(format!("the lock on {} is {owner}'s; {advice}", lock.resource.text)).with("owner", owner)
+}
+
+fn describe(lock: &Lock, details: Value) -> Value {
+    let mut payload = json!({"resource": lock.resource.text, "scope": lock.terms.scope, "owner": lock.terms.owner, "fence": lock.fence});
+    if let (Some(payload), Value::Object(details)) = (payload.as_object_mut(), details) {
+        payload.extend(details);
+    }
+    payload
+}

@@ -1,0 +1,101 @@
+//! The single writer. Every decision passes through its queue, and nobody hears of one before it is on disk.
+
+mod advice;
+mod batch;
+mod briefing;
+mod core;
+pub mod hooks;
+mod job;
+mod leases;
+mod live;
+pub mod locks;
+mod mail;
+mod notes;
+pub mod peers;
+pub mod projects;
+pub mod signals;
+mod task_moves;
+mod tasks;
+mod turn;
+pub mod views;
+pub mod waiters;
+
+use std::sync::Arc;
+
+pub use advice::Advise;
+use hcc_proto::{Code, Failure, Result, home::Home};
+pub use job::{Caller, Command};
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use self::{
+    core::Core,
+    job::{InProject, Job, Look, Work},
+    signals::Signals,
+    views::View,
+};
+use crate::{
+    host::{clock::HostClock, tree::Roots},
+    rules::guard::GuardMode,
+    store::Writer,
+};
+
+const QUEUE: usize = 4096;
+
+/// The way into the queue.
+#[derive(Clone)]
+pub struct Arbiter {
+    jobs: mpsc::Sender<Box<dyn Job>>,
+    roots: watch::Receiver<Arc<Roots>>,
+    pub signals: Arc<Signals>,
+}
+
+impl Arbiter {
+    /// Loads the live state. The returned future is the arbiter itself: it serves the queue until `stop`.
+    pub async fn start(
+        home: Home,
+        store: Writer,
+        clock: HostClock,
+        guard: GuardMode,
+        stop: CancellationToken,
+    ) -> anyhow::Result<(Self, impl Future<Output = ()>)> {
+        let (jobs, queue) = mpsc::channel(QUEUE);
+        let core = Core::load(home, store, clock, guard).await?;
+        let arbiter = Self { jobs, roots: core.committed_roots.subscribe(), signals: core.node.signals.clone() };
+        Ok((arbiter, core.serve(queue, stop)))
+    }
+
+    pub fn roots(&self) -> Arc<Roots> {
+        self.roots.borrow().clone()
+    }
+
+    /// Runs a command in the caller's project, as the caller.
+    pub async fn command<C: Command>(&self, caller: Caller, command: C) -> Result<C::Reply> {
+        self.submit(InProject { caller, command }).await
+    }
+
+    /// Reads a project's committed live state.
+    pub async fn view<R: Send + 'static>(
+        &self,
+        project: Uuid,
+        look: impl Fn(&View) -> R + Send + 'static,
+    ) -> Result<R> {
+        self.submit(Look { project, look }).await
+    }
+
+    pub async fn submit<W: Work>(&self, work: W) -> Result<W::Reply> {
+        let (job, reply) = job::new(work);
+        self.jobs.try_send(job).map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => Code::Busy
+                .because(format!("the queue is at its limit of {QUEUE} calls; try again"))
+                .with("limit", QUEUE),
+            mpsc::error::TrySendError::Closed(_) => stopping(),
+        })?;
+        reply.await.map_err(|_| stopping())?
+    }
+}
+
+pub fn stopping() -> Failure {
+    Code::RuntimeNotRunning.because("hccd is stopping; `hccctl up` starts it again")
+}

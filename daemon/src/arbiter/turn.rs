@@ -1,0 +1,66 @@
+//! One command's access to one project.
+
+use hcc_proto::Result;
+use serde_json::Value;
+
+use super::{core::Node, live::Project, signals::Topic, views::View};
+use crate::{
+    rules::{identity::Actor, tasks::TaskKey},
+    store::{Db, events::Event, projects::Counters},
+};
+
+pub struct Turn<'a> {
+    pub project: &'a mut Project,
+    pub node: &'a mut Node,
+    /// `None` when the daemon acts by itself.
+    pub actor: Option<Actor>,
+    /// A lock or a waiter went, so another waiter may be next.
+    pub queue_may_move: bool,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(project: &'a mut Project, node: &'a mut Node) -> Self {
+        Self { project, node, actor: None, queue_may_move: false }
+    }
+
+    pub fn act_as(&mut self, actor: Actor) {
+        self.actor = Some(actor);
+    }
+
+    /// The acting peer's name.
+    pub fn me(&self) -> String {
+        self.actor.as_ref().map(|actor| actor.name.clone()).unwrap_or_default()
+    }
+
+    pub fn now_ms(&self) -> i64 {
+        self.node.now.wall_ms
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View::new(self.project, self.node)
+    }
+
+    pub async fn db(&mut self) -> Result<&mut Db> {
+        self.node.store.db().await
+    }
+
+    pub fn next_number(&mut self, counter: impl Fn(&mut Counters) -> &mut i64) -> i64 {
+        self.node.batch.counters.insert(self.project.id);
+        let counter = counter(&mut self.project.counters);
+        *counter += 1;
+        *counter
+    }
+
+    /// Records what the acting peer did. This is also what registers it, so a refused command leaves no peer behind.
+    pub fn record(&mut self, kind: &str, task: Option<TaskKey>, payload: Value) {
+        self.admit();
+        let actor = self.actor.as_ref().map(|actor| actor.name.clone());
+        self.record_for(actor.as_deref(), kind, task, payload);
+    }
+
+    pub fn record_for(&mut self, actor: Option<&str>, kind: &str, task: Option<TaskKey>, payload: Value) {
+        let event = Event { kind, actor, task: task.map(|task| task.uuid), payload };
+        self.node.store.put_event(self.project.id, event, self.node.now.wall_ms);
+        self.node.batch.topics.insert(Topic::Events(self.project.id));
+    }
+}

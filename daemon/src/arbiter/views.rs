@@ -1,0 +1,202 @@
+//! Live state as callers see it.
+
+use std::collections::HashMap;
+
+use hcc_proto::{HasRows, pb};
+
+use super::{core::Node, live::Project};
+use crate::rules::{
+    clock::Reading,
+    guard::{CLAIM_MS, Claim, GuardMode},
+    identity::{self, Clues},
+    locks::{Lock, WHOLE},
+    peers::{ACTIVE_SEC, Evidence, Peer},
+    tasks::{self, DEFAULT_STALE_AFTER_SEC},
+};
+
+pub struct View<'a> {
+    pub(super) project: &'a Project,
+    pub(super) guard: GuardMode,
+    pub(super) now: Reading,
+    node_name: &'a str,
+    grace_left_ms: i64,
+    /// The clock has jumped, and no write has made the arbiter observe it yet.
+    jump_is_pending: bool,
+}
+
+impl<'a> View<'a> {
+    pub(super) fn new(project: &'a Project, node: &'a Node) -> Self {
+        Self {
+            project,
+            guard: node.guard,
+            now: node.now,
+            node_name: &node.store.node.name,
+            grace_left_ms: node.clock.grace_left_ms(node.now),
+            jump_is_pending: node.clock.jump(node.now).is_some(),
+        }
+    }
+
+    pub fn who(&self, clues: &Clues) -> String {
+        identity::identify(&self.project.roster, clues, self.now.wall_ms).name
+    }
+
+    /// The fields that live state knows.
+    pub fn status(&self, clues: &Clues) -> pb::ProjectStatus {
+        let peer = self.who(clues);
+        let peers =
+            |active| self.project.roster.all().filter(|peer| peer.is_active(self.now.wall_ms) == active).count() as u32;
+        pb::ProjectStatus {
+            node: self.node_name.into(),
+            now: self.now.seconds(),
+            active_peer_ttl: ACTIVE_SEC,
+            active_peers: peers(true),
+            stale_peers: peers(false),
+            clock_grace_active: self.grace_left_ms > 0,
+            clock_grace_until: (self.grace_left_ms > 0).then(|| (self.now.wall_ms + self.grace_left_ms) / 1000),
+            active_locks: self.project.locks.count() as u32,
+            unread: self.project.unread_of(&peer).all,
+            peer,
+            ..pb::ProjectStatus::default()
+        }
+    }
+
+    pub fn peers(&self, page: &pb::Page) -> pb::PeerList {
+        let later = self.project.roster.all().filter(|peer| peer.name > page.after);
+        paged(later.map(|peer| (self.peer(peer), peer.name.clone())), page)
+    }
+
+    pub(super) fn peer(&self, peer: &Peer) -> pb::Peer {
+        let (process, active) = (peer.processes().last(), peer.is_active(self.now.wall_ms));
+        pb::Peer {
+            id: peer.name.clone(),
+            node: self.node_name.into(),
+            kind: peer.kind.clone(),
+            role: peer.role.clone(),
+            worktree: peer.worktree.clone(),
+            branch: peer.branch.clone(),
+            pid: process.map(|process| process.pid),
+            pid_start_token: process.map(|process| format!("{}:{}", process.boot, process.start)),
+            status: if peer.ended.is_some() { "exited".into() } else { peer.status.clone() },
+            capabilities: peer.capabilities.clone(),
+            created_at: peer.created_ms / 1000,
+            last_seen_at: peer.last_seen_ms / 1000,
+            age_sec: peer.age_sec(self.now.wall_ms),
+            evidence_state: peer.evidence().to_string(),
+            evidence_reason: peer.evidence_reason().into(),
+            active,
+            stale: !active,
+        }
+    }
+
+    /// A lock's cursor is its fence. A claim's is its place among the claims, after a `c`.
+    pub fn locks(&self, page: &pb::Page) -> pb::LockList {
+        let (after_fence, claims_seen) = match page.after.strip_prefix('c') {
+            Some(seen) => (i64::MAX, seen.parse().unwrap_or(0)),
+            None => (page.after.parse().unwrap_or(0), 0),
+        };
+        let mut waiters: HashMap<i64, Vec<String>> = HashMap::new();
+        for ask in self.project.waiters.iter().map(|waiter| &waiter.ask) {
+            for (_, lock) in self.project.locks.blockers(ask) {
+                waiters.entry(lock.fence).or_default().push(ask.terms.owner.clone());
+            }
+        }
+        let locks = self.project.locks.after(after_fence).map(|lock| {
+            let mut waiters = waiters.remove(&lock.fence).unwrap_or_default();
+            waiters.dedup();
+            (pb::Lock { waiters, ..self.lock(lock) }, lock.fence.to_string())
+        });
+        let claims = self.project.claims.current(self.now).zip(1..).skip(claims_seen);
+        paged(locks.chain(claims.map(|(claim, place)| (self.claim(claim), format!("c{place}")))), page)
+    }
+
+    pub(super) fn lock(&self, lock: &Lock) -> pb::Lock {
+        pb::Lock {
+            resource: lock.resource.text.clone(),
+            base_resource: lock.resource.text.clone(),
+            scope: lock.terms.scope.clone(),
+            owner: lock.terms.owner.clone(),
+            node: self.node_name.into(),
+            task_id: lock.terms.task.map(|task| task.number),
+            reason: lock.terms.reason.clone(),
+            expires_at: self.lease_end_ms(lock) / 1000,
+            created_at: lock.created_ms / 1000,
+            ttl_sec: lock.terms.ttl_sec,
+            fence: Some(lock.fence),
+            shared: lock.terms.shared,
+            provisional: false,
+            evidence_state: self.evidence_for(lock).to_string(),
+            kind: "lock".into(),
+            waiters: Vec::new(),
+        }
+    }
+
+    fn claim(&self, claim: &Claim) -> pb::Lock {
+        pb::Lock {
+            resource: claim.edit.file.text.clone(),
+            base_resource: claim.edit.file.text.clone(),
+            scope: WHOLE.into(),
+            owner: claim.peer.clone(),
+            node: self.node_name.into(),
+            reason: Some(format!("editing in {}", claim.edit.tree.display())),
+            expires_at: (self.now.wall_ms + claim.left_ms(self.now)) / 1000,
+            created_at: claim.last_edit.seconds(),
+            ttl_sec: CLAIM_MS / 1000,
+            evidence_state: self.evidence_of(&claim.peer).to_string(),
+            kind: "claim".into(),
+            ..pb::Lock::default()
+        }
+    }
+
+    pub(super) fn evidence_of(&self, peer: &str) -> Evidence {
+        self.project.roster.get(peer).map_or(Evidence::Dead, Peer::evidence)
+    }
+
+    /// A lock that is tied to a process goes when that does, so while it exists it is live.
+    pub(super) fn evidence_for(&self, lock: &Lock) -> Evidence {
+        if lock.terms.process.is_some() { Evidence::Live } else { self.evidence_of(&lock.terms.owner) }
+    }
+
+    pub(super) fn lease_end_ms(&self, lock: &Lock) -> i64 {
+        lock.lease_end_ms(self.project.roster.get(&lock.terms.owner).map_or(0, |owner| owner.renewed_ms))
+    }
+
+    pub(super) fn is_stale(&self, owner: &str, stale_after_sec: i64) -> bool {
+        let in_grace = self.grace_left_ms > 0 || self.jump_is_pending;
+        tasks::is_stale(self.project.roster.get(owner), stale_after_sec, self.now.wall_ms, in_grace)
+    }
+
+    /// For tasks given as number, owner and whether it is open.
+    pub fn standings(&self, tasks: &[(i64, Option<String>, bool)]) -> Vec<pb::OwnerStanding> {
+        let mut owners_of_tied_locks: HashMap<i64, Vec<&str>> = HashMap::new();
+        for terms in self.project.locks.all().map(|lock| &lock.terms) {
+            if let Some(task) = terms.task {
+                owners_of_tied_locks.entry(task.number).or_default().push(&terms.owner);
+            }
+        }
+        let standing = |(number, owner, open): &(i64, Option<String>, bool)| {
+            let tied = owners_of_tied_locks.get(number).into_iter().flatten();
+            let of_others = tied.filter(|holder| Some(**holder) != owner.as_deref()).count();
+            let related_lock_count =
+                (of_others + owner.as_ref().map_or(0, |owner| self.project.locks.count_of(owner))) as u32;
+            let peer = owner.as_ref().and_then(|owner| self.project.roster.get(owner));
+            let owner_stale = owner.as_ref().is_some_and(|owner| self.is_stale(owner, DEFAULT_STALE_AFTER_SEC));
+            pb::OwnerStanding {
+                owner_known: peer.is_some(),
+                owner_active: peer.is_some_and(|peer| peer.is_active(self.now.wall_ms)),
+                owner_stale,
+                owner_age_sec: peer.map(|peer| peer.age_sec(self.now.wall_ms)),
+                owner_evidence_state: peer.map(|peer| peer.evidence().to_string()),
+                owner_evidence_reason: peer.map(|peer| peer.evidence_reason().into()),
+                related_lock_count,
+                takeover_ready: *open && owner_stale && related_lock_count == 0,
+            }
+        };
+        tasks.iter().map(standing).collect()
+    }
+}
+
+/// One page of rows that come with their cursors.
+pub(super) fn paged<L: HasRows>(mut rows: impl Iterator<Item = (L::Row, String)>, page: &pb::Page) -> L {
+    let (taken, mut cursors): (Vec<_>, Vec<_>) = rows.by_ref().take(page.rows()).unzip();
+    L::from_rows(taken, rows.next().and_then(|_| cursors.pop()).unwrap_or_default())
+}

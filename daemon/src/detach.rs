@@ -1,0 +1,48 @@
+//! `--detach`: a daemon that is nobody's child and holds nothing of whoever started it.
+//!
+//! The background half writes one line to its parent: an empty one when it is ready, else why it failed.
+
+use std::{
+    io::{self, BufRead, BufReader, Read, Write},
+    process::{Command, ExitCode, Stdio},
+};
+
+use anyhow::Context;
+use hcc_proto::home::{Home, open_private};
+
+pub fn launch(home: &Home) -> anyhow::Result<ExitCode> {
+    let log = home
+        .create()
+        .and_then(|()| open_private(&home.log()))
+        .with_context(|| format!("cannot write to {}", home.data.display()))?;
+    // A pipe or file lock inherited from a hook or a script would otherwise stay open for as long as the daemon runs.
+    close_fds::set_fds_cloexec(3, &[]);
+    let mut command = Command::new(std::env::current_exe()?);
+    if std::env::var_os("HCC_HOME").is_some_and(|folder| !folder.is_empty()) {
+        // It may be relative.
+        command.env("HCC_HOME", &home.data);
+    }
+    let mut daemon =
+        command.arg("--detached").current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
+
+    let mut said = BufReader::new(daemon.stdout.take().context("no pipe from the daemon")?);
+    let mut report = String::new();
+    said.read_line(&mut report)?;
+    if report == "\n" {
+        return Ok(ExitCode::SUCCESS);
+    }
+    said.read_to_string(&mut report)?;
+    let status = daemon.wait()?;
+    if report.is_empty() {
+        report = format!("it ended with {status}; see {}", home.log().display());
+    }
+    eprintln!("hccd: {}", report.trim_end());
+    Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
+}
+
+/// `serve` calls its argument once it is ready.
+pub fn be_detached(serve: impl FnOnce(fn()) -> anyhow::Result<()>) -> anyhow::Result<()> {
+    rustix::process::setsid()?;
+    // The parent may have gone, and that is no reason to stop.
+    serve(|| drop(writeln!(io::stdout()))).inspect_err(|error| drop(writeln!(io::stdout(), "{error:#}")))
+}

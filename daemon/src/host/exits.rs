@@ -1,0 +1,75 @@
+//! Hears of process exits from the kernel, through one pidfd each.
+
+use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd};
+
+use rustix::{
+    event::{Timespec, epoll},
+    io::Errno,
+    process::{Pid, PidfdFlags, pidfd_open},
+};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use super::process;
+use crate::rules::peers::Process;
+
+pub struct Exits {
+    epoll: AsyncFd<OwnedFd>,
+    by_pid: HashMap<u32, (Process, OwnedFd)>,
+    exited: Vec<Process>,
+}
+
+impl Exits {
+    pub fn new() -> io::Result<Self> {
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
+        #[expect(unsafe_code)]
+        let epoll = unsafe { AsyncFd::register_with_interest(epoll, Interest::READABLE) }?;
+        Ok(Self { epoll, by_pid: HashMap::new(), exited: Vec::new() })
+    }
+
+    /// A process that is gone already is reported like one that exits later.
+    pub fn watch(&mut self, process: Process) -> io::Result<()> {
+        if self.by_pid.get(&process.pid).is_some_and(|(watched, _)| *watched == process) {
+            return Ok(());
+        }
+        let pid = Pid::from_raw(process.pid as i32).ok_or(Errno::INVAL)?;
+        let opened = pidfd_open(pid, PidfdFlags::empty());
+        // Checked after opening, so the descriptor cannot be that of a newer process with the same pid.
+        if !process::is_running(process) {
+            self.exited.push(process);
+            return Ok(());
+        }
+        let pidfd = opened?;
+        epoll::add(&self.epoll, &pidfd, epoll::EventData::new_u64(process.pid.into()), epoll::EventFlags::IN)?;
+        self.exited.extend(self.by_pid.insert(process.pid, (process, pidfd)).map(|(earlier, _)| earlier));
+        Ok(())
+    }
+
+    /// The processes that have exited by now. The kernel marks a pidfd before the parent's `wait` returns, so a
+    /// script that has seen an exit can rely on the daemon knowing of it.
+    pub fn take(&mut self) -> Vec<Process> {
+        let mut space = [const { MaybeUninit::uninit() }; 64];
+        while !self.by_pid.is_empty() {
+            let Ok((ready @ [_, ..], _)) = epoll::wait(&self.epoll, &mut space, Some(&Timespec::default())) else {
+                break;
+            };
+            for event in ready {
+                if let Some((process, pidfd)) = self.by_pid.remove(&({ event.data }.u64() as u32)) {
+                    // Closing is not enough while a child that is being spawned shares the descriptor.
+                    let _ = epoll::delete(&self.epoll, &pidfd);
+                    self.exited.push(process);
+                }
+            }
+        }
+        std::mem::take(&mut self.exited)
+    }
+
+    /// Returns when [`Self::take`] may have something.
+    pub async fn any(&self) {
+        if self.exited.is_empty()
+            && let Ok(mut ready) = self.epoll.readable().await
+        {
+            ready.clear_ready();
+        }
+    }
+}

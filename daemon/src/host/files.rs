@@ -1,0 +1,39 @@
+//! The small files that the daemon keeps in its home for clients.
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::Path,
+};
+
+use hcc_proto::home::Home;
+use uuid::Uuid;
+
+/// The bearer token, made on first use.
+pub fn token(home: &Home) -> io::Result<String> {
+    match fs::read_to_string(home.token()) {
+        Ok(token) if !token.trim().is_empty() => Ok(token.trim().into()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        _ => {
+            let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+            replace(home, &home.token(), token.as_bytes()).map(|()| token)
+        }
+    }
+}
+
+pub fn publish_roots<'a>(home: &Home, roots: impl Iterator<Item = &'a Path>) -> io::Result<()> {
+    let listing = serde_json::to_vec(&roots.collect::<Vec<_>>())?;
+    if fs::read(home.roots()).is_ok_and(|published| published == listing) {
+        return Ok(());
+    }
+    replace(home, &home.roots(), &listing)
+}
+
+/// A reader sees the old contents or the new, never a part.
+fn replace(home: &Home, path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(&home.data)?;
+    file.write_all(contents)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! What git says about a working tree.
+
+use std::{path::Path, process::Stdio, time::Duration};
+
+use hcc_proto::{Failure, Result};
+use tokio::process::Command;
+
+const TIMEOUT: Duration = Duration::from_secs(8);
+
+/// `None` when git says no, as it does outside a repository.
+async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
+    let mut git = Command::new("git");
+    // The daemon may have been started from a git hook, whose variables point at one repository.
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
+        git.env_remove(name);
+    }
+    git.arg("--no-optional-locks").arg("-C").arg(dir).args(args).stdin(Stdio::null()).kill_on_drop(true);
+    let failed = |error: &dyn std::fmt::Display| Failure::io(format!("git {} in {}", args[0], dir.display()), error);
+    let output = tokio::time::timeout(TIMEOUT, git.output()).await.map_err(|e| failed(&e))?.map_err(|e| failed(&e))?;
+    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+}
+
+pub async fn origin_url(dir: &Path) -> Option<String> {
+    ask(dir, &["config", "--get", "remote.origin.url"]).await.ok()?
+}
+
+pub async fn branch(dir: &Path) -> Option<String> {
+    Some(ask(dir, &["symbolic-ref", "--short", "--quiet", "HEAD"]).await.ok()??.trim().into())
+}
+
+/// The staged, unstaged and untracked files below `dir`, relative to it.
+pub async fn changed_files(dir: &Path) -> Result<Vec<String>> {
+    let Some(prefix) = ask(dir, &["rev-parse", "--show-prefix"]).await? else { return Ok(Vec::new()) };
+    let status = ask(dir, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "."]).await?;
+    let paths = status.iter().flat_map(|status| status.split('\0')).filter_map(|entry| entry.get(3..));
+    Ok(paths.filter_map(|path| path.strip_prefix(prefix.trim_end_matches('\n'))).map(String::from).collect())
+}

@@ -1,0 +1,14 @@
+//! Facts about this machine: processes, clocks, paths and git.
+
+pub mod clock;
+pub mod exits;
+pub mod files;
+pub mod git;
+pub mod process;
+pub mod tree;
+
+/// The host's name without its domain.
+pub fn name() -> String {
+    let system = rustix::system::uname();
+    system.nodename().to_string_lossy().split('.').next().unwrap_or_default().into()
+}

@@ -1,0 +1,122 @@
+//! Turns a caller's spelling of a path into a project and a resource.
+
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use hcc_proto::{
+    Code, Failure, Result, limits,
+    locate::{self, Ancestry},
+};
+use uuid::Uuid;
+
+use crate::rules::{
+    guard::Edit,
+    input,
+    resource::{Form, Resource, WILDCARDS, looks_like_a_file, looks_like_a_name},
+};
+
+/// The registered roots and their projects.
+pub type Roots = BTreeMap<PathBuf, Uuid>;
+
+/// A project, as seen from one directory.
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// Nil for a directory that belongs to no project, where every list is empty.
+    pub project: Uuid,
+    pub root: PathBuf,
+    /// The root, or its counterpart in the linked worktree that the directory is in.
+    pub tree: PathBuf,
+}
+
+impl Place {
+    /// `path` is resolved.
+    pub fn of(roots: &Roots, path: &Path) -> Option<Self> {
+        Self::within(roots, &Ancestry::of(path))
+    }
+
+    pub fn within(roots: &Roots, ancestry: &Ancestry) -> Option<Self> {
+        let found = ancestry.nearest(|root| roots.contains_key(root))?;
+        Some(Self { project: roots[&found.root], root: found.root.clone(), tree: found.tree.clone() })
+    }
+
+    pub fn is_registered(&self) -> bool {
+        !self.project.is_nil()
+    }
+}
+
+pub fn existing_directory(what: &str, path: &Path) -> Result<PathBuf> {
+    limits::PATH.check(what, path.as_os_str().len())?;
+    let refused = |why: &dyn std::fmt::Display| Code::BadArgs.because(format!("the {what} {}: {why}", path.display()));
+    if !path.is_absolute() {
+        return Err(refused(&"not an absolute path"));
+    }
+    // The trailing slash makes a file an error.
+    fs::canonicalize(path.join("")).map_err(|error| refused(&error))
+}
+
+/// The project that writing to `path` changes, and the path within it. A symlink that leads out of every project
+/// is taken as the project's own file.
+fn find(roots: &Roots, path: &Path) -> Option<(Place, PathBuf)> {
+    let in_project = |path: PathBuf| Some((Place::of(roots, &path)?, path));
+    in_project(locate::resolve(path)).or_else(|| {
+        let path = locate::tidy(path);
+        path.ancestors()
+            .skip(1)
+            .find_map(|above| in_project(locate::resolve(above).join(path.strip_prefix(above).ok()?)))
+    })
+}
+
+fn relative(place: &Place, path: &Path, form: Form) -> Resource {
+    let below = path.strip_prefix(&place.tree).unwrap_or(path);
+    Resource::path(&below.to_string_lossy(), form, folds_names(&place.tree))
+}
+
+/// `None` for a file outside every project.
+pub fn edit(roots: &Roots, cwd: &Path, spelled: &str) -> Option<(Place, Edit)> {
+    let (place, path) = find(roots, &cwd.join(spelled))?;
+    let edit = Edit { file: relative(&place, &path, Form::File), tree: place.tree.clone() };
+    Some((place, edit))
+}
+
+/// What `spelled` names for a caller in the directory `from` of the project at `place`.
+pub fn resource(roots: &Roots, place: &Place, from: &Path, spelled: &str) -> Result<Resource> {
+    let spelled = input::line("resource", spelled, limits::PATH)?;
+    let first_segment = spelled.split('/').next().unwrap_or(spelled);
+    if looks_like_a_name(spelled) && !from.join(first_segment).exists() {
+        return Ok(Resource::name(spelled));
+    }
+    let elsewhere = |whose: String| -> Failure {
+        Code::BadArgs.because(format!("{spelled} is {whose}, not in this one at {}", place.root.display()))
+    };
+    let (found, path) = find(roots, &from.join(spelled)).ok_or_else(|| elsewhere("in no project".into()))?;
+    if found.project != place.project {
+        return Err(elsewhere(format!("in the project at {}", found.root.display())));
+    }
+    let below = path.strip_prefix(&found.tree).unwrap_or(&path).to_string_lossy();
+    limits::PATH.check("resource", below.len())?;
+    let form = match fs::metadata(&path) {
+        _ if below.contains(WILDCARDS) && spelled.contains(WILDCARDS) => Form::Glob,
+        Ok(found) if found.is_dir() => Form::Directory,
+        Ok(_) => Form::File,
+        Err(_) if looks_like_a_file(&below) && !spelled.ends_with('/') => Form::File,
+        Err(_) => Form::Directory,
+    };
+    Ok(relative(&found, &path, form))
+}
+
+/// Whether the file system takes names that differ in case or Unicode form as one. Nothing may be written to find
+/// out, so it looks up an existing entry under another spelling.
+fn folds_names(dir: &Path) -> bool {
+    let identity = |name: &str| fs::symlink_metadata(dir.join(name)).ok().map(|entry| (entry.dev(), entry.ino()));
+    let probe = |name: &str| {
+        let (upper, lower) = (name.to_ascii_uppercase(), name.to_ascii_lowercase());
+        let entry = identity(name).filter(|_| upper != lower)?;
+        Some(identity(if name == upper { &lower } else { &upper }) == Some(entry))
+    };
+    let any_entry = || fs::read_dir(dir).ok()?.flatten().find_map(|entry| probe(entry.file_name().to_str()?));
+    probe(".git").or_else(any_entry).unwrap_or(false)
+}

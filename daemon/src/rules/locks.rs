@@ -1,0 +1,260 @@
+//! A project's locks, and which of them stand in a request's way.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use uuid::Uuid;
+
+use super::{peers::Process, resource::Resource, tasks::TaskKey};
+
+/// The scope of a lock that has none. It conflicts with every scope.
+pub const WHOLE: &str = "*";
+pub const DEFAULT_TTL_SEC: i64 = 900;
+
+/// How something is held, or asked to be.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    pub owner: String,
+    /// The peer of the provider session that asked, which differs from `owner` under `--peer`.
+    pub session_peer: Option<String>,
+    /// The lock ends with this process.
+    pub process: Option<Process>,
+    pub scope: String,
+    pub shared: bool,
+    pub ttl_sec: i64,
+    pub reason: Option<String>,
+    pub task: Option<TaskKey>,
+}
+
+impl Terms {
+    pub fn scopes_meet(&self, other: &Self) -> bool {
+        self.scope == other.scope || self.scope == WHOLE || other.scope == WHOLE
+    }
+
+    pub fn admits(&self, peer: &str) -> bool {
+        self.owner == peer || self.session_peer.as_deref() == Some(peer)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Lock {
+    /// The request that was granted, and this lock's place in it.
+    pub grant: (Uuid, i64),
+    pub fence: i64,
+    pub resource: Resource,
+    pub terms: Terms,
+    pub created_ms: i64,
+    pub renewed_ms: i64,
+}
+
+impl Lock {
+    /// Any call renews all of a peer's leases, so that time is kept once, on the peer.
+    pub fn lease_end_ms(&self, owner_renewed_ms: i64) -> i64 {
+        self.renewed_ms.max(owner_renewed_ms) + self.terms.ttl_sec * 1000
+    }
+}
+
+/// A request for resources, granted together or not at all.
+#[derive(Clone, Debug)]
+pub struct Ask {
+    pub request: Uuid,
+    pub resources: Vec<Resource>,
+    pub terms: Terms,
+    /// The asking process and its ancestors.
+    pub lineage: Vec<Process>,
+}
+
+impl Ask {
+    /// Whether something held on `terms` keeps this request from an overlapping resource.
+    pub fn excluded_by(&self, terms: &Terms) -> bool {
+        // Two `lock run` commands of one peer exclude each other, unless one runs inside the other.
+        let rival_run = self.terms.process.is_some() && terms.process.is_some_and(|run| !self.lineage.contains(&run));
+        let other_holder = terms.owner != self.terms.owner || rival_run;
+        other_holder && !(terms.shared && self.terms.shared) && terms.scopes_meet(&self.terms)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct LockTable {
+    by_fence: BTreeMap<i64, Lock>,
+    by_anchor: BTreeMap<String, BTreeSet<i64>>,
+    by_owner: HashMap<String, BTreeSet<i64>>,
+}
+
+impl LockTable {
+    /// Adds the lock, or replaces the one with its fence.
+    pub fn put(&mut self, lock: Lock) {
+        self.remove(lock.fence);
+        self.by_anchor.entry(lock.resource.anchor().into()).or_default().insert(lock.fence);
+        self.by_owner.entry(lock.terms.owner.clone()).or_default().insert(lock.fence);
+        self.by_fence.insert(lock.fence, lock);
+    }
+
+    pub fn remove(&mut self, fence: i64) -> Option<Lock> {
+        let lock = self.by_fence.remove(&fence)?;
+        let emptied = |fences: &mut BTreeSet<i64>| fences.remove(&fence) && fences.is_empty();
+        if self.by_anchor.get_mut(lock.resource.anchor()).is_some_and(emptied) {
+            self.by_anchor.remove(lock.resource.anchor());
+        }
+        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(emptied) {
+            self.by_owner.remove(&lock.terms.owner);
+        }
+        Some(lock)
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_fence.len()
+    }
+
+    /// Oldest first.
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Lock> {
+        self.by_fence.values()
+    }
+
+    pub fn after(&self, fence: i64) -> impl Iterator<Item = &Lock> {
+        self.by_fence.range(fence.saturating_add(1)..).map(|(_, lock)| lock)
+    }
+
+    pub fn count_of(&self, owner: &str) -> usize {
+        self.by_owner.get(owner).map_or(0, BTreeSet::len)
+    }
+
+    pub fn of_owner(&self, owner: &str) -> impl DoubleEndedIterator<Item = &Lock> + use<'_> {
+        self.by_owner.get(owner).into_iter().flatten().map(|fence| &self.by_fence[fence])
+    }
+
+    pub fn overlapping<'t, 'r>(&'t self, resource: &'r Resource) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
+        let anchor = resource.anchor();
+        let inside = if anchor.is_empty() { String::new() } else { format!("{anchor}/") };
+        let below = self.by_anchor.range(inside.clone()..).take_while(move |(key, _)| key.starts_with(&inside));
+        let ends = anchor.match_indices('/').map(|(slash, _)| slash).filter(|slash| *slash > 0);
+        let above = [0].into_iter().chain(ends).chain([anchor.len()]).filter(|_| !anchor.is_empty());
+        above
+            .filter_map(|end| self.by_anchor.get(&anchor[..end]))
+            .chain(below.map(|(_, fences)| fences))
+            .flatten()
+            .map(|fence| &self.by_fence[fence])
+            .filter(|lock| lock.resource.overlaps(resource))
+    }
+
+    /// The locks on this very resource and scope.
+    pub fn exactly<'t, 'r>(
+        &'t self,
+        resource: &'r Resource,
+        scope: &'r str,
+    ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
+        let fences = self.by_anchor.get(resource.anchor()).into_iter().flatten();
+        fences
+            .map(|fence| &self.by_fence[fence])
+            .filter(move |lock| lock.resource.key == resource.key && lock.terms.scope == scope)
+    }
+
+    /// Each wanted resource with each lock that keeps it from `ask`.
+    pub fn blockers<'a>(&'a self, ask: &'a Ask) -> impl Iterator<Item = (&'a Resource, &'a Lock)> {
+        ask.resources.iter().flat_map(move |wanted| {
+            self.overlapping(wanted).filter(|lock| ask.excluded_by(&lock.terms)).map(move |lock| (wanted, lock))
+        })
+    }
+
+    /// The lock that granting `wanted` would merely refresh.
+    pub fn refreshed_by(&self, ask: &Ask, wanted: &Resource) -> Option<&Lock> {
+        self.exactly(wanted, &ask.terms.scope)
+            .find(|lock| lock.terms.owner == ask.terms.owner && lock.terms.process == ask.terms.process)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::rules::{
+        peers::tests::process,
+        resource::tests::{any_resource, resource},
+    };
+
+    /// `"a src/x.rs"`, with `shared` or `scope=NAME` as further words.
+    pub fn ask(line: &str) -> Ask {
+        let words: Vec<_> = line.split(' ').collect();
+        let scope = words.iter().find_map(|word| word.strip_prefix("scope=")).unwrap_or(WHOLE);
+        let resources = words[1..].iter().filter(|word| **word != "shared" && !word.starts_with("scope="));
+        let terms = Terms {
+            owner: words[0].into(),
+            session_peer: None,
+            process: None,
+            scope: scope.into(),
+            shared: words.contains(&"shared"),
+            ttl_sec: DEFAULT_TTL_SEC,
+            reason: None,
+            task: None,
+        };
+        Ask { request: Uuid::nil(), resources: resources.map(|text| resource(text)).collect(), terms, lineage: vec![] }
+    }
+
+    pub fn granted(asks: impl IntoIterator<Item = Ask>) -> LockTable {
+        let mut table = LockTable::default();
+        for Ask { request, resources, terms, .. } in asks {
+            for resource in resources {
+                let (fence, terms) = (table.count() as i64 + 1, terms.clone());
+                table.put(Lock { grant: (request, 0), fence, resource, terms, created_ms: 0, renewed_ms: 0 });
+            }
+        }
+        table
+    }
+
+    pub fn table(lines: &[&str]) -> LockTable {
+        granted(lines.iter().map(|line| ask(line)))
+    }
+
+    #[test]
+    fn who_is_blocked() {
+        for (held, wanted, blocked) in [
+            ("a src", "b src/x.rs", true),
+            ("a src", "a src/x.rs", false),
+            ("a src shared", "b src shared", false),
+            ("a src shared", "b src", true),
+            ("a src", "b src shared", true),
+            ("a x.rs scope=parser", "b x.rs scope=tests", false),
+            ("a x.rs scope=parser", "b x.rs scope=parser", true),
+            ("a x.rs scope=parser", "b x.rs", true),
+            ("a x.rs", "b x.rs scope=tests", true),
+            ("a y.rs", "b x.rs y.rs", true),
+            ("a url:http://x/y", "b url:http://x/y", true),
+        ] {
+            assert_eq!(table(&[held]).blockers(&ask(wanted)).count(), usize::from(blocked), "{held} / {wanted}");
+        }
+    }
+
+    #[test]
+    fn runs_of_one_peer_exclude_each_other_unless_nested() {
+        let run = |lineage: &[u32]| {
+            let mut run = ask("a port:1");
+            run.lineage = lineage.iter().map(|pid| process(*pid)).collect();
+            run.terms.process = Some(run.lineage[0]);
+            run
+        };
+        let table = granted([run(&[10, 1])]);
+        assert_eq!(table.blockers(&run(&[11, 1])).count(), 1);
+        assert_eq!(table.blockers(&run(&[12, 10, 1])).count(), 0);
+    }
+
+    proptest! {
+        #![proptest_config(crate::rules::seeded(300))]
+
+        #[test]
+        fn the_index_finds_what_a_scan_finds(
+            held in prop::collection::vec(any_resource(), 0..30),
+            removed in prop::collection::vec(1..30i64, 0..10),
+            wanted in prop_oneof![9 => any_resource(), 1 => Just(resource(""))],
+        ) {
+            let mut table = granted([Ask { resources: held, ..ask("a") }]);
+            for fence in removed {
+                table.remove(fence);
+            }
+            let mut found: Vec<_> = table.overlapping(&wanted).map(|lock| lock.fence).collect();
+            found.sort();
+            let scanned: Vec<_> = table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.fence).collect();
+            prop_assert_eq!(found, scanned);
+            prop_assert_eq!(table.count_of("a"), table.count());
+        }
+    }
+}

@@ -1,0 +1,27 @@
+//! Pure decisions. Nothing here does I/O, reads a clock or awaits.
+
+pub mod advice;
+pub mod clock;
+pub mod context;
+pub mod guard;
+pub mod identity;
+pub mod input;
+pub mod locks;
+pub mod origin;
+mod pattern;
+pub mod peers;
+pub mod queue;
+pub mod resource;
+pub mod tasks;
+pub mod team;
+
+/// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` picks others.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    let config = Config { cases, failure_persistence: None, ..Config::default() };
+    match config.rng_seed {
+        RngSeed::Random => Config { rng_seed: RngSeed::Fixed(1), ..config },
+        RngSeed::Fixed(_) => config,
+    }
+}

@@ -1,0 +1,164 @@
+//! The order in which waiting requests get their locks, and the waits that could never end.
+
+use std::collections::{HashMap, VecDeque};
+
+use super::{
+    locks::{Ask, Lock, LockTable},
+    resource::Resource,
+};
+
+pub enum Obstacle<'a> {
+    Held {
+        wanted: &'a Resource,
+        lock: &'a Lock,
+    },
+    /// An earlier request waits for an overlapping resource.
+    Queued {
+        wanted: &'a Resource,
+        waiter: &'a Ask,
+    },
+}
+
+impl Obstacle<'_> {
+    pub fn peer(&self) -> &str {
+        match self {
+            Self::Held { lock, .. } => &lock.terms.owner,
+            Self::Queued { waiter, .. } => &waiter.terms.owner,
+        }
+    }
+}
+
+/// Where a request stands in relation to the queue.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// It waits, behind this many others.
+    Behind(usize),
+    /// It will not wait. It may have what nobody holds, since refusing it would leave that unused.
+    Passing,
+}
+
+pub fn obstacle<'a>(locks: &'a LockTable, queue: &[&'a Ask], ask: &'a Ask, place: Place) -> Option<Obstacle<'a>> {
+    if let Some((wanted, lock)) = locks.blockers(ask).next() {
+        return Some(Obstacle::Held { wanted, lock });
+    }
+    let ahead = match place {
+        Place::Behind(count) => &queue[..count],
+        Place::Passing => queue,
+    };
+    let contested = |waiter: &Ask, theirs: &Resource| {
+        matches!(place, Place::Behind(_)) || locks.overlapping(theirs).any(|lock| waiter.excluded_by(&lock.terms))
+    };
+    let new =
+        |wanted: &&Resource| locks.refreshed_by(ask, wanted).is_none_or(|held| held.terms.shared && !ask.terms.shared);
+    let queued = ahead.iter().filter(|waiter| ask.excluded_by(&waiter.terms)).find_map(|waiter| {
+        let clashes = |wanted: &&Resource| {
+            waiter.resources.iter().any(|theirs| theirs.overlaps(wanted) && contested(waiter, theirs))
+        };
+        ask.resources.iter().filter(new).find(clashes).map(|wanted| Obstacle::Queued { wanted, waiter })
+    })?;
+    // A peer that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
+    let awaited = queue.iter().any(|waiter| holders(locks, waiter).any(|holder| holder == ask.terms.owner));
+    (!awaited).then_some(queued)
+}
+
+/// The peers through which `ask` would wait for its own owner, starting with the one it would wait for.
+pub fn deadlock<'a>(locks: &'a LockTable, queue: &[&'a Ask], ask: &'a Ask) -> Option<Vec<&'a str>> {
+    let asker = ask.terms.owner.as_str();
+    let mut reached_from: HashMap<&str, &str> = HashMap::new();
+    let mut frontier = VecDeque::from([ask]);
+    while let Some(waiter) = frontier.pop_front() {
+        let peer = waiter.terms.owner.as_str();
+        for holder in holders(locks, waiter).filter(|holder| *holder != peer) {
+            if holder == asker {
+                let chain = std::iter::successors(Some(peer), |later| reached_from.get(later).copied());
+                let mut chain: Vec<_> = chain.take_while(|earlier| *earlier != asker).collect();
+                chain.reverse();
+                return Some(chain);
+            }
+            if !reached_from.contains_key(holder) {
+                reached_from.insert(holder, peer);
+                frontier.extend(queue.iter().filter(|next| next.terms.owner == holder));
+            }
+        }
+    }
+    None
+}
+
+fn holders<'a>(locks: &'a LockTable, ask: &'a Ask) -> impl Iterator<Item = &'a str> {
+    locks.blockers(ask).map(|(_, lock)| lock.terms.owner.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::rules::locks::tests::{ask, granted, table};
+
+    fn in_the_way(held: &[&str], queue: &[&str], wanted: &str, waits: bool) -> Option<String> {
+        let (locks, wanted) = (table(held), ask(wanted));
+        let queue: Vec<_> = queue.iter().map(|line| ask(line)).collect();
+        let place = if waits { Place::Behind(queue.len()) } else { Place::Passing };
+        obstacle(&locks, &queue.iter().collect::<Vec<_>>(), &wanted, place).map(|obstacle| obstacle.peer().to_owned())
+    }
+
+    #[test]
+    fn readers_do_not_starve_a_waiting_writer() {
+        for waits in [false, true] {
+            assert_eq!(in_the_way(&["a x shared"], &["w x"], "b x shared", waits).as_deref(), Some("w"));
+        }
+    }
+
+    #[test]
+    fn a_free_resource_goes_to_a_passer_but_not_to_a_later_waiter() {
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "b y", false), None);
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "b y", true).as_deref(), Some("w"));
+    }
+
+    #[test]
+    fn a_holder_does_not_queue_behind_those_who_wait_for_it() {
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "a y", true), None);
+        assert_eq!(in_the_way(&["a x"], &["w x"], "a x", false), None);
+    }
+
+    #[test]
+    fn a_cycle_is_named_in_order() {
+        let locks = table(&["a x", "b y", "c z"]);
+        let queue = [ask("a y"), ask("b z")];
+        assert_eq!(deadlock(&locks, &[&queue[0], &queue[1]], &ask("c x")), Some(vec!["a", "b"]));
+        assert_eq!(deadlock(&locks, &[&queue[0]], &ask("c x")), None);
+    }
+
+    #[test]
+    fn two_readers_that_both_upgrade_deadlock() {
+        assert_eq!(deadlock(&table(&["a x shared", "b x shared"]), &[&ask("a x")], &ask("b x")), Some(vec!["a"]));
+    }
+
+    proptest! {
+        #![proptest_config(crate::rules::seeded(2000))]
+
+        /// Peers that are not waiting release what they hold; every admitted wait must then end.
+        #[test]
+        fn every_admitted_wait_ends(lines in prop::collection::vec("[a-e] [w-z]( [w-z])?( shared)?", 1..16)) {
+            let (mut held, mut queue): (Vec<Ask>, Vec<Ask>) = (vec![], vec![]);
+            let waits = |queue: &[Ask], peer: &str| queue.iter().any(|waiter| waiter.terms.owner == peer);
+            for wanted in lines.iter().map(|line| ask(line)) {
+                let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
+                if waits(&queue, &wanted.terms.owner) {
+                    continue;
+                } else if obstacle(&locks, &waiting, &wanted, Place::Behind(queue.len())).is_none() {
+                    held.push(wanted);
+                } else if deadlock(&locks, &waiting, &wanted).is_none() {
+                    queue.push(wanted);
+                }
+            }
+            while !queue.is_empty() {
+                held.retain(|holder| waits(&queue, &holder.terms.owner));
+                let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
+                let next = (0..queue.len()).find(|at| obstacle(&locks, &waiting, waiting[*at], Place::Behind(*at)).is_none());
+                prop_assert!(next.is_some(), "stuck");
+                queue.remove(next.unwrap());
+            }
+        }
+    }
+}

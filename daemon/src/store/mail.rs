@@ -1,0 +1,214 @@
+//! Messages and their deliveries to inboxes.
+
+use hcc_proto::{Code, Result, pb};
+use sqlx::{Row, sqlite::SqliteRow};
+use uuid::Uuid;
+
+use super::{
+    Db, Writer, failed, paging, tasks,
+    writer::{Table, row},
+};
+use crate::rules::{
+    context::{Letter, MAX_MESSAGE_BYTES},
+    input::EVERYONE,
+    tasks::TaskKey,
+};
+
+const MESSAGES: Table = Table {
+    name: "messages",
+    key: "uuid",
+    rest: "project, number, sender, sender_node, recipient, recipient_node, task, kind, reply_to, thread, created_ms, body",
+};
+const DELIVERIES: Table =
+    Table { name: "deliveries", key: "project, node, peer, position, message", rest: "previewed_ms, read_ms" };
+
+/// A message with the ids behind its numbers.
+pub struct Message {
+    pub uuid: Uuid,
+    pub task: Option<TaskKey>,
+    pub reply_to: Option<Uuid>,
+    /// `None` for a thread's first message.
+    pub thread: Option<Uuid>,
+    pub row: pb::Message,
+}
+
+#[derive(Clone, Copy)]
+pub struct Inbox<'a> {
+    pub project: Uuid,
+    pub node: Uuid,
+    pub peer: &'a str,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery {
+    pub position: i64,
+    pub message: Uuid,
+    pub previewed_ms: Option<i64>,
+    pub read_ms: Option<i64>,
+}
+
+/// Selects from messages as `m`. `$columns` adds `body` and `read_ms`.
+macro_rules! select_messages {
+    ($columns:literal, $($rest:expr),+) => {
+        concat!(
+            "SELECT m.uuid, m.number, m.sender, m.recipient, m.task, m.kind, m.reply_to, m.thread, m.created_ms,
+                    (SELECT number FROM tasks WHERE uuid = m.task) AS task_id,
+                    (SELECT number FROM messages WHERE uuid = m.reply_to) AS reply_to_id,
+                    iif(m.thread IS NULL, m.number, (SELECT number FROM messages WHERE uuid = m.thread)) AS thread_id, ",
+            $columns,
+            " FROM ",
+            $($rest),+
+        )
+    };
+}
+
+fn message(row: &SqliteRow) -> sqlx::Result<pb::Message> {
+    Ok(pb::Message {
+        id: row.try_get("number")?,
+        sender: row.try_get("sender")?,
+        recipient: row.try_get("recipient")?,
+        task_id: row.try_get("task_id")?,
+        kind: row.try_get("kind")?,
+        body: row.try_get("body")?,
+        reply_to: row.try_get("reply_to_id")?,
+        thread_id: row.try_get("thread_id")?,
+        created_at: row.try_get::<i64, _>("created_ms")? / 1000,
+        read_at: row.try_get::<Option<i64>, _>("read_ms")?.map(|ms| ms / 1000),
+    })
+}
+
+impl<'a> Inbox<'a> {
+    fn query(self, sql: &'static str) -> sqlx::query::Query<'a, sqlx::Sqlite, sqlx::sqlite::SqliteArguments> {
+        sqlx::query(sql).bind(self.project).bind(self.node).bind(self.peer)
+    }
+
+    /// Oldest first.
+    pub async fn list(self, db: &mut Db, read_too: bool, page: &pb::Page) -> Result<pb::MessageList> {
+        macro_rules! listing {
+            ($index:literal, $only:literal) => {
+                select_messages!(
+                    "m.body, d.read_ms, json_quote(d.position) AS cursor",
+                    "deliveries d ",
+                    $index,
+                    " CROSS JOIN messages m ON m.uuid = d.message WHERE d.project = ? AND d.node = ? AND d.peer = ? ",
+                    $only,
+                    " AND d.position > ? ORDER BY d.position LIMIT ?"
+                )
+            };
+        }
+        let sql =
+            if read_too { listing!("", "") } else { listing!("INDEXED BY deliveries_unread", "AND d.read_ms IS NULL") };
+        paging::read(db, self.query(sql).bind(paging::cursor(page, 0i64)?), page, message).await
+    }
+
+    /// The oldest unread messages, with as much of each body as a hook can show.
+    pub async fn letters(self, db: &mut Db, previewed_too: bool, limit: usize) -> Result<Vec<Letter>> {
+        let sql = select_messages!(
+            "substr(m.body, 1, ?4) AS body, octet_length(m.body) AS body_bytes, d.read_ms",
+            "deliveries d INDEXED BY deliveries_unread CROSS JOIN messages m ON m.uuid = d.message
+             WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3 AND d.read_ms IS NULL AND (?5 OR d.previewed_ms IS NULL)
+             ORDER BY d.position LIMIT ?6"
+        );
+        let letter = |row: SqliteRow| {
+            Ok(Letter { message: message(&row)?, body_bytes: row.try_get::<u32, _>("body_bytes")? as usize })
+        };
+        let query = self.query(sql).bind(MAX_MESSAGE_BYTES as i64).bind(previewed_too).bind(limit as i64);
+        query.try_map(letter).fetch_all(db).await.map_err(failed)
+    }
+
+    pub async fn delivery(self, db: &mut Db, number: i64) -> Result<Option<Delivery>> {
+        let sql = "SELECT position, message, previewed_ms, read_ms FROM deliveries
+                   WHERE project = ?1 AND node = ?2 AND peer = ?3 AND position = ?4";
+        let delivery = |row: SqliteRow| {
+            let (position, message, previewed_ms, read_ms) = sqlx::FromRow::from_row(&row)?;
+            Ok(Delivery { position, message, previewed_ms, read_ms })
+        };
+        self.query(sql).bind(number).try_map(delivery).fetch_optional(db).await.map_err(failed)
+    }
+
+    /// Whether the same words from the same sender are among the newest unread.
+    pub async fn has_unread_twin(self, db: &mut Db, sender: &str, body: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM (SELECT m.sender = ?4 AND m.body = ?5 AS twin
+                            FROM deliveries d INDEXED BY deliveries_unread CROSS JOIN messages m ON m.uuid = d.message
+                            WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3 AND d.read_ms IS NULL
+                            ORDER BY d.position DESC LIMIT 100)
+             WHERE twin";
+        Ok(self.query(sql).bind(sender).bind(body).fetch_optional(db).await.map_err(failed)?.is_some())
+    }
+}
+
+/// Project, peer, unread messages, and those of them that no hook has previewed.
+pub async fn unread_counts(db: &mut Db) -> Result<Vec<(Uuid, String, u32, u32)>> {
+    let sql =
+        "SELECT project, peer, count(*), count(*) - count(previewed_ms) FROM deliveries INDEXED BY deliveries_unread
+               WHERE read_ms IS NULL GROUP BY project, node, peer";
+    sqlx::query_as(sql).fetch_all(db).await.map_err(failed)
+}
+
+pub async fn get(db: &mut Db, project: Uuid, number: i64) -> Result<Message> {
+    let sql = select_messages!("m.body, NULL AS read_ms", "messages m WHERE m.project = ? AND m.number = ?");
+    let stored = |row: SqliteRow| {
+        Ok(Message {
+            uuid: row.try_get("uuid")?,
+            task: tasks::referred_to(&row)?,
+            reply_to: row.try_get("reply_to")?,
+            thread: row.try_get("thread")?,
+            row: message(&row)?,
+        })
+    };
+    let found = sqlx::query(sql).bind(project).bind(number).try_map(stored).fetch_optional(db).await.map_err(failed)?;
+    found.ok_or_else(|| {
+        Code::NotFound
+            .because(format!("there is no message #{number}; see `hccctl msg inbox --all`"))
+            .with("message_id", number)
+    })
+}
+
+/// Oldest first.
+pub async fn thread(db: &mut Db, member: &Message, page: &pb::Page) -> Result<pb::MessageList> {
+    let sql = select_messages!(
+        "m.body, NULL AS read_ms, json_quote(m.number) AS cursor",
+        "(SELECT rowid AS place, number FROM messages WHERE uuid = ?1 AND number > ?2
+          UNION ALL SELECT rowid, number FROM messages WHERE thread = ?1 AND number > ?2
+          ORDER BY number LIMIT ?3) member
+         CROSS JOIN messages m ON m.rowid = member.place ORDER BY member.number"
+    );
+    let query = sqlx::query(sql).bind(member.thread.unwrap_or(member.uuid)).bind(paging::cursor(page, 0i64)?);
+    paging::read(db, query, page, message).await
+}
+
+/// Newest first.
+pub async fn recent(db: &mut Db, project: Uuid, page: &pb::Page) -> Result<pb::MessageList> {
+    let sql = select_messages!(
+        "m.body, NULL AS read_ms, json_quote(m.number) AS cursor",
+        "messages m WHERE m.project = ? AND m.number < ? ORDER BY m.number DESC LIMIT ?"
+    );
+    paging::read(db, sqlx::query(sql).bind(project).bind(paging::cursor(page, i64::MAX)?), page, message).await
+}
+
+impl Writer {
+    pub fn put_message(&mut self, project: Uuid, message: &Message, body: &str, now_ms: i64) {
+        let pb::Message { id, sender, recipient, kind, .. } = &message.row;
+        let row = row![
+            message.uuid,
+            project,
+            *id,
+            sender,
+            self.node.id,
+            recipient,
+            (recipient != EVERYONE).then_some(self.node.id),
+            message.task.map(|task| task.uuid),
+            kind,
+            message.reply_to,
+            message.thread,
+            now_ms,
+            body,
+        ];
+        self.put(&MESSAGES, row);
+    }
+
+    pub fn put_delivery(&mut self, inbox: Inbox, delivery: Delivery) {
+        let Delivery { position, message, previewed_ms, read_ms } = delivery;
+        self.put(&DELIVERIES, row![inbox.project, inbox.node, inbox.peer, position, message, previewed_ms, read_ms]);
+    }
+}

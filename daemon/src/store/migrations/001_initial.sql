@@ -1,0 +1,334 @@
+-- Ids are 16-byte UUIDs and times are Unix milliseconds. A peer is a name and a node.
+
+-------------------------------------------------------------------------------------------------------------------
+-- A project's data. Two nodes can make these rows and merge them row by row, so each table has a `project` column,
+-- a key that needs no coordination, no foreign key and no second unique constraint, and facts that change
+-- independently are separate rows. Long text comes last, so that reading the other columns skips it.
+-------------------------------------------------------------------------------------------------------------------
+
+CREATE TABLE projects (
+    project BLOB PRIMARY KEY,
+    name TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Written by the peer's own node only.
+CREATE TABLE peers (
+    project BLOB NOT NULL,
+    node BLOB NOT NULL,
+    name TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    role TEXT,
+    worktree TEXT,
+    branch TEXT,
+    status TEXT NOT NULL,
+    capabilities TEXT NOT NULL,
+    created_ms INTEGER NOT NULL,
+    last_seen_ms INTEGER NOT NULL,
+    renewed_ms INTEGER NOT NULL,
+    evidence TEXT NOT NULL,
+    evidence_reason TEXT NOT NULL,
+    PRIMARY KEY (project, node, name)
+) STRICT, WITHOUT ROWID;
+
+-- One row per grant. The lease ends `ttl_sec` after the later of `renewed_ms` here and on the owner.
+CREATE TABLE locks (
+    request BLOB NOT NULL,
+    ordinal INTEGER NOT NULL,
+    project BLOB NOT NULL,
+    fence INTEGER, -- NULL is a provisional grant
+    resource TEXT NOT NULL,
+    resource_key TEXT NOT NULL,
+    form TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    shared INTEGER NOT NULL,
+    owner TEXT NOT NULL,
+    owner_node BLOB NOT NULL,
+    session_peer TEXT,
+    task BLOB,
+    reason TEXT,
+    ttl_sec INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    renewed_ms INTEGER NOT NULL,
+    PRIMARY KEY (request, ordinal)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE tasks (
+    uuid BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    parent BLOB,
+    team_role TEXT,
+    created_by TEXT NOT NULL,
+    created_by_node BLOB NOT NULL,
+    created_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX tasks_by_number ON tasks (project, number);
+CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
+
+CREATE TABLE task_texts (
+    task BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    priority INTEGER NOT NULL,
+    updated_ms INTEGER NOT NULL,
+    title TEXT NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE task_states (
+    task BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    status TEXT NOT NULL,
+    assignee TEXT,
+    assignee_node BLOB,
+    completed_ms INTEGER,
+    updated_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE task_claims (
+    task BLOB NOT NULL,
+    request BLOB NOT NULL,
+    project BLOB NOT NULL,
+    owner TEXT NOT NULL,
+    owner_node BLOB NOT NULL,
+    provisional INTEGER NOT NULL,
+    claimed_ms INTEGER NOT NULL,
+    PRIMARY KEY (task, request)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE task_dependencies (
+    task BLOB NOT NULL,
+    after BLOB NOT NULL,
+    project BLOB NOT NULL,
+    PRIMARY KEY (task, after)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX task_dependencies_by_after ON task_dependencies (after);
+
+CREATE TABLE messages (
+    uuid BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    sender TEXT NOT NULL,
+    sender_node BLOB NOT NULL,
+    recipient TEXT NOT NULL,
+    recipient_node BLOB, -- NULL for `all`
+    task BLOB,
+    kind TEXT NOT NULL,
+    reply_to BLOB,
+    thread BLOB, -- NULL for a thread's first message
+    created_ms INTEGER NOT NULL,
+    body TEXT NOT NULL
+) STRICT;
+CREATE INDEX messages_by_number ON messages (project, number);
+CREATE INDEX messages_by_thread ON messages (thread, number) WHERE thread IS NOT NULL;
+
+-- One row per message and inbox, with its read mark. Once it exists, only the recipient's node changes it.
+CREATE TABLE deliveries (
+    project BLOB NOT NULL,
+    node BLOB NOT NULL,
+    peer TEXT NOT NULL,
+    position INTEGER NOT NULL, -- the message's number when it was sent
+    message BLOB NOT NULL,
+    previewed_ms INTEGER,
+    read_ms INTEGER,
+    PRIMARY KEY (project, node, peer, position, message)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, previewed_ms) WHERE read_ms IS NULL;
+
+CREATE TABLE handoffs (
+    uuid BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    task BLOB,
+    from_peer TEXT NOT NULL,
+    from_node BLOB NOT NULL,
+    to_peer TEXT,
+    to_node BLOB,
+    created_ms INTEGER NOT NULL,
+    summary TEXT NOT NULL,
+    changed_files TEXT NOT NULL, -- these three are JSON lists
+    tests TEXT NOT NULL,
+    risks TEXT NOT NULL
+) STRICT;
+CREATE INDEX handoffs_by_number ON handoffs (project, number);
+CREATE INDEX handoffs_by_task ON handoffs (task) WHERE task IS NOT NULL;
+
+CREATE TABLE notes (
+    project BLOB NOT NULL,
+    key TEXT NOT NULL,
+    updated_by TEXT NOT NULL,
+    updated_by_node BLOB NOT NULL,
+    updated_ms INTEGER NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (project, key)
+) STRICT;
+
+CREATE TABLE events (
+    created_ms INTEGER NOT NULL,
+    uuid BLOB NOT NULL,
+    project BLOB NOT NULL,
+    node BLOB NOT NULL,
+    type TEXT NOT NULL,
+    actor TEXT,
+    task BLOB,
+    payload TEXT NOT NULL,
+    PRIMARY KEY (created_ms, uuid)
+) STRICT, WITHOUT ROWID;
+
+-------------------------------------------------------------------------------------------------------------------
+-- What belongs to this host alone.
+-------------------------------------------------------------------------------------------------------------------
+
+-- This node's one row.
+CREATE TABLE node (
+    id BLOB PRIMARY KEY,
+    name TEXT NOT NULL,
+    clock_ms INTEGER NOT NULL,
+    grace_left_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE roots (
+    path TEXT PRIMARY KEY,
+    project BLOB NOT NULL,
+    last_seen_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The highest numbers given out. They are kept apart so that deleting a row frees no number.
+CREATE TABLE counters (
+    project BLOB PRIMARY KEY,
+    task INTEGER NOT NULL,
+    message INTEGER NOT NULL,
+    handoff INTEGER NOT NULL,
+    fence INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE peer_bindings (
+    project BLOB NOT NULL,
+    name TEXT NOT NULL,
+    bindings TEXT NOT NULL, -- a JSON list of sessions and processes
+    PRIMARY KEY (project, name)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE lock_processes (
+    request BLOB NOT NULL,
+    ordinal INTEGER NOT NULL,
+    process TEXT NOT NULL, -- JSON
+    PRIMARY KEY (request, ordinal)
+) STRICT, WITHOUT ROWID;
+
+-- The replies to the latest writes, for callers that send one again.
+CREATE TABLE requests (
+    serial INTEGER PRIMARY KEY,
+    request BLOB NOT NULL,
+    method TEXT NOT NULL,
+    created_ms INTEGER NOT NULL,
+    reply BLOB NOT NULL
+) STRICT;
+
+-------------------------------------------------------------------------------------------------------------------
+-- Derived by triggers, so that they stay right whoever writes the rows above and in whatever order.
+-------------------------------------------------------------------------------------------------------------------
+
+-- The order in which this node learned of events. `position` is the cursor of a watch.
+CREATE TABLE event_feed (
+    project BLOB NOT NULL,
+    position INTEGER NOT NULL,
+    created_ms INTEGER NOT NULL,
+    uuid BLOB NOT NULL,
+    PRIMARY KEY (project, position)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER events_insert AFTER INSERT ON events BEGIN
+    INSERT INTO event_feed
+    VALUES (new.project, coalesce((SELECT max(position) FROM event_feed WHERE project = new.project), 0) + 1,
+            new.created_ms, new.uuid);
+END;
+
+-- What choosing and listing tasks needs, in one indexed row per task.
+CREATE TABLE task_board (
+    uuid BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    number INTEGER NOT NULL,
+    status TEXT NOT NULL,
+    rank INTEGER NOT NULL, -- the status's place in a list; from 5 on the task is finished
+    priority INTEGER NOT NULL,
+    assignee TEXT,
+    assignee_node BLOB,
+    owner TEXT,
+    owner_node BLOB,
+    provisional INTEGER NOT NULL,
+    claimed_ms INTEGER,
+    ready INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX task_board_listed ON task_board (project, rank, priority, number);
+CREATE INDEX task_board_ready ON task_board (project, assignee, priority, number)
+WHERE rank = 2 AND owner IS NULL AND ready;
+-- A peer's current task: running, then claimed, review, blocked.
+CREATE INDEX task_board_held ON task_board (project, owner, iif(rank < 2, 1 - rank, 9 - rank), priority, number)
+WHERE owner IS NOT NULL AND rank < 5;
+
+CREATE TABLE task_counts (
+    project BLOB NOT NULL,
+    status TEXT NOT NULL,
+    n INTEGER NOT NULL,
+    PRIMARY KEY (project, status)
+) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER task_board_insert AFTER INSERT ON task_board BEGIN
+    INSERT INTO task_counts VALUES (new.project, new.status, 1) ON CONFLICT DO UPDATE SET n = n + 1;
+END;
+CREATE TRIGGER task_board_delete AFTER DELETE ON task_board BEGIN
+    UPDATE task_counts SET n = n - 1 WHERE project = old.project AND status = old.status;
+END;
+
+-- SQLite has no procedures. Inserting a task's id here rebuilds its row of the board.
+CREATE VIEW task_refresh (task) AS SELECT NULL;
+CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
+    DELETE FROM task_board WHERE uuid = new.task;
+    INSERT INTO task_board
+    SELECT t.uuid, t.project, t.number, s.status,
+           CASE s.status WHEN 'claimed' THEN 0 WHEN 'running' THEN 1 WHEN 'pending' THEN 2 WHEN 'blocked' THEN 3
+                         WHEN 'review' THEN 4 WHEN 'done' THEN 5 ELSE 6 END,
+           x.priority, s.assignee, s.assignee_node, c.owner, c.owner_node, coalesce(c.provisional, 0), c.claimed_ms,
+           NOT EXISTS (SELECT 1 FROM task_dependencies d JOIN task_states a ON a.task = d.after
+                       WHERE d.task = t.uuid AND a.status <> 'done')
+    FROM tasks t
+    JOIN task_texts x ON x.task = t.uuid
+    JOIN task_states s ON s.task = t.uuid
+    LEFT JOIN task_claims c ON c.task = t.uuid
+    WHERE t.uuid = new.task
+    ORDER BY c.provisional, c.claimed_ms DESC, c.request
+    LIMIT 1;
+END;
+
+CREATE TRIGGER tasks_insert AFTER INSERT ON tasks
+BEGIN INSERT INTO task_refresh VALUES (new.uuid); END;
+CREATE TRIGGER tasks_update AFTER UPDATE ON tasks
+BEGIN INSERT INTO task_refresh VALUES (new.uuid); END;
+CREATE TRIGGER tasks_delete AFTER DELETE ON tasks
+BEGIN INSERT INTO task_refresh VALUES (old.uuid); END;
+CREATE TRIGGER task_texts_insert AFTER INSERT ON task_texts
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER task_texts_update AFTER UPDATE ON task_texts
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER task_texts_delete AFTER DELETE ON task_texts
+BEGIN INSERT INTO task_refresh VALUES (old.task); END;
+CREATE TRIGGER task_states_insert AFTER INSERT ON task_states BEGIN
+    INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
+END;
+CREATE TRIGGER task_states_update AFTER UPDATE ON task_states BEGIN
+    INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
+END;
+CREATE TRIGGER task_states_delete AFTER DELETE ON task_states BEGIN
+    INSERT INTO task_refresh SELECT old.task UNION SELECT task FROM task_dependencies WHERE after = old.task;
+END;
+CREATE TRIGGER task_claims_insert AFTER INSERT ON task_claims
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER task_claims_update AFTER UPDATE ON task_claims
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER task_claims_delete AFTER DELETE ON task_claims
+BEGIN INSERT INTO task_refresh VALUES (old.task); END;
+CREATE TRIGGER task_dependencies_insert AFTER INSERT ON task_dependencies
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER task_dependencies_delete AFTER DELETE ON task_dependencies
+BEGIN INSERT INTO task_refresh VALUES (old.task); END;

@@ -1,0 +1,66 @@
+//! Text search. It scans, which finds any part of any word in any script and costs a write nothing.
+
+use hcc_proto::{Code, Result, pb, text};
+use regex::Regex;
+use sqlx::{AssertSqlSafe, Row};
+use uuid::Uuid;
+
+use super::{Db, paging};
+
+const MAX_WORDS: usize = 16;
+const SNIPPET_BYTES: usize = 160;
+const SNIPPET_LEAD_BYTES: usize = 40;
+
+const DOCUMENTS: &str = "(
+    SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author, created_ms,
+           title || char(10) || body AS text
+    FROM tasks t CROSS JOIN task_texts x ON x.task = t.uuid
+    UNION ALL SELECT 'message', rowid, project, number, NULL, sender, created_ms, body FROM messages
+    UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, created_ms,
+                     concat_ws(char(10), summary, changed_files, tests, risks) FROM handoffs
+    UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_ms, key || char(10) || value FROM notes)";
+
+/// Newest first.
+pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> Result<pb::HitList> {
+    let patterns: Vec<_> = words.split_whitespace().map(|word| format!("(?i){}", regex::escape(word))).collect();
+    if patterns.len() > MAX_WORDS {
+        return Err(Code::TooLarge.because(format!("the search is over the limit of {MAX_WORDS} words")));
+    }
+    let first_word = Regex::new(patterns.first().map_or("", String::as_str))
+        .map_err(|error| Code::BadArgs.because(error.to_string()))?;
+    let (created_ms, kind, place) = paging::cursor(page, (i64::MAX, String::new(), 0i64))?;
+
+    // The texts are fetched after sorting, so that the sorter never holds them.
+    let sql = format!(
+        "SELECT *, json_array(created_ms, kind, place) AS cursor,
+                CASE kind WHEN 'task' THEN (SELECT title || char(10) || body FROM task_texts WHERE rowid = place)
+                          WHEN 'message' THEN (SELECT body FROM messages WHERE rowid = place)
+                          WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, changed_files, tests, risks)
+                                               FROM handoffs WHERE rowid = place)
+                          ELSE (SELECT key || char(10) || value FROM notes WHERE rowid = place) END AS text
+         FROM (SELECT kind, place, number, key, author, created_ms FROM {DOCUMENTS}
+               WHERE project = ? AND (created_ms, kind, place) < (?, ?, ?) {}
+               ORDER BY created_ms DESC, kind DESC, place DESC LIMIT ?)
+         ORDER BY created_ms DESC, kind DESC, place DESC",
+        "AND text REGEXP ? ".repeat(patterns.len())
+    );
+    let query = sqlx::query(AssertSqlSafe(sql)).bind(project).bind(created_ms).bind(kind).bind(place);
+    let query = patterns.iter().fold(query, |query, pattern| query.bind(pattern));
+    paging::read(db, query, page, |row| {
+        Ok(pb::Hit {
+            kind: row.try_get("kind")?,
+            id: row.try_get("number")?,
+            key: row.try_get("key")?,
+            author: row.try_get("author")?,
+            snippet: snippet(row.try_get("text")?, &first_word),
+            created_at: row.try_get::<i64, _>("created_ms")? / 1000,
+        })
+    })
+    .await
+}
+
+fn snippet(text: &str, word: &Regex) -> String {
+    let found = word.find(text).map_or(0, |found| found.start());
+    let start = text.floor_char_boundary(found.saturating_sub(SNIPPET_LEAD_BYTES));
+    format!("{}{}", if start > 0 { "…" } else { "" }, text::one_line(&text[start..], SNIPPET_BYTES))
+}

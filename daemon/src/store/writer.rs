@@ -1,0 +1,180 @@
+//! The one write connection. It collects a batch's rows and writes each table's with few statements, since every
+//! statement costs two thread hops.
+
+use hcc_proto::Result;
+use sqlx::{AssertSqlSafe, Connection};
+use uuid::Uuid;
+
+use super::{Db, failed, node::Node};
+
+const MAX_ROWS_PER_STATEMENT: usize = 64;
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Table {
+    pub name: &'static str,
+    /// Column names, separated by `", "`. A row is its key, then the rest.
+    pub key: &'static str,
+    pub rest: &'static str,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Change {
+    Put,
+    /// By the first columns of the key.
+    Delete,
+}
+
+struct Run {
+    table: &'static Table,
+    change: Change,
+    width: usize,
+    values: Vec<Value>,
+}
+
+pub struct Writer {
+    db: Db,
+    pub node: Node,
+    pending: Vec<Run>,
+    in_transaction: bool,
+    rows_changed: u64,
+}
+
+impl Writer {
+    pub(super) fn new(db: Db, node: Node) -> Self {
+        Self { db, node, pending: Vec::new(), in_transaction: false, rows_changed: 0 }
+    }
+
+    pub(super) fn put<const N: usize>(&mut self, table: &'static Table, row: [Value; N]) {
+        self.queue(table, Change::Put, row);
+    }
+
+    pub(super) fn delete<const N: usize>(&mut self, table: &'static Table, key_start: [Value; N]) {
+        self.queue(table, Change::Delete, key_start);
+    }
+
+    /// Changes keep their order within a table. Between tables it does not matter.
+    fn queue<const N: usize>(&mut self, table: &'static Table, change: Change, row: [Value; N]) {
+        self.rows_changed += 1;
+        match self.pending.iter_mut().rfind(|run| run.table.name == table.name) {
+            Some(run) if run.change == change && run.width == N => run.values.extend(row),
+            _ => self.pending.push(Run { table, change, width: N, values: row.into() }),
+        }
+    }
+
+    /// Rises with every change, so that a caller can tell whether some code made any.
+    pub fn rows_changed(&self) -> u64 {
+        self.rows_changed
+    }
+
+    pub fn has_changes(&self) -> bool {
+        self.in_transaction || !self.pending.is_empty()
+    }
+
+    /// The connection, for a read that sees the changes made so far.
+    pub async fn db(&mut self) -> Result<&mut Db> {
+        if !self.pending.is_empty() && !self.in_transaction {
+            self.execute("BEGIN IMMEDIATE").await?;
+            self.in_transaction = true;
+        }
+        for run in std::mem::take(&mut self.pending) {
+            let mut rows_left = run.values.len() / run.width;
+            let mut values = run.values.iter();
+            while rows_left > 0 {
+                // Powers of two keep the number of distinct prepared statements small.
+                let rows = (1 << rows_left.ilog2()).min(MAX_ROWS_PER_STATEMENT);
+                let mut query = sqlx::query(AssertSqlSafe(run.sql(rows)));
+                for value in values.by_ref().take(rows * run.width) {
+                    query = match value {
+                        Value::Null => query.bind(None::<i64>),
+                        Value::Integer(number) => query.bind(number),
+                        Value::Text(text) => query.bind(text),
+                        Value::Id(id) => query.bind(id),
+                        Value::Blob(bytes) => query.bind(bytes),
+                    };
+                }
+                query.execute(&mut self.db).await.map_err(failed)?;
+                rows_left -= rows;
+            }
+        }
+        Ok(&mut self.db)
+    }
+
+    /// Returns once the changes are on disk.
+    pub async fn commit(&mut self) -> Result<()> {
+        self.db().await?;
+        if self.in_transaction {
+            self.execute("COMMIT").await?;
+            self.in_transaction = false;
+        }
+        Ok(())
+    }
+
+    pub async fn roll_back(&mut self) {
+        self.pending.clear();
+        if std::mem::take(&mut self.in_transaction) {
+            // After some errors, such as a full disk, SQLite has rolled back already and refuses this.
+            let _ = self.execute("ROLLBACK").await;
+        }
+    }
+
+    pub async fn close(self) -> Result<()> {
+        self.db.close().await.map_err(failed)
+    }
+
+    async fn execute(&mut self, sql: &'static str) -> Result<()> {
+        sqlx::query(sql).execute(&mut self.db).await.map(drop).map_err(failed)
+    }
+}
+
+impl Run {
+    fn sql(&self, rows: usize) -> String {
+        let Table { name, key, rest } = self.table;
+        let values = vec![format!("({})", vec!["?"; self.width].join(",")); rows].join(",");
+        match self.change {
+            Change::Put => {
+                let set: Vec<_> = rest.split(", ").map(|column| format!("{column} = excluded.{column}")).collect();
+                format!(
+                    "INSERT INTO {name} ({key}, {rest}) VALUES {values} ON CONFLICT DO UPDATE SET {}",
+                    set.join(", ")
+                )
+            }
+            Change::Delete => {
+                let key_start: Vec<_> = key.split(", ").take(self.width).collect();
+                // Without the inner SELECT, SQLite scans the table.
+                format!("DELETE FROM {name} WHERE ({}) IN (SELECT * FROM (VALUES {values}))", key_start.join(", "))
+            }
+        }
+    }
+}
+
+pub(super) enum Value {
+    Null,
+    Integer(i64),
+    Text(String),
+    Id(Uuid),
+    Blob(Vec<u8>),
+}
+
+macro_rules! value_from {
+    ($($source:ty => $variant:ident),*) => {$(
+        impl From<$source> for Value {
+            fn from(value: $source) -> Self {
+                Self::$variant(value.into())
+            }
+        }
+    )*};
+}
+
+value_from!(i64 => Integer, bool => Integer, &str => Text, &String => Text, String => Text, Uuid => Id, Vec<u8> => Blob);
+
+impl<T: Into<Value>> From<Option<T>> for Value {
+    fn from(value: Option<T>) -> Self {
+        value.map_or(Self::Null, Into::into)
+    }
+}
+
+/// An array of [`Value`]s.
+macro_rules! row {
+    ($($value:expr),* $(,)?) => { [$($crate::store::writer::Value::from($value)),*] };
+}
+pub(super) use row;

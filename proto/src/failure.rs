@@ -1,0 +1,162 @@
+//! Errors as callers see them: a code, a message that names the cause and the next step, and fields for scripts.
+
+use prost::Message;
+use serde_json::{Map, Value};
+
+use crate::{limits, pb, text};
+
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::EnumIter, strum::EnumMessage)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    /// A flag or value is wrong or missing.
+    BadArgs,
+    /// The task, message, note, lock, peer or project does not exist.
+    NotFound,
+    /// The subject's state does not allow this.
+    BadState,
+    /// A value is past a size limit.
+    TooLarge,
+    /// Too many calls, waits or watches are open.
+    Busy,
+    /// A destructive command was given without `--yes`.
+    ConfirmRequired,
+    /// The task has subtasks already.
+    TeamExists,
+    /// Another peer holds an overlapping lock.
+    LockHeld,
+    /// The lock to renew or release is another peer's.
+    LockOwned,
+    /// Waiting would never end, because the holder waits for the caller.
+    Deadlock,
+    /// Another peer owns the task.
+    TaskOwned,
+    /// The task is assigned to another peer.
+    TaskAssigned,
+    /// The task's owner does not meet the takeover policy.
+    TakeoverPolicy,
+    /// Another running process is this peer.
+    PeerInUse,
+    /// The clock jumped and that could not be stored, so nothing was changed.
+    ClockSafetyUnavailable,
+    /// The database could not be read or written.
+    StorageFailed,
+    /// A provider's settings file does not parse or cannot be written.
+    BadSettings,
+    /// A file or program could not be used.
+    Io,
+    /// The token is missing or wrong.
+    Unauthenticated,
+    /// No daemon runs, and none may be started.
+    RuntimeNotRunning,
+    /// The daemon could not be started.
+    RuntimeStartFailed,
+    /// The daemon did not answer.
+    RuntimeUnreachable,
+    /// A fault in hcc.
+    Internal,
+}
+
+impl Code {
+    pub fn exit_code(self) -> u8 {
+        use Code::*;
+        match self {
+            BadArgs => 2,
+            LockHeld | LockOwned | Deadlock | TaskOwned | TaskAssigned | TakeoverPolicy | PeerInUse => 3,
+            RuntimeNotRunning | RuntimeStartFailed | RuntimeUnreachable => 4,
+            _ => 1,
+        }
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Failure {
+        Failure { code: self, message: message.into(), extras: Box::default() }
+    }
+
+    fn grpc(self) -> tonic::Code {
+        use Code::*;
+        match self {
+            BadArgs => tonic::Code::InvalidArgument,
+            NotFound => tonic::Code::NotFound,
+            TooLarge | Busy => tonic::Code::ResourceExhausted,
+            Unauthenticated => tonic::Code::Unauthenticated,
+            ClockSafetyUnavailable | StorageFailed => tonic::Code::Unavailable,
+            Internal | Io => tonic::Code::Internal,
+            _ if self.exit_code() == 4 => tonic::Code::Unavailable,
+            _ => tonic::Code::FailedPrecondition,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    pub code: Code,
+    pub message: String,
+    pub extras: Box<Map<String, Value>>,
+}
+
+impl Failure {
+    pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
+        self.extras.insert(field.to_owned(), value.into());
+        self
+    }
+
+    pub fn io(what: impl std::fmt::Display, error: impl std::fmt::Display) -> Self {
+        Code::Io.because(format!("{what}: {error}"))
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<Failure> for tonic::Status {
+    fn from(failure: Failure) -> Self {
+        // A status travels in headers, which are small.
+        let details = pb::FailureDetails {
+            code: failure.code.to_string(),
+            message: text::clip(&failure.message, 3 * limits::PATH.bytes).into_owned(),
+            extras: Value::Object(*failure.extras).to_string(),
+        };
+        Self::with_details(failure.code.grpc(), text::clip(&failure.message, 512), details.encode_to_vec().into())
+    }
+}
+
+impl From<tonic::Status> for Failure {
+    fn from(status: tonic::Status) -> Self {
+        if let Ok(details) = pb::FailureDetails::decode(status.details())
+            && let Ok(code) = details.code.parse()
+        {
+            return Self {
+                code,
+                message: details.message,
+                extras: serde_json::from_str(&details.extras).unwrap_or_default(),
+            };
+        }
+        match status.code() {
+            tonic::Code::OutOfRange => Code::TooLarge.because(status.message()),
+            tonic::Code::Unimplemented => Code::BadState
+                .because("the running hccd is older than this hccctl; run `hccctl down`, then the command again"),
+            _ => Code::RuntimeUnreachable.because(format!("the connection to hccd broke: {}", status.message())),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn every_code_crosses_the_wire_with_its_fields() {
+        for code in Code::iter() {
+            let failure = code.because("被占用").with("owner", "a");
+            assert_eq!(Failure::from(tonic::Status::from(failure.clone())), failure);
+        }
+    }
+}

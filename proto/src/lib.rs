@@ -1,0 +1,16 @@
+//! The `hcc.v1` API, and what the daemon and its clients must agree on.
+
+pub mod failure;
+pub mod home;
+pub mod limits;
+pub mod locate;
+mod rpc;
+pub mod text;
+
+/// The generated messages and servers.
+pub mod pb {
+    tonic::include_proto!("hcc.v1");
+}
+
+pub use failure::{Code, Failure, Result};
+pub use rpc::{HasCall, HasPage, HasRows, Rpc};

@@ -1,0 +1,149 @@
+//! Finds the project roots that a path may belong to. It reads `.git` files and runs no program, since every
+//! hook does this.
+
+use std::{
+    fs,
+    path::{Component, Path, PathBuf},
+};
+
+const MAX_SYMLINKS: u32 = 40;
+
+/// A directory that would own a path if it were registered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Candidate {
+    /// Its name in the registry.
+    pub root: PathBuf,
+    /// Where it is for this path: `root` itself, or its counterpart in a linked worktree.
+    pub tree: PathBuf,
+}
+
+#[derive(Debug)]
+pub struct Ancestry {
+    /// Nearest first.
+    pub candidates: Vec<Candidate>,
+    /// Whether the last candidate is a git top level.
+    pub in_git: bool,
+}
+
+impl Ancestry {
+    /// `path` is absolute and resolved.
+    pub fn of(path: &Path) -> Self {
+        let mut candidates: Vec<Candidate> = Vec::new();
+        for dir in path.ancestors() {
+            candidates.push(Candidate { root: dir.into(), tree: dir.into() });
+            match checkout_at(dir) {
+                None | Some(Checkout::Submodule) => {}
+                Some(Checkout::TopLevel) => return Self { candidates, in_git: true },
+                Some(Checkout::Worktree { of }) => {
+                    let mapped = |own: Candidate| {
+                        let below = own.tree.strip_prefix(dir).unwrap_or(&own.tree);
+                        let root = of.join(below).components().collect();
+                        [own.clone(), Candidate { root, tree: own.tree }]
+                    };
+                    return Self { candidates: candidates.into_iter().flat_map(mapped).collect(), in_git: true };
+                }
+            }
+        }
+        Self { candidates, in_git: false }
+    }
+
+    pub fn nearest(&self, registered: impl Fn(&Path) -> bool) -> Option<&Candidate> {
+        self.candidates.iter().find(|candidate| registered(&candidate.root))
+    }
+
+    /// The path itself, under its repository's name when it lies in a linked worktree.
+    pub fn itself(&self) -> &Candidate {
+        let first = &self.candidates[0];
+        self.candidates.get(1).filter(|second| second.tree == first.tree).unwrap_or(first)
+    }
+
+    /// What first use registers: the git top level, else the path itself.
+    pub fn default_root(&self) -> &Candidate {
+        self.candidates.last().filter(|_| self.in_git).unwrap_or(self.itself())
+    }
+}
+
+enum Checkout {
+    TopLevel,
+    Submodule,
+    Worktree { of: PathBuf },
+}
+
+fn checkout_at(dir: &Path) -> Option<Checkout> {
+    let dot_git = dir.join(".git");
+    if fs::metadata(&dot_git).ok()?.is_dir() {
+        return Some(if is_listed_submodule(dir) { Checkout::Submodule } else { Checkout::TopLevel });
+    }
+    let git_dir = dir.join(fs::read_to_string(&dot_git).ok()?.strip_prefix("gitdir:")?.trim());
+    Some(match fs::read_to_string(git_dir.join("commondir")) {
+        Ok(common) => {
+            let common = resolve(&git_dir.join(common.trim()));
+            // A bare repository has no main working tree, so its own folder stands for it.
+            let main_tree = common.parent().filter(|_| common.ends_with(".git"));
+            Checkout::Worktree { of: main_tree.unwrap_or(&common).into() }
+        }
+        Err(_) if is_listed_submodule(dir) => Checkout::Submodule,
+        Err(_) => Checkout::TopLevel,
+    })
+}
+
+fn is_listed_submodule(dir: &Path) -> bool {
+    let Some(superproject) = dir.ancestors().skip(1).find(|above| above.join(".git").exists()) else {
+        return false;
+    };
+    let listing = fs::read_to_string(superproject.join(".gitmodules")).unwrap_or_default();
+    listing
+        .lines()
+        .filter_map(|line| line.split_once('='))
+        .any(|(key, value)| key.trim() == "path" && superproject.join(value.trim().trim_matches('"')) == dir)
+}
+
+/// The file that writing to the absolute `path` would reach. It need not exist, and neither need a symlink's target.
+pub fn resolve(path: &Path) -> PathBuf {
+    walk(PathBuf::from("/"), path, &mut MAX_SYMLINKS.clone())
+}
+
+/// The absolute `path` without `.`, `..` and repeated slashes, and with its symlinks left alone.
+pub fn tidy(path: &Path) -> PathBuf {
+    walk(PathBuf::from("/"), path, &mut 0)
+}
+
+fn walk(mut at: PathBuf, path: &Path, symlinks_left: &mut u32) -> PathBuf {
+    for component in path.components() {
+        if component == Component::ParentDir {
+            at.pop();
+        } else if component != Component::CurDir {
+            at.push(component);
+            if *symlinks_left > 0
+                && let Ok(target) = fs::read_link(&at)
+            {
+                *symlinks_left -= 1;
+                at.pop();
+                at = walk(at, &target, symlinks_left);
+            }
+        }
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn resolve_follows_symlinks_before_dots_and_needs_nothing_to_exist() {
+        let scratch = tempfile::tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        fs::create_dir_all(top.join("a/b")).unwrap();
+        symlink("a/b", top.join("deep")).unwrap();
+        symlink("a/missing", top.join("dangling")).unwrap();
+        symlink("loop", top.join("loop")).unwrap();
+
+        assert_eq!(resolve(&top.join("deep/../x//./y/")), top.join("a/x/y"));
+        assert_eq!(resolve(&top.join("dangling")), top.join("a/missing"));
+        assert_eq!(resolve(&top.join("loop/x")), top.join("loop/x"));
+        assert_eq!(tidy(&top.join("deep/../x")), top.join("x"));
+    }
+}

@@ -1,0 +1,72 @@
+//! What requests and replies have in common. `build.rs` derives the impls from the `.proto` files.
+
+use crate::pb::*;
+
+/// The request of one method.
+pub trait Rpc: prost::Message + Clone + 'static {
+    type Reply: prost::Message + Default + 'static;
+    const PATH: &str;
+}
+
+pub trait HasCall {
+    fn call_mut(&mut self) -> &mut Option<Call>;
+}
+
+pub trait HasPage {
+    fn page_mut(&mut self) -> &mut Option<Page>;
+}
+
+/// One page of a list.
+pub trait HasRows {
+    type Row;
+    fn from_rows(rows: Vec<Self::Row>, next: String) -> Self;
+    fn into_rows(self) -> (Vec<Self::Row>, String);
+}
+
+macro_rules! has_call {
+    ($request:ty) => {
+        impl HasCall for $request {
+            fn call_mut(&mut self) -> &mut Option<Call> {
+                &mut self.call
+            }
+        }
+    };
+}
+
+macro_rules! has_page {
+    ($request:ty) => {
+        impl HasPage for $request {
+            fn page_mut(&mut self) -> &mut Option<Page> {
+                &mut self.page
+            }
+        }
+    };
+}
+
+macro_rules! has_rows {
+    ($list:ty, $row:ty) => {
+        impl HasRows for $list {
+            type Row = $row;
+            fn from_rows(rows: Vec<$row>, next: String) -> Self {
+                Self { rows, next }
+            }
+            fn into_rows(self) -> (Vec<$row>, String) {
+                (self.rows, self.next)
+            }
+        }
+    };
+}
+
+include!(concat!(env!("OUT_DIR"), "/impls.rs"));
+
+impl Page {
+    pub const MAX_ROWS: u32 = 1000;
+
+    pub fn first(limit: u32) -> Self {
+        Self { limit, after: String::new() }
+    }
+
+    pub fn rows(&self) -> usize {
+        (if self.limit == 0 { Self::MAX_ROWS } else { self.limit.min(Self::MAX_ROWS) }) as usize
+    }
+}
