@@ -1,0 +1,117 @@
+//! Arguments that several commands take.
+
+use std::{io::Read, str::FromStr, time::Duration};
+
+use hcc_proto::{Code, Failure, Result, limits};
+
+#[derive(clap::Args, Default)]
+pub struct Actor {
+    /// Act as this peer, instead of the agent or terminal that runs the command
+    #[arg(long, visible_alias = "from", value_name = "NAME")]
+    pub peer: Option<String>,
+}
+
+// A task's or a message's number, with or without `--id`.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Id {
+    /// Its number
+    #[arg(value_name = "ID", value_parser = number)]
+    number: Option<i64>,
+    /// The same as ID
+    #[arg(long, value_parser = number)]
+    id: Option<i64>,
+}
+
+impl Id {
+    pub fn get(&self) -> i64 {
+        self.number.or(self.id).unwrap_or_default()
+    }
+}
+
+/// `7`, or `#7` as lists show it.
+pub fn number(text: &str) -> Result<i64, String> {
+    text.trim().trim_start_matches('#').parse().map_err(|_| "not a number".into())
+}
+
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let unit_seconds = match unit {
+        "ms" => Some(0.001),
+        "" | "s" => Some(1.0),
+        "m" => Some(60.0),
+        "h" => Some(3600.0),
+        "d" => Some(86_400.0),
+        _ => None,
+    };
+    let seconds = digits.parse::<f64>().ok().zip(unit_seconds).map(|(count, unit)| count * unit);
+    seconds
+        .filter(|seconds| (0.0..=limits::DURATION_SEC as f64).contains(seconds))
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "not a duration such as 90, 90s, 15m, 2h or 7d, of at most ten years".into())
+}
+
+/// A duration, rounded up.
+pub fn seconds(text: &str) -> Result<i64, String> {
+    duration(text).map(|duration| duration.as_secs_f64().ceil() as i64)
+}
+
+pub fn limit(text: &str) -> Result<usize, String> {
+    text.parse().ok().filter(|limit| *limit > 0).ok_or_else(|| "not a number above 0".into())
+}
+
+/// Text given on the command line, or on stdin for `-`.
+#[derive(Clone)]
+pub struct Body(String);
+
+impl FromStr for Body {
+    type Err = std::convert::Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Ok(Self(text.into()))
+    }
+}
+
+impl Body {
+    /// For a command that takes its text as words or as `--body`.
+    pub fn one_of(flag: Option<Self>, words: Vec<String>) -> Result<Self> {
+        match (flag, words.is_empty()) {
+            (Some(body), true) => Ok(body),
+            (None, false) => Ok(Self(words.join(" "))),
+            _ => Err(Code::BadArgs.because("give the text once, as an argument or with --body")),
+        }
+    }
+
+    pub fn read(self) -> Result<String> {
+        if self.0 != "-" {
+            return Ok(self.0);
+        }
+        let mut bytes = Vec::new();
+        let read = std::io::stdin().take(limits::BODY.bytes as u64 + 1).read_to_end(&mut bytes);
+        limits::BODY.check("text on stdin", read.map_err(|error| Failure::io("stdin", error))?)?;
+        let text = String::from_utf8(bytes)
+            .map_err(|error| Code::BadArgs.because(format!("stdin is not UTF-8 text: {error}")))?;
+        Ok(text.trim_start_matches('\u{feff}').into())
+    }
+
+    pub fn read_if_given(body: Option<Self>) -> Result<Option<String>> {
+        body.map(Self::read).transpose()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, expected) in
+            [("90", 90), ("90s", 90), ("15m", 900), ("2h", 7200), ("7d", 604_800), ("1.5m", 90), ("1ms", 1)]
+        {
+            assert_eq!(seconds(text), Ok(expected), "{text}");
+        }
+        for bad in ["", "-1", "m", "5w", "1e3", "inf", "NaN", "99999d", "5 m"] {
+            assert!(duration(bad).is_err(), "{bad}");
+        }
+    }
+}

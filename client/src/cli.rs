@@ -1,0 +1,164 @@
+//! The command line: its top level, and the way from arguments to an exit code.
+
+use std::{ffi::OsString, path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand, error::ErrorKind};
+use hcc_proto::{Code, Failure, Result, home::Home};
+
+use crate::{
+    commands::{Client, events, handoffs, launch, locks, mail, notes, peers, projects, setup, status, tasks, team},
+    hook,
+    output::{self, Output},
+};
+
+/// Locks, tasks and mail for coding agents that share a repository
+#[derive(Parser)]
+#[command(name = "hccctl", version)]
+pub struct Cli {
+    /// Print JSON: {"ok":true,"data":…} on stdout, or {"ok":false,"error":…} on stderr
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Use the project of this directory instead of the current one [env: HCC_ROOT]
+    #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
+    root: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+#[command(defer = true)]
+enum Command {
+    /// Register this repository, start the daemon, and install hooks for the agent CLIs found
+    Up(setup::Up),
+    /// Stop the daemon. Hooks leave it stopped; any other command starts it again
+    Down,
+    /// Register this very directory as a project, and nothing else
+    Init(projects::Init),
+    /// Show who is active, what is held, and the latest events
+    Status(status::Status),
+    /// Show the project's timeline and your next action
+    State(status::State),
+    /// List the agents and people of the project
+    Peers,
+    /// Hold files, directories, globs or names against other peers
+    #[command(subcommand)]
+    Lock(locks::Command),
+    /// Create, claim and finish tasks
+    #[command(subcommand)]
+    Task(tasks::Command),
+    /// Split a task among several peers
+    #[command(subcommand)]
+    Team(team::Command),
+    /// Send and read mail
+    #[command(subcommand)]
+    Msg(mail::Command),
+    /// Send a peer a question that asks for a reply
+    Ask(mail::Ask),
+    /// Send a message to every peer that is not dead
+    Broadcast(mail::Broadcast),
+    /// Record what was done, for whoever goes on
+    #[command(subcommand)]
+    Handoff(handoffs::Command),
+    /// Keep small facts that all peers share
+    #[command(subcommand)]
+    Note(notes::Command),
+    /// Search tasks, mail, handoffs and notes
+    Search(notes::Search),
+    /// Show what happened
+    #[command(subcommand)]
+    Event(events::Command),
+    /// Print events as they happen, one per line
+    Watch(events::Watch),
+    /// Run a command as a peer. The peer is live exactly as long as the command
+    Run(launch::Run),
+    /// Become a peer, and print the variables for a shell: eval "$(hccctl join --peer NAME --pid $$)"
+    Join(peers::Join),
+    /// Register a peer or change its details
+    Register(peers::Join),
+    /// Print the variables that make a shell act as a peer
+    Env(peers::Env),
+    /// Renew your leases without doing anything else
+    Heartbeat(peers::Heartbeat),
+    /// Print instructions for an agent that has no hooks
+    Prompt(peers::Prompt),
+    /// List and manage this host's projects
+    #[command(subcommand)]
+    Project(projects::Command),
+    /// Add hcc's hooks to the agent CLIs' user settings
+    InstallHooks(setup::InstallHooks),
+    /// Remove the hooks and stop the daemon
+    Uninstall(setup::Uninstall),
+    /// Answer one hook event from stdin. Agent CLIs call this; it always exits 0
+    Hook(hook::Args),
+    /// Print a completion script for a shell
+    Completions(setup::Completions),
+}
+
+pub fn run(args: &[OsString]) -> ExitCode {
+    let cli = match Cli::try_parse_from(args) {
+        Ok(cli) => cli,
+        Err(error) => return usage(&error, args),
+    };
+    let json = cli.json;
+    let outcome = block_on(async { cli.command.run(&mut Client::new(Home::from_env()?, cli.root, json)).await });
+    match outcome.and_then(|output| output.print(json)) {
+        Ok(code) => code,
+        Err(failure) => output::fail(&failure, json),
+    }
+}
+
+pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.map_err(|error| Failure::io("cannot start the runtime", error))?.block_on(work)
+}
+
+fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
+    let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
+    if error.kind() == ErrorKind::DisplayVersion {
+        let version = env!("CARGO_PKG_VERSION");
+        return Output::new(version, version).print(json).unwrap_or(ExitCode::FAILURE);
+    }
+    if json && error.use_stderr() {
+        let text = error.to_string();
+        let cause = text.split("\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
+        return output::fail(&Code::BadArgs.because(cause.split_whitespace().collect::<Vec<_>>().join(" ")), json);
+    }
+    // A closed pipe is silent.
+    let _ = error.print();
+    ExitCode::from(error.exit_code() as u8)
+}
+
+impl Command {
+    async fn run(self, client: &mut Client) -> Result<Output> {
+        match self {
+            Self::Up(up) => up.run(client).await,
+            Self::Down => setup::down(client).await,
+            Self::Init(init) => init.run(client).await,
+            Self::Status(status) => status.run(client).await,
+            Self::State(state) => state.run(client).await,
+            Self::Peers => peers::list(client).await,
+            Self::Lock(command) => command.run(client).await,
+            Self::Task(command) => command.run(client).await,
+            Self::Team(command) => command.run(client).await,
+            Self::Msg(command) => command.run(client).await,
+            Self::Ask(ask) => ask.run(client).await,
+            Self::Broadcast(broadcast) => broadcast.run(client).await,
+            Self::Handoff(command) => command.run(client).await,
+            Self::Note(command) => command.run(client).await,
+            Self::Search(search) => search.run(client).await,
+            Self::Event(command) => command.run(client).await,
+            Self::Watch(watch) => watch.run(client).await,
+            Self::Run(run) => run.run(client).await,
+            Self::Join(join) => join.join(client).await,
+            Self::Register(join) => join.register(client).await,
+            Self::Env(env) => env.run(client).await,
+            Self::Heartbeat(heartbeat) => heartbeat.run(client).await,
+            Self::Prompt(prompt) => prompt.run(client).await,
+            Self::Project(command) => command.run(client).await,
+            Self::InstallHooks(install) => install.run(),
+            Self::Uninstall(uninstall) => uninstall.run(client).await,
+            Self::Completions(completions) => Ok(completions.run()),
+            Self::Hook(_) => Err(Code::Internal.because("a hook is answered before the command line is parsed")),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One file per subject: its arguments, its calls and its text.
+
+pub mod events;
+pub mod handoffs;
+pub mod launch;
+pub mod locks;
+pub mod mail;
+pub mod notes;
+pub mod peers;
+pub mod projects;
+pub mod setup;
+pub mod status;
+mod task_text;
+pub mod tasks;
+pub mod team;
+
+use std::{
+    io::IsTerminal,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use hcc_proto::{HasCall, HasPage, HasRows, Result, Rpc, home::Home, pb};
+
+use crate::{
+    args::Actor,
+    caller,
+    connection::{self, Autostart, Connection, DEADLINE},
+    output,
+};
+
+/// For calls that scan all mail or run `git status`.
+const SLOW_DEADLINE: Duration = Duration::from_secs(60);
+const ALL: usize = usize::MAX;
+/// How often a wait or a watch connects again after the daemon died under it with nothing said in between.
+const RECONNECTS: u32 = 5;
+
+pub struct Client {
+    connection: Connection,
+    root: Option<PathBuf>,
+    peer: Option<String>,
+    json: bool,
+    deadline: Duration,
+}
+
+/// The rows that a list gave, and whether it has more.
+pub struct Rows<T> {
+    pub rows: Vec<T>,
+    pub more: bool,
+}
+
+impl<T> Rows<T> {
+    fn footer(&self) -> &'static str {
+        if self.more { "\n… there are more; raise --limit" } else { "" }
+    }
+}
+
+impl Client {
+    pub fn new(home: Home, root: Option<PathBuf>, json: bool) -> Self {
+        Self { connection: Connection::new(home, Autostart::Always), root, peer: None, json, deadline: DEADLINE }
+    }
+
+    fn acting(&mut self, actor: Actor) -> &mut Self {
+        self.peer = actor.peer;
+        self
+    }
+
+    fn patiently(&mut self) -> &mut Self {
+        self.deadline = SLOW_DEADLINE;
+        self
+    }
+
+    fn addressed<R: HasCall>(&self, mut request: R) -> Result<R> {
+        *request.call_mut() = Some(caller::call(self.root.as_deref(), self.peer.clone())?);
+        Ok(request)
+    }
+
+    async fn call<R: Rpc + HasCall>(&mut self, request: R) -> Result<R::Reply> {
+        self.connection.call(self.addressed(request)?, self.deadline).await
+    }
+
+    async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>
+    where
+        R: Rpc<Reply: HasRows<Row = T>> + HasCall + HasPage,
+    {
+        self.pages(self.addressed(request)?, limit).await
+    }
+
+    async fn pages<R, T>(&mut self, mut request: R, limit: usize) -> Result<Rows<T>>
+    where
+        R: Rpc<Reply: HasRows<Row = T>> + HasPage,
+    {
+        let (mut rows, mut after) = (Vec::new(), String::new());
+        loop {
+            *request.page_mut() = Some(pb::Page { limit: (limit - rows.len()).try_into().unwrap_or(0), after });
+            let (page, next) = self.connection.call(request.clone(), self.deadline).await?.into_rows();
+            rows.extend(page);
+            if next.is_empty() || rows.len() >= limit {
+                return Ok(Rows { rows, more: !next.is_empty() });
+            }
+            after = next;
+        }
+    }
+
+    /// Waits through daemon restarts, under one request id. `request` is given the time left, and `outcome` picks
+    /// the item that ends the wait.
+    async fn wait<R: Rpc + HasCall>(
+        &mut self,
+        timeout: Duration,
+        request: impl Fn(u64) -> R,
+        outcome: impl Fn(R::Reply) -> Option<R::Reply>,
+    ) -> Result<R::Reply> {
+        let (end, call) = (Instant::now() + timeout, self.addressed(request(0))?.call_mut().take());
+        let mut reconnects = 0;
+        loop {
+            let left = end.saturating_duration_since(Instant::now());
+            let mut request = request(left.as_millis() as u64);
+            *request.call_mut() = call.clone();
+            let waiting = async {
+                let mut stream = self.connection.stream(request).await?;
+                loop {
+                    if let Some(reply) = outcome(connection::next(&mut stream).await?) {
+                        return Ok(reply);
+                    }
+                    reconnects = 0;
+                }
+            };
+            match connection::within(left + DEADLINE, waiting).await? {
+                Err(failure) if reconnects < RECONNECTS && self.connection.can_recover_from(&failure) => {
+                    reconnects += 1
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+fn show_progress(text: &str) {
+    if std::io::stderr().is_terminal() {
+        output::remark(text);
+    }
+}

@@ -1,0 +1,108 @@
+//! `note` and `search`.
+
+use std::io::IsTerminal;
+
+use hcc_proto::{Result, pb};
+
+use super::Client;
+use crate::{
+    args::{self, Actor, Body},
+    output::Output,
+    table::{ago, numbered, table},
+};
+
+#[derive(clap::Subcommand)]
+#[command(defer = true)]
+pub enum Command {
+    /// Store a note, replacing any with that key
+    Set {
+        /// Its name
+        key: String,
+        /// Its text, or - for stdin
+        #[arg(allow_negative_numbers = true)]
+        value: Body,
+        #[command(flatten)]
+        actor: Actor,
+    },
+    /// Print a note
+    Get {
+        /// Its name
+        key: String,
+    },
+    /// Remove a note
+    Rm {
+        /// Its name
+        key: String,
+        #[command(flatten)]
+        actor: Actor,
+    },
+    /// List notes by key
+    List {
+        /// At most this many
+        #[arg(long, default_value = "100", value_name = "N", value_parser = args::limit)]
+        limit: usize,
+    },
+}
+
+impl Command {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        match self {
+            Self::Set { key, value, actor } => {
+                let value = value.read()?;
+                let note =
+                    client.acting(actor).call(pb::SetNoteRequest { call: None, key, value: value.clone() }).await?;
+                let text = format!("noted {}", note.key);
+                Ok(Output::new(pb::Note { value, ..note }, text))
+            }
+            Self::Get { key } => {
+                let note = client.call(pb::GetNoteRequest { call: None, key }).await?;
+                if std::io::stdout().is_terminal() {
+                    return Ok(Output::new(&note, &note.value));
+                }
+                Ok(Output::verbatim(&note, format!("{}\n", note.value.strip_suffix('\n').unwrap_or(&note.value))))
+            }
+            Self::Rm { key, actor } => {
+                let note = client.acting(actor).call(pb::RemoveNoteRequest { call: None, key }).await?;
+                Ok(Output::new(&note, format!("removed {}", note.key)))
+            }
+            Self::List { limit } => {
+                let notes = client.list(pb::ListNotesRequest::default(), limit).await?;
+                let row = |note: &pb::Note| {
+                    [note.key.clone(), note.updated_by.clone(), ago(note.updated_at), note.value.clone()]
+                };
+                Ok(Output::new(
+                    &notes.rows,
+                    table(["KEY", "BY", "UPDATED", "VALUE"], notes.rows.iter().map(row)) + notes.footer(),
+                ))
+            }
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Search {
+    /// Words that must all occur, in any case, also inside longer words
+    #[arg(value_name = "TEXT", required = true)]
+    words: Vec<String>,
+    /// At most this many, newest first
+    #[arg(long, default_value = "20", value_name = "N", value_parser = args::limit)]
+    limit: usize,
+}
+
+impl Search {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let hits = client
+            .patiently()
+            .list(pb::SearchRequest { text: self.words.join(" "), ..Default::default() }, self.limit)
+            .await?;
+        let row = |hit: &pb::Hit| {
+            [
+                format!("{} {}{}", hit.kind, numbered(hit.id), hit.key()),
+                hit.author.clone(),
+                ago(hit.created_at),
+                hit.snippet.clone(),
+            ]
+        };
+        Ok(Output::new(&hits.rows, table(["WHAT", "BY", "WHEN", "TEXT"], hits.rows.iter().map(row)) + hits.footer()))
+    }
+}

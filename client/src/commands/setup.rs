@@ -1,0 +1,193 @@
+//! Getting hcc going, and taking it away again.
+
+use std::{fs, io};
+
+use clap::CommandFactory;
+use hcc_proto::{Code, Failure, Result, home::open_private, pb};
+use serde_json::{Map, Value, json};
+
+use super::{Client, projects};
+use crate::{
+    caller,
+    cli::Cli,
+    connection::{self, Autostart, DEADLINE},
+    output::{Output, with},
+    providers::{PROVIDERS, Provider, settings::Settings},
+    start,
+};
+
+#[derive(clap::Args)]
+pub struct Up {
+    #[command(flatten)]
+    _never_done: projects::NeverDone,
+}
+
+impl Up {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let project = client.call(pb::RegisterProjectRequest::default()).await?;
+        let daemon = client.connection.call(pb::InfoRequest {}, DEADLINE).await?;
+        let found: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
+        let (hooks, mut lines) = each_provider(&found, install)?;
+
+        let mut warnings = Vec::new();
+        if found.is_empty() {
+            warnings.push(
+                "Claude Code was not found, so no edit is guarded yet; once it is installed, run `hccctl up` again",
+            );
+        }
+        if caller::variable("HCC_HOME").is_some() {
+            warnings.push("HCC_HOME is set; agents need the same value in their environment");
+        }
+        lines.insert(0, format!("{} is shared through hccd (pid {})", project.root(), daemon.pid));
+        lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
+        if !found.is_empty() {
+            lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
+        }
+        let detected: Vec<_> = found.iter().map(|provider| provider.name()).collect();
+        let details =
+            json!({"db": daemon.db, "pid": daemon.pid, "hooks": hooks, "detected": detected, "warnings": warnings});
+        Ok(Output::new(with(project, details), lines.join("\n")))
+    }
+}
+
+pub async fn down(client: &mut Client) -> Result<Output> {
+    let pid = stop(client).await?;
+    let text = pid.map_or("hccd was not running".into(), |pid| format!("hccd (pid {pid}) has stopped"));
+    Ok(Output::new(json!({"stopped": pid.is_some(), "runtime": pid.map(|pid| json!({"pid": pid}))}), text))
+}
+
+/// Returns the pid that the daemon had, once it has let go of the home.
+async fn stop(client: &mut Client) -> Result<Option<u32>> {
+    let home = client.connection.home.clone();
+    if !home.daemon_lock().exists() {
+        return Ok(None);
+    }
+    // First, so that no hook starts it again in between.
+    let marked = open_private(&home.stopped_marker());
+    client.connection.autostart = Autostart::Never;
+    let pid = match client.connection.call(pb::StopRequest {}, DEADLINE).await {
+        Ok(daemon) => Some(daemon.pid),
+        Err(failure) if failure.code == Code::RuntimeNotRunning => None,
+        Err(failure) => {
+            let _ = fs::remove_file(home.stopped_marker());
+            return Err(failure);
+        }
+    };
+    connection::within(DEADLINE, start::lock(&home.daemon_lock())).await??;
+    marked.map_err(|error| Failure::io("hccd has stopped, but a hook may start it again", error))?;
+    Ok(pid)
+}
+
+#[derive(clap::Args)]
+pub struct InstallHooks {
+    /// Only say whether they are installed
+    #[arg(long, conflicts_with = "uninstall")]
+    status: bool,
+    /// Remove them instead
+    #[arg(long)]
+    uninstall: bool,
+}
+
+impl InstallHooks {
+    pub fn run(self) -> Result<Output> {
+        let act = if self.status {
+            inspect
+        } else if self.uninstall {
+            remove
+        } else {
+            install
+        };
+        let (installed, lines) = each_provider(&PROVIDERS, act)?;
+        Ok(Output::new(installed, lines.join("\n")))
+    }
+}
+
+/// Whether the hooks are installed afterwards, and what to tell the user.
+type Outcome = Result<(bool, &'static str)>;
+
+fn install(settings: &Settings) -> Outcome {
+    Ok((true, if settings.install()? { "hooks installed in" } else { "hooks already in" }))
+}
+
+fn remove(settings: &Settings) -> Outcome {
+    Ok((false, if settings.uninstall()? { "hooks removed from" } else { "no hooks in" }))
+}
+
+fn inspect(settings: &Settings) -> Outcome {
+    Ok(if settings.is_installed()? { (true, "hooks are in") } else { (false, "hooks are missing or outdated in") })
+}
+
+fn each_provider(
+    providers: &[&'static dyn Provider],
+    act: fn(&Settings) -> Outcome,
+) -> Result<(Map<String, Value>, Vec<String>)> {
+    let (mut installed, mut lines) = (Map::new(), Vec::new());
+    for provider in providers {
+        let settings = Settings::of(*provider)?;
+        let (state, said) = act(&settings)?;
+        installed.insert(provider.name().into(), state.into());
+        lines.push(format!("{}: {said} {}", provider.title(), settings.path.display()));
+    }
+    Ok((installed, lines))
+}
+
+#[derive(clap::Args)]
+pub struct Uninstall {
+    /// Also delete the tasks, mail and settings of every project on this host
+    #[arg(long)]
+    purge: bool,
+    /// Confirm --purge
+    #[arg(long)]
+    yes: bool,
+}
+
+impl Uninstall {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let home = client.connection.home.clone();
+        if self.purge && !self.yes {
+            let why =
+                format!("--purge deletes the data of every project, in {}; add --yes to do that", home.data.display());
+            return Err(Code::ConfirmRequired.because(why));
+        }
+        let (hooks, mut lines) = each_provider(&PROVIDERS, remove)?;
+        let stopped = stop(client).await?.is_some();
+        if self.purge {
+            for path in home.files() {
+                match fs::remove_file(&path) {
+                    Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                        return Err(Failure::io(path.display(), error));
+                    }
+                    _ => {}
+                }
+            }
+            // A folder with somebody else's files in it stays.
+            for folder in [Some(home.data.as_path()), home.config.parent()].into_iter().flatten() {
+                let _ = fs::remove_dir(folder);
+            }
+        }
+        let fate = if self.purge { "was deleted from" } else { "stays in" };
+        lines.push(format!("hccd is not running. Its data {fate} {}", home.data.display()));
+        Ok(Output::new(json!({"hooks": hooks, "stopped": stopped, "purged": self.purge}), lines.join("\n")))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Completions {
+    /// The shell
+    shell: clap_complete::Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Output {
+        let linked_as_hcc = std::env::args_os().next().is_some_and(|own| std::path::Path::new(&own).ends_with("hcc"));
+        let mut script = Vec::new();
+        clap_complete::generate(
+            self.shell,
+            &mut Cli::command(),
+            if linked_as_hcc { "hcc" } else { "hccctl" },
+            &mut script,
+        );
+        let script = String::from_utf8_lossy(&script).into_owned();
+        Output::verbatim(json!({"script": script}), script)
+    }
+}

@@ -1,0 +1,163 @@
+//! `status` and `state`: the project at a glance.
+
+use std::collections::HashMap;
+
+use hcc_proto::{Result, pb, text::one_line};
+use serde_json::{Value, json};
+
+use super::{ALL, Client, events, handoffs, locks::lock_table, peers::peer_table, task_text};
+use crate::{
+    args::Actor,
+    output::{Output, with},
+    table::{ago, from_now, or_blank, table},
+};
+
+const ROWS_SHOWN: usize = 12;
+const TIMELINE_TEXT_BYTES: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    actor: Actor,
+}
+
+impl Status {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let status = client.acting(self.actor).call(pb::GetStatusRequest::default()).await?;
+        let recent_events = events::latest(client, 8).await?;
+        let mut parts = vec![summary(&status)];
+        if status.registered && !client.json {
+            let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+            let locks = client.list(pb::ListLocksRequest::default(), ROWS_SHOWN).await?;
+            parts.push(format!(
+                "Active peers\n{}",
+                peer_table(peers.iter().filter(|peer| peer.active).take(ROWS_SHOWN))
+            ));
+            parts.push(format!(
+                "Locks\n{}{}",
+                lock_table(&locks.rows),
+                if locks.more { "\n… see `hccctl lock list`" } else { "" }
+            ));
+            parts.push(format!("Latest events\n{}", events::event_table(&recent_events)));
+        }
+        Ok(Output::new(with(status, json!({"recent_events": recent_events})), parts.join("\n\n")))
+    }
+}
+
+fn summary(status: &pb::ProjectStatus) -> String {
+    let pb::ProjectStatus { root, peer, unread, active_peers, stale_peers, active_locks, .. } = status;
+    if !status.registered {
+        return format!("{root} is not a project yet; `hccctl up` makes it one");
+    }
+    let tasks: Vec<_> = status.tasks.iter().map(|count| format!("{} {}", count.n, count.status)).collect();
+    let tasks = if tasks.is_empty() { "none".into() } else { tasks.join(", ") };
+    let grace = status
+        .clock_grace_until
+        .map(|until| format!("\nThe clock jumped. No lease ends until the grace does, {}.", from_now(until)));
+    format!(
+        "{root}\nYou are {peer}, with {unread} unread.\nPeers: {active_peers} active, {stale_peers} gone. Locks: {active_locks}. Tasks: {tasks}.{}",
+        grace.unwrap_or_default()
+    )
+}
+
+#[derive(clap::Args)]
+pub struct State {
+    /// Something you are about to change; may be repeated
+    #[arg(long = "resource", value_name = "RESOURCE", num_args = 1..)]
+    resources: Vec<String>,
+    /// The part of it
+    #[arg(long)]
+    scope: Option<String>,
+    /// What you are about to do: work, read, review, inspect, finish or stop [default: work]
+    #[arg(long)]
+    intent: Option<String>,
+    #[command(flatten)]
+    actor: Actor,
+}
+
+impl State {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let Self { resources, scope, intent, actor } = self;
+        let advice = client.acting(actor).call(pb::AdviseRequest { call: None, resources, scope, intent }).await?;
+        let status = client.call(pb::GetStatusRequest::default()).await?;
+        let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+        let tasks = client.list(pb::ListTasksRequest::default(), 200).await?.rows;
+        let locks = client.list(pb::ListLocksRequest::default(), ALL).await?.rows;
+        let messages = client.list(pb::ListMessagesRequest::default(), 50).await?.rows;
+        let handoffs = client.list(pb::ListHandoffsRequest::default(), 50).await?.rows;
+        let events = events::latest(client, 80).await?;
+
+        let timeline = timeline(&events, &messages, &handoffs);
+        let latest = timeline.iter().skip(timeline.len().saturating_sub(ROWS_SHOWN));
+        let rows = latest
+            .map(|entry| [ago(entry.created_at), or_blank(&entry.actor), entry.r#type.into(), entry.text.clone()]);
+        let text = format!(
+            "{}\n\nTimeline\n{}\n\n{}",
+            summary(&status),
+            table(["WHEN", "WHO", "EVENT", "WHAT"], rows),
+            advice_text(&advice)
+        );
+        let lists = json!({
+            "peers": peers,
+            "tasks": tasks,
+            "locks": locks,
+            "messages": messages,
+            "handoffs": handoffs.iter().map(handoffs::row).collect::<Vec<_>>(),
+            "events": events,
+            "timeline": timeline,
+            "automation": advice,
+        });
+        Ok(Output::new(with(status, lists), text))
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Entry<'a> {
+    id: i64,
+    r#type: &'a str,
+    actor: Option<&'a str>,
+    task_id: Option<i64>,
+    text: String,
+    created_at: i64,
+}
+
+/// The events, with the start of each message's and handoff's text.
+fn timeline<'a>(events: &'a [pb::Event], messages: &[pb::Message], handoffs: &[pb::Handoff]) -> Vec<Entry<'a>> {
+    let messages: HashMap<_, _> = messages.iter().map(|message| (message.id, message)).collect();
+    let handoffs: HashMap<_, _> = handoffs.iter().map(|handoff| (handoff.id, handoff)).collect();
+    let start = |text: &str| one_line(text, TIMELINE_TEXT_BYTES);
+    let text = |event: &pb::Event| {
+        let payload: Value = serde_json::from_str(&event.payload).ok()?;
+        match event.r#type.as_str() {
+            "message.sent" => messages
+                .get(&payload["message_id"].as_i64()?)
+                .map(|m| format!("#{} to {}: {}", m.id, m.recipient, start(&m.body))),
+            "handoff.created" => {
+                handoffs.get(&payload["handoff_id"].as_i64()?).map(|h| format!("#{}: {}", h.id, start(&h.summary)))
+            }
+            _ => None,
+        }
+    };
+    let entry = |event: &'a pb::Event| Entry {
+        id: event.id,
+        r#type: &event.r#type,
+        actor: event.actor.as_deref(),
+        task_id: event.task_id,
+        text: text(event).unwrap_or_else(|| events::details(event)),
+        created_at: event.created_at,
+    };
+    events.iter().map(entry).collect()
+}
+
+fn advice_text(advice: &pb::Advice) -> String {
+    let mut lines: Vec<_> =
+        advice.current_task.iter().map(|task| format!("Your {}", task_text::headline(task))).collect();
+    lines.extend(advice.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    if let Some(next) = &advice.next_action {
+        lines.push(format!("Next: {}", next.reason));
+        lines.extend((!next.command.is_empty()).then(|| format!("  {}", next.command)));
+    }
+    lines.extend(advice.finish_actions.first().map(|_| "When you finish:".into()));
+    lines.extend(advice.finish_actions.iter().take(ROWS_SHOWN).map(|action| format!("  {}", action.command)));
+    lines.join("\n")
+}

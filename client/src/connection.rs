@@ -1,0 +1,176 @@
+//! Calls to the daemon: connecting, deadlines, and sending again after a broken connection.
+
+use std::{
+    fs, io,
+    os::unix::net::UnixStream,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use hcc_proto::{Code, Failure, Result, Rpc, home::Home, limits};
+use http::uri::{PathAndQuery, Uri};
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use tonic::{Request, Streaming, body::Body, client::Grpc, metadata::AsciiMetadataValue};
+use tonic_prost::ProstCodec;
+
+use crate::{caller, start};
+
+pub const DEADLINE: Duration = Duration::from_secs(10);
+const ATTEMPTS: u32 = 3;
+const MAX_REPLY_BYTES: usize = 128 << 20;
+const MAX_HEADER_BYTES: u32 = 256 << 10;
+
+/// Whether a daemon that does not run is started.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Autostart {
+    Always,
+    UnlessStopped,
+    Never,
+}
+
+pub struct Connection {
+    pub home: Home,
+    pub autostart: Autostart,
+    open: Option<(Grpc<Channel>, AsciiMetadataValue)>,
+}
+
+impl Connection {
+    /// Connects with the first call.
+    pub fn new(home: Home, autostart: Autostart) -> Self {
+        let forbidden = caller::variable("HCC_NO_AUTOSTART").is_some_and(|value| value != "0");
+        Self { home, autostart: if forbidden { Autostart::Never } else { autostart }, open: None }
+    }
+
+    /// A write is safe to send again because it carries a request id.
+    pub async fn call<R: Rpc>(&mut self, request: R, deadline: Duration) -> Result<R::Reply> {
+        if request.encoded_len() > limits::REQUEST.bytes {
+            return Err(limits::REQUEST.exceeded("request"));
+        }
+        for _ in 1..ATTEMPTS {
+            match within(deadline, self.call_once(request.clone())).await? {
+                Err(failure) if self.can_recover_from(&failure) => {}
+                outcome => return outcome,
+            }
+        }
+        within(deadline, self.call_once(request)).await?
+    }
+
+    async fn call_once<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
+        let (grpc, request) = self.prepare(request).await?;
+        Ok(grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await?.into_inner())
+    }
+
+    /// The caller puts a deadline on the items, and opens it again if [`Self::can_recover_from`] says so.
+    pub async fn stream<R: Rpc>(&mut self, request: R) -> Result<Streaming<R::Reply>> {
+        let opening = async {
+            let (grpc, request) = self.prepare(request).await?;
+            Ok(grpc
+                .server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default())
+                .await?
+                .into_inner())
+        };
+        within(DEADLINE, opening).await?
+    }
+
+    /// Whether the failure was a connection breaking. The next call then makes a new one.
+    pub fn can_recover_from(&mut self, failure: &Failure) -> bool {
+        failure.code == Code::RuntimeUnreachable
+            && !failure.extras.contains_key("deadline_sec")
+            && self.open.take().is_some()
+    }
+
+    async fn prepare<R>(&mut self, message: R) -> Result<(&mut Grpc<Channel>, Request<R>)> {
+        let open = match self.open.take() {
+            Some(open) => open,
+            None => self.connect().await?,
+        };
+        let (grpc, authorization) = self.open.insert(open);
+        let mut request = Request::new(message);
+        request.metadata_mut().insert("authorization", authorization.clone());
+        Ok((grpc, request))
+    }
+
+    async fn connect(&mut self) -> Result<(Grpc<Channel>, AsciiMetadataValue)> {
+        let socket = match dial(&self.home)? {
+            Some(socket) => socket,
+            None => start::daemon(&self.home, self.autostart).await?,
+        };
+        // Reconnecting must not undo a `down` that came in between.
+        if self.autostart == Autostart::Always {
+            self.autostart = Autostart::UnlessStopped;
+        }
+        let socket = socket
+            .set_nonblocking(true)
+            .and_then(|()| tokio::net::UnixStream::from_std(socket))
+            .map_err(unreachable)?;
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        let (sender, driver) = builder
+            .max_header_list_size(MAX_HEADER_BYTES)
+            .handshake(TokioIo::new(socket))
+            .await
+            .map_err(unreachable)?;
+        tokio::spawn(driver);
+        let grpc = Grpc::with_origin(Channel(sender), Uri::from_static("http://hccd"));
+        Ok((grpc.max_decoding_message_size(MAX_REPLY_BYTES), self.authorization()?))
+    }
+
+    fn authorization(&self) -> Result<AsciiMetadataValue> {
+        let path = self.home.token();
+        let token = caller::variable("HCC_TOKEN").map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
+            Code::Unauthenticated
+                .because(format!("cannot read {}: {error}; hccd writes it when it starts", path.display()))
+        })?;
+        format!("Bearer {}", token.trim())
+            .parse()
+            .map_err(|_| Code::Unauthenticated.because("the token is not printable ASCII"))
+    }
+}
+
+/// `None` when no daemon listens.
+pub fn dial(home: &Home) -> Result<Option<UnixStream>> {
+    match home.with_socket(|path| UnixStream::connect(path)) {
+        Ok(socket) => Ok(Some(socket)),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(None),
+        Err(error) if error.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error()) => Err(unreachable(
+            "a sandbox blocks sockets here; run hccctl outside it, or exempt hccctl in the sandbox's settings",
+        )),
+        Err(error) => Err(unreachable(format!("{}: {error}", home.socket().display()))),
+    }
+}
+
+pub async fn within<T>(deadline: Duration, work: impl Future<Output = T>) -> Result<T> {
+    tokio::time::timeout(deadline, work).await.map_err(|_| {
+        let why = format!(
+            "no answer in {} s; it may be stopped or overloaded, and a write may still take effect",
+            deadline.as_secs()
+        );
+        unreachable(why).with("deadline_sec", deadline.as_secs())
+    })
+}
+
+/// The next item of a stream that the daemon ends only with an error.
+pub async fn next<T>(stream: &mut Streaming<T>) -> Result<T> {
+    stream.message().await?.ok_or_else(|| unreachable("the stream ended early"))
+}
+
+fn unreachable(why: impl std::fmt::Display) -> Failure {
+    Code::RuntimeUnreachable.because(format!("cannot reach hccd: {why}"))
+}
+
+/// A bare HTTP/2 connection. tonic's own channel adds a buffer task and a balancer that one call does not need.
+struct Channel(http2::SendRequest<Body>);
+
+impl tower::Service<http::Request<Body>> for Channel {
+    type Response = http::Response<hyper::body::Incoming>;
+    type Error = hyper::Error;
+    type Future = tonic::codegen::BoxFuture<Self::Response, Self::Error>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.0.poll_ready(context)
+    }
+
+    fn call(&mut self, request: http::Request<Body>) -> Self::Future {
+        Box::pin(self.0.send_request(request))
+    }
+}

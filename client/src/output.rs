@@ -1,0 +1,84 @@
+//! The one place that prints results and errors, and picks the exit code.
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use hcc_proto::{Failure, Result, text::printable};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+pub enum Output {
+    Result {
+        data: Value,
+        text: String,
+    },
+    /// The command has printed what it had.
+    Exit(u8),
+}
+
+impl Output {
+    pub fn new(data: impl Serialize, text: impl AsRef<str>) -> Self {
+        Self::Result { data: json!(data), text: format!("{}\n", printable(text.as_ref().trim_end_matches('\n'))) }
+    }
+
+    /// For text that goes to another program and must arrive unchanged.
+    pub fn verbatim(data: impl Serialize, text: String) -> Self {
+        Self::Result { data: json!(data), text }
+    }
+
+    pub fn print(self, as_json: bool) -> Result<ExitCode> {
+        match self {
+            Self::Result { data, .. } if as_json => write(&json_line(&json!({"ok": true, "data": data}), true))?,
+            Self::Result { text, .. } => write(&text)?,
+            Self::Exit(code) => return Ok(code.into()),
+        };
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Returns whether anybody still reads.
+pub fn write(text: &str) -> Result<bool> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(true),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        Err(error) => Err(Failure::io("stdout", error)),
+    }
+}
+
+pub fn fail(failure: &Failure, as_json: bool) -> ExitCode {
+    if as_json {
+        let mut error = serde_json::Map::new();
+        error.insert("code".into(), failure.code.to_string().into());
+        error.insert("message".into(), failure.message.as_str().into());
+        error.extend(*failure.extras.clone());
+        let _ = io::stderr().write_all(json_line(&json!({"ok": false, "error": error}), true).as_bytes());
+    } else {
+        remark(&failure.message);
+    }
+    failure.code.exit_code().into()
+}
+
+pub fn remark(text: &str) {
+    let _ = io::stderr().write_all(format!("hccctl: {}\n", printable(text)).as_bytes());
+}
+
+/// JSON may hold DEL and the C1 controls as they are, but terminals act on those.
+pub fn json_line(value: &Value, indented: bool) -> String {
+    let mut line = String::new();
+    for c in if indented { format!("{value:#}") } else { value.to_string() }.chars() {
+        if c.is_control() && c != '\n' { line.push_str(&format!("\\u{:04x}", c as u32)) } else { line.push(c) }
+    }
+    line + "\n"
+}
+
+/// A row with more fields, or other values for some.
+pub fn with(row: impl Serialize, fields: Value) -> Value {
+    let mut row = json!(row);
+    if let (Some(row), Value::Object(fields)) = (row.as_object_mut(), fields) {
+        row.extend(fields);
+    }
+    row
+}

@@ -1,0 +1,68 @@
+//! Starts the daemon on demand.
+
+use std::{
+    env,
+    fs::{File, TryLockError},
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
+
+use hcc_proto::{
+    Code, Failure, Result,
+    home::{EXIT_HOME_IN_USE, Home, open_private},
+};
+
+use crate::connection::{Autostart, dial};
+
+const RETRY: Duration = Duration::from_millis(5);
+
+/// Returns a connection to it. The caller sets the deadline.
+pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
+    match autostart {
+        Autostart::Never => {
+            return Err(Code::RuntimeNotRunning.because("hccd is not running; start it with `hccd --detach`"));
+        }
+        Autostart::UnlessStopped if home.stopped_marker().exists() => {
+            return Err(Code::RuntimeNotRunning.because("hccd was stopped with `hccctl down`; `hccctl up` starts it"));
+        }
+        _ => {}
+    }
+    let failed = |why: &dyn std::fmt::Display| Code::RuntimeStartFailed.because(format!("cannot start hccd: {why}"));
+    home.create().map_err(|error| failed(&format!("{}: {error}", home.data.display())))?;
+    // Of many clients that find no daemon, one starts it and the others then find it.
+    let _only_starter = lock(&home.start_lock()).await.map_err(|failure| failed(&failure))?;
+    loop {
+        if let Some(socket) = dial(home)? {
+            return Ok(socket);
+        }
+        let program = program();
+        let launched = tokio::process::Command::new(&program).arg("--detach").stdin(Stdio::null()).output().await;
+        let launched = launched.map_err(|error| failed(&format!("{}: {error}", program.display())))?;
+        match launched.status.code() {
+            Some(0) => {}
+            // One that is still starting, or still stopping, has the home.
+            Some(code) if code == i32::from(EXIT_HOME_IN_USE) => tokio::time::sleep(10 * RETRY).await,
+            _ => return Err(failed(&String::from_utf8_lossy(&launched.stderr).trim().trim_start_matches("hccd: "))),
+        }
+    }
+}
+
+/// The `hccd` beside this program, else the one on the PATH.
+fn program() -> PathBuf {
+    let beside = env::current_exe().map(|own| own.with_file_name("hccd"));
+    beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "hccd".into())
+}
+
+/// Waits for a file lock without blocking the thread, so that a deadline can end the wait.
+pub async fn lock(path: &Path) -> Result<File> {
+    let file = open_private(path).map_err(|error| Failure::io(path.display(), error))?;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(RETRY).await,
+            Err(TryLockError::Error(error)) => return Err(Failure::io(path.display(), error)),
+        }
+    }
+}
