@@ -59,11 +59,17 @@ pub enum Code {
 }
 
 impl Code {
+    /// Whether the request was sound, and another peer has what it asked for.
+    pub fn means_held(self) -> bool {
+        use Code::*;
+        matches!(self, LockHeld | LockOwned | Deadlock | TaskOwned | TaskAssigned | TakeoverPolicy | PeerInUse)
+    }
+
     pub fn exit_code(self) -> u8 {
         use Code::*;
         match self {
             BadArgs => 2,
-            LockHeld | LockOwned | Deadlock | TaskOwned | TaskAssigned | TakeoverPolicy | PeerInUse => 3,
+            _ if self.means_held() => 3,
             RuntimeNotRunning | RuntimeStartFailed | RuntimeUnreachable => 4,
             _ => 1,
         }

@@ -335,6 +335,7 @@ impl Takeover {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Update {
     #[command(flatten)]
     id: Id,

@@ -70,6 +70,11 @@ impl<C: Command> Work for InProject<C> {
         }
         let rows_before = turn.node.store.rows_changed();
         let outcome = command.run(&mut turn, caller).await;
+        // Naming yourself registers you, so that a holder can answer you, but a mistake stores nothing.
+        let made_sense = outcome.as_ref().err().is_none_or(|failure| failure.code.means_held());
+        if !C::READ_ONLY && made_sense && turn.project.roster.get(&turn.me()).is_none() {
+            turn.admit();
+        }
         turn.serve_waiters();
         if let (Some(method), Ok(reply)) = (repeatable_as, &outcome)
             && C::is_final(reply)

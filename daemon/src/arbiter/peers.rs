@@ -106,7 +106,7 @@ impl Command for Attend {
     type Reply = pb::Identity;
 
     async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Identity> {
-        if self.waits || turn.project.roster.get(&turn.me()).is_none() {
+        if self.waits {
             turn.admit();
         }
         Ok(pb::Identity { peer: turn.me(), ..pb::Identity::default() })

@@ -51,7 +51,7 @@ impl<'a> Turn<'a> {
         *counter
     }
 
-    /// Records what the acting peer did. This is also what registers it, so a refused command leaves no peer behind.
+    /// Records what the acting peer did, after registering it if it is new or was dead.
     pub fn record(&mut self, kind: &str, task: Option<TaskKey>, payload: Value) {
         self.admit();
         let actor = self.actor.as_ref().map(|actor| actor.name.clone());

@@ -117,7 +117,9 @@ impl Writer {
         }
     }
 
-    pub async fn close(self) -> Result<()> {
+    /// Afterwards the main file holds everything, even if a reader is the last to close.
+    pub async fn close(mut self) -> Result<()> {
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
         self.db.close().await.map_err(failed)
     }
 

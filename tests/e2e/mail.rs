@@ -1,0 +1,127 @@
+//! Messages, handoffs, notes and search.
+
+use hcc_tests::{World, eventually};
+use serde_json::json;
+
+use crate::{NOTHING, assert_has};
+
+#[test]
+fn reading_marks_nothing_and_acks_are_per_peer_and_repeatable() {
+    let world = World::ready();
+    ["a", "b"].into_iter().for_each(|peer| drop(world.ok(&format!("join --peer {peer}"))));
+    world.ok("broadcast hello there --from c");
+    assert_eq!(
+        [world.column("msg inbox --peer a", "body"), world.column("msg inbox --peer a", "body")],
+        [["hello there"]; 2]
+    );
+    for _ in 0..2 {
+        assert_eq!(world.ok("msg ack 1 --peer a"), json!({"id": 1, "peer": "a"}));
+    }
+    assert_eq!([&world.ok("status --peer a")["unread"], &world.ok("status --peer b")["unread"]], [0, 1]);
+    assert!(world.ok("msg inbox --peer a --all")[0]["read_at"].is_i64());
+    assert_has(&world.run("msg ack 1 --peer c").error(1, "NOT_FOUND")["message"], "not in the inbox of c");
+}
+
+#[test]
+fn a_broadcast_reaches_those_who_were_not_dead_less_its_sender() {
+    let world = World::ready();
+    drop(world.live_peer("dead"));
+    let _live = world.live_peer("live");
+    world.ok("join --peer unknown");
+    assert_eq!(world.ok("msg send --from sender --body hi")["recipients"], 2);
+    let has_it = ["live", "unknown", "dead", "sender", "later"]
+        .map(|peer| world.column(&format!("msg inbox --peer {peer}"), "id").len());
+    assert_eq!(has_it, [1, 1, 0, 0, 0]);
+    assert_has(world.text("msg send --to dead --body later"), "has exited");
+}
+
+#[test]
+fn a_reply_joins_the_thread_and_task_and_marks_the_original_read() {
+    let world = World::ready();
+    let node = world.ok("register --peer b")["node"].as_str().unwrap().to_owned();
+    world.ok("task create --title t");
+    world.ok(&format!("ask b@{node} 'ready?' --from a --task 1"));
+    world.ok("msg send --from a --to b --body unrelated");
+    let reply = world.ok("msg reply --id 1 --from b --body yes");
+    assert_eq!(
+        json!([reply["recipient"], reply["kind"], reply["task_id"], reply["thread_id"], reply["reply_to"]]),
+        json!(["a", "reply", 1, 1, 1])
+    );
+    assert_eq!(world.ok("msg reply 3 --from b --body 'and more'")["recipient"], "a");
+    assert_eq!(world.column("msg inbox --peer b", "id"), ["2"]);
+    let thread = world.ok("msg thread 4");
+    assert_eq!(
+        thread["messages"].as_array().unwrap().iter().map(|message| &message["body"]).collect::<Vec<_>>(),
+        ["ready?", "yes", "and more"]
+    );
+}
+
+#[test]
+fn a_waiting_inbox_wakes_for_mail_and_is_empty_at_its_timeout() {
+    let world = World::ready();
+    assert_eq!(world.column("msg inbox --peer idle --wait 50ms", "id"), NOTHING);
+    let waiting = world.start("msg inbox --peer a --wait 5m");
+    eventually("waiting has registered it", || world.run("msg send --to a --body wake").code == Some(0));
+    assert_eq!(waiting.finish().data()[0]["body"], "wake");
+}
+
+#[test]
+fn a_handoff_lists_gits_changes_and_mails_its_recipient() {
+    let world = World::ready();
+    for line in ["join --peer b", "task create --title t", "task claim 1 --peer a"] {
+        world.ok(line);
+    }
+    for path in ["src/a.rs", "new dir/指南.md"] {
+        world.write(path, "changed");
+    }
+    let handoff =
+        world.run_in("src", "handoff create --from a --to b --task 1 --summary done --tests 'unit, e2e'").data();
+    assert_eq!(
+        [&handoff["changed_files"], &handoff["tests"], &handoff["risks"]],
+        [r#"["src/a.rs","new dir/指南.md"]"#, r#"["unit","e2e"]"#, "[]"]
+    );
+    assert_eq!(world.column("msg inbox --peer b", "body"), ["Handoff #1: done"]);
+    assert_eq!(world.column("task list", "owner"), ["a"]);
+    world.ok("handoff create --summary other");
+    assert_eq!(
+        [world.column("handoff list", "id"), world.column("handoff list --task 1", "from_peer")].concat(),
+        ["2", "1", "a"]
+    );
+}
+
+#[test]
+fn notes_are_set_replaced_listed_and_removed() {
+    let world = World::ready();
+    for line in ["note set b old", "note set b new", "note set a -1"] {
+        world.ok(line);
+    }
+    assert_eq!(
+        [world.column("note list", "value"), world.column("note list --limit 1", "key")].concat(),
+        ["-1", "new", "a"]
+    );
+    world.ok("note rm b");
+    for line in ["note get b", "note rm b"] {
+        world.run(line).error(1, "NOT_FOUND");
+    }
+}
+
+#[test]
+fn search_finds_words_of_any_script_and_case_and_takes_them_literally() {
+    let world = World::ready();
+    for line in [
+        "task create --title 修复登录问题 --body 'Привет 100%'",
+        "broadcast 登录好了",
+        "handoff create --summary s --risks '登录 a.c'",
+        "note set 登录 x",
+    ] {
+        world.ok(line);
+    }
+    world.run_in(world.repository("other"), "note set 登录 elsewhere").data();
+    assert_eq!(world.column("search 登录", "kind"), ["note", "handoff", "message", "task"]);
+    assert_eq!(world.column("search 登录 --limit 2", "kind"), ["note", "handoff"]);
+    for (text, kinds) in
+        [("пРИВЕТ 修复", &["task"][..]), ("%", &["task"]), ("a.c", &["handoff"]), ("'.*'", &[]), ("\"' OR (\"", &[])]
+    {
+        assert_eq!(world.column(&format!("search {text}"), "kind"), kinds, "{text}");
+    }
+}

@@ -1,0 +1,42 @@
+//! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
+
+mod claude;
+mod cli;
+mod clock;
+mod crashes;
+mod daemon;
+mod evidence;
+mod guard;
+mod hook_failures;
+mod hook_mail;
+mod identity;
+mod limits;
+mod locks;
+mod mail;
+mod projects;
+mod races;
+mod reference;
+mod settings;
+mod tasks;
+mod waits;
+
+use std::path::PathBuf;
+
+fn in_tests(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+const NOTHING: [&str; 0] = [];
+
+#[track_caller]
+fn assert_has(text: impl std::fmt::Display, part: &str) {
+    assert!(text.to_string().contains(part), "{part:?} is not in: {text}");
+}
+
+#[test]
+fn every_file_here_is_a_module() {
+    for entry in std::fs::read_dir(in_tests("e2e")).unwrap() {
+        let name = entry.unwrap().path().file_stem().unwrap().display().to_string();
+        assert!(name == "main" || include_str!("main.rs").contains(&format!("mod {name};")), "{name} never runs");
+    }
+}

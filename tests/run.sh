@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Runs all tests, or those that the arguments select, as `cargo test` does. What they need is installed first where
+# that is possible, and named where it is not.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. tests/needs.sh
+
+need_program cc build-essential
+need_program git git
+need_program python3 python3
+need_program npm npm
+need_program ip iproute2
+need_program unshare util-linux
+need_program faketime faketime
+install_needs
+
+if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then
+    echo "the tests need user namespaces, to cut the agent CLIs off from the network; allow them, or run as root" >&2
+    exit 1
+fi
+if ! cmp -s tests/providers/package-lock.json tests/providers/node_modules/.installed; then
+    (cd tests/providers && npm ci --no-audit --no-fund && cp package-lock.json node_modules/.installed)
+fi
+
+cargo build --workspace --locked
+env -u HCC_TOKEN cargo test --workspace --locked "$@"

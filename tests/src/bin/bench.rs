@@ -1,0 +1,90 @@
+//! Times whole `hccctl` processes beside `/bin/true`, interleaved so that all meet the same machine.
+
+use std::{
+    process::{Command, ExitCode},
+    time::Instant,
+};
+
+use hcc_tests::{Process, World};
+
+const WARM_UP: usize = 50;
+const ROUNDS: usize = 10;
+const RUNS_PER_ROUND: usize = 100;
+
+struct Case {
+    name: &'static str,
+    /// The most that it may cost, in runs of `/bin/true`.
+    target: Option<f64>,
+    command: Command,
+    input: Vec<u8>,
+    /// Its whole output starts with this, and is empty if this is.
+    prints: &'static str,
+    round_medians_ms: Vec<f64>,
+}
+
+impl Case {
+    fn new(name: &'static str, target: Option<f64>, command: Command, input: Vec<u8>, prints: &'static str) -> Self {
+        Self { name, target, command, input, prints, round_medians_ms: Vec::new() }
+    }
+
+    fn time_ms(&mut self) -> f64 {
+        let start = Instant::now();
+        let outcome = Process::piped(&mut self.command).feed(&self.input).finish();
+        let elapsed = start.elapsed();
+        let text = outcome.text();
+        assert!(text.starts_with(self.prints) && text.is_empty() == self.prints.is_empty(), "{}: {text}", self.name);
+        elapsed.as_secs_f64() * 1000.0
+    }
+}
+
+fn median(values: &[f64]) -> f64 {
+    let mut values = values.to_vec();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn main() -> ExitCode {
+    let world = World::ready();
+    let _holder = world.live_peer("holder");
+    world.ok("lock acquire --peer holder --resource docs");
+    let mut agent = world.agent("editor");
+    agent.variables.push(("CLAUDE_PID", std::process::id().to_string()));
+    agent.context("SessionStart");
+    let edit = |path| agent.payload("PreToolUse", agent.edit_fields(path));
+    let send = world.hccctl("msg send --from sender --to holder --body 'the parser is ready'");
+    let mut cases = [
+        Case::new("/bin/true", None, world.command("/bin/true"), edit("src/a.rs"), ""),
+        Case::new("edit hook", Some(4.0), agent.hook_command(), edit("src/a.rs"), ""),
+        Case::new("durable msg send", Some(6.0), send, Vec::new(), "message #"),
+    ];
+
+    for case in &mut cases {
+        (0..WARM_UP).for_each(|_| _ = case.time_ms());
+    }
+    for _ in 0..ROUNDS {
+        let runs: Vec<_> = (0..RUNS_PER_ROUND).map(|_| cases.each_mut().map(Case::time_ms)).collect();
+        for (place, case) in cases.iter_mut().enumerate() {
+            case.round_medians_ms.push(median(&runs.iter().map(|run| run[place]).collect::<Vec<_>>()));
+        }
+    }
+    // A hook that skipped its work would be fast too.
+    assert_eq!(world.ok("status --peer holder")["unread"], WARM_UP + ROUNDS * RUNS_PER_ROUND);
+    assert_eq!(world.column("lock list", "owner"), ["holder", "editor"]);
+    assert!(agent.denial("docs/x.md").is_some());
+
+    println!("{:<18} {:>9}  {:<24} target", "", "median", "× /bin/true (rounds)");
+    let mut all_met = true;
+    for case in &cases {
+        let ratios: Vec<_> =
+            case.round_medians_ms.iter().zip(&cases[0].round_medians_ms).map(|(own, base)| own / base).collect();
+        let (least, most) =
+            ratios.iter().fold((f64::MAX, 0.0f64), |(least, most), ratio| (least.min(*ratio), most.max(*ratio)));
+        let met = case.target.is_none_or(|target| median(&ratios) <= target);
+        let verdict =
+            case.target.map(|target| format!("{target} {}", if met { "met" } else { "MISSED" })).unwrap_or_default();
+        let spread = format!("{:.2} ({least:.2} to {most:.2})", median(&ratios));
+        println!("{:<18} {:>6.2} ms  {spread:<24} {verdict}", case.name, median(&case.round_medians_ms));
+        all_met &= met;
+    }
+    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

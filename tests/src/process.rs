@@ -1,0 +1,131 @@
+//! Child processes, and waiting for conditions.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, ChildStdout, Command, Stdio},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+/// Only a failing test waits this long.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let end = Instant::now() + PATIENCE;
+    while !holds() {
+        assert!(Instant::now() < end, "never happened: {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
+/// A child that is killed when the test lets go of it.
+pub struct Process {
+    child: Option<Child>,
+    lines: Option<BufReader<ChildStdout>>,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        Self { child: Some(child), lines: None }
+    }
+
+    pub fn piped(command: &mut Command) -> Self {
+        Self::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))
+    }
+
+    fn child(&mut self) -> &mut Child {
+        self.child.as_mut().unwrap()
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.as_ref().unwrap().id()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child().try_wait().unwrap().is_some()
+    }
+
+    pub fn read_line(&mut self) -> String {
+        if self.lines.is_none() {
+            self.lines = self.child().stdout.take().map(BufReader::new);
+        }
+        let mut line = String::new();
+        self.lines.as_mut().unwrap().read_line(&mut line).unwrap();
+        line
+    }
+
+    pub fn close_stdout(&mut self) {
+        (self.child().stdout, self.lines) = (None, None);
+    }
+
+    /// Gives it all of its input. It need not read it.
+    pub fn feed(mut self, input: &[u8]) -> Self {
+        let _ = self.child().stdin.take().unwrap().write_all(input);
+        self
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        let output = self.child.take().unwrap().wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).expect("output is UTF-8");
+        Outcome { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(child) = &mut self.child {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// `None` after a signal.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn text(self) -> String {
+        assert_eq!(self.code, Some(0), "{self:?}");
+        self.stdout
+    }
+
+    /// The `data` of a command that succeeded.
+    #[track_caller]
+    pub fn data(self) -> Value {
+        let mut envelope: Value = serde_json::from_str(&self.text()).unwrap();
+        assert_eq!(envelope["ok"], true);
+        envelope["data"].take()
+    }
+
+    /// The `error` of a command that failed with this exit code and error code.
+    #[track_caller]
+    pub fn error(self, exit_code: i32, code: &str) -> Value {
+        assert_eq!((self.code, self.stdout.as_str()), (Some(exit_code), ""), "{self:?}");
+        let mut envelope: Value = serde_json::from_str(&self.stderr).unwrap();
+        assert_eq!((&envelope["ok"], &envelope["error"]["code"]), (&false.into(), &code.into()), "{self:?}");
+        envelope["error"].take()
+    }
+
+    /// What a hook printed, or null.
+    #[track_caller]
+    pub fn answer(self) -> Value {
+        assert_eq!(self.stderr, "");
+        let text = self.text();
+        if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap() }
+    }
+}

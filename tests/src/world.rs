@@ -1,0 +1,178 @@
+//! One scratch home with one repository.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use hcc_proto::{Rpc, home::Home, pb};
+use hccctl::connection::{Autostart, Connection, DEADLINE, dial};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::{Outcome, Process, eventually};
+
+/// A binary of the build that this test or benchmark belongs to.
+pub fn binary(name: &str) -> PathBuf {
+    let own = std::env::current_exe().unwrap();
+    let found = own.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
+    found.unwrap_or_else(|| panic!("{name} is not built; use tests/run.sh"))
+}
+
+pub struct World {
+    pub top: PathBuf,
+    pub repo: PathBuf,
+    pub home: Home,
+    _scratch: TempDir,
+}
+
+impl World {
+    /// A git repository with `src/a.rs`. Nothing is registered and no daemon runs.
+    pub fn fresh() -> Self {
+        let scratch = tempfile::Builder::new().prefix("hcc-").tempdir().unwrap();
+        let top = scratch.path().canonicalize().unwrap();
+        let world = Self { repo: top.join("repo"), home: Home::at(top.join("hcc")), top, _scratch: scratch };
+        fs::create_dir(world.top.join("home")).unwrap();
+        world.repository("repo");
+        world
+    }
+
+    /// The repository is a project, and the daemon runs.
+    pub fn ready() -> Self {
+        let world = Self::fresh();
+        world.ok("init");
+        world
+    }
+
+    pub fn repository(&self, name: &str) -> PathBuf {
+        let dir = self.top.join(name);
+        self.write(dir.join("src/a.rs"), "original\n");
+        for line in ["init -q -b main", "add .", "commit -q -m first"] {
+            self.git(&dir, line);
+        }
+        dir
+    }
+
+    pub fn git(&self, dir: &Path, line: &str) {
+        let settings = ["user.name=test", "user.email=test@example.com", "protocol.file.allow=always"];
+        let mut git = self.command("git");
+        git.current_dir(dir).args(settings.iter().flat_map(|setting| ["-c", setting])).args(line.split(' '));
+        Process::piped(&mut git).finish().text();
+    }
+
+    /// A relative path starts in the repository.
+    pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
+        let path = self.repo.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, contents).unwrap();
+    }
+
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let path = format!("{}:/usr/bin:/bin:/usr/sbin:/sbin", binary("hccctl").parent().unwrap().display());
+        let mut command = Command::new(program);
+        command.env_clear().env("PATH", path).env("HOME", self.top.join("home")).env("HCC_HOME", &self.home.data);
+        command.current_dir(&self.repo).stdin(Stdio::null());
+        command
+    }
+
+    /// `line` is split as a shell would.
+    pub fn hccctl(&self, line: &str) -> Command {
+        let mut command = self.command(binary("hccctl"));
+        command.args(shlex::split(line).unwrap());
+        command
+    }
+
+    /// Starts `hccctl --json LINE`.
+    pub fn start(&self, line: &str) -> Process {
+        Process::piped(&mut self.hccctl(&format!("--json {line}")))
+    }
+
+    pub fn run(&self, line: &str) -> Outcome {
+        self.start(line).finish()
+    }
+
+    pub fn run_in(&self, dir: impl AsRef<Path>, line: &str) -> Outcome {
+        Process::piped(self.hccctl(&format!("--json {line}")).current_dir(self.repo.join(dir))).finish()
+    }
+
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Value {
+        self.run(line).data()
+    }
+
+    #[track_caller]
+    pub fn text(&self, line: &str) -> String {
+        Process::piped(&mut self.hccctl(line)).finish().text()
+    }
+
+    pub fn shell(&self, script: &str) -> Outcome {
+        Process::piped(self.command("bash").args(["-euc", script])).finish()
+    }
+
+    /// One field of each row of a list, as text.
+    #[track_caller]
+    pub fn column(&self, line: &str, field: &str) -> Vec<String> {
+        let text = |row: &Value| row[field].as_str().map_or_else(|| row[field].to_string(), String::from);
+        self.ok(line).as_array().unwrap().iter().map(text).collect()
+    }
+
+    /// The payloads of the events of one type.
+    pub fn events(&self, kind: &str) -> Vec<Value> {
+        let events = self.ok("event tail --limit 1000000");
+        let of_kind = events.as_array().unwrap().iter().filter(|event| event["type"] == kind);
+        of_kind.map(|event| serde_json::from_str(event["payload"].as_str().unwrap()).unwrap()).collect()
+    }
+
+    /// A process that does nothing until it is killed.
+    pub fn idler(&self) -> Process {
+        Process::start(self.command("sleep").arg("600"))
+    }
+
+    /// A peer that is live for as long as the returned process.
+    pub fn live_peer(&self, name: &str) -> Process {
+        let process = self.idler();
+        self.ok(&format!("join --peer {name} --pid {}", process.pid()));
+        process
+    }
+
+    /// Runs `hccd` as the test's own child, so that it can be given an environment and signals.
+    pub fn daemon(&self, variables: &[(&str, &OsStr)]) -> Process {
+        let mut daemon =
+            Process::start(self.command(binary("hccd")).envs(variables.iter().copied()).stderr(Stdio::null()));
+        eventually("the daemon listens", || {
+            assert!(!daemon.has_exited(), "the daemon did not start");
+            self.daemon_listens()
+        });
+        daemon
+    }
+
+    pub fn daemon_listens(&self) -> bool {
+        dial(&self.home).unwrap().is_some()
+    }
+
+    /// For calls that the command line cannot make, or not that fast.
+    pub fn connect(&self) -> Connection {
+        Connection::new(self.home.clone(), Autostart::Never)
+    }
+
+    pub fn caller(&self, peer: &str) -> Option<pb::Call> {
+        let (request_id, cwd) = (uuid::Uuid::new_v4().to_string(), self.repo.display().to_string());
+        Some(pb::Call { request_id, cwd, peer: Some(peer.into()), ..pb::Call::default() })
+    }
+
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(work)
+    }
+
+    pub fn call<R: Rpc>(&self, request: R) -> hcc_proto::Result<R::Reply> {
+        self.block_on(self.connect().call(request, DEADLINE))
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        let _ = self.hccctl("down").current_dir(&self.top).output();
+    }
+}
