@@ -1,6 +1,11 @@
 //! Arguments that several commands take.
 
-use std::{io::Read, str::FromStr, time::Duration};
+use std::{
+    ffi::{OsStr, OsString},
+    io::Read,
+    str::FromStr,
+    time::Duration,
+};
 
 use hcc_proto::{Code, Failure, Result, limits};
 
@@ -27,6 +32,33 @@ impl Id {
     pub fn get(&self) -> i64 {
         self.number.or(self.id).unwrap_or_default()
     }
+}
+
+/// Joins an option with a value such as "- first point", which clap would take for a flag. A value that does look
+/// like a flag stays an error: it means that the real value is missing.
+pub fn attach_dashed_text(args: &[OsString]) -> Vec<OsString> {
+    let is_flag = |word: &str| {
+        let name = word
+            .strip_prefix("--")
+            .or(word.strip_prefix('-'))
+            .and_then(|rest| rest.split('=').next())
+            .unwrap_or_default();
+        name.starts_with(|c: char| c.is_ascii_alphabetic())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+    };
+    let (own, for_a_command) = args.split_at(args.iter().position(|arg| arg == "--").unwrap_or(args.len()));
+    let mut joined: Vec<OsString> = Vec::new();
+    for arg in own {
+        let is_dashed_text = arg.to_str().is_some_and(|word| word.len() > 1 && word.starts_with('-') && !is_flag(word));
+        let takes_it = |last: &&mut OsString| {
+            last.to_str().is_some_and(|last| last.starts_with("--") && !last.contains('=') && last != "--json")
+        };
+        match joined.last_mut().filter(|_| is_dashed_text).filter(takes_it) {
+            Some(option) => option.extend([OsStr::new("="), arg]),
+            None => joined.push(arg.clone()),
+        }
+    }
+    [&joined, for_a_command].concat()
 }
 
 /// `7`, or `#7` as lists show it.

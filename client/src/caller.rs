@@ -1,9 +1,6 @@
 //! What the environment says about who is calling, and from where.
 
-use std::{
-    env,
-    path::{Path, PathBuf},
-};
+use std::{env, path::Path};
 
 use hcc_proto::{Code, Failure, Result, pb};
 use uuid::Uuid;
@@ -17,10 +14,10 @@ pub fn variable(name: &str) -> Option<String> {
 
 /// With a new request id.
 pub fn call(root: Option<&Path>, peer: Option<String>) -> Result<pb::Call> {
-    let root = root.map(PathBuf::from).or_else(|| variable("HCC_ROOT").map(PathBuf::from));
+    let env_root = variable("HCC_ROOT").map(|root| absolute(root.as_ref())).transpose()?;
     let cwd = match env::current_dir() {
         Ok(cwd) => absolute(&cwd)?,
-        Err(_) if root.is_some() => String::new(),
+        Err(_) if root.is_some() || env_root.is_some() => String::new(),
         Err(error) => return Err(Failure::io("the current directory", error)),
     };
     let env_session = PROVIDERS.iter().find_map(|provider| {
@@ -29,7 +26,8 @@ pub fn call(root: Option<&Path>, peer: Option<String>) -> Result<pb::Call> {
     Ok(pb::Call {
         request_id: Uuid::new_v4().to_string(),
         cwd,
-        root: root.as_deref().map(absolute).transpose()?,
+        root: root.map(absolute).transpose()?,
+        env_root,
         peer,
         env_session,
         env_peer: variable("HCC_PEER"),

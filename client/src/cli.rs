@@ -6,6 +6,7 @@ use clap::{Parser, Subcommand, error::ErrorKind};
 use hcc_proto::{Code, Failure, Result, home::Home};
 
 use crate::{
+    args,
     commands::{Client, events, handoffs, launch, locks, mail, notes, peers, projects, setup, status, tasks, team},
     hook,
     output::{self, Output},
@@ -95,7 +96,7 @@ enum Command {
 }
 
 pub fn run(args: &[OsString]) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
+    let cli = match Cli::try_parse_from(args::attach_dashed_text(args)) {
         Ok(cli) => cli,
         Err(error) => return usage(&error, args),
     };
@@ -120,8 +121,15 @@ fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
     }
     if json && error.use_stderr() {
         let text = error.to_string();
-        let cause = text.split("\nUsage:").next().unwrap_or_default().trim_start_matches("error: ");
-        return output::fail(&Code::BadArgs.because(cause.split_whitespace().collect::<Vec<_>>().join(" ")), json);
+        let said = text
+            .trim_start_matches("error: ")
+            .split("\n\n")
+            .take_while(|part| !part.starts_with("Usage:") && !part.starts_with("For more"));
+        let cause = match error.kind() {
+            ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => "a subcommand is missing; see --help".into(),
+            _ => said.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>().join("; "),
+        };
+        return output::fail(&Code::BadArgs.because(cause), json);
     }
     // A closed pipe is silent.
     let _ = error.print();

@@ -22,7 +22,8 @@ const RETRY: Duration = Duration::from_millis(5);
 pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
     match autostart {
         Autostart::Never => {
-            return Err(Code::RuntimeNotRunning.because("hccd is not running; start it with `hccd --detach`"));
+            return Err(Code::RuntimeNotRunning
+                .because("hccd is not running, and may not be started from here; run `hccd --detach`"));
         }
         Autostart::UnlessStopped if home.stopped_marker().exists() => {
             return Err(Code::RuntimeNotRunning.because("hccd was stopped with `hccctl down`; `hccctl up` starts it"));
@@ -31,6 +32,8 @@ pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
     }
     let failed = |why: &dyn std::fmt::Display| Code::RuntimeStartFailed.because(format!("cannot start hccd: {why}"));
     home.create().map_err(|error| failed(&format!("{}: {error}", home.data.display())))?;
+    // So that, should the start fail, hooks report why instead of the earlier `down`.
+    let _ = std::fs::remove_file(home.stopped_marker());
     // Of many clients that find no daemon, one starts it and the others then find it.
     let _only_starter = lock(&home.start_lock()).await.map_err(|failure| failed(&failure))?;
     loop {

@@ -97,7 +97,7 @@ impl Home {
 
     pub fn read_roots(&self) -> io::Result<BTreeSet<PathBuf>> {
         match fs::read(self.roots()) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(BTreeSet::new()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound && !self.database().exists() => Ok(BTreeSet::new()),
             bytes => Ok(serde_json::from_slice(&bytes?)?),
         }
     }

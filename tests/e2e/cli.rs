@@ -19,6 +19,8 @@ fn mistakes_fail_clearly_and_store_nothing() {
         ("msg send --to alice@nowhere --body x", 1, "NOT_FOUND", "no node"),
         ("msg send --to alice --task 999 --body x", 1, "NOT_FOUND", "no task #999"),
         ("msg send --to alice --body ' '", 2, "BAD_ARGS", "empty"),
+        ("msg send --body --to=alice", 2, "BAD_ARGS", "--body"),
+        ("lock acquire --resource x --reason --shared", 2, "BAD_ARGS", "--reason"),
         ("msg reply 5 --body x", 1, "NOT_FOUND", "no message #5"),
         ("ask alice", 2, "BAD_ARGS", "text"),
         ("handoff create --summary x --to alcie", 1, "NOT_FOUND", "alice"),
@@ -120,4 +122,11 @@ fn watch_prints_events_as_they_happen_and_resumes_from_a_cursor() {
     next_key("after-the-crash");
     assert_has(world.start(&format!("watch --since {cursor}")).read_line(), "after-the-crash");
     world.run("watch --since 999").error(2, "BAD_ARGS");
+}
+
+#[test]
+fn text_may_start_with_a_dash() {
+    let world = World::ready();
+    let task = world.ok("task create --title '--force is broken' --body '- one' --priority -1");
+    assert_eq!([&task["title"], &task["body"]], ["--force is broken", "- one"]);
 }

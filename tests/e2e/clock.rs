@@ -3,7 +3,6 @@
 use std::{ffi::OsStr, fs, path::PathBuf};
 
 use hcc_tests::{Process, World, eventually};
-use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 use crate::NOTHING;
 
@@ -164,10 +163,9 @@ fn downtime_is_a_jump() {
 fn a_grace_that_cannot_be_stored_fails_the_command_and_changes_nothing() {
     let machine = Machine::new();
     machine.hold("unknown");
-    let (world, daemon) = (&machine.world, Pid::from_raw(machine.daemon.as_ref().unwrap().pid() as i32));
-    let limit_files_to = |bytes| prlimit(daemon, Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
+    let (world, daemon) = (&machine.world, machine.daemon.as_ref().unwrap());
     let events = world.ok("event tail");
-    limit_files_to(Some(0));
+    daemon.limit_files_to(Some(0));
     machine.set_clock("+1d");
 
     for line in [
@@ -180,7 +178,7 @@ fn a_grace_that_cannot_be_stored_fails_the_command_and_changes_nothing() {
     assert_eq!((world.ok("event tail"), machine.grace_left()), (events, None));
     assert!(world.agent("b").denial("unknown").is_some(), "the guard goes on from memory");
 
-    limit_files_to(None);
+    daemon.limit_files_to(None);
     assert!(machine.is_held("unknown") && machine.grace_left().is_some());
 }
 

@@ -12,7 +12,7 @@ use std::{
 
 use hcc_proto::{Code, pb};
 use hcc_tests::{Process, World, eventually};
-use rustix::process::{Pid, Resource, Rlimit, Signal, prlimit};
+use rustix::process::Signal;
 
 use crate::assert_has;
 
@@ -121,9 +121,7 @@ fn a_write_that_the_disk_refuses_leaves_no_trace_and_fails_no_neighbour() {
     let daemon = world.daemon(&[]);
     world.ok("lock acquire --peer a --resource x");
     let wal = fs::metadata(world.home.data.join("hcc.db-wal")).unwrap().len();
-    let limit_files_to =
-        |bytes| prlimit(Pid::from_raw(daemon.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None });
-    limit_files_to(Some(wal + (900 << 10))).unwrap();
+    daemon.limit_files_to(Some(wal + (900 << 10)));
 
     // Stopped while they connect, so that they land in one batch.
     daemon.signal(Signal::STOP);
@@ -134,9 +132,37 @@ fn a_write_that_the_disk_refuses_leaves_no_trace_and_fails_no_neighbour() {
     small.into_iter().for_each(|send| drop(send.finish().data()));
     assert_eq!(world.ok("status --peer a")["unread"], 6);
 
-    limit_files_to(Some(0)).unwrap();
+    daemon.limit_files_to(Some(0));
     world.run("lock release --peer a --resource x").error(1, "STORAGE_FAILED");
     assert_eq!(world.column("lock list", "owner"), ["a"]);
-    limit_files_to(None).unwrap();
+    daemon.limit_files_to(None);
     assert_eq!(world.ok("msg send --from a --to a --body again")["id"], 7);
+}
+
+#[test]
+fn a_renewal_survives_a_crash() {
+    let world = World::fresh();
+    let daemon = world.daemon(&[]);
+    let first_end = world.ok("lock acquire --peer a --resource x")["expires_at"].to_string();
+    eventually("a heartbeat moves the lease", || {
+        world.ok("heartbeat --peer a")["renewed"] == 1
+            && world.column("lock list", "expires_at") != [first_end.as_str()]
+    });
+    let renewed = world.column("lock list", "expires_at");
+    drop(daemon);
+    assert_eq!(world.column("lock list", "expires_at"), renewed);
+}
+
+#[test]
+fn a_waiter_keeps_its_place_while_the_disk_refuses_its_grant() {
+    let world = World::fresh();
+    let daemon = world.daemon(&[]);
+    let holder = world.live_peer("holder");
+    world.ok("lock acquire --peer holder --resource x");
+    let waiter = crate::waits::queue(&world, "a", "--resource x");
+    daemon.limit_files_to(Some(0));
+    drop(holder);
+    assert_eq!(world.ok("lock list")[0]["waiters"][0], "a");
+    daemon.limit_files_to(None);
+    assert_eq!(waiter.finish().data()["owner"], "a");
 }

@@ -100,3 +100,33 @@ fn the_setting_narrows_the_guard() {
         assert_eq!(["locked.rs", "claimed.rs"].map(|file| world.agent("b").denial(file).is_some()), denials, "{mode}");
     }
 }
+
+#[test]
+fn locking_a_file_does_not_take_it_from_an_agent_that_is_editing_it() {
+    let world = World::ready();
+    let (a, b) = (world.started_agent("a"), world.started_agent("b"));
+    assert_eq!(a.denial("src/a.rs"), None);
+    assert_has(&world.ok("state --peer b --resource src")["automation"]["warnings"], "a is editing src/a.rs");
+    assert_has(world.text("lock acquire --peer b --resource src"), "a is editing src/a.rs");
+    assert!(b.denial("src/a.rs").is_some());
+    a.context("Stop");
+    assert_eq!(b.denial("src/a.rs"), None);
+}
+
+#[test]
+fn a_namesake_in_another_project_is_somebody_else() {
+    let world = World::ready();
+    let other = world.repository("other");
+    world.run_in(&other, "lock acquire --peer worker --resource src").data();
+    assert!(world.agent("worker").denial(other.join("src/a.rs")).is_some());
+}
+
+#[test]
+fn a_lost_list_of_roots_does_not_switch_the_guard_off_and_up_mends_it() {
+    let world = World::ready();
+    world.ok("lock acquire --peer a --resource src");
+    std::fs::remove_file(world.home.roots()).unwrap();
+    assert!(world.agent("b").denial("src/a.rs").is_some());
+    world.ok("up");
+    assert_eq!(world.home.read_roots().unwrap().len(), 1);
+}

@@ -72,7 +72,7 @@ fn terminals_and_scripts_are_told_apart() {
     let world = World::ready();
     let pane = |id| peer_with(&world, &[("TMUX", "/socket,1,0"), ("TMUX_PANE", id)]);
     assert!(pane("%1") == pane("%1") && pane("%1") != pane("%2"));
-    let script = || world.shell("hccctl env; hccctl env; true").text();
+    let script = || world.shell(r#"hccctl env; echo "$(hccctl env | cat)""#).text();
     let (one, other) = (script(), script());
     assert!(one != other && one[..one.len() / 2] == one[one.len() / 2..]);
 }
@@ -108,4 +108,27 @@ fn register_keeps_what_it_is_not_given() {
     assert_eq!(fields, ["codex", "reviewer", "rust,sql", "away", "main"]);
     assert_eq!(world.ok("heartbeat --peer a --status back")["status"], "back");
     assert_has(&world.ok("prompt --peer a")["prompt"], "hccctl task next --peer a");
+}
+
+#[test]
+fn a_session_is_one_peer_in_a_second_project_also_after_clear() {
+    let world = World::ready();
+    let other = world.repository("other");
+    let mut agent = in_this_process(world.agent("a"));
+    agent.context("SessionStart");
+    assert_eq!(world.run_in(&other, "lock acquire --resource src").data()["evidence_state"], "live");
+    agent.session = "after-clear".into();
+    agent.hook("SessionStart", json!({"source": "clear"}));
+    assert_eq!(agent.denial(other.join("src/a.rs")), None);
+    assert_eq!(world.column("peers --root ../other", "id"), ["a"]);
+}
+
+#[test]
+fn a_hook_that_outlives_its_session_does_not_bring_the_peer_back() {
+    let world = World::ready();
+    let agent = world.started_agent("a");
+    agent.hook("SessionEnd", json!({"reason": "other"}));
+    assert_eq!(agent.denial("src/a.rs"), None);
+    assert_eq!(world.column("peers", "evidence_state"), ["dead"]);
+    assert_eq!(world.agent("b").denial("src/a.rs"), None);
 }

@@ -67,7 +67,10 @@ fn case_and_unicode_form_are_one_where_the_file_system_folds_them() {
 #[test]
 fn a_path_outside_the_project_is_refused_but_a_link_out_of_it_is_its_own() {
     let world = World::ready();
-    assert_has(&world.run("lock acquire --resource ../elsewhere").error(2, "BAD_ARGS")["message"], "in no project");
+    assert_has(
+        &world.run("lock acquire --resource ../elsewhere").error(2, "BAD_ARGS")["message"],
+        "not in the project",
+    );
     symlink("../home/secrets", world.repo.join(".env")).unwrap();
     assert_eq!(world.ok("lock acquire --peer a --resource .env")["resource"], ".env");
     assert!(world.agent("b").denial(".env").is_some());
@@ -176,4 +179,43 @@ fn lock_run_holds_for_as_long_as_its_command_and_passes_on_the_exit_code() {
     assert_eq!(world.run("lock run --peer a --resource y -- no-such-program").code, Some(127));
     world.run("lock run --peer b --resource x -- touch ran").error(3, "LOCK_HELD");
     assert!(!world.repo.join("ran").exists());
+}
+
+#[test]
+fn a_release_leaves_the_lock_of_a_running_command_and_says_what_is_still_held() {
+    let world = World::ready();
+    let mut running = world.start("lock run --peer a --resource port:1 -- sh -c 'echo; exec sleep 600'");
+    running.read_line();
+    assert_eq!(world.ok("lock release --peer a --resource port:1")["released"], false);
+    world.ok("lock acquire --peer a --resource x --scope intro");
+    assert_has(world.text("lock release --peer a --resource x"), "you still hold x [intro]");
+    assert_eq!(world.column("lock list", "resource"), ["port:1", "x"]);
+}
+
+#[test]
+fn acquiring_again_keeps_the_ttl() {
+    let world = World::ready();
+    world.ok("lock acquire --peer a --resource x --ttl 2h");
+    assert_eq!(world.ok("lock acquire --peer a --resource x")["ttl_sec"], 7200);
+}
+
+#[test]
+fn a_lock_can_be_released_whatever_has_appeared_under_it() {
+    let world = World::ready();
+    world.ok("lock acquire --peer a --resource vendor db:main src");
+    world.repository("repo/vendor");
+    world.write("db:main", "");
+    world.run("lock acquire --peer b --resource db:main").error(3, "LOCK_HELD");
+    assert_eq!(world.ok("lock release --peer a --resource vendor")["released"], true);
+    assert_eq!(world.run_in("src", "init").error(3, "LOCK_HELD")["owner"], "a");
+}
+
+#[test]
+fn a_path_that_was_meant_from_the_root_or_in_another_project_is_pointed_out() {
+    let world = World::ready();
+    assert_has(world.shell("cd src; hccctl lock acquire --resource src/a.rs").text(), "did you mean");
+    world.repository("other");
+    let pinned =
+        "export HCC_ROOT=$PWD; cd ../other; hccctl up >/dev/null; hccctl --json lock acquire --resource src/a.rs";
+    assert_has(&world.shell(pinned).error(2, "BAD_ARGS")["message"], "other");
 }

@@ -109,7 +109,7 @@ fn notes_are_set_replaced_listed_and_removed() {
 fn search_finds_words_of_any_script_and_case_and_takes_them_literally() {
     let world = World::ready();
     for line in [
-        "task create --title 修复登录问题 --body 'Привет 100%'",
+        "task create --title 修复登录问题 --body 'Привет йод 100%'",
         "broadcast 登录好了",
         "handoff create --summary s --risks '登录 a.c'",
         "note set 登录 x",
@@ -119,9 +119,14 @@ fn search_finds_words_of_any_script_and_case_and_takes_them_literally() {
     world.run_in(world.repository("other"), "note set 登录 elsewhere").data();
     assert_eq!(world.column("search 登录", "kind"), ["note", "handoff", "message", "task"]);
     assert_eq!(world.column("search 登录 --limit 2", "kind"), ["note", "handoff"]);
-    for (text, kinds) in
-        [("пРИВЕТ 修复", &["task"][..]), ("%", &["task"]), ("a.c", &["handoff"]), ("'.*'", &[]), ("\"' OR (\"", &[])]
-    {
+    for (text, kinds) in [
+        ("пРИВЕТ 修复", &["task"][..]),
+        ("%", &["task"]),
+        ("и\u{306}од", &["task"]),
+        ("a.c", &["handoff"]),
+        ("'.*'", &[]),
+        ("\"' OR (\"", &[]),
+    ] {
         assert_eq!(world.column(&format!("search {text}"), "kind"), kinds, "{text}");
     }
 }

@@ -72,7 +72,7 @@ fn init_in_a_subdirectory_makes_a_separate_project_in_every_worktree() {
     world.run_in("src", "task create --title inner").data();
     assert_eq!(world.column("task list", "id"), NOTHING);
     assert_eq!(world.column("task list --root ../tree/src", "title"), ["inner"]);
-    assert_has(&world.run("lock acquire --resource src/a.rs").error(2, "BAD_ARGS")["message"], "in the project at");
+    assert_has(&world.run("lock acquire --resource src/a.rs").error(2, "BAD_ARGS")["message"], "belongs to the one at");
 }
 
 #[test]
@@ -100,6 +100,8 @@ fn two_hosts_agree_on_an_id_but_a_second_clone_or_separate_gets_its_own() {
     assert_ne!(id(&third, "app", "git@example.com:team/app.git", "init --separate"), first);
     laptop.git(&laptop.top.join("app"), "remote remove origin");
     assert_eq!(laptop.run_in("../app", "init").data()["id"], first);
+    fs::rename(server.top.join("elsewhere"), server.top.join("moved")).unwrap();
+    assert_eq!(server.run_in("../moved", "up").data()["id"], first, "a move is no second clone");
 }
 
 #[test]

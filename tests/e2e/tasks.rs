@@ -133,8 +133,11 @@ fn a_tasks_locks_move_with_it_and_end_with_it() {
     );
     world.ok("down");
     assert_eq!(world.column("lock list", "fence"), ["3", "4"]);
-    world.ok("task done 1 --peer b");
-    assert_eq!(world.column("lock list", "resource"), ["docs"]);
+    for (status, next) in [("pending", "lock acquire --peer b --task 1 --resource x"), ("done", "status")] {
+        world.ok(&format!("task update 1 --peer b --status {status}"));
+        assert_eq!(world.column("lock list", "resource"), ["docs"]);
+        world.ok(next);
+    }
 }
 
 #[test]

@@ -115,3 +115,30 @@ fn a_wait_outlives_a_crash_of_the_daemon_but_not_down() {
     waiter.finish().error(4, "RUNTIME_NOT_RUNNING");
     assert!(!world.daemon_listens());
 }
+
+#[test]
+fn a_waiter_passes_the_queue_once_the_one_ahead_depends_on_it() {
+    let world = World::ready();
+    world.ok("lock acquire --peer a --resource x");
+    world.ok("lock acquire --peer b --resource z");
+    let _ahead = queue(&world, "w", "--resource x y");
+    let behind = world.start("lock acquire --peer b --resource y --wait 5m");
+    eventually("b is queued", || world.events("lock.waiting").len() == 2);
+    let _closes_the_circle = queue(&world, "a", "--resource z");
+    assert_eq!(behind.finish().data()["resource"], "y");
+}
+
+#[test]
+fn nested_runs_of_one_peer_that_would_deadlock_are_refused() {
+    let world = World::ready();
+    let nested = |outer: &str, inner: &str| {
+        let mut run = world.start(&format!("lock run --peer a --resource {outer} -- sh -c 'echo; read -r _; hccctl --json lock run --resource {inner} --wait 5m -- true'"));
+        run.read_line();
+        run
+    };
+    let (first, second) = (nested("p", "q"), nested("q", "p"));
+    let first = first.feed(b"\n");
+    eventually("the first is queued", || waiters(&world) == ["a"]);
+    second.feed(b"\n").finish().error(3, "DEADLOCK");
+    first.finish().text();
+}

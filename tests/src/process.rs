@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 
 /// Only a failing test waits this long.
@@ -48,6 +48,11 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// Its writes past this size fail, as they do on a full disk.
+    pub fn limit_files_to(&self, bytes: Option<u64>) {
+        prlimit(Pid::from_raw(self.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
     }
 
     pub fn has_exited(&mut self) -> bool {

@@ -7,7 +7,7 @@ use super::{Client, RECONNECTS};
 use crate::{
     args, connection,
     output::{self, Output, with},
-    table::{ago, numbered, or_blank, table},
+    table::{ago, or_blank, table},
 };
 
 const DETAIL_BYTES: usize = 60;
@@ -95,7 +95,7 @@ pub fn details(event: &pb::Event) -> String {
         Value::String(text) => Some(format!("{name}={}", one_line(&text, DETAIL_BYTES))),
         other => Some(format!("{name}={other}")),
     });
-    event.task_id.map(|task| numbered(Some(task))).into_iter().chain(fields).collect::<Vec<_>>().join(" ")
+    event.task_id.map(|task| format!("task={task}")).into_iter().chain(fields).collect::<Vec<_>>().join(" ")
 }
 
 pub fn event_table(events: &[pb::Event]) -> String {

@@ -16,7 +16,7 @@ pub enum Command {
     /// Record a handoff. It changes no task's owner
     Create {
         /// What was done and what is left, or - for stdin
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         summary: Body,
         /// The task it is about
         #[arg(long, value_name = "ID", value_parser = args::number)]

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Result, locate::Ancestry, pb};
 
 use super::{ALL, Client, launch::CommandLine, show_progress};
 use crate::{
@@ -43,7 +43,7 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
         /// Why. The holder is told
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         reason: String,
         /// Take it from a holder that is neither dead nor expired
         #[arg(long)]
@@ -91,7 +91,7 @@ pub struct Acquire {
     #[arg(long)]
     scope: Option<String>,
     /// Why. Others see it when they are refused
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     reason: Option<String>,
     /// Coexist with other shared locks
     #[arg(long)]
@@ -109,22 +109,19 @@ pub struct Acquire {
 }
 
 impl Acquire {
-    async fn call(self, client: &mut Client, for_process: bool) -> Result<Vec<pb::Lock>> {
+    async fn call(self, client: &mut Client, for_process: bool) -> Result<pb::Grant> {
         let Self { resources, scope, reason, shared, lease, .. } = self;
         let want =
             Some(pb::Want { resources, scope, shared, ttl_sec: lease.ttl, reason, task_id: lease.task, for_process });
         let client = client.acting(self.actor);
         let Some(timeout) = self.wait.filter(|timeout| !timeout.is_zero()) else {
-            return Ok(client.call(pb::AcquireRequest { call: None, want }).await?.locks);
+            return client.call(pb::AcquireRequest { call: None, want }).await;
         };
         let granted = |grant: pb::Grant| {
             grant.waiting_for.iter().for_each(|holder| show_progress(&format!("waiting for {holder}")));
             grant.waiting_for.is_none().then_some(grant)
         };
-        Ok(client
-            .wait(timeout, |timeout_ms| pb::WaitRequest { call: None, want: want.clone(), timeout_ms }, granted)
-            .await?
-            .locks)
+        client.wait(timeout, |timeout_ms| pb::WaitRequest { call: None, want: want.clone(), timeout_ms }, granted).await
     }
 }
 
@@ -133,19 +130,28 @@ impl Command {
         match self {
             Self::Acquire(acquire) => {
                 let several = acquire.resources.len() > 1;
-                let locks = acquire.call(client, false).await?;
-                let text = locks.iter().map(held).collect::<Vec<_>>().join("\n");
+                let doubts: Vec<_> = acquire.resources.iter().filter_map(|spelled| doubt(spelled)).collect();
+                let pb::Grant { locks, warnings, .. } = acquire.call(client, false).await?;
+                let warnings = warnings.iter().chain(&doubts).map(|warning| format!("warning: {warning}"));
+                let text = locks.iter().map(held).chain(warnings).collect::<Vec<_>>().join("\n");
                 Ok(if several { Output::new(locks, text) } else { Output::new(locks.first(), text) })
             }
             Self::Run { acquire, command } => {
-                let locks = acquire.call(client, true).await?;
+                let locks = acquire.call(client, true).await?.locks;
                 Ok(command.replace_this_process(&[("HCC_PEER", locks.first().map_or("", |lock| &lock.owner))]))
             }
             Self::Release { which: Which { resource, scope, actor }, force } => {
                 let released =
                     client.acting(actor).call(pb::ReleaseRequest { call: None, resource, scope, force }).await?;
                 let outcome = if released.released { "released" } else { "there was no lock on" };
-                Ok(Output::new(&released, format!("{outcome} {}", scoped(&released.resource, &released.scope))))
+                let kept = released
+                    .still_held
+                    .iter()
+                    .map(|lock| format!("\nyou still hold {}", scoped(&lock.resource, &lock.scope)));
+                Ok(Output::new(
+                    &released,
+                    format!("{outcome} {}{}", scoped(&released.resource, &released.scope), kept.collect::<String>()),
+                ))
             }
             Self::Renew { which: Which { resource, scope, actor }, ttl } => {
                 let lock =
@@ -172,6 +178,13 @@ impl Command {
             }
         }
     }
+}
+
+/// Lists show paths from the project's root, and one copied from there names nothing in a subdirectory.
+fn doubt(spelled: &str) -> Option<String> {
+    let here = std::env::current_dir().ok().filter(|here| spelled.contains('/') && !here.join(spelled).exists())?;
+    let meant = Ancestry::of(&here).default_root().tree.join(spelled);
+    meant.exists().then(|| format!("there is no {spelled} in this directory; did you mean {}?", meant.display()))
 }
 
 fn scoped(resource: &str, scope: &str) -> String {

@@ -21,7 +21,7 @@ pub enum Command {
         #[arg(long, value_name = "PEER")]
         to: Option<String>,
         /// The text, or - for stdin
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         body: Body,
         #[command(flatten)]
         envelope: Envelope,
@@ -54,7 +54,7 @@ pub enum Command {
         #[command(flatten)]
         id: Id,
         /// The text, or - for stdin
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         body: Body,
         /// A peer, or all [default: the message's sender]
         #[arg(long, value_name = "PEER")]
@@ -169,7 +169,7 @@ pub struct Ask {
     #[arg(long, value_name = "PEER")]
     to: Option<String>,
     /// The same as TEXT
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, conflicts_with = "words")]
+    #[arg(long, value_name = "TEXT", conflicts_with = "words")]
     body: Option<Body>,
     #[command(flatten)]
     envelope: Envelope,
@@ -191,7 +191,7 @@ pub struct Broadcast {
     #[arg(value_name = "TEXT")]
     words: Vec<String>,
     /// The same as TEXT
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     body: Option<Body>,
     #[command(flatten)]
     envelope: Envelope,

@@ -65,6 +65,12 @@ impl Client {
         self
     }
 
+    /// For commands that make a project. HCC_ROOT names one that exists already.
+    fn here(&mut self) -> &mut Self {
+        self.root.get_or_insert_with(|| ".".into());
+        self
+    }
+
     fn patiently(&mut self) -> &mut Self {
         self.deadline = SLOW_DEADLINE;
         self

@@ -29,10 +29,8 @@ pub struct Init {
 
 impl Init {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        // HCC_ROOT names the project that the shell is in already.
-        client.root.get_or_insert_with(|| ".".into());
         let project =
-            client.call(pb::RegisterProjectRequest { call: None, exact: true, separate: self.separate }).await?;
+            client.here().call(pb::RegisterProjectRequest { call: None, exact: true, separate: self.separate }).await?;
         let text = format!("{} is the project {} ({})", project.root(), project.name, project.id);
         Ok(Output::new(
             with(project, json!({"db": client.connection.home.database().to_string_lossy(), "guidance": null})),
@@ -72,7 +70,7 @@ impl Command {
                 Ok(Output::new(&projects, table(["NAME", "ID", "ROOTS"], projects.iter().map(row))))
             }
             Self::Link { project } => {
-                let project = client.call(pb::LinkProjectRequest { call: None, project }).await?;
+                let project = client.here().call(pb::LinkProjectRequest { call: None, project }).await?;
                 Ok(Output::new(
                     &project,
                     format!("{} now belongs to {} ({})", project.root(), project.name, project.id),

@@ -24,7 +24,7 @@ pub struct Up {
 
 impl Up {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        let project = client.call(pb::RegisterProjectRequest::default()).await?;
+        let project = client.here().call(pb::RegisterProjectRequest::default()).await?;
         let daemon = client.connection.call(pb::InfoRequest {}, DEADLINE).await?;
         let found: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
         let (hooks, mut lines) = each_provider(&found, install)?;

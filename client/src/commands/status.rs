@@ -131,10 +131,10 @@ fn timeline<'a>(events: &'a [pb::Event], messages: &[pb::Message], handoffs: &[p
         match event.r#type.as_str() {
             "message.sent" => messages
                 .get(&payload["message_id"].as_i64()?)
-                .map(|m| format!("#{} to {}: {}", m.id, m.recipient, start(&m.body))),
-            "handoff.created" => {
-                handoffs.get(&payload["handoff_id"].as_i64()?).map(|h| format!("#{}: {}", h.id, start(&h.summary)))
-            }
+                .map(|m| format!("message #{} to {}: {}", m.id, m.recipient, start(&m.body))),
+            "handoff.created" => handoffs
+                .get(&payload["handoff_id"].as_i64()?)
+                .map(|h| format!("handoff #{}: {}", h.id, start(&h.summary))),
             _ => None,
         }
     };

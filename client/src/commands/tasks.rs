@@ -54,7 +54,7 @@ pub enum Command {
         #[command(flatten)]
         id: Id,
         /// Why
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         reason: Option<String>,
         #[command(flatten)]
         actor: Actor,
@@ -91,7 +91,7 @@ impl Command {
 #[derive(clap::Args)]
 pub struct Details {
     /// The task in full, or - for stdin
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     body: Option<Body>,
     /// Lower goes first. A new task has 100
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
@@ -111,7 +111,7 @@ impl Details {
 #[derive(clap::Args)]
 pub struct Create {
     /// One line
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     title: String,
     #[command(flatten)]
     details: Details,
@@ -147,7 +147,7 @@ pub struct Dispatch {
     #[arg(long, value_name = "PEER")]
     to: String,
     /// Create a task with this title
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, required_unless_present = "id")]
+    #[arg(long, value_name = "TEXT", required_unless_present = "id")]
     title: Option<String>,
     /// Dispatch this existing task
     #[arg(long, value_parser = args::number, conflicts_with_all = ["title", "body", "priority", "after"])]
@@ -155,7 +155,7 @@ pub struct Dispatch {
     #[command(flatten)]
     details: Details,
     /// Mail this instead of the usual notice
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     message: Option<String>,
     /// Take the task from its owner
     #[arg(long)]
@@ -212,12 +212,12 @@ impl List {
 }
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("change").args(["title", "body", "priority", "after", "not_after"]).required(true).multiple(true))]
 pub struct Edit {
     #[command(flatten)]
     id: Id,
     /// One line
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    #[arg(required_unless_present_any = ["body", "priority", "after", "not_after"])]
+    #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]
     details: Details,
@@ -308,7 +308,7 @@ pub struct Takeover {
     #[command(flatten)]
     id: Id,
     /// Why. The owner is told
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     reason: String,
     /// What must be true of the task or its owner: blocked, stale, blocked-or-stale or any [default: blocked-or-stale]
     #[arg(long)]
@@ -340,10 +340,10 @@ pub struct Update {
     #[command(flatten)]
     id: Id,
     /// What happened, for the timeline
-    #[arg(long, visible_alias = "reason", value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, visible_alias = "reason", value_name = "TEXT")]
     summary: Option<String>,
     /// Also mail this, or - for stdin
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    #[arg(long, value_name = "TEXT")]
     body: Option<Body>,
     /// Whom to mail it [default: all]
     #[arg(long, value_name = "PEER")]

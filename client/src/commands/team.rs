@@ -28,7 +28,7 @@ pub enum Command {
         #[arg(long, value_name = "N", allow_negative_numbers = true)]
         priority: Option<i64>,
         /// The body of each subtask, or - for stdin
-        #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+        #[arg(long, value_name = "TEXT")]
         body: Option<Body>,
         /// Add to a task that has subtasks already
         #[arg(long)]

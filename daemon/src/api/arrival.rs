@@ -18,7 +18,7 @@ use crate::{
     arbiter::{Caller, projects::Register},
     host::{
         git, process,
-        tree::{self, Place, Roots},
+        tree::{self, Place, Reach, Roots},
     },
     rules::{identity::Clues, input, origin, peers::Session, resource::Resource},
 };
@@ -27,6 +27,7 @@ pub struct Arrival {
     pub caller: Caller,
     pub ancestry: Ancestry,
     cwd: PathBuf,
+    root_is_inherited: bool,
     roots: Arc<Roots>,
 }
 
@@ -35,35 +36,35 @@ impl Arrival {
         self.caller.place.project
     }
 
-    /// Where the caller stands, or the project's root if it stands elsewhere.
-    fn standpoint(roots: &Roots, place: &Place, cwd: PathBuf) -> (PathBuf, PathBuf) {
-        match Place::of(roots, &cwd).filter(|here| here.project == place.project) {
-            Some(here) => (cwd, here.tree),
-            None => (place.tree.clone(), place.tree.clone()),
-        }
-    }
-
     /// The project's working tree that the caller is in.
     pub async fn tree(&self) -> Result<PathBuf> {
         let (roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
-        off_thread(move || Ok(Self::standpoint(&roots, &place, cwd).1)).await
+        off_thread(move || {
+            Ok(Place::of(&roots, &cwd).filter(|here| here.project == place.project).unwrap_or(place).tree)
+        })
+        .await
     }
 
-    pub async fn resources(&self, spelled: Vec<String>) -> Result<Vec<Resource>> {
+    /// Paths start where the caller stands, or at the project's root if it stands elsewhere.
+    pub async fn resources(&self, spelled: Vec<String>, reach: Reach) -> Result<Vec<Resource>> {
         limits::check_items("resources", spelled.len())?;
         let (mut roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
         if !roots.contains_key(&place.root) {
             Arc::make_mut(&mut roots).insert(place.root.clone(), place.project);
         }
+        let root_is_inherited = self.root_is_inherited;
         off_thread(move || {
-            let (from, _) = Self::standpoint(&roots, &place, cwd);
-            spelled.iter().map(|spelled| tree::resource(&roots, &place, &from, spelled)).collect()
+            // In another project, with a root that only a variable chose, a path means the file that is here.
+            let stands_in = Place::of(&roots, &cwd).filter(|here| here.project == place.project || root_is_inherited);
+            let from = stands_in.map_or(&place.tree, |_| &cwd);
+            spelled.iter().map(|spelled| tree::resource(&roots, &place, from, spelled, reach)).collect()
         })
         .await
     }
 
+    /// One that may be locked already.
     pub async fn resource(&self, spelled: String) -> Result<Resource> {
-        Ok(self.resources(vec![spelled]).await?.remove(0))
+        Ok(self.resources(vec![spelled], Reach::Tree).await?.remove(0))
     }
 }
 
@@ -79,7 +80,10 @@ impl Api {
             id => (id.parse().map_err(|_| Code::BadArgs.because("the request id is not a UUID"))?, Some(R::PATH)),
         };
         let arrival = off_thread(move || {
-            let root = call.root.map(|root| tree::existing_directory("root", root.as_ref())).transpose()?;
+            let root_is_inherited = call.root.is_none();
+            let what = if root_is_inherited { "directory in HCC_ROOT" } else { "root" };
+            let root =
+                call.root.or(call.env_root).map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
             let cwd = match &root {
                 Some(root) if call.cwd.is_empty() => root.clone(),
                 _ => tree::existing_directory("working directory", call.cwd.as_ref())?,
@@ -93,7 +97,13 @@ impl Api {
             let terminal = call.terminal.or_else(|| process::terminal(&lineage)).unwrap_or_default();
             clues.terminal = format!("{}:{terminal}", place.root.display());
             clues.lineage = lineage.into_iter().map(|running| running.process).collect();
-            Ok(Arrival { caller: Caller { request: request_id, repeatable_as, place, clues }, ancestry, cwd, roots })
+            Ok(Arrival {
+                caller: Caller { request: request_id, repeatable_as, place, clues },
+                ancestry,
+                cwd,
+                root_is_inherited,
+                roots,
+            })
         });
         Ok((arrival.await?, request))
     }
@@ -127,7 +137,15 @@ impl Api {
             let below = at.tree.strip_prefix(top).unwrap_or(&at.tree).to_string_lossy();
             id_by_origin = git::origin_url(top).await.and_then(|url| origin::project_id(&url, &below));
         }
-        self.arbiter.submit(Register { root: at.root, id_by_origin }).await
+        let roots = self.arbiter.roots();
+        let missing_roots = off_thread(move || {
+            Ok(roots
+                .iter()
+                .filter(|(path, id)| Some(**id) == id_by_origin && !path.exists())
+                .map(|(path, _)| path.clone())
+                .collect())
+        });
+        self.arbiter.submit(Register { root: at.root, id_by_origin, missing_roots: missing_roots.await? }).await
     }
 }
 

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     arbiter::{Advise, signals::Topic},
+    host::tree::Reach,
     rules::input,
     store,
 };
@@ -32,7 +33,7 @@ impl pb::board_server::Board for Api {
 
     async fn advise(&self, request: Request<pb::AdviseRequest>) -> Reply<pb::Advice> {
         let (arrival, request) = self.arrive(request).await?;
-        let resolved = arrival.resources(request.resources.clone()).await?;
+        let resolved = arrival.resources(request.resources.clone(), Reach::Project).await?;
         let advise = Advise {
             resources: request.resources.into_iter().zip(resolved).collect(),
             scope: input::scope(request.scope.as_deref())?,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hcc_proto::{locate, pb};
+use hcc_proto::{Code, locate, pb};
 use tonic::Request;
 
 use super::{Api, Reply, arrival::check_root, off_thread, reply};
@@ -37,6 +37,13 @@ impl pb::daemon_server::Daemon for Api {
         }
         // A separate project in a linked worktree is that worktree's alone.
         let at = if request.separate { &arrival.ancestry.candidates[0] } else { arrival.ancestry.itself() };
+        if arrival.caller.place.is_registered() && arrival.caller.place.root != at.root {
+            let inside = arrival.resource(at.tree.display().to_string()).await?;
+            if let Some(owner) = self.arbiter.view(arrival.project(), move |view| view.holder_of(&inside)).await? {
+                let why = format!("{owner} holds a lock here, which a separate project would not know of");
+                return reply(Err(Code::LockHeld.because(why).with("owner", owner)));
+            }
+        }
         reply(self.register(&arrival.ancestry, at.clone(), request.separate).await)
     }
 

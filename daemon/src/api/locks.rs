@@ -18,6 +18,7 @@ use crate::{
         locks::{Acquire, Release, Renew, TakeOver, Wanted},
         waiters::{GiveUp, Undo, Wait},
     },
+    host::tree::Reach,
     rules::input,
 };
 
@@ -97,5 +98,5 @@ impl Api {
 async fn wanted(arrival: &Arrival, want: Option<pb::Want>) -> Result<Wanted> {
     let mut want =
         want.filter(|want| !want.resources.is_empty()).ok_or_else(|| Code::BadArgs.because("name a resource"))?;
-    Ok(Wanted { resources: arrival.resources(std::mem::take(&mut want.resources)).await?, want })
+    Ok(Wanted { resources: arrival.resources(std::mem::take(&mut want.resources), Reach::Project).await?, want })
 }

@@ -32,7 +32,11 @@ impl pb::mail_server::Mail for Api {
         if !arrival.caller.place.is_registered() {
             return reply(Ok(pb::MessageList::default()));
         }
-        let peer = self.arbiter.command(arrival.caller, Attend { waits: false }).await?.peer;
+        let peer = match self.arbiter.command(arrival.caller.clone(), Attend { waits: false }).await {
+            Ok(identity) => identity.peer,
+            // Mail stays readable when the store takes no writes.
+            Err(_) => self.arbiter.view(project, move |view| view.who(&arrival.caller.clues)).await?,
+        };
         reply(self.read_inbox(project, &peer, request.all, &request.page.unwrap_or_default()).await)
     }
 

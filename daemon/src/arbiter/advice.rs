@@ -63,6 +63,7 @@ impl Command for Advise {
             Standing::HeldBy(owner) => Some(format!("{resource} is locked by {owner}")),
             _ => None,
         });
+        let wanted: Vec<_> = self.resources.iter().map(|(_, resource)| resource.clone()).collect();
         let (peer, now_ms) = (turn.project.roster.get(&me), turn.now_ms());
         Ok(pb::Advice {
             schema_version: 1,
@@ -77,7 +78,7 @@ impl Command for Advise {
             actions: Some(next_action.clone()).filter(|action| !action.argv.is_empty()).into_iter().collect(),
             next_action: Some(next_action),
             finish_actions: situation.finish_actions(),
-            warnings: held.collect(),
+            warnings: held.chain(turn.view().claim_warnings(&me, &wanted)).collect(),
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hcc_proto::{Code, Failure, Result, home::Home, pb};
+use hcc_proto::{Code, Failure, Result, home::Home};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -10,7 +10,7 @@ use super::{
     live::Live,
     signals::{Signals, Topic},
     turn::Turn,
-    waiters::Answerer,
+    waiters::Served,
 };
 use crate::{
     host::{clock::HostClock, exits::Exits, files, tree::Roots},
@@ -60,12 +60,10 @@ pub struct Node {
 #[derive(Default)]
 pub struct Uncommitted {
     pub counters: HashSet<Uuid>,
-    /// Stored along with anything else, but not worth a commit of their own.
-    pub peers: HashSet<(Uuid, String)>,
     pub roots: bool,
     pub clock: bool,
     pub topics: HashSet<Topic>,
-    pub answers: Vec<(Answerer, Result<pb::Grant>)>,
+    pub served: Vec<Served>,
 }
 
 impl Node {
@@ -137,9 +135,7 @@ impl Core {
             self.share_roots();
         }
         self.node.signals.raise(batch.topics);
-        for (answerer, answer) in batch.answers {
-            let _ = answerer.try_send(answer);
-        }
+        batch.served.into_iter().for_each(Served::answer);
         Ok(())
     }
 
@@ -147,11 +143,6 @@ impl Core {
         let Node { store, batch, clock, .. } = &mut self.node;
         for id in &batch.counters {
             store.put_counters(*id, self.live.projects[id].counters);
-        }
-        for (id, name) in &batch.peers {
-            if let Some(peer) = self.live.projects.get(id).and_then(|project| project.roster.get(name)) {
-                store.put_peer(*id, peer);
-            }
         }
         if batch.clock || clock.mark().wall_ms - stored_mark.wall_ms >= MARK_EVERY_MS {
             *stored_mark = clock.mark();
@@ -163,8 +154,8 @@ impl Core {
     pub async fn abandon(&mut self, failure: &Failure) {
         tracing::error!(%failure, "a batch was not stored");
         self.node.store.roll_back().await;
-        for (answerer, _) in std::mem::take(&mut self.node.batch).answers {
-            let _ = answerer.try_send(Err(failure.clone()));
+        for served in std::mem::take(&mut self.node.batch).served {
+            served.put_back(&mut self.live);
         }
         self.needs_reload = true;
         if let Err(failure) = self.reload().await {

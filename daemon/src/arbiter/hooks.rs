@@ -13,8 +13,8 @@ use crate::{
     rules::{
         context::{self, Context},
         guard::{self, Edit, GuardMode, Ruling},
-        identity::{self, Actor, Sighting},
-        peers::{Binding, Ending, Peer, Process, Session},
+        identity::{self, Actor, Offer, Sighting},
+        peers::{Binding, Ending, Evidence, Process, Roster, Session},
     },
 };
 
@@ -48,6 +48,9 @@ impl Work for Report {
             core.each_project(|turn| self.end_session(turn));
             return Ok(pb::Verdict::default());
         }
+        if self.moment == Moment::Cleared {
+            core.each_project(|turn| self.succeed_cleared_session(turn));
+        }
         let mut context = Context::default();
         if let Some(place) = &self.place {
             context = self.listen(&mut self.turn(core, place)?).await?;
@@ -63,36 +66,46 @@ impl Work for Report {
 }
 
 impl Report {
-    fn sighting<'a>(&'a self, offered_name: Option<&'a str>) -> Sighting<'a> {
-        Sighting {
-            session: &self.session,
-            process: self.process,
-            after_clear: self.moment == Moment::Cleared,
-            offered_name,
-        }
+    fn sighting<'a>(&'a self, offer: Offer<'a>) -> Sighting<'a> {
+        Sighting { session: &self.session, process: self.process, after_clear: self.moment == Moment::Cleared, offer }
     }
 
-    /// A turn as this session's peer in the project at `place`, which the session joins if it has not yet.
+    /// This session's peer in the project at `place`.
+    fn name(&self, core: &Core, place: &Place) -> String {
+        let elsewhere = core.name_elsewhere(&self.session);
+        let at_home = self.place.as_ref().is_some_and(|home| home.project == place.project);
+        let offer = match (elsewhere.as_deref(), self.env_peer.as_deref()) {
+            (None, name) if at_home => Offer::of_launcher(name),
+            (Some(name), _) | (None, Some(name)) => Offer::Guest(name),
+            (None, None) => Offer::None,
+        };
+        let roster = core.live.projects.get(&place.project).map(|project| &project.roster);
+        identity::name_session(roster.unwrap_or(&Roster::default()), &self.sighting(offer), core.node.now.wall_ms)
+    }
+
+    /// A turn as that peer. The session joins the project if it has not yet.
     fn turn<'a>(&self, core: &'a mut Core, place: &Place) -> Result<Turn<'a>> {
-        let elsewhere = core.live.projects.values().find_map(|project| project.roster.of_session(&self.session));
-        let offered_name = elsewhere.map(|peer| peer.name.clone()).or(self.env_peer.clone());
-        let (mut turn, seen) = (core.turn(place.project)?, self.sighting(offered_name.as_deref()));
-        let name = identity::name_session(&turn.project.roster, &seen, turn.now_ms());
-        let known = turn.project.roster.get(&name);
-        if !known.is_some_and(|peer| peer.is_bound(Some(&self.session), self.process)) {
-            let mut peer = known.cloned().unwrap_or_else(|| Peer::new(&name, &self.session.provider, turn.now_ms()));
-            let cleared = identity::cleared_binding(&peer, &seen).filter(|_| seen.after_clear).cloned();
-            peer.close(Ending::SessionEnded, |binding| Some(binding) == cleared.as_ref());
-            // Without a way to hear of its exit, a process is no evidence.
-            peer.bind(Some(&self.session), self.process.filter(|process| turn.watch(*process).is_ok()));
-            peer.kind = self.session.provider.clone();
-            peer.worktree = Some(place.tree.display().to_string());
-            peer.branch = self.branch.clone().or(peer.branch);
-            turn.join(peer);
+        let name = self.name(core, place);
+        let mut turn = core.turn(place.project)?;
+        // A hook that outlived its provider must not bring the peer back, with no process left to end it again.
+        let is_late = self.process.is_none()
+            && !matches!(self.moment, Moment::Start | Moment::Cleared | Moment::Prompt)
+            && turn.project.roster.of_session(&self.session).is_some();
+        if !is_late {
+            turn.bind_session(&name, &self.sighting(Offer::None), Some(&place.tree), self.branch.as_deref());
         }
         turn.heard_from(&name);
         turn.act_as(Actor { name, kind: self.session.provider.clone(), session_peer: None });
         Ok(turn)
+    }
+
+    /// Wherever the cleared session was a peer, this one is that peer now.
+    fn succeed_cleared_session(&self, turn: &mut Turn) {
+        let seen = self.sighting(Offer::None);
+        let name = identity::name_session(&turn.project.roster, &seen, turn.now_ms());
+        if turn.project.roster.get(&name).is_some() {
+            turn.bind_session(&name, &seen, None, None);
+        }
     }
 
     async fn listen(&self, turn: &mut Turn<'_>) -> Result<Context> {
@@ -124,7 +137,12 @@ impl Report {
             let ruling = turn.view().judge(&me, target);
             match (self.denial(&ruling, target), ruling) {
                 (Some((holder, denial)), _) if before => {
-                    turn.record("guard.denied", None, json!({"resource": target.edit.file.text, "holder": holder}));
+                    turn.record_for(
+                        Some(&me),
+                        "guard.denied",
+                        None,
+                        json!({"resource": target.edit.file.text, "holder": holder}),
+                    );
                     return Ok(Some(denial));
                 }
                 (Some(_), _) => continue,
@@ -135,7 +153,7 @@ impl Report {
         }
         for (target, peer) in claimable {
             let turn = core.turn(target.place.project)?;
-            if turn.node.guard == GuardMode::Claims {
+            if turn.node.guard == GuardMode::Claims && turn.view().evidence_of(&peer) != Evidence::Dead {
                 turn.project.claims.take(&peer, &target.edit, turn.node.now);
             }
         }
@@ -188,12 +206,8 @@ impl Work for GuardOnly {
     async fn run(&self, core: &mut Core) -> Result<Option<String>> {
         let Self(report) = self;
         Ok(report.edits.iter().find_map(|target| {
+            let name = report.name(core, &target.place);
             let turn = core.turn(target.place.project).ok()?;
-            let name = identity::name_session(
-                &turn.project.roster,
-                &report.sighting(report.env_peer.as_deref()),
-                turn.now_ms(),
-            );
             report.denial(&turn.view().judge(&name, target), target).map(|(_, denial)| denial)
         }))
     }

@@ -57,6 +57,9 @@ impl<C: Command> Work for InProject<C> {
 
     async fn run(&self, core: &mut Core) -> Result<C::Reply> {
         let Self { caller, command } = self;
+        if !C::READ_ONLY {
+            core.introduce_guest(caller.place.project, &caller.clues, &caller.place.tree);
+        }
         let mut turn = core.turn(caller.place.project)?;
         let repeatable_as = caller.repeatable_as.filter(|_| !C::READ_ONLY);
         if let Some(method) = repeatable_as

@@ -57,6 +57,7 @@ impl Command for TakeOver {
         let taken: Vec<_> = turn.project.locks.blockers(&ask).map(|(_, lock)| lock.clone()).collect();
         turn.admit();
         turn.dispossess(&taken, "lock.takeover", Some(reason));
+        turn.project.claims.end(|claim| self.force && claim.edit.file.overlaps(&ask.resources[0]));
         Ok(turn.grant(&ask).locks.remove(0))
     }
 }
@@ -98,9 +99,11 @@ pub struct Release {
 impl Command for Release {
     type Reply = pb::Released;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Released> {
+    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Released> {
         let Self { resource, scope, force } = self;
-        let (own, mut others) = turn.locks_on(resource, scope);
+        let (mut own, mut others) = turn.locks_on(resource, scope);
+        // The lock of a `lock run` is that command's, not its peer's.
+        own.retain(|lock| *force || lock.terms.process.is_none_or(|run| caller.clues.lineage.contains(&run)));
         if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
             return Err(owned_by_another(lock, "ask them, or use --force"));
         }
@@ -117,6 +120,14 @@ impl Command for Release {
             resource: resource.text.clone(),
             base_resource: resource.text.clone(),
             scope: scope.clone(),
+            still_held: turn
+                .project
+                .locks
+                .overlapping(resource)
+                .filter(|lock| lock.terms.admits(&me))
+                .take(8)
+                .map(|lock| turn.view().lock(lock))
+                .collect(),
         })
     }
 }
@@ -147,7 +158,13 @@ impl Turn<'_> {
         }
         let mut seen = HashSet::new();
         let resources = wanted.resources.iter().filter(|resource| seen.insert(&resource.key)).cloned().collect();
-        Ok(Ask { request: caller.request, resources, terms, lineage: caller.clues.lineage.clone() })
+        Ok(Ask {
+            request: caller.request,
+            resources,
+            terms,
+            lineage: caller.clues.lineage.clone(),
+            keeps_ttl: want.ttl_sec.is_none(),
+        })
     }
 
     pub fn grant(&mut self, ask: &Ask) -> pb::Grant {
@@ -157,6 +174,7 @@ impl Turn<'_> {
             let held = self.project.locks.refreshed_by(ask, resource).cloned();
             let mut terms = ask.terms.clone();
             if let Some(held) = &held {
+                terms.ttl_sec = if ask.keeps_ttl { held.terms.ttl_sec } else { terms.ttl_sec };
                 terms.task = terms.task.or(held.terms.task);
                 terms.reason = terms.reason.or(held.terms.reason.clone());
                 terms.session_peer = terms.session_peer.or(held.terms.session_peer.clone());
@@ -176,7 +194,10 @@ impl Turn<'_> {
             locks.push(self.view().lock(&lock));
             self.put_lock(lock);
         }
-        pb::Grant { locks, waiting_for: None }
+        // The new holder may now be awaited, and so pass the queue with another request.
+        self.queue_may_move |= !self.project.waiters.is_empty();
+        let warnings = self.view().claim_warnings(&ask.terms.owner, &ask.resources);
+        pb::Grant { locks, waiting_for: None, warnings }
     }
 
     pub fn put_lock(&mut self, lock: Lock) {
@@ -242,7 +263,7 @@ impl Turn<'_> {
             let session_peer = self.actor.as_ref().and_then(|actor| actor.session_peer.clone());
             let request = uuid::Uuid::new_v5(&caller.request, &fence.to_be_bytes());
             let terms = Terms { owner: me.clone(), session_peer, ..terms };
-            let ask = Ask { request, resources: vec![resource], terms, lineage: Vec::new() };
+            let ask = Ask { request, resources: vec![resource], terms, lineage: Vec::new(), keeps_ttl: false };
             if self.project.locks.blockers(&ask).next().is_none() {
                 self.grant(&ask);
             }

@@ -13,6 +13,7 @@ mod mail;
 mod notes;
 pub mod peers;
 pub mod projects;
+mod sessions;
 pub mod signals;
 mod task_moves;
 mod tasks;

@@ -13,8 +13,8 @@ use crate::rules::{
 
 /// How long the time of a peer's last call may stay in memory alone.
 const SAVE_WITHIN_MS: i64 = 5000;
-/// A call after this much silence is stored with the next commit.
-const QUIET_MS: i64 = 1000;
+/// A call after this much silence keeps its peer from looking gone, so it is stored at once.
+const LONG_SILENCE_MS: i64 = 60_000;
 
 pub struct Join {
     pub request: pb::JoinRequest,
@@ -149,15 +149,20 @@ impl Turn<'_> {
     pub fn heard_from(&mut self, name: &str) {
         let now_ms = self.now_ms();
         let Some(peer) = self.project.roster.get(name).filter(|peer| peer.ended.is_none()) else { return };
-        if now_ms - peer.last_seen_ms > QUIET_MS {
-            self.node.batch.peers.insert((self.project.id, name.into()));
+        // Only calls keep an unknown peer's holdings. To the second, a crash must not forget one.
+        let matters = peer.evidence() == Evidence::Unknown
+            && now_ms / 1000 != peer.last_seen_ms / 1000
+            && (self.project.locks.count_of(name) > 0 || now_ms - peer.last_seen_ms > LONG_SILENCE_MS);
+        if matters {
+            self.node
+                .store
+                .put_peer(self.project.id, &Peer { last_seen_ms: now_ms, renewed_ms: now_ms, ..peer.clone() });
         }
         self.set_times_lazily(name, now_ms);
     }
 
     pub fn renew_leases_of(&mut self, name: &str) {
         if let Some(last_seen_ms) = self.project.roster.get(name).map(|peer| peer.last_seen_ms) {
-            self.node.batch.peers.insert((self.project.id, name.into()));
             self.set_times_lazily(name, last_seen_ms);
         }
     }

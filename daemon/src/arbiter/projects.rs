@@ -16,13 +16,17 @@ pub struct Register {
     pub root: PathBuf,
     /// The id that its origin gives it.
     pub id_by_origin: Option<Uuid>,
+    /// That project's roots that are gone from the disk. If all are, the repository was moved here.
+    pub missing_roots: Vec<PathBuf>,
 }
 
 impl Work for Register {
     type Reply = pb::Project;
 
     async fn run(&self, core: &mut Core) -> Result<pb::Project> {
-        let has_a_root = |id: &Uuid| core.live.roots.values().any(|root| root.project == *id);
+        let has_a_root = |id: &Uuid| {
+            core.live.roots.iter().any(|(path, root)| root.project == *id && !self.missing_roots.contains(path))
+        };
         let id = match core.live.roots.get(&self.root) {
             Some(root) => root.project,
             // A second clone on this host has other files, so it is another project.
@@ -101,8 +105,9 @@ impl Core {
             self.live.roots.insert(path.into(), root);
             self.node.store.put_root(path, root);
         }
+        // Also when nothing changed, so that `up` mends a list of roots that was lost.
+        self.node.batch.roots = true;
         if changed {
-            self.node.batch.roots = true;
             self.turn(project)?.record("project.registered", None, json!({"root": path}));
         }
         Ok(self.describe(project, Some(path)))

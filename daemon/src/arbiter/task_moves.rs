@@ -112,6 +112,8 @@ impl Command for pb::UpdateTaskRequest {
         turn.record(&format!("task.{status}"), Some(task.key), json!({"summary": summary}));
         if status.is_finished() {
             turn.free_locks_of_task(task.key, "task_finished");
+        } else if status == Status::Pending {
+            turn.free_locks_of_task(task.key, "task_given_up");
         }
         if let Some(body) = body {
             turn.post(Draft { to: &to, kind: "task.update", body, task: Some(task.key), answers: None });

@@ -190,14 +190,15 @@ impl Turn<'_> {
         let mut tasks = Vec::new();
         for number in numbers.iter().collect::<BTreeSet<_>>() {
             let mut task = self.task(*number).await?;
-            if let Some(dependent) = dependent
-                && store::tasks::waits_for(self.db().await?, task.key.uuid, dependent.uuid).await?
-            {
-                let why = format!("waiting for task #{number} would make a cycle through task #{}", dependent.number);
-                return Err(Code::BadState.because(why).with("task_id", *number));
-            }
             task.row.body = String::new();
             tasks.push(task);
+        }
+        let uuids: Vec<_> = tasks.iter().map(|task| task.key.uuid).collect();
+        if let Some(dependent) = dependent
+            && store::tasks::any_waits_for(self.db().await?, &uuids, dependent.uuid).await?
+        {
+            let why = format!("that --after would make a cycle through task #{}", dependent.number);
+            return Err(Code::BadState.because(why).with("task_id", dependent.number));
         }
         Ok(tasks)
     }

@@ -11,6 +11,7 @@ use crate::rules::{
     identity::{self, Clues},
     locks::{Lock, WHOLE},
     peers::{ACTIVE_SEC, Evidence, Peer},
+    resource::Resource,
     tasks::{self, DEFAULT_STALE_AFTER_SEC},
 };
 
@@ -147,6 +148,21 @@ impl<'a> View<'a> {
         }
     }
 
+    pub(super) fn claim_warnings(&self, peer: &str, resources: &[Resource]) -> Vec<String> {
+        let claims =
+            resources.iter().flat_map(|resource| self.project.claims.against(peer, resource, self.now)).take(8);
+        claims
+            .map(|claim| {
+                format!("{} is editing {}, and keeps it until their turn ends", claim.peer, claim.edit.file.text)
+            })
+            .collect()
+    }
+
+    /// The owner of a lock that overlaps `resource`.
+    pub fn holder_of(&self, resource: &Resource) -> Option<String> {
+        self.project.locks.overlapping(resource).next().map(|lock| lock.terms.owner.clone())
+    }
+
     pub(super) fn evidence_of(&self, peer: &str) -> Evidence {
         self.project.roster.get(peer).map_or(Evidence::Dead, Peer::evidence)
     }
@@ -157,7 +173,11 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn lease_end_ms(&self, lock: &Lock) -> i64 {
-        lock.lease_end_ms(self.project.roster.get(&lock.terms.owner).map_or(0, |owner| owner.renewed_ms))
+        // The session that took a lock under another name keeps it going too.
+        let callers = lock.terms.session_peer.iter().chain([&lock.terms.owner]);
+        lock.lease_end_ms(
+            callers.filter_map(|name| self.project.roster.get(name)).map(|peer| peer.renewed_ms).max().unwrap_or(0),
+        )
     }
 
     pub(super) fn is_stale(&self, owner: &str, stale_after_sec: i64) -> bool {

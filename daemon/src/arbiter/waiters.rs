@@ -1,12 +1,13 @@
 //! Callers that wait for locks.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use hcc_proto::{Code, Failure, Result, Rpc, pb};
 use serde_json::json;
 use tokio::sync::mpsc;
+use uuid::Uuid;
 
-use super::{Caller, Command, locks::Wanted, turn::Turn};
+use super::{Caller, Command, live::Live, locks::Wanted, turn::Turn};
 use crate::rules::{
     locks::Ask,
     queue::{self, Place},
@@ -18,6 +19,26 @@ pub type Answerer = mpsc::Sender<Result<pb::Grant>>;
 pub struct Waiter {
     pub ask: Ask,
     answerer: Answerer,
+    arrived: Instant,
+}
+
+/// A waiter that has left the queue in a batch that is not committed yet.
+pub struct Served {
+    project: Uuid,
+    waiter: Waiter,
+    answer: Result<pb::Grant>,
+}
+
+impl Served {
+    pub fn answer(self) {
+        // The caller may have gone.
+        let _ = self.waiter.answerer.try_send(self.answer);
+    }
+
+    pub fn put_back(self, live: &mut Live) {
+        let waiters = &mut live.project(self.project).waiters;
+        waiters.insert(waiters.partition_point(|other| other.arrived < self.waiter.arrived), self.waiter);
+    }
 }
 
 /// Grants at once, or says whom the caller waits for and answers later.
@@ -46,7 +67,7 @@ impl Command for Wait {
             );
             return Err(Code::Deadlock.because(why).with("owner", chain[0]).with("chain", chain));
         }
-        let reply = pb::Grant { locks: Vec::new(), waiting_for: Some(obstacle.peer().into()) };
+        let reply = pb::Grant { waiting_for: Some(obstacle.peer().into()), ..pb::Grant::default() };
         let holders: BTreeMap<_, _> =
             locks.blockers(&ask).map(|(wanted, lock)| (lock.terms.owner.clone(), wanted.text.clone())).collect();
 
@@ -66,11 +87,13 @@ impl Command for Wait {
                 turn.notify_once(&holder, "lock.wait", &body, None).await?;
             }
         }
-        let waiter = Waiter { ask, answerer: self.answerer.clone() };
+        let answerer = self.answerer.clone();
         match place {
-            Some(place) => turn.project.waiters[place] = waiter,
-            None => turn.project.waiters.push(waiter),
+            Some(place) => turn.project.waiters[place] = Waiter { ask, answerer, ..turn.project.waiters[place] },
+            None => turn.project.waiters.push(Waiter { ask, answerer, arrived: Instant::now() }),
         }
+        // The holder is awaited now, and so may pass the queue with a request of its own.
+        turn.queue_may_move = true;
         Ok(reply)
     }
 
@@ -134,18 +157,18 @@ impl Turn<'_> {
                 queue::obstacle(&self.project.locks, &queue, queue[*place], Place::Behind(*place)).is_none()
             };
             let Some(place) = (0..queue.len()).find(is_free) else { break };
-            let Waiter { ask, answerer } = self.project.waiters.remove(place);
-            self.heard_from(&ask.terms.owner);
-            let grant = self.grant(&ask);
-            self.node.keep_reply(ask.request, pb::WaitRequest::PATH, &grant);
-            self.node.batch.answers.push((answerer, Ok(grant)));
+            let waiter = self.project.waiters.remove(place);
+            self.heard_from(&waiter.ask.terms.owner);
+            let grant = self.grant(&waiter.ask);
+            self.node.keep_reply(waiter.ask.request, pb::WaitRequest::PATH, &grant);
+            self.node.batch.served.push(Served { project: self.project.id, waiter, answer: Ok(grant) });
         }
         self.queue_may_move = false;
     }
 
     pub fn drop_waiters(&mut self, drops: impl Fn(&Waiter) -> bool, why: &Failure) {
-        for Waiter { answerer, .. } in self.project.waiters.extract_if(.., |waiter| drops(waiter)) {
-            self.node.batch.answers.push((answerer, Err(why.clone())));
+        for waiter in self.project.waiters.extract_if(.., |waiter| drops(waiter)) {
+            self.node.batch.served.push(Served { project: self.project.id, waiter, answer: Err(why.clone()) });
             self.queue_may_move = true;
         }
     }

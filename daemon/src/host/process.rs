@@ -2,7 +2,10 @@
 
 use std::{fs, sync::LazyLock};
 
-use procfs::{FromRead, process::Stat};
+use procfs::{
+    FromRead,
+    process::{Stat, StatFlags},
+};
 use uuid::Uuid;
 
 use crate::rules::peers::Process;
@@ -22,13 +25,16 @@ pub struct Running {
     parent: u32,
     /// The device number of its controlling terminal, or 0.
     terminal: i32,
+    /// Forked and never given another program, as a shell's `$(…)` is.
+    is_subshell: bool,
 }
 
 /// `None` for a pid that is free or a zombie's.
 pub fn find(pid: u32) -> Option<Running> {
     let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok().filter(|stat| !matches!(stat.state, 'Z' | 'X'))?;
     let process = Process { boot: *BOOT, pid, start: stat.starttime };
-    Some(Running { process, name: stat.comm, parent: stat.ppid as u32, terminal: stat.tty_nr })
+    let is_subshell = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
+    Some(Running { process, is_subshell, name: stat.comm, parent: stat.ppid as u32, terminal: stat.tty_nr })
 }
 
 pub fn is_running(process: Process) -> bool {
@@ -55,13 +61,18 @@ pub fn provider_of_hook(hook_pid: u32, provider: &str, claimed_pid: Option<u32>)
     ancestors.find(is_provider).map(|ancestor| ancestor.process)
 }
 
-/// Tells the caller's terminal from others; without one, its parent stands in.
+/// Tells the caller's terminal from others; without one, the script or program that ran it stands in.
 pub fn terminal(lineage: &[Running]) -> Option<String> {
-    match lineage {
-        [caller, ..] if caller.terminal != 0 => Some(format!("tty:{}", caller.terminal)),
-        [_, parent, ..] => Some(format!("parent:{}:{}", parent.process.pid, parent.process.start)),
-        _ => None,
+    let (caller, ancestors) = lineage.split_first()?;
+    if caller.terminal != 0 {
+        return Some(format!("tty:{}", caller.terminal));
     }
+    let in_a_shell = |ancestor: &&Running| {
+        ancestor.is_subshell
+            && ancestors.iter().any(|other| other.process.pid == ancestor.parent && other.name == ancestor.name)
+    };
+    let Process { pid, start, .. } = ancestors.iter().find(|ancestor| !in_a_shell(ancestor))?.process;
+    Some(format!("parent:{pid}:{start}"))
 }
 
 /// Whether the pids that this process speaks of are the ones that the daemon sees.

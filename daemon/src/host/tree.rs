@@ -8,7 +8,7 @@ use std::{
 };
 
 use hcc_proto::{
-    Code, Failure, Result, limits,
+    Code, Result, limits,
     locate::{self, Ancestry},
 };
 use uuid::Uuid;
@@ -82,20 +82,33 @@ pub fn edit(roots: &Roots, cwd: &Path, spelled: &str) -> Option<(Place, Edit)> {
     Some((place, edit))
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Project,
+    /// Also into a repository or project nested in it, which may have been made after a lock was taken there.
+    Tree,
+}
+
 /// What `spelled` names for a caller in the directory `from` of the project at `place`.
-pub fn resource(roots: &Roots, place: &Place, from: &Path, spelled: &str) -> Result<Resource> {
+pub fn resource(roots: &Roots, place: &Place, from: &Path, spelled: &str, reach: Reach) -> Result<Resource> {
     let spelled = input::line("resource", spelled, limits::PATH)?;
-    let first_segment = spelled.split('/').next().unwrap_or(spelled);
-    if looks_like_a_name(spelled) && !from.join(first_segment).exists() {
+    if looks_like_a_name(spelled) {
         return Ok(Resource::name(spelled));
     }
-    let elsewhere = |whose: String| -> Failure {
-        Code::BadArgs.because(format!("{spelled} is {whose}, not in this one at {}", place.root.display()))
+    let (found, path) = match find(roots, &from.join(spelled)) {
+        Some((found, path)) if found.project == place.project => (found, path),
+        _ if reach == Reach::Tree && locate::resolve(&from.join(spelled)).starts_with(&place.tree) => {
+            (place.clone(), locate::resolve(&from.join(spelled)))
+        }
+        other => {
+            let whose = other
+                .map(|(other, _)| format!("; it belongs to the one at {}", other.root.display()))
+                .unwrap_or_default();
+            return Err(
+                Code::BadArgs.because(format!("{spelled} is not in the project at {}{whose}", place.root.display()))
+            );
+        }
     };
-    let (found, path) = find(roots, &from.join(spelled)).ok_or_else(|| elsewhere("in no project".into()))?;
-    if found.project != place.project {
-        return Err(elsewhere(format!("in the project at {}", found.root.display())));
-    }
     let below = path.strip_prefix(&found.tree).unwrap_or(&path).to_string_lossy();
     limits::PATH.check("resource", below.len())?;
     let form = match fs::metadata(&path) {

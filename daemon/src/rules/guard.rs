@@ -72,6 +72,20 @@ impl Claims {
         self.by_file.values().flatten().filter(move |claim| claim.left_ms(now) > 0)
     }
 
+    /// Those of other peers that overlap `resource`.
+    pub fn against<'a>(
+        &'a self,
+        peer: &'a str,
+        resource: &'a Resource,
+        now: Reading,
+    ) -> impl Iterator<Item = &'a Claim> {
+        let anchor = resource.anchor();
+        let inside = self.by_file.range(anchor.to_owned()..).take_while(move |(key, _)| key.starts_with(anchor));
+        inside
+            .flat_map(|(_, claims)| claims)
+            .filter(move |claim| claim.peer != peer && claim.left_ms(now) > 0 && claim.edit.file.overlaps(resource))
+    }
+
     fn on(&self, file: &Resource, now: Reading) -> impl Iterator<Item = &Claim> + use<'_> {
         self.by_file.get(&file.key).into_iter().flatten().filter(move |claim| claim.left_ms(now) > 0)
     }
@@ -102,11 +116,13 @@ pub fn judge<'a>(
     if let Some(lock) = others.into_iter().find(|lock| own.iter().all(|mine| mine.terms.scopes_meet(&lock.terms))) {
         return Ruling::Locked(lock);
     }
-    // A lock was asked for; a claim only happened.
-    if mode == GuardMode::Locks || !own.is_empty() {
+    if mode == GuardMode::Locks {
         return Ruling::Free;
     }
-    let rivals = claims.on(&edit.file, now).filter(|claim| claim.peer != editor);
+    // Between two holders of the file, their scopes have settled it.
+    let settled =
+        |claim: &Claim| !own.is_empty() && locks.overlapping(&edit.file).any(|lock| lock.terms.admits(&claim.peer));
+    let rivals = claims.on(&edit.file, now).filter(|claim| claim.peer != editor && !settled(claim));
     match rivals.max_by_key(|claim| claim.edit.tree == edit.tree) {
         Some(claim) if claim.edit.tree == edit.tree => Ruling::Claimed(claim),
         Some(claim) => Ruling::Elsewhere(claim),
@@ -169,7 +185,9 @@ mod tests {
         assert_eq!(ruling(GuardMode::Claims, &none, Some("/main"), CLAIM_MS - 1), "claimed");
         assert_eq!(ruling(GuardMode::Claims, &none, Some("/other"), 0), "elsewhere");
         assert_eq!(ruling(GuardMode::Claims, &none, Some("/main"), CLAIM_MS), "free");
-        assert_eq!(ruling(GuardMode::Claims, &table(&["b src"]), Some("/main"), 0), "free");
+        assert_eq!(ruling(GuardMode::Claims, &table(&["b src"]), Some("/main"), 0), "claimed");
+        let scopes = table(&["a src scope=x", "b src scope=y"]);
+        assert_eq!(ruling(GuardMode::Claims, &scopes, Some("/main"), 0), "free");
     }
 
     #[test]

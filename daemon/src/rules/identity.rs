@@ -23,14 +23,13 @@ pub struct Actor {
 }
 
 pub fn identify(roster: &Roster, clues: &Clues, now_ms: i64) -> Actor {
-    let ancestor = clues.lineage.iter().find_map(|process| {
-        let mut peers = roster.of_process(*process);
-        peers.next().filter(|_| peers.next().is_none())
-    });
+    let ancestor = sole_ancestor(roster, clues);
     let by_env_session = || {
         let session = clues.env_session.as_ref()?;
         let known = roster.of_session(session).map(|peer| peer.name.clone());
-        Some(known.unwrap_or_else(|| name_new_session(roster, session, clues.env_peer.as_deref(), now_ms)))
+        Some(known.unwrap_or_else(|| {
+            name_new_session(roster, session, Offer::of_launcher(clues.env_peer.as_deref()), now_ms)
+        }))
     };
     // Under a peer of its own, such as the command of `hccctl run`, a session's variable is merely inherited.
     let session_peer = ancestor.map_or_else(by_env_session, |peer| has_open_session(peer).then(|| peer.name.clone()));
@@ -49,8 +48,42 @@ pub struct Sighting<'a> {
     pub process: Option<Process>,
     /// It takes the place of a session that was cleared.
     pub after_clear: bool,
-    /// What a launcher, or another project, calls it.
-    pub offered_name: Option<&'a str>,
+    pub offer: Offer<'a>,
+}
+
+/// A name for a session that is new to a project.
+#[derive(Clone, Copy)]
+pub enum Offer<'a> {
+    None,
+    /// From its launcher. It becomes that peer, unless another session is.
+    Launcher(&'a str),
+    /// From the project that it works in. A peer of that name here is somebody else.
+    Guest(&'a str),
+}
+
+impl<'a> Offer<'a> {
+    pub fn of_launcher(name: Option<&'a str>) -> Self {
+        name.map_or(Self::None, Self::Launcher)
+    }
+}
+
+/// The open session that a call comes from, with its peer.
+pub fn session_of<'a>(roster: &'a Roster, clues: &Clues) -> Option<(&'a Peer, &'a Binding)> {
+    let open = |peer: &'a Peer, is_it: &dyn Fn(&Binding) -> bool| {
+        Some((peer, peer.open_bindings().find(|binding| binding.session.is_some() && is_it(binding))?))
+    };
+    match sole_ancestor(roster, clues) {
+        Some(peer) => open(peer, &|_| true),
+        None => open(roster.of_session(clues.env_session.as_ref()?)?, &|binding| binding.session == clues.env_session),
+    }
+}
+
+/// The peer of the nearest ancestor that belongs to one alone.
+fn sole_ancestor<'a>(roster: &'a Roster, clues: &Clues) -> Option<&'a Peer> {
+    clues.lineage.iter().find_map(|process| {
+        let mut peers = roster.of_process(*process);
+        peers.next().filter(|_| peers.next().is_none())
+    })
 }
 
 pub fn name_session(roster: &Roster, seen: &Sighting, now_ms: i64) -> String {
@@ -68,7 +101,7 @@ pub fn name_session(roster: &Roster, seen: &Sighting, now_ms: i64) -> String {
         roster.all().filter(|_| seen.after_clear).filter_map(|peer| Some((peer, cleared_binding(peer, seen)?)));
     match cleared.max_by_key(|(peer, binding)| (binding.clearing, peer.last_seen_ms)) {
         Some((peer, _)) => peer.name.clone(),
-        None => name_new_session(roster, seen.session, seen.offered_name, now_ms),
+        None => name_new_session(roster, seen.session, seen.offer, now_ms),
     }
 }
 
@@ -81,9 +114,16 @@ pub fn cleared_binding<'a>(peer: &'a Peer, seen: &Sighting) -> Option<&'a Bindin
     })
 }
 
-fn name_new_session(roster: &Roster, session: &Session, offered: Option<&str>, now_ms: i64) -> String {
-    let taken = |name: &&str| roster.get(name).is_some_and(|peer| has_open_session(peer) && peer.is_active(now_ms));
-    offered.filter(|name| !taken(name)).map_or_else(|| generated_name(&session.provider, &session.id), String::from)
+fn name_new_session(roster: &Roster, session: &Session, offer: Offer, now_ms: i64) -> String {
+    match offer {
+        Offer::Launcher(name)
+            if !roster.get(name).is_some_and(|peer| has_open_session(peer) && peer.is_active(now_ms)) =>
+        {
+            name.into()
+        }
+        Offer::Guest(name) if roster.get(name).is_none() => name.into(),
+        _ => generated_name(&session.provider, &session.id),
+    }
 }
 
 fn has_open_session(peer: &Peer) -> bool {
@@ -116,7 +156,12 @@ mod tests {
     fn named(roster: &Roster, id: &str, pid: u32, after_clear: bool, offered_name: Option<&str>) -> String {
         name_session(
             roster,
-            &Sighting { session: &session(id), process: Some(process(pid)), after_clear, offered_name },
+            &Sighting {
+                session: &session(id),
+                process: Some(process(pid)),
+                after_clear,
+                offer: Offer::of_launcher(offered_name),
+            },
             0,
         )
     }

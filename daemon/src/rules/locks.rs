@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use uuid::Uuid;
 
-use super::{peers::Process, resource::Resource, tasks::TaskKey};
+use super::{anchors::Anchors, peers::Process, resource::Resource, tasks::TaskKey};
 
 /// The scope of a lock that has none. It conflicts with every scope.
 pub const WHOLE: &str = "*";
@@ -61,9 +61,16 @@ pub struct Ask {
     pub terms: Terms,
     /// The asking process and its ancestors.
     pub lineage: Vec<Process>,
+    /// No TTL was given, so a lock that is merely refreshed keeps its own.
+    pub keeps_ttl: bool,
 }
 
 impl Ask {
+    /// Whether `lock` cannot be released for as long as this request waits.
+    pub fn stalls(&self, lock: &Lock) -> bool {
+        lock.terms.process.map_or(lock.terms.owner == self.terms.owner, |run| self.lineage.contains(&run))
+    }
+
     /// Whether something held on `terms` keeps this request from an overlapping resource.
     pub fn excluded_by(&self, terms: &Terms) -> bool {
         // Two `lock run` commands of one peer exclude each other, unless one runs inside the other.
@@ -76,7 +83,7 @@ impl Ask {
 #[derive(Debug, Default)]
 pub struct LockTable {
     by_fence: BTreeMap<i64, Lock>,
-    by_anchor: BTreeMap<String, BTreeSet<i64>>,
+    by_anchor: Anchors,
     by_owner: HashMap<String, BTreeSet<i64>>,
 }
 
@@ -84,18 +91,15 @@ impl LockTable {
     /// Adds the lock, or replaces the one with its fence.
     pub fn put(&mut self, lock: Lock) {
         self.remove(lock.fence);
-        self.by_anchor.entry(lock.resource.anchor().into()).or_default().insert(lock.fence);
+        self.by_anchor.insert(&lock.resource, lock.fence);
         self.by_owner.entry(lock.terms.owner.clone()).or_default().insert(lock.fence);
         self.by_fence.insert(lock.fence, lock);
     }
 
     pub fn remove(&mut self, fence: i64) -> Option<Lock> {
         let lock = self.by_fence.remove(&fence)?;
-        let emptied = |fences: &mut BTreeSet<i64>| fences.remove(&fence) && fences.is_empty();
-        if self.by_anchor.get_mut(lock.resource.anchor()).is_some_and(emptied) {
-            self.by_anchor.remove(lock.resource.anchor());
-        }
-        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(emptied) {
+        self.by_anchor.remove(&lock.resource, fence);
+        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(|fences| fences.remove(&fence) && fences.is_empty()) {
             self.by_owner.remove(&lock.terms.owner);
         }
         Some(lock)
@@ -123,16 +127,9 @@ impl LockTable {
     }
 
     pub fn overlapping<'t, 'r>(&'t self, resource: &'r Resource) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
-        let anchor = resource.anchor();
-        let inside = if anchor.is_empty() { String::new() } else { format!("{anchor}/") };
-        let below = self.by_anchor.range(inside.clone()..).take_while(move |(key, _)| key.starts_with(&inside));
-        let ends = anchor.match_indices('/').map(|(slash, _)| slash).filter(|slash| *slash > 0);
-        let above = [0].into_iter().chain(ends).chain([anchor.len()]).filter(|_| !anchor.is_empty());
-        above
-            .filter_map(|end| self.by_anchor.get(&anchor[..end]))
-            .chain(below.map(|(_, fences)| fences))
-            .flatten()
-            .map(|fence| &self.by_fence[fence])
+        self.by_anchor
+            .near(resource)
+            .map(|fence| &self.by_fence[&fence])
             .filter(|lock| lock.resource.overlaps(resource))
     }
 
@@ -142,9 +139,9 @@ impl LockTable {
         resource: &'r Resource,
         scope: &'r str,
     ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
-        let fences = self.by_anchor.get(resource.anchor()).into_iter().flatten();
-        fences
-            .map(|fence| &self.by_fence[fence])
+        self.by_anchor
+            .at(resource)
+            .map(|fence| &self.by_fence[&fence])
             .filter(move |lock| lock.resource.key == resource.key && lock.terms.scope == scope)
     }
 
@@ -187,7 +184,13 @@ pub mod tests {
             reason: None,
             task: None,
         };
-        Ask { request: Uuid::nil(), resources: resources.map(|text| resource(text)).collect(), terms, lineage: vec![] }
+        Ask {
+            request: Uuid::nil(),
+            resources: resources.map(|text| resource(text)).collect(),
+            terms,
+            lineage: vec![],
+            keeps_ttl: true,
+        }
     }
 
     pub fn granted(asks: impl IntoIterator<Item = Ask>) -> LockTable {

@@ -1,6 +1,7 @@
 //! Pure decisions. Nothing here does I/O, reads a clock or awaits.
 
 pub mod advice;
+mod anchors;
 pub mod clock;
 pub mod context;
 pub mod guard;

@@ -1,8 +1,9 @@
 //! The order in which waiting requests get their locks, and the waits that could never end.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashSet, VecDeque};
 
 use super::{
+    anchors::Anchors,
     locks::{Ask, Lock, LockTable},
     resource::Resource,
 };
@@ -45,47 +46,45 @@ pub fn obstacle<'a>(locks: &'a LockTable, queue: &[&'a Ask], ask: &'a Ask, place
         Place::Behind(count) => &queue[..count],
         Place::Passing => queue,
     };
+    let mut rivals = ahead.iter().filter(|waiter| ask.excluded_by(&waiter.terms)).peekable();
+    rivals.peek()?;
+    let mut new = Anchors::default();
+    for (wanted, id) in ask.resources.iter().zip(0..) {
+        if locks.refreshed_by(ask, wanted).is_none_or(|held| held.terms.shared && !ask.terms.shared) {
+            new.insert(wanted, id);
+        }
+    }
     let contested = |waiter: &Ask, theirs: &Resource| {
         matches!(place, Place::Behind(_)) || locks.overlapping(theirs).any(|lock| waiter.excluded_by(&lock.terms))
     };
-    let new =
-        |wanted: &&Resource| locks.refreshed_by(ask, wanted).is_none_or(|held| held.terms.shared && !ask.terms.shared);
-    let queued = ahead.iter().filter(|waiter| ask.excluded_by(&waiter.terms)).find_map(|waiter| {
-        let clashes = |wanted: &&Resource| {
-            waiter.resources.iter().any(|theirs| theirs.overlaps(wanted) && contested(waiter, theirs))
-        };
-        ask.resources.iter().filter(new).find(clashes).map(|wanted| Obstacle::Queued { wanted, waiter })
+    let queued = rivals.find_map(|waiter| {
+        waiter.resources.iter().find_map(|theirs| {
+            let wanted =
+                new.near(theirs).map(|id| &ask.resources[id as usize]).find(|wanted| wanted.overlaps(theirs))?;
+            contested(waiter, theirs).then_some(Obstacle::Queued { wanted, waiter })
+        })
     })?;
-    // A peer that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
-    let awaited = queue.iter().any(|waiter| holders(locks, waiter).any(|holder| holder == ask.terms.owner));
+    // A request that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
+    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| ask.stalls(lock)));
     (!awaited).then_some(queued)
 }
 
-/// The peers through which `ask` would wait for its own owner, starting with the one it would wait for.
+/// The peers through which `ask` would wait for itself, starting with the one it would wait for.
 pub fn deadlock<'a>(locks: &'a LockTable, queue: &[&'a Ask], ask: &'a Ask) -> Option<Vec<&'a str>> {
-    let asker = ask.terms.owner.as_str();
-    let mut reached_from: HashMap<&str, &str> = HashMap::new();
-    let mut frontier = VecDeque::from([ask]);
-    while let Some(waiter) = frontier.pop_front() {
-        let peer = waiter.terms.owner.as_str();
-        for holder in holders(locks, waiter).filter(|holder| *holder != peer) {
-            if holder == asker {
-                let chain = std::iter::successors(Some(peer), |later| reached_from.get(later).copied());
-                let mut chain: Vec<_> = chain.take_while(|earlier| *earlier != asker).collect();
-                chain.reverse();
+    let (mut unreached, mut holders_seen) = (queue.to_vec(), HashSet::new());
+    let mut frontier = VecDeque::from([(ask, Vec::new())]);
+    while let Some((waiter, chain)) = frontier.pop_front() {
+        for (_, lock) in
+            locks.blockers(waiter).filter(|(_, lock)| holders_seen.insert((&lock.terms.owner, lock.terms.process)))
+        {
+            if ask.stalls(lock) && !chain.is_empty() {
                 return Some(chain);
             }
-            if !reached_from.contains_key(holder) {
-                reached_from.insert(holder, peer);
-                frontier.extend(queue.iter().filter(|next| next.terms.owner == holder));
-            }
+            let longer = [&chain[..], &[lock.terms.owner.as_str()]].concat();
+            frontier.extend(unreached.extract_if(.., |next| next.stalls(lock)).map(|next| (next, longer.clone())));
         }
     }
     None
-}
-
-fn holders<'a>(locks: &'a LockTable, ask: &'a Ask) -> impl Iterator<Item = &'a str> {
-    locks.blockers(ask).map(|(_, lock)| lock.terms.owner.as_str())
 }
 
 #[cfg(test)]

@@ -59,12 +59,37 @@ impl Resource {
         let nested = holds(self.anchor(), other.anchor()) || holds(other.anchor(), self.anchor());
         nested
             && (!forms.contains(&Form::Glob)
-                || can_meet(
-                    &self.segments(),
-                    &other.segments(),
-                    |segment| *segment == Segment::AnyDepth,
-                    Segment::fits,
-                ))
+                || self.matches_above(other)
+                || other.matches_above(self)
+                || self.meets(other))
+    }
+
+    /// Whether this glob matches a directory that is known to hold `other`, as `App.*` does `App.Core/x.cs`.
+    fn matches_above(&self, other: &Self) -> bool {
+        let directory = if other.form == Form::File {
+            other.key.rsplit_once('/').map_or("", |(parent, _)| parent)
+        } else {
+            other.anchor()
+        };
+        let and_below = || self.segments().into_iter().chain([Segment::AnyDepth]).collect::<Vec<_>>();
+        self.form == Form::Glob
+            && directory.len() > self.anchor().len()
+            && paths_meet(&and_below(), &directory.split('/').map(Segment::Literal).collect::<Vec<_>>())
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        // Most pairs differ in how they end, and this sees that without taking them apart.
+        let (a, b) = (self.fixed_ending(), other.fixed_ending());
+        (a.ends_with(b) || b.ends_with(a)) && paths_meet(&self.segments(), &other.segments())
+    }
+
+    /// What every path in this resource ends with.
+    fn fixed_ending(&self) -> &str {
+        match self.form {
+            Form::Glob if looks_like_a_file(&self.key) => self.key.rsplit(['*', '?', '/']).next().unwrap_or(""),
+            Form::File => &self.key,
+            _ => "",
+        }
     }
 
     fn segments(&self) -> Vec<Segment<'_>> {
@@ -98,6 +123,10 @@ pub fn looks_like_a_name(text: &str) -> bool {
     text.split_once(':').is_some_and(|(word, _)| {
         word.starts_with(char::is_alphabetic) && word.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
     })
+}
+
+fn paths_meet(a: &[Segment], b: &[Segment]) -> bool {
+    can_meet(a, b, |segment| *segment == Segment::AnyDepth, Segment::fits)
 }
 
 fn fold(text: &str) -> String {
@@ -187,6 +216,9 @@ pub mod tests {
             ("**/*.md", "src", true),
             ("docs/?.md", "docs/指.md", true),
             ("v1.2", "v1.2/notes.md", true),
+            ("pkg/App.*", "pkg/App.Core/x.cs", true),
+            ("pkg/App.*", "pkg/App.Core/*.cs", true),
+            ("pkg/App.*", "pkg/Lib.Core/x.cs", false),
         ] {
             assert_eq!(resource(a).overlaps(&resource(b)), expected, "{a} and {b}");
             assert_eq!(resource(b).overlaps(&resource(a)), expected, "{b} and {a}");

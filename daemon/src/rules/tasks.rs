@@ -131,7 +131,10 @@ impl Task {
         if allowed {
             return Ok(());
         }
-        let why = format!("is {} by {owner}, which is not {policy}; ask them, or use --force", self.status);
+        let why = format!(
+            "is {} and owned by {owner}, so the policy {policy} does not allow a takeover; ask them, or use --force",
+            self.status
+        );
         Err(self.refusal(Code::TakeoverPolicy, why).with("owner", owner).with("policy", policy.to_string()))
     }
 

@@ -1,8 +1,11 @@
 //! Text search. It scans, which finds any part of any word in any script and costs a write nothing.
 
+use std::collections::BTreeSet;
+
 use hcc_proto::{Code, Result, pb, text};
 use regex::Regex;
 use sqlx::{AssertSqlSafe, Row};
+use unicode_normalization::UnicodeNormalization;
 use uuid::Uuid;
 
 use super::{Db, paging};
@@ -22,7 +25,7 @@ const DOCUMENTS: &str = "(
 
 /// Newest first.
 pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> Result<pb::HitList> {
-    let patterns: Vec<_> = words.split_whitespace().map(|word| format!("(?i){}", regex::escape(word))).collect();
+    let patterns: Vec<_> = words.split_whitespace().map(in_any_case_and_form).collect();
     if patterns.len() > MAX_WORDS {
         return Err(Code::TooLarge.because(format!("the search is over the limit of {MAX_WORDS} words")));
     }
@@ -57,6 +60,11 @@ pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> R
         })
     })
     .await
+}
+
+fn in_any_case_and_form(word: &str) -> String {
+    let forms = BTreeSet::from([word.into(), word.nfc().collect(), word.nfd().collect::<String>()]);
+    format!("(?i){}", forms.iter().map(|form| regex::escape(form)).collect::<Vec<_>>().join("|"))
 }
 
 fn snippet(text: &str, word: &Regex) -> String {

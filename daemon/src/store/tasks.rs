@@ -147,14 +147,14 @@ pub async fn children(db: &mut Db, parent: Uuid) -> Result<(i64, i64)> {
     sqlx::query_as(sql).bind(parent).fetch_one(db).await.map_err(failed)
 }
 
-/// Whether `task` is `other`, or cannot finish before it, through dependencies and subtasks.
-pub async fn waits_for(db: &mut Db, task: Uuid, other: Uuid) -> Result<bool> {
+/// Whether one of `tasks` is `other`, or cannot finish before it, through dependencies and subtasks.
+pub async fn any_waits_for(db: &mut Db, tasks: &[Uuid], other: Uuid) -> Result<bool> {
     let sql = "WITH RECURSIVE needed (uuid) AS (
-                   SELECT ?1
+                   SELECT unhex(value, '-') FROM json_each(?1)
                    UNION SELECT after FROM needed JOIN task_dependencies ON task = needed.uuid
                    UNION SELECT tasks.uuid FROM needed JOIN tasks ON parent = needed.uuid)
                SELECT EXISTS (SELECT 1 FROM needed WHERE uuid = ?2)";
-    sqlx::query_scalar(sql).bind(task).bind(other).fetch_one(db).await.map_err(failed)
+    sqlx::query_scalar(sql).bind(json_text(&tasks)).bind(other).fetch_one(db).await.map_err(failed)
 }
 
 impl Writer {
