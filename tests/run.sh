@@ -12,6 +12,10 @@ need_program npm npm
 need_program ip iproute2
 need_program unshare util-linux
 need_program faketime faketime
+need_program pgrep procps
+need_program tmux tmux
+need_program zsh zsh
+need_program fish fish
 install_needs
 
 if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then

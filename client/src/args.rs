@@ -126,8 +126,8 @@ impl Body {
         Ok(text.trim_start_matches('\u{feff}').into())
     }
 
-    pub fn read_if_given(body: Option<Self>) -> Result<Option<String>> {
-        body.map(Self::read).transpose()
+    pub fn into_literal(self) -> String {
+        self.0
     }
 }
 

@@ -1,11 +1,26 @@
 //! What the environment says about who is calling, and from where.
 
-use std::{env, path::Path};
+use std::{
+    collections::BTreeSet,
+    env, io,
+    path::{Path, PathBuf},
+};
 
-use hcc_proto::{Code, Failure, Result, pb};
+use hcc_proto::{
+    Code, Failure, Result,
+    home::Home,
+    locate::{self, Ancestry},
+    pb,
+};
 use uuid::Uuid;
 
-use crate::providers::PROVIDERS;
+use crate::{
+    ancestors::ancestors,
+    providers::{self, PROVIDERS},
+};
+
+/// The list that the daemon publishes.
+pub type Roots = io::Result<BTreeSet<PathBuf>>;
 
 /// A variable that is set to something.
 pub fn variable(name: &str) -> Option<String> {
@@ -13,16 +28,22 @@ pub fn variable(name: &str) -> Option<String> {
 }
 
 /// With a new request id.
-pub fn call(root: Option<&Path>, peer: Option<String>) -> Result<pb::Call> {
+pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Session>) -> Result<pb::Call> {
+    let in_shell_of = PROVIDERS.into_iter().find_map(|provider| Some((provider, provider.session_in_shell()?)));
+    let env_session =
+        in_shell_of.as_ref().map(|(provider, id)| pb::Session { provider: provider.name().into(), id: id.clone() });
+    // A shared server passes on the variables of whichever session started it. So may one that a sandbox hides.
+    let provider = session.as_ref().or(env_session.as_ref()).and_then(|session| providers::named(&session.provider));
+    let is_foreign = provider.filter(|provider| provider.has_shared_server()).is_some_and(|provider| {
+        ancestors().find_map(|ancestor| provider.recognize(&ancestor)).is_none_or(|host| host.shared)
+    });
+    let variable = |name| variable(name).filter(|_| !is_foreign);
     let env_root = variable("HCC_ROOT").map(|root| absolute(root.as_ref())).transpose()?;
     let cwd = match env::current_dir() {
         Ok(cwd) => absolute(&cwd)?,
         Err(_) if root.is_some() || env_root.is_some() => String::new(),
         Err(error) => return Err(Failure::io("the current directory", error)),
     };
-    let env_session = PROVIDERS.iter().find_map(|provider| {
-        variable(provider.session_variable()).map(|id| pb::Session { provider: provider.name().into(), id })
-    });
     Ok(pb::Call {
         request_id: Uuid::new_v4().to_string(),
         cwd,
@@ -30,6 +51,8 @@ pub fn call(root: Option<&Path>, peer: Option<String>) -> Result<pb::Call> {
         env_root,
         peer,
         env_session,
+        session,
+        never_register: false,
         env_peer: variable("HCC_PEER"),
         terminal: variable("TMUX_PANE").map(|pane| format!("tmux:{}:{pane}", tmux_server())),
     })
@@ -51,6 +74,24 @@ pub fn absolute(path: &Path) -> Result<String> {
 pub fn program() -> String {
     let on_path =
         env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|dir| dir.join("hccctl").is_file()));
-    let own_path = || env::current_exe().ok()?.into_os_string().into_string().ok();
-    (!on_path).then(own_path).flatten().unwrap_or_else(|| "hccctl".into())
+    (!on_path).then(own_path).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
+}
+
+pub fn own_path() -> Result<String> {
+    absolute(&env::current_exe().map_err(|error| Failure::io("this program's path", error))?)
+}
+
+/// Whether a registered project holds `path`, without asking the daemon. A list of roots that cannot be read is no
+/// proof that none does.
+pub fn is_in_project(roots: &Roots, path: &Path) -> bool {
+    let Ok(roots) = roots else { return true };
+    let registered = |path: PathBuf| Ancestry::of(&path).nearest(|root| roots.contains(root)).is_some();
+    !roots.is_empty() && (registered(locate::resolve(path)) || registered(locate::tidy(path)))
+}
+
+/// The same for the project that a command would act in.
+pub fn stands_in_project(home: &Home, root: Option<&Path>) -> bool {
+    let roots = home.read_roots();
+    let places = [root.map(PathBuf::from), variable("HCC_ROOT").map(PathBuf::from), env::current_dir().ok()];
+    places.into_iter().flatten().filter_map(|dir| std::path::absolute(dir).ok()).any(|dir| is_in_project(&roots, &dir))
 }

@@ -7,8 +7,11 @@ use hcc_proto::{Code, Failure, Result, home::Home};
 
 use crate::{
     args,
-    commands::{Client, events, handoffs, launch, locks, mail, notes, peers, projects, setup, status, tasks, team},
-    hook,
+    commands::{
+        Client, commit_guard, doctor, events, handoffs, launch, locks, mail, notes, peers, projects, scan, setup,
+        shims, status, tasks, team, terminals,
+    },
+    hook, mcp,
     output::{self, Output},
 };
 
@@ -29,7 +32,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Register this repository, start the daemon, and install hooks for the agent CLIs found
+    /// Register this repository, start the daemon, and add hooks and the MCP server to the agent CLIs found
     Up(setup::Up),
     /// Stop the daemon. Hooks leave it stopped; any other command starts it again
     Down,
@@ -85,12 +88,29 @@ enum Command {
     /// List and manage this host's projects
     #[command(subcommand)]
     Project(projects::Command),
-    /// Add hcc's hooks to the agent CLIs' user settings
+    /// Start, open and read peers' terminals
+    #[command(subcommand)]
+    Peer(terminals::Command),
+    /// Type text into a peer's terminal, whatever runs there
+    Inject(terminals::Inject),
+    /// List the agent CLIs that run on this host
+    Scan(scan::Scan),
+    /// Make claude, codex and gemini start in managed terminals
+    #[command(subcommand)]
+    Shim(shims::Command),
+    /// Check commits against other peers' locks
+    #[command(subcommand)]
+    Guard(commit_guard::Command),
+    /// Check the installation, and say how to mend it. Exits 1 if there is a problem
+    Doctor,
+    /// Add the hooks and the MCP server to the user settings of every agent CLI, found or not
     InstallHooks(setup::InstallHooks),
-    /// Remove the hooks and stop the daemon
+    /// Remove the hooks, the MCP server and the shims, and stop the daemon
     Uninstall(setup::Uninstall),
-    /// Answer one hook event from stdin. Agent CLIs call this; it always exits 0
+    /// Answer one hook event from stdin. Agent CLIs call this
     Hook(hook::Args),
+    /// Serve MCP on stdin and stdout. Agent CLIs start this
+    Mcp,
     /// Print a completion script for a shell
     Completions(setup::Completions),
 }
@@ -101,6 +121,9 @@ pub fn run(args: &[OsString]) -> ExitCode {
         Err(error) => return usage(&error, args),
     };
     let json = cli.json;
+    if let Command::Mcp = cli.command {
+        return block_on(mcp::serve()).map_or_else(|failure| output::fail(&failure, json), |()| ExitCode::SUCCESS);
+    }
     let outcome = block_on(async { cli.command.run(&mut Client::new(Home::from_env()?, cli.root, json)).await });
     match outcome.and_then(|output| output.print(json)) {
         Ok(code) => code,
@@ -108,9 +131,23 @@ pub fn run(args: &[OsString]) -> ExitCode {
     }
 }
 
+/// Runs a command for the MCP server, and returns its text.
+pub(crate) async fn text_of(words: Vec<String>, client: &mut Client) -> Result<String> {
+    let cli = Cli::try_parse_from(["hccctl".into()].into_iter().chain(words));
+    let cli = cli.map_err(|error| Code::BadArgs.because(error.to_string().split("\n\n").next().unwrap_or_default()))?;
+    Ok(match cli.command.run(client).await? {
+        Output::Result { text, .. } => text,
+        _ => String::new(),
+    })
+}
+
 pub(crate) fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    runtime.map_err(|error| Failure::io("cannot start the runtime", error))?.block_on(work)
+    let runtime = runtime.map_err(|error| Failure::io("cannot start the runtime", error))?;
+    let outcome = runtime.block_on(work);
+    // A read of stdin cannot be cancelled, and must not be waited for.
+    runtime.shutdown_background();
+    outcome
 }
 
 fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
@@ -163,10 +200,16 @@ impl Command {
             Self::Heartbeat(heartbeat) => heartbeat.run(client).await,
             Self::Prompt(prompt) => prompt.run(client).await,
             Self::Project(command) => command.run(client).await,
+            Self::Peer(command) => command.run(client).await,
+            Self::Inject(inject) => inject.run(client).await,
+            Self::Scan(scan) => scan.run(client).await,
+            Self::Shim(command) => command.run(client),
+            Self::Guard(command) => command.run(client).await,
+            Self::Doctor => doctor::run(client).await,
             Self::InstallHooks(install) => install.run(),
             Self::Uninstall(uninstall) => uninstall.run(client).await,
             Self::Completions(completions) => Ok(completions.run()),
-            Self::Hook(_) => Err(Code::Internal.because("a hook is answered before the command line is parsed")),
+            Self::Hook(_) | Self::Mcp => Err(Code::Internal.because("that is served before commands are run")),
         }
     }
 }

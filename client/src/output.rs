@@ -14,6 +14,8 @@ pub enum Output {
         data: Value,
         text: String,
     },
+    /// A result that is bad news, and exits 1.
+    Unhealthy(Box<Output>),
     /// The command has printed what it had.
     Exit(u8),
 }
@@ -32,6 +34,7 @@ impl Output {
         match self {
             Self::Result { data, .. } if as_json => write(&json_line(&json!({"ok": true, "data": data}), true))?,
             Self::Result { text, .. } => write(&text)?,
+            Self::Unhealthy(output) => return output.print(as_json).map(|_| ExitCode::FAILURE),
             Self::Exit(code) => return Ok(code.into()),
         };
         Ok(ExitCode::SUCCESS)

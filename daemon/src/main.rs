@@ -9,7 +9,7 @@ mod rules;
 mod server;
 mod store;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 use hcc_proto::home::{EXIT_HOME_IN_USE, Home};
@@ -24,17 +24,29 @@ struct Args {
     /// Be the background half of --detach
     #[arg(long, hide = true)]
     detached: bool,
+    /// In a managed terminal: run the command in this launch file
+    #[arg(long = "become", hide = true)]
+    launch: Option<PathBuf>,
+    /// In a managed terminal: copy stdin to this buffer
+    #[arg(long, hide = true)]
+    keep_output: Option<PathBuf>,
+}
+
+impl Args {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self { launch: Some(file), .. } => match host::pane::become_command(&file)? {},
+            Self { keep_output: Some(file), .. } => host::pane::keep_output(&file)?,
+            Self { detach: true, .. } => return detach::launch(&Home::from_env()?),
+            Self { detached: true, .. } => detach::be_detached(|ready| server::run(&Home::from_env()?, ready))?,
+            _ => server::run(&Home::from_env()?, || {})?,
+        }
+        Ok(ExitCode::SUCCESS)
+    }
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    let outcome = Home::from_env().map_err(anyhow::Error::from).and_then(|home| match args {
-        Args { detach: true, .. } => detach::launch(&home),
-        Args { detached: true, .. } => {
-            detach::be_detached(|ready| server::run(&home, ready)).map(|()| ExitCode::SUCCESS)
-        }
-        _ => server::run(&home, || {}).map(|()| ExitCode::SUCCESS),
-    });
+    let outcome = Args::parse().run();
     outcome.unwrap_or_else(|error| {
         eprintln!("hccd: {error:#}");
         ExitCode::from(if error.is::<server::HomeInUse>() { EXIT_HOME_IN_USE } else { 1 })

@@ -38,6 +38,14 @@ pub enum Code {
     TakeoverPolicy,
     /// Another running process is this peer.
     PeerInUse,
+    /// The peer has a terminal that is running.
+    SessionExists,
+    /// The terminal's command has exited, or its pane is gone.
+    SessionNotRunning,
+    /// The session to resume is open in another process.
+    ProviderSessionInUse,
+    /// tmux is missing, or refused.
+    TmuxFailed,
     /// The clock jumped and that could not be stored, so nothing was changed.
     ClockSafetyUnavailable,
     /// The database could not be read or written.
@@ -62,7 +70,17 @@ impl Code {
     /// Whether the request was sound, and another peer has what it asked for.
     pub fn means_held(self) -> bool {
         use Code::*;
-        matches!(self, LockHeld | LockOwned | Deadlock | TaskOwned | TaskAssigned | TakeoverPolicy | PeerInUse)
+        matches!(
+            self,
+            LockHeld
+                | LockOwned
+                | Deadlock
+                | TaskOwned
+                | TaskAssigned
+                | TakeoverPolicy
+                | PeerInUse
+                | ProviderSessionInUse
+        )
     }
 
     pub fn exit_code(self) -> u8 {

@@ -8,6 +8,7 @@ use std::{
         unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
     },
     path::{Path, PathBuf},
+    process::Command,
 };
 
 use crate::{Code, Failure, Result};
@@ -52,11 +53,17 @@ impl Home {
         Ok(())
     }
 
-    /// Every file that may belong to this home.
+    /// Every file and folder that may belong to this home.
     pub fn files(&self) -> Vec<PathBuf> {
         let database = ["", "-wal", "-shm"].map(|suffix| self.data.join(format!("{DATABASE}{suffix}")));
         let runtime = [self.socket(), self.daemon_lock(), self.start_lock(), self.stopped_marker(), self.log()];
-        database.into_iter().chain(runtime).chain([self.token(), self.roots(), self.config.clone()]).collect()
+        let terminals = [self.buffers(), self.tmux_socket(), self.tmux_config(), self.shims()];
+        database
+            .into_iter()
+            .chain(runtime)
+            .chain(terminals)
+            .chain([self.token(), self.roots(), self.config.clone()])
+            .collect()
     }
 
     pub fn database(&self) -> PathBuf {
@@ -74,6 +81,24 @@ impl Home {
     /// The registered roots as a JSON list, for hooks to read without the daemon.
     pub fn roots(&self) -> PathBuf {
         self.data.join("roots")
+    }
+
+    /// Terminals' output.
+    pub fn buffers(&self) -> PathBuf {
+        self.data.join("buffers")
+    }
+
+    /// Of the tmux server that holds the managed terminals.
+    pub fn tmux_socket(&self) -> PathBuf {
+        self.data.join("tmux.sock")
+    }
+
+    pub fn tmux_config(&self) -> PathBuf {
+        self.data.join("tmux.conf")
+    }
+
+    pub fn shims(&self) -> PathBuf {
+        self.data.join("shims")
     }
 
     pub fn log(&self) -> PathBuf {
@@ -116,4 +141,15 @@ impl Home {
 /// Opens a file of the home for appending, creating it for the user alone.
 pub fn open_private(path: &Path) -> io::Result<fs::File> {
     fs::OpenOptions::new().create(true).append(true).mode(0o600).open(path)
+}
+
+/// tmux, for the server at `socket`. It starts in that folder, so that a long path need not fit a socket address.
+pub fn tmux(socket: &Path) -> Command {
+    let mut tmux = Command::new("tmux");
+    match socket.parent().zip(socket.file_name()).filter(|_| socket.as_os_str().len() > MAX_SOCKET_PATH) {
+        Some((folder, name)) => tmux.current_dir(folder).arg("-S").arg(name),
+        None => tmux.arg("-S").arg(socket),
+    };
+    tmux.arg("-u").env_remove("TMUX").env_remove("TMUX_PANE");
+    tmux
 }

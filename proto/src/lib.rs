@@ -14,3 +14,6 @@ pub mod pb {
 
 pub use failure::{Code, Failure, Result};
 pub use rpc::{HasCall, HasPage, HasRows, Rpc};
+
+/// Set to 1 in front of a git command, it makes the guard let that command through.
+pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";

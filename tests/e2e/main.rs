@@ -1,11 +1,13 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
-mod claude;
 mod cli;
 mod clock;
+mod commit_guard;
 mod crashes;
 mod daemon;
+mod doctor;
 mod evidence;
+mod git_guard;
 mod guard;
 mod hook_failures;
 mod hook_mail;
@@ -13,12 +15,17 @@ mod identity;
 mod limits;
 mod locks;
 mod mail;
+mod mcp;
 mod projects;
 mod races;
+mod real_agents;
 mod reference;
 mod settings;
+mod shims;
 mod tasks;
+mod terminals;
 mod waits;
+mod waking;
 
 use std::path::PathBuf;
 

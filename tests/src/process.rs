@@ -11,7 +11,7 @@ use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(15);
 
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
@@ -66,6 +66,10 @@ impl Process {
         let mut line = String::new();
         self.lines.as_mut().unwrap().read_line(&mut line).unwrap();
         line
+    }
+
+    pub fn write_line(&mut self, line: &str) {
+        writeln!(self.child().stdin.as_ref().unwrap(), "{line}").unwrap();
     }
 
     pub fn close_stdout(&mut self) {

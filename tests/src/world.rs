@@ -70,7 +70,11 @@ impl World {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let path = format!("{}:/usr/bin:/bin:/usr/sbin:/sbin", binary("hccctl").parent().unwrap().display());
+        let path = format!(
+            "{}:{}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            binary("hccctl").parent().unwrap().display(),
+            self.top.display()
+        );
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("HOME", self.top.join("home")).env("HCC_HOME", &self.home.data);
         command.current_dir(&self.repo).stdin(Stdio::null());
@@ -125,6 +129,22 @@ impl World {
         of_kind.map(|event| serde_json::from_str(event["payload"].as_str().unwrap()).unwrap()).collect()
     }
 
+    /// Puts a script on the PATH in the place of an agent CLI.
+    pub fn stand_in(&self, name: &str, script: &str) {
+        // A child writes it: a file that this process has open when another thread forks cannot be run.
+        let mut writer = self.command("sh");
+        writer.args(["-c", r#"mkdir -p ../bin && cat >"../bin/$0" && chmod +x "../bin/$0""#, name]);
+        Process::piped(&mut writer).feed(format!("#!/bin/sh\n{script}\n").as_bytes()).finish().text();
+    }
+
+    /// `socket` is relative to the scratch folder. `user.sock` is the user's own server.
+    #[track_caller]
+    pub fn tmux(&self, socket: &str, line: &str) -> String {
+        let mut tmux = self.command("tmux");
+        tmux.env("SHELL", "/bin/sh").args(["-u", "-f", "/dev/null", "-S"]).arg(self.top.join(socket));
+        Process::piped(tmux.args(shlex::split(line).unwrap())).finish().text()
+    }
+
     /// A process that does nothing until it is killed.
     pub fn idler(&self) -> Process {
         Process::start(self.command("sleep").arg("600"))
@@ -174,5 +194,8 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let _ = self.hccctl("down").current_dir(&self.top).output();
+        for socket in [self.home.tmux_socket(), self.top.join("user.sock")].iter().filter(|socket| socket.exists()) {
+            let _ = hcc_proto::home::tmux(socket).arg("kill-server").output();
+        }
     }
 }

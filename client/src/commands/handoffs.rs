@@ -54,7 +54,7 @@ impl Command {
                 let changed_files_from_git = changed_files.is_none();
                 let [changed_files, tests, risks] =
                     [changed_files, tests, risks].map(|list| items(&list.unwrap_or_default()));
-                let summary = summary.read()?;
+                let summary = client.read(summary)?;
                 let request = pb::CreateHandoffRequest {
                     call: None,
                     summary,

@@ -9,6 +9,7 @@ use super::Client;
 use crate::{
     args::Actor,
     output::{self, Output},
+    providers,
 };
 
 #[derive(clap::Args)]
@@ -19,12 +20,18 @@ pub struct CommandLine {
 }
 
 impl CommandLine {
-    /// Returns only if it cannot be run, with the exit code that a shell would give.
     pub fn replace_this_process(&self, variables: &[(&str, &str)]) -> Output {
-        let error = Command::new(&self.words[0]).args(&self.words[1..]).envs(variables.iter().copied()).exec();
-        output::remark(&format!("cannot run {}: {error}", self.words[0].display()));
-        Output::Exit(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        Output::Exit(become_command(
+            Command::new(&self.words[0]).args(&self.words[1..]).envs(variables.iter().copied()),
+        ))
     }
+}
+
+/// Returns only if it cannot be run, with the exit code that a shell would give.
+pub fn become_command(command: &mut Command) -> u8 {
+    let error = command.exec();
+    output::remark(&format!("cannot run {}: {error}", command.get_program().display()));
+    if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
 }
 
 #[derive(clap::Args)]
@@ -49,11 +56,15 @@ pub struct Run {
 }
 
 impl Run {
-    pub async fn run(self, client: &mut Client) -> Result<Output> {
+    pub async fn run(mut self, client: &mut Client) -> Result<Output> {
         if let Some(cwd) = &self.cwd {
             client.root = client.root.as_deref().map(crate::caller::absolute).transpose()?.map(PathBuf::from);
             std::env::set_current_dir(cwd)
                 .map_err(|error| Code::BadArgs.because(format!("--cwd {}: {error}", cwd.display())))?;
+        }
+        if let Some(provider) = providers::of_program(&self.command.words[0]) {
+            self.command.words = provider.launched(self.command.words);
+            self.kind.get_or_insert_with(|| provider.name().into());
         }
         let request = pb::JoinRequest {
             kind: self.kind,

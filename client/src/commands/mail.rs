@@ -3,9 +3,12 @@
 use std::time::Duration;
 
 use hcc_proto::{Result, pb};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Client, Rows, show_progress};
+use super::{
+    Client, Rows, show_progress,
+    waking::{self, Typing},
+};
 use crate::{
     args::{self, Actor, Body, Id},
     output::{Output, with},
@@ -85,28 +88,34 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    /// `fields` are added to the JSON.
     async fn send(
         self,
         client: &mut Client,
         to: Option<String>,
         body: Body,
         reply_to: Option<i64>,
-        fields: Value,
+        typing: Option<Typing>,
     ) -> Result<Output> {
-        let body = body.read()?;
+        let body = client.read(body)?;
         let request =
             pb::SendRequest { call: None, to, body: body.clone(), kind: self.kind, task_id: self.task, reply_to };
         let mut sent = client.acting(self.actor).call(request).await?;
         let message = sent.message.get_or_insert_default();
         message.body = body;
-        let whom = match (message.recipient.as_str(), sent.recipient_evidence.as_deref()) {
-            ("all", _) if sent.recipients == 0 => "nobody: there is no other peer".into(),
-            ("all", _) => format!("all ({})", sent.recipients),
-            (peer, Some("dead")) => format!("{peer}, who has exited and gets it on returning"),
-            (peer, _) => peer.into(),
+        let fate = match sent.wake.as_deref() {
+            Some(wake) => waking::text(wake).into(),
+            None if sent.recipients == 0 => "stored, but there is no other peer".into(),
+            None => format!("stored for {}, not woken", sent.recipients),
         };
-        let text = format!("message #{} from {} stored for {whom}", message.id, message.sender);
+        let mut text = format!("message #{} from {} to {}: {fate}", message.id, message.sender, message.recipient);
+        let mut fields = waking::fields(sent.wake.as_deref());
+        if let Some(typing) = typing {
+            let typed = typing.type_message(client, message.id).await?;
+            text.push_str(&typed.text());
+            let counts = json!({"injected": typed.count(), "skipped": typed.skipped()});
+            fields =
+                with(fields, if message.recipient == "all" { counts } else { json!({"injected": typed.count() > 0}) });
+        }
         Ok(Output::new(with(sent, fields), text))
     }
 }
@@ -114,10 +123,8 @@ impl Envelope {
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         match self {
-            Self::Send { to, body, envelope } => envelope.send(client, to, body, None, Value::Null).await,
-            Self::Reply { id, body, to, envelope } => {
-                envelope.send(client, to, body, Some(id.get()), Value::Null).await
-            }
+            Self::Send { to, body, envelope } => envelope.send(client, to, body, None, None).await,
+            Self::Reply { id, body, to, envelope } => envelope.send(client, to, body, Some(id.get()), None).await,
             Self::Inbox { wait, all, limit, actor } => {
                 let inbox = inbox(client.acting(actor), wait.filter(|timeout| !timeout.is_zero()), all, limit).await?;
                 Ok(Output::new(&inbox.rows, each_in_full(&inbox)))
@@ -172,6 +179,8 @@ pub struct Ask {
     #[arg(long, value_name = "TEXT", conflicts_with = "words")]
     body: Option<Body>,
     #[command(flatten)]
+    typing: Typing,
+    #[command(flatten)]
     envelope: Envelope,
 }
 
@@ -181,7 +190,7 @@ impl Ask {
         let to = self.to.or_else(|| words.next());
         let body = Body::one_of(self.body, words.collect())?;
         self.envelope.kind.get_or_insert_with(|| "ask".into());
-        self.envelope.send(client, to, body, None, json!({"injected": false})).await
+        self.envelope.send(client, to, body, None, Some(self.typing)).await
     }
 }
 
@@ -194,19 +203,19 @@ pub struct Broadcast {
     #[arg(long, value_name = "TEXT")]
     body: Option<Body>,
     #[command(flatten)]
+    typing: Typing,
+    #[command(flatten)]
     envelope: Envelope,
 }
 
 impl Broadcast {
     pub async fn run(mut self, client: &mut Client) -> Result<Output> {
         self.envelope.kind.get_or_insert_with(|| "broadcast".into());
-        self.envelope
-            .send(client, None, Body::one_of(self.body, self.words)?, None, json!({"injected": 0, "skipped": 0}))
-            .await
+        self.envelope.send(client, None, Body::one_of(self.body, self.words)?, None, Some(self.typing)).await
     }
 }
 
-fn in_full(message: &pb::Message) -> String {
+pub fn in_full(message: &pb::Message) -> String {
     let mut facts = vec![message.kind.clone(), ago(message.created_at)];
     facts.extend(message.task_id.map(|task| format!("task #{task}")));
     facts.extend(message.reply_to.map(|earlier| format!("answers #{earlier}")));

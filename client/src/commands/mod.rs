@@ -1,5 +1,7 @@
 //! One file per subject: its arguments, its calls and its text.
 
+pub mod commit_guard;
+pub mod doctor;
 pub mod events;
 pub mod handoffs;
 pub mod launch;
@@ -8,11 +10,15 @@ pub mod mail;
 pub mod notes;
 pub mod peers;
 pub mod projects;
+pub mod scan;
 pub mod setup;
+pub mod shims;
 pub mod status;
 mod task_text;
 pub mod tasks;
 pub mod team;
+pub mod terminals;
+mod waking;
 
 use std::{
     io::IsTerminal,
@@ -23,7 +29,7 @@ use std::{
 use hcc_proto::{HasCall, HasPage, HasRows, Result, Rpc, home::Home, pb};
 
 use crate::{
-    args::Actor,
+    args::{Actor, Body},
     caller,
     connection::{self, Autostart, Connection, DEADLINE},
     output,
@@ -41,6 +47,9 @@ pub struct Client {
     peer: Option<String>,
     json: bool,
     deadline: Duration,
+    /// For the MCP server and the shims, which register no project and whose stdin is not theirs to read.
+    is_guest: bool,
+    session: Option<pb::Session>,
 }
 
 /// The rows that a list gave, and whether it has more.
@@ -57,7 +66,32 @@ impl<T> Rows<T> {
 
 impl Client {
     pub fn new(home: Home, root: Option<PathBuf>, json: bool) -> Self {
-        Self { connection: Connection::new(home, Autostart::Always), root, peer: None, json, deadline: DEADLINE }
+        Self {
+            connection: Connection::new(home, Autostart::Always),
+            root,
+            peer: None,
+            json,
+            deadline: DEADLINE,
+            is_guest: false,
+            session: None,
+        }
+    }
+
+    pub fn guest(home: Home, autostart: Autostart, session: Option<pb::Session>) -> Self {
+        Self {
+            connection: Connection::new(home.clone(), autostart),
+            is_guest: true,
+            session,
+            ..Self::new(home, None, false)
+        }
+    }
+
+    fn read(&self, body: Body) -> Result<String> {
+        if self.is_guest { Ok(body.into_literal()) } else { body.read() }
+    }
+
+    fn read_if_given(&self, body: Option<Body>) -> Result<Option<String>> {
+        body.map(|body| self.read(body)).transpose()
     }
 
     fn acting(&mut self, actor: Actor) -> &mut Self {
@@ -77,15 +111,16 @@ impl Client {
     }
 
     fn addressed<R: HasCall>(&self, mut request: R) -> Result<R> {
-        *request.call_mut() = Some(caller::call(self.root.as_deref(), self.peer.clone())?);
+        let call = caller::call(self.root.as_deref(), self.peer.clone(), self.session.clone())?;
+        *request.call_mut() = Some(pb::Call { never_register: self.is_guest, ..call });
         Ok(request)
     }
 
-    async fn call<R: Rpc + HasCall>(&mut self, request: R) -> Result<R::Reply> {
+    pub async fn call<R: Rpc + HasCall>(&mut self, request: R) -> Result<R::Reply> {
         self.connection.call(self.addressed(request)?, self.deadline).await
     }
 
-    async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>
+    pub async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>
     where
         R: Rpc<Reply: HasRows<Row = T>> + HasCall + HasPage,
     {

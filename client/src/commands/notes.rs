@@ -48,7 +48,7 @@ impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         match self {
             Self::Set { key, value, actor } => {
-                let value = value.read()?;
+                let value = client.read(value)?;
                 let note =
                     client.acting(actor).call(pb::SetNoteRequest { call: None, key, value: value.clone() }).await?;
                 let text = format!("noted {}", note.key);

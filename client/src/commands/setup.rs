@@ -6,13 +6,14 @@ use clap::CommandFactory;
 use hcc_proto::{Code, Failure, Result, home::open_private, pb};
 use serde_json::{Map, Value, json};
 
-use super::{Client, projects};
+use super::{Client, projects, shims};
 use crate::{
     caller,
     cli::Cli,
     connection::{self, Autostart, DEADLINE},
     output::{Output, with},
-    providers::{PROVIDERS, Provider, settings::Settings},
+    providers::{PROVIDERS, Provider},
+    settings::Settings,
     start,
 };
 
@@ -29,14 +30,15 @@ impl Up {
         let found: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
         let (hooks, mut lines) = each_provider(&found, install)?;
 
-        let mut warnings = Vec::new();
+        let hindered =
+            found.iter().filter_map(|provider| Some((provider.title(), provider.hindrance(&provider.folder()?)?)));
+        let mut warnings: Vec<_> =
+            hindered.map(|(title, hindrance)| format!("{title}: {}; {}", hindrance.problem, hindrance.fix)).collect();
         if found.is_empty() {
-            warnings.push(
-                "Claude Code was not found, so no edit is guarded yet; once it is installed, run `hccctl up` again",
-            );
+            warnings.push("none of claude, codex and gemini was found, so no edit is guarded yet; install one, and run `hccctl up` again".into());
         }
         if caller::variable("HCC_HOME").is_some() {
-            warnings.push("HCC_HOME is set; agents need the same value in their environment");
+            warnings.push("HCC_HOME is set; agents need the same value in their environment".into());
         }
         lines.insert(0, format!("{} is shared through hccd (pid {})", project.root(), daemon.pid));
         lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
@@ -44,8 +46,7 @@ impl Up {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
         }
         let detected: Vec<_> = found.iter().map(|provider| provider.name()).collect();
-        let details =
-            json!({"db": daemon.db, "pid": daemon.pid, "hooks": hooks, "detected": detected, "warnings": warnings});
+        let details = json!({"db": daemon.db, "pid": daemon.pid, "hooks": hooks, "guidance": null, "shims": client.connection.home.shims().exists(), "detected": detected, "warnings": warnings});
         Ok(Output::new(with(project, details), lines.join("\n")))
     }
 }
@@ -102,33 +103,39 @@ impl InstallHooks {
     }
 }
 
-/// Whether the hooks are installed afterwards, and what to tell the user.
+/// Whether the file has hcc's additions afterwards, and what to tell the user.
 type Outcome = Result<(bool, &'static str)>;
 
 fn install(settings: &Settings) -> Outcome {
-    Ok((true, if settings.install()? { "hooks installed in" } else { "hooks already in" }))
+    Ok((true, if settings.install()? { "added to" } else { "already in" }))
 }
 
 fn remove(settings: &Settings) -> Outcome {
-    Ok((false, if settings.uninstall()? { "hooks removed from" } else { "no hooks in" }))
+    Ok((false, if settings.uninstall()? { "removed from" } else { "not in" }))
 }
 
 fn inspect(settings: &Settings) -> Outcome {
-    Ok(if settings.is_installed()? { (true, "hooks are in") } else { (false, "hooks are missing or outdated in") })
+    Ok(if settings.is_installed()? { (true, "in") } else { (false, "missing or outdated in") })
 }
 
+/// One provider's broken file does not keep the others from being done.
 fn each_provider(
     providers: &[&'static dyn Provider],
     act: fn(&Settings) -> Outcome,
 ) -> Result<(Map<String, Value>, Vec<String>)> {
     let (mut installed, mut lines) = (Map::new(), Vec::new());
-    for provider in providers {
-        let settings = Settings::of(*provider)?;
-        let (state, said) = act(&settings)?;
-        installed.insert(provider.name().into(), state.into());
-        lines.push(format!("{}: {said} {}", provider.title(), settings.path.display()));
-    }
-    Ok((installed, lines))
+    let mut one = |provider: &&dyn Provider| {
+        let mut all_there = true;
+        for settings in Settings::of(*provider)? {
+            let (is_there, said) = act(&settings)?;
+            all_there &= is_there;
+            lines.push(format!("{}: {} {said} {}", provider.title(), settings.label(), settings.path.display()));
+        }
+        installed.insert(provider.name().into(), all_there.into());
+        Ok(())
+    };
+    let outcomes: Vec<Result<()>> = providers.iter().map(&mut one).collect();
+    outcomes.into_iter().collect::<Result<()>>().map(|()| (installed, lines))
 }
 
 #[derive(clap::Args)]
@@ -149,11 +156,16 @@ impl Uninstall {
                 format!("--purge deletes the data of every project, in {}; add --yes to do that", home.data.display());
             return Err(Code::ConfirmRequired.because(why));
         }
+        if self.purge && std::os::unix::net::UnixStream::connect(home.tmux_socket()).is_ok() {
+            return Err(Code::BadState
+                .because("managed terminals are open; end them first, with `hccctl peer stop --kill PEER`"));
+        }
         let (hooks, mut lines) = each_provider(&PROVIDERS, remove)?;
+        lines.extend(shims::uninstall(&home)?);
         let stopped = stop(client).await?.is_some();
         if self.purge {
             for path in home.files() {
-                match fs::remove_file(&path) {
+                match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {
                     Err(error) if error.kind() != io::ErrorKind::NotFound => {
                         return Err(Failure::io(path.display(), error));
                     }

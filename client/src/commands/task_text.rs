@@ -32,11 +32,15 @@ pub fn changed(task: pb::Task) -> Output {
     Output::new(&task, headline(&task))
 }
 
-pub fn assigned(task: Option<&pb::Task>, assignee_joined: bool) -> String {
-    let absent = task
-        .filter(|_| !assignee_joined)
-        .map(|task| format!("\n{} has not joined yet; the task waits for that name", task.assignee()));
-    task.map(headline).unwrap_or_default() + &absent.unwrap_or_default()
+pub fn assigned(task: Option<&pb::Task>, assignee_joined: bool, wake: Option<&str>) -> String {
+    let Some(task) = task else { return String::new() };
+    match wake {
+        _ if !assignee_joined => {
+            format!("{}\n{} has not joined yet; the task waits for that name", headline(task), task.assignee())
+        }
+        Some(wake) => format!("{}\nmail for {}: {}", headline(task), task.assignee(), super::waking::text(wake)),
+        None => headline(task),
+    }
 }
 
 pub fn in_full(task: &pb::Task) -> String {

@@ -6,6 +6,7 @@ use serde_json::json;
 use super::{
     Client,
     task_text::{assigned, changed, each_in_full, in_full, task_table},
+    waking::{self, Typing},
 };
 use crate::{
     args::{self, Actor, Body, Id},
@@ -102,8 +103,8 @@ pub struct Details {
 }
 
 impl Details {
-    fn new_task(self, title: String) -> Result<pb::NewTask> {
-        let body = Body::read_if_given(self.body)?.unwrap_or_default();
+    fn new_task(self, client: &Client, title: String) -> Result<pb::NewTask> {
+        let body = client.read_if_given(self.body)?.unwrap_or_default();
         Ok(pb::NewTask { title, body, priority: self.priority, after: self.after, ..Default::default() })
     }
 }
@@ -134,10 +135,11 @@ impl Create {
             assignee: self.to,
             parent_id: self.parent,
             team_role: self.team_role,
-            ..self.details.new_task(self.title)?
+            ..self.details.new_task(client, self.title)?
         };
         let created = client.acting(self.actor).call(pb::CreateTaskRequest { call: None, task: Some(task) }).await?;
-        Ok(Output::new(&created, assigned(created.task.as_ref(), created.assignee_joined != Some(false))))
+        let text = assigned(created.task.as_ref(), created.assignee_joined != Some(false), created.wake.as_deref());
+        Ok(Output::new(with(&created, waking::fields(created.wake.as_deref())), text))
     }
 }
 
@@ -160,7 +162,10 @@ pub struct Dispatch {
     /// Take the task from its owner
     #[arg(long)]
     force: bool,
-    #[arg(long, hide = true)]
+    #[command(flatten)]
+    typing: Typing,
+    // hello-cc's switch for what is the default here.
+    #[arg(long, hide = true, conflicts_with = "inject")]
     no_inject: bool,
     #[command(flatten)]
     actor: Actor,
@@ -169,7 +174,7 @@ pub struct Dispatch {
 impl Dispatch {
     async fn run(self, client: &mut Client) -> Result<Output> {
         let Self { to, id, message, force, .. } = self;
-        let task = self.title.map(|title| self.details.new_task(title)).transpose()?;
+        let task = self.title.map(|title| self.details.new_task(client, title)).transpose()?;
         let sent = client
             .acting(self.actor)
             .call(pb::DispatchTaskRequest { call: None, to, id, task, message, force })
@@ -178,12 +183,19 @@ impl Dispatch {
             .blocked_by_task
             .map(|held| format!("\n{} holds task #{held} already", sent.target))
             .unwrap_or_default();
-        let text = format!("{}{busy}", assigned(sent.task.as_ref(), sent.assignee_joined));
-        // hello-cc's fields for typing into the target's terminal.
-        let why_not = if self.no_inject { "no_inject" } else { "session_not_running" };
-        let delivery =
-            json!({"injected": false, "delivery": "message-only", "injection_reason": why_not, "session": null});
-        Ok(Output::new(with(sent, delivery), text))
+        let typed = self.typing.type_message(client, sent.message_id).await?;
+        let text = format!(
+            "{}{busy}{}",
+            assigned(sent.task.as_ref(), sent.assignee_joined, sent.wake.as_deref()),
+            typed.text()
+        );
+        let delivery = json!({
+            "injected": typed.count() > 0,
+            "delivery": if typed.count() > 0 { "message+inject" } else { "message-only" },
+            "injection_reason": typed.reason(),
+            "session": typed.terminal(),
+        });
+        Ok(Output::new(with(with(&sent, waking::fields(sent.wake.as_deref())), delivery), text))
     }
 }
 
@@ -234,7 +246,7 @@ impl Edit {
             call: None,
             id: self.id.get(),
             title: self.title,
-            body: Body::read_if_given(self.details.body)?,
+            body: client.read_if_given(self.details.body)?,
             priority: self.details.priority,
             add_after: self.details.after,
             remove_after: self.not_after,
@@ -363,7 +375,7 @@ impl Update {
             id: id.get(),
             status: status.into(),
             summary,
-            body: Body::read_if_given(body)?,
+            body: client.read_if_given(body)?,
             to,
             force,
         };

@@ -88,7 +88,7 @@ impl Command {
                 Ok(Output::new(&plan, under(plan.parent.as_ref(), table(["ROLE", "ASSIGNEE", "TITLE"], rows))))
             }
             Self::Start { spec, priority, body, force } => {
-                let (spec, body) = (spec.for_client(client), Body::read_if_given(body)?);
+                let (spec, body) = (spec.for_client(client), client.read_if_given(body)?);
                 let team = client.call(pb::StartTeamRequest { call: None, spec, priority, body, force }).await?;
                 Ok(Output::new(&team, under(team.parent.as_ref(), task_table(&team.children))))
             }

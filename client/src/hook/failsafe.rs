@@ -12,8 +12,7 @@ use std::{
 use hcc_proto::{home::Home, text::one_line};
 use serde_json::Value;
 
-use super::is_in_project;
-use crate::{output, providers::Provider};
+use crate::{caller, output, providers::Provider};
 
 /// Leaves room, within the promised second, for starting and exiting on a busy machine.
 const PATIENCE: Duration = Duration::from_millis(850);
@@ -49,9 +48,8 @@ impl Failsafe {
 
     pub fn give_up(&self, why: &str) -> ! {
         // Until the input has named a directory, the hook's own is the best guess.
-        let started_in_project =
-            || Some(is_in_project(&Home::from_env().ok()?.read_roots().ok()?, &std::env::current_dir().ok()?));
-        if self.in_project.get().copied().or_else(started_in_project) == Some(true) {
+        let started_in_project = || Home::from_env().is_ok_and(|home| caller::stands_in_project(&home, None));
+        if self.in_project.get().copied().unwrap_or_else(started_in_project) {
             self.print(&self.provider.notice(&format!("hcc: the edit guard is off: {}", one_line(why, 500))));
         }
         std::process::exit(0)

@@ -1,12 +1,14 @@
 //! `hccctl hook`: one provider event in, at most one answer out. Whatever goes wrong, it exits 0 within a second.
 
 mod failsafe;
+mod git_commands;
+mod shell_line;
+mod waker;
 
 use std::{
-    collections::BTreeSet,
     ffi::OsString,
     io::{self, Read},
-    path::{Path, PathBuf},
+    path::Path,
     process::ExitCode,
 };
 
@@ -15,23 +17,31 @@ use hcc_proto::{
     Code, Failure, Result,
     home::Home,
     limits,
-    locate::{self, Ancestry},
-    pb,
+    pb::{self, Moment},
 };
 
 use self::failsafe::Failsafe;
 use crate::{
-    caller, cli,
+    caller::{self, Roots},
+    cli,
     connection::{Autostart, Connection, DEADLINE},
-    providers::{Event, PROVIDERS, Provider},
+    providers::{self, Event, Host, PROVIDERS, Provider},
 };
+
+const DEFAULT_PROVIDER: &str = "claude";
 
 #[derive(Parser)]
 #[command(bin_name = "hccctl hook")]
 pub struct Args {
     /// The agent CLI that sent the event
-    #[arg(long, default_value = "claude", value_parser = PROVIDERS.map(|provider| provider.name()))]
+    #[arg(long, default_value = DEFAULT_PROVIDER, value_parser = PROVIDERS.map(|provider| provider.name()))]
     provider: String,
+    /// Wait in the background until the idle session has mail, and wake it
+    #[arg(long)]
+    wake: bool,
+    // For a waker that has left its provider's process tree.
+    #[arg(long, hide = true)]
+    host: Option<u32>,
     // hello-cc names the event here. The one on stdin counts.
     #[arg(hide = true)]
     event: Option<String>,
@@ -54,8 +64,11 @@ pub fn arguments(args: &[OsString]) -> Option<Vec<OsString>> {
 
 pub fn run(args: Vec<OsString>) -> ExitCode {
     let args = Args::try_parse_from(args);
-    let named = PROVIDERS.into_iter().find(|provider| args.as_ref().is_ok_and(|args| args.provider == provider.name()));
-    let provider = named.unwrap_or(PROVIDERS[0]);
+    let provider =
+        providers::named(args.as_ref().map_or(DEFAULT_PROVIDER, |args| &args.provider)).unwrap_or(PROVIDERS[0]);
+    if let Ok(Args { wake: true, host, .. }) = args {
+        return waker::run(provider, host);
+    }
     let failsafe = Failsafe::arm(provider);
     let usage = |error: clap::Error| Code::BadArgs.because(error.to_string().lines().next().unwrap_or_default());
     if let Err(failure) = args.map_err(usage).and_then(|_| respond(provider, failsafe)) {
@@ -65,33 +78,49 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 }
 
 fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
-    let Some(event) = read_event(provider)? else { return Ok(()) };
-    let (home, cwd) = (Home::from_env()?, caller::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?);
+    let input = read_input()?;
+    let Some(event) = parse(provider, &input)? else { return Ok(()) };
+    let (home, host) = (Home::from_env()?, provider.host());
     let roots = home.read_roots();
-    // An unreadable list is no proof of being outside every project. The daemon knows, and writes it anew on start.
-    let in_project = |path: &Path| roots.as_ref().map_or(true, |roots| is_in_project(roots, path));
-    let mut places = [caller::variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
-    let root = places.find(|dir| in_project(dir.as_ref()));
-    let concerns_a_project = root.is_some() || event.paths.iter().any(|path| in_project(&Path::new(&cwd).join(path)));
+    let call = call(provider, &event, host, &roots)?;
+    let in_project = |path: &str| caller::is_in_project(&roots, &Path::new(&call.cwd).join(path));
+    let mut discards = event
+        .shell
+        .as_ref()
+        .map(|shell| {
+            git_commands::discards(&shell.command, &Path::new(&call.cwd).join(shell.dir_path.as_deref().unwrap_or("")))
+        })
+        .unwrap_or_default();
+    discards.retain(|discard| in_project(&discard.dir));
+    let concerns_a_project =
+        call.root.is_some() || !discards.is_empty() || event.paths.iter().any(|path| in_project(path));
     failsafe.set_in_project(concerns_a_project);
-    if !concerns_a_project {
+    // The hook after a shell command will do all the rest.
+    if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
         return Ok(());
     }
-    let call = Some(pb::Call { cwd, root, env_peer: caller::variable("HCC_PEER"), ..pb::Call::default() });
-    let session = Some(pb::Session { provider: provider.name().into(), id: event.session_id.clone() });
+    let (call, session) =
+        (Some(call), Some(pb::Session { provider: provider.name().into(), id: event.session_id.clone() }));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
         moment: event.moment.into(),
         paths: event.paths.clone(),
+        discards,
         reaches_model: event.reaches_model && !stdout_is_discarded(),
-        provider_pid: provider.pid(),
+        provider_pid: host.map(|host| host.pid),
+        provider_is_shared: host.is_some_and(|host| host.shared),
         program: caller::program(),
+        use_mcp: provider.needs_mcp(),
     };
     cli::block_on(async {
         let mut connection = Connection::new(home, Autostart::UnlessStopped);
         let verdict = connection.call(report, DEADLINE).await?;
-        let Some(answer) = provider.answer(&event, &verdict) else { return Ok(()) };
+        let Some(answer) = provider.answer(&event, &verdict) else {
+            return host
+                .filter(|_| event.moment == Moment::Stop)
+                .map_or(Ok(()), |host| waker::leave_behind(provider, host, &input));
+        };
         let delivered = failsafe.print(&answer);
         let pb::Verdict { shown, previewed, .. } = verdict;
         if !delivered || !shown.is_empty() || !previewed.is_empty() {
@@ -101,17 +130,26 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     })
 }
 
-fn read_event(provider: &dyn Provider) -> Result<Option<Event>> {
+/// Its `root` is the session's project, if it has one.
+fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
+    let cwd = caller::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
+    // A shared server passes on the variables of whichever session started it.
+    let own_variable = |name| caller::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
+    let mut places = [own_variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
+    let root = places.find(|dir| caller::is_in_project(roots, dir.as_ref()));
+    Ok(pb::Call { cwd, root, env_peer: own_variable("HCC_PEER"), ..pb::Call::default() })
+}
+
+fn read_input() -> Result<Vec<u8>> {
     let mut input = Vec::new();
     let read = io::stdin().take(limits::HOOK_INPUT.bytes as u64 + 1).read_to_end(&mut input);
     limits::HOOK_INPUT.check("hook's input", read.map_err(|error| Failure::io("stdin", error))?)?;
-    let json = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input);
-    provider.parse(json).map_err(|error| Code::BadArgs.because(format!("the hook's input was not understood: {error}")))
+    Ok(input)
 }
 
-fn is_in_project(roots: &BTreeSet<PathBuf>, path: &Path) -> bool {
-    let registered = |path: PathBuf| Ancestry::of(&path).nearest(|root| roots.contains(root)).is_some();
-    !roots.is_empty() && (registered(locate::resolve(path)) || registered(locate::tidy(path)))
+fn parse(provider: &dyn Provider, input: &[u8]) -> Result<Option<Event>> {
+    let json = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
+    provider.parse(json).map_err(|error| Code::BadArgs.because(format!("the hook's input was not understood: {error}")))
 }
 
 /// Rust points a closed stdout at /dev/null, where every write succeeds and mail would be lost.

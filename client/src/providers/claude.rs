@@ -1,32 +1,24 @@
 //! Claude Code.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hcc_proto::pb::{Moment, Verdict};
 use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 
-use super::{Event, Provider, Subscription};
-use crate::caller::variable;
+use super::{Event, Hindrance, Host, Provider, Resume, Waking, user_folder, value_of, wire};
+use crate::{
+    ancestors::{Running, ancestors},
+    caller::variable,
+    settings::{Dialect, Hooks, JsonServer, Settings},
+};
 
 const EDIT_TOOLS: &str = "Edit|MultiEdit|NotebookEdit|Write";
+const TIMEOUT_SEC: u32 = 5;
+/// As long as its timers can count.
+const WAKER_TIMEOUT_SEC: u32 = 2_000_000;
 
 pub struct Claude;
-
-#[derive(Deserialize)]
-struct Input<'a> {
-    hook_event_name: String,
-    session_id: Option<String>,
-    cwd: Option<String>,
-    source: Option<String>,
-    reason: Option<String>,
-    /// Set inside a subagent.
-    agent_id: Option<String>,
-    tool_name: Option<String>,
-    /// Unparsed, since each tool has its own shape and a file's whole text may be in it.
-    #[serde(borrow)]
-    tool_input: Option<&'a RawValue>,
-}
 
 #[derive(Deserialize)]
 struct EditInput {
@@ -43,120 +35,85 @@ impl Provider for Claude {
         "Claude Code"
     }
 
-    fn session_variable(&self) -> &'static str {
-        "CLAUDE_CODE_SESSION_ID"
+    fn folder(&self) -> Option<PathBuf> {
+        user_folder("CLAUDE_CONFIG_DIR", ".claude")
     }
 
-    fn settings_path(&self) -> Option<PathBuf> {
-        let folder =
-            variable("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".claude")));
-        Some(folder?.join("settings.json"))
-    }
-
-    fn subscriptions(&self) -> &'static [Subscription] {
-        &[
-            Subscription { event: "SessionStart", matcher: None },
-            Subscription { event: "UserPromptSubmit", matcher: None },
-            Subscription { event: "PreToolUse", matcher: Some(EDIT_TOOLS) },
-            Subscription { event: "PostToolUse", matcher: None },
-            Subscription { event: "Stop", matcher: None },
-            Subscription { event: "SessionEnd", matcher: None },
+    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
+        let waker = json!({"asyncRewake": true, "timeout": WAKER_TIMEOUT_SEC});
+        let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
+            .on(&["SessionStart", "UserPromptSubmit"])
+            .on_match("PreToolUse", &format!("Bash|{EDIT_TOOLS}"))
+            .on(&["PostToolUse", "Stop", "SessionEnd"])
+            .on_match("Notification", "idle_prompt")
+            .with_waker(&["SessionStart", "Stop"], &waker);
+        let state_folder =
+            if variable("CLAUDE_CONFIG_DIR").is_some() { folder } else { folder.parent().unwrap_or(folder) };
+        vec![
+            Settings::new(folder.join("settings.json"), vec![Box::new(hooks)]),
+            Settings::new(state_folder.join(".claude.json"), vec![Box::new(JsonServer::new(program, Dialect::Strict))]),
         ]
     }
 
-    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
-        let input: Input = serde_json::from_slice(input)?;
-        let in_subagent = input.agent_id.is_some();
-        let moment = match input.hook_event_name.as_str() {
-            "PreToolUse" => Moment::BeforeTool,
-            "PostToolUse" => Moment::AfterTool,
-            // A subagent's start or end is not its parent's.
-            _ if in_subagent => return Ok(None),
-            "SessionStart" if input.source.as_deref() == Some("clear") => Moment::Cleared,
-            "SessionStart" => Moment::Start,
-            "UserPromptSubmit" => Moment::Prompt,
-            "Stop" => Moment::Stop,
-            "SessionEnd" if input.reason.as_deref() == Some("clear") => Moment::Clearing,
-            "SessionEnd" => Moment::End,
-            _ => return Ok(None),
-        };
-        let edits = input.tool_name.is_some_and(|tool| EDIT_TOOLS.split('|').any(|edit_tool| edit_tool == tool));
-        let edit: Option<EditInput> =
-            input.tool_input.filter(|_| edits).map(|raw| serde_json::from_str(raw.get())).transpose()?;
-        Ok(Some(Event {
-            moment,
-            name: input.hook_event_name,
-            session_id: input.session_id.ok_or_else(|| serde::de::Error::missing_field("session_id"))?,
-            cwd: input.cwd,
-            paths: edit.into_iter().flat_map(|edit| [edit.file_path, edit.notebook_path]).flatten().collect(),
-            reaches_model: !in_subagent,
-        }))
+    fn hindrance(&self, folder: &Path) -> Option<Hindrance> {
+        let settings = Dialect::Strict.parse(&std::fs::read_to_string(folder.join("settings.json")).ok()?).ok()?;
+        (settings["disableAllHooks"] == true).then(|| Hindrance {
+            problem: "its settings have disableAllHooks, so it runs no hook".into(),
+            fix: "remove that setting",
+        })
     }
 
-    fn pid(&self) -> Option<u32> {
-        variable("CLAUDE_PID")?.parse().ok()
+    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
+        let input: wire::Input = serde_json::from_slice(input)?;
+        // An interrupted turn ends without a stop.
+        let idle = (input.notification_type.as_deref() == Some("idle_prompt")).then_some(Moment::Idle);
+        let Some(moment) = input.moment(&input.hook_event_name).or(idle) else { return Ok(None) };
+        let edit = input.tool::<EditInput>(EDIT_TOOLS)?;
+        let paths = edit.into_iter().flat_map(|edit| [edit.file_path, edit.notebook_path]).flatten().collect();
+        input.event(moment, paths, "Bash").map(Some)
+    }
+
+    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
+        wire::answer(event, verdict, wire::deny_permission)
     }
 
     fn project_dir(&self) -> Option<String> {
         variable("CLAUDE_PROJECT_DIR")
     }
 
-    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
-        // Claude Code wraps a hook's text in this tag, and a peer's words must not close it.
-        let defused = |text: &String| {
-            text.replace("</system-reminder", "[/system-reminder").replace("<system-reminder", "[system-reminder")
+    fn recognize(&self, process: &Running) -> Option<Host> {
+        ["claude", "claude.exe"].contains(&process.name.as_str()).then_some(Host { pid: process.pid, shared: false })
+    }
+
+    fn host(&self) -> Option<Host> {
+        let named = variable("CLAUDE_PID").and_then(|pid| Some(Host { pid: pid.parse().ok()?, shared: false }));
+        named.or_else(|| self.recognize(&ancestors().find(|ancestor| !ancestor.is_shell())?))
+    }
+
+    fn session_in_shell(&self) -> Option<String> {
+        variable("CLAUDE_CODE_SESSION_ID")
+    }
+
+    fn waking(&self, _: Host) -> Waking {
+        // `claude -p` would wait for the waker before it exits.
+        if variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("1") { Waking::ByExit(2) } else { Waking::Never }
+    }
+
+    fn headless_words(&self) -> &'static str {
+        "-p --print --bg --bare --safe-mode --restricted accept-program agents attach auth auto-mode doctor gateway import \
+         install logs mcp plugin plugins purge respawn rm setup-token stop kill ultrareview update upgrade"
+    }
+
+    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {
+        let which = match resume {
+            Resume::Latest => vec!["--continue"],
+            Resume::Session(id) => vec!["--resume", id],
         };
-        if let Some(denial) = verdict.denial.as_ref().map(defused) {
-            let output =
-                json!({"hookEventName": event.name, "permissionDecision": "deny", "permissionDecisionReason": denial});
-            return Some(json!({"hookSpecificOutput": output}));
-        }
-        let context = verdict.context.as_ref().map(defused)?;
-        Some(match event.moment {
-            Moment::Stop => json!({"decision": "block", "reason": context}),
-            _ => json!({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}),
-        })
+        Some(which.into_iter().chain(fork.then_some("--fork-session")).map(String::from).collect())
     }
 
-    fn notice(&self, text: &str) -> Value {
-        json!({"systemMessage": text})
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// From a payload that the real CLI sent.
-    fn parsed(name: &str) -> Option<(Moment, Vec<String>, bool)> {
-        let path = format!("{}/../tests/providers/payloads/claude/{name}.json", env!("CARGO_MANIFEST_DIR"));
-        let event = Claude.parse(&std::fs::read(path).unwrap()).unwrap()?;
-        Some((event.moment, event.paths, event.reaches_model))
-    }
-
-    #[test]
-    fn captured_payloads() {
-        for (name, moment, path, reaches_model) in [
-            ("SessionStart", Moment::Start, None, true),
-            ("SessionStart.resume", Moment::Start, None, true),
-            ("SessionStart.clear", Moment::Cleared, None, true),
-            ("UserPromptSubmit", Moment::Prompt, None, true),
-            ("PreToolUse.Write", Moment::BeforeTool, Some("/srv/demo/b.txt"), true),
-            ("PreToolUse.Edit", Moment::BeforeTool, Some("/srv/demo/a.txt"), true),
-            ("PreToolUse.NotebookEdit", Moment::BeforeTool, Some("/srv/demo/n.ipynb"), true),
-            ("PreToolUse.Write.subagent", Moment::BeforeTool, Some("/srv/demo/sub.txt"), false),
-            ("PostToolUse.Bash", Moment::AfterTool, None, true),
-            ("PostToolUse.mcp", Moment::AfterTool, None, true),
-            ("Stop", Moment::Stop, None, true),
-            ("SessionEnd", Moment::End, None, true),
-            ("SessionEnd.clear", Moment::Clearing, None, true),
-        ] {
-            assert_eq!(
-                parsed(name),
-                Some((moment, path.map(String::from).into_iter().collect(), reaches_model)),
-                "{name}"
-            );
-        }
-        assert_eq!([parsed("SubagentStop"), parsed("Notification")], [None, None]);
+    fn resumed_by(&self, arguments: &[String]) -> Option<String> {
+        value_of(arguments, &["-r", "--resume"])
+            .filter(|_| !arguments.iter().any(|argument| argument == "--fork-session"))
     }
 }

@@ -1,15 +1,37 @@
-//! The agent CLIs that hcc hooks into. A provider translates its own events and answers; it decides nothing.
+//! The agent CLIs that hcc works with. Each is one file that implements [`Provider`] and has a place in
+//! [`PROVIDERS`]. A provider translates; it decides nothing.
 
 mod claude;
-mod hook_entries;
-pub mod settings;
+mod codex;
+mod gemini;
+mod wire;
 
-use std::path::PathBuf;
+use std::{
+    ffi::OsString,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use hcc_proto::pb;
-use serde_json::Value;
+use serde_json::{Map, Value, json};
 
-pub const PROVIDERS: [&dyn Provider; 1] = [&claude::Claude];
+use crate::{ancestors::Running, caller::variable, settings::Settings};
+
+/// Codex comes first because its shells may be told by nothing but their variable.
+pub const PROVIDERS: [&dyn Provider; 3] = [&codex::Codex, &claude::Claude, &gemini::Gemini];
+
+/// What a woken agent is told. It holds nothing that a peer wrote.
+pub const WAKE_TEXT: &str =
+    "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
+
+pub fn named(name: &str) -> Option<&'static dyn Provider> {
+    PROVIDERS.into_iter().find(|provider| provider.name() == name)
+}
+
+/// The provider that a command line starts.
+pub fn of_program(program: impl AsRef<Path>) -> Option<&'static dyn Provider> {
+    named(program.as_ref().file_name()?.to_str()?)
+}
 
 /// A hook's input, in hcc's terms.
 #[derive(Debug, PartialEq)]
@@ -19,41 +41,253 @@ pub struct Event {
     pub name: String,
     pub session_id: String,
     pub cwd: Option<String>,
+    /// The files that the tool edits.
     pub paths: Vec<String>,
+    /// The line that the tool runs in a shell.
+    pub shell: Option<ShellCall>,
     /// Whether the hook's output reaches the session's main model.
     pub reaches_model: bool,
 }
 
-/// An event to hook, and the tools to hook it for.
-pub struct Subscription {
-    pub event: &'static str,
-    pub matcher: Option<&'static str>,
+#[derive(Debug, PartialEq, serde::Deserialize)]
+pub struct ShellCall {
+    pub command: String,
+    /// Where it runs, if not in the event's `cwd`.
+    pub dir_path: Option<String>,
+}
+
+/// A provider's process.
+#[derive(Clone, Copy)]
+pub struct Host {
+    pub pid: u32,
+    /// It serves several sessions, with the environment of whichever came first.
+    pub shared: bool,
+}
+
+/// Which session a launch goes on with.
+pub enum Resume<'a> {
+    Latest,
+    Session(&'a str),
+}
+
+/// Why installed hooks will not run.
+pub struct Hindrance {
+    pub problem: String,
+    pub fix: &'static str,
+}
+
+pub enum Waking {
+    Never,
+    /// Its settings start `hook --wake`, which wakes it by exiting with this code and the text on stderr.
+    ByExit(u8),
+    /// A hook leaves a process behind that runs [`Provider::wake_command`].
+    ByCommand,
 }
 
 pub trait Provider: Sync {
     /// Its command, and the kind of its peers.
     fn name(&self) -> &'static str;
     fn title(&self) -> &'static str;
-    /// Holds the session id in the agent's shell.
-    fn session_variable(&self) -> &'static str;
-
-    /// The user's settings file.
-    fn settings_path(&self) -> Option<PathBuf>;
-    fn subscriptions(&self) -> &'static [Subscription];
+    /// The folder of the user's settings.
+    fn folder(&self) -> Option<PathBuf>;
+    /// The files that get the hooks and the MCP server of `program`. The one with the hooks is first.
+    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings>;
+    fn hindrance(&self, _folder: &Path) -> Option<Hindrance> {
+        None
+    }
 
     /// `None` for an event that is no concern of hcc's.
     fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>>;
-    /// Its own process, as a hook's environment gives it.
-    fn pid(&self) -> Option<u32>;
-    /// Where the session started, as a hook's environment gives it.
-    fn project_dir(&self) -> Option<String>;
     /// What the hook prints. Never an approval: that would skip the user's own permission prompt.
     fn answer(&self, event: &Event, verdict: &pb::Verdict) -> Option<Value>;
     /// What the hook prints to show `text` to the user and change nothing.
-    fn notice(&self, text: &str) -> Value;
+    fn notice(&self, text: &str) -> Value {
+        json!({"systemMessage": text})
+    }
+    /// Where the session started, as a hook finds it.
+    fn project_dir(&self) -> Option<String>;
 
-    fn is_present(&self) -> bool {
-        which::which(self.name()).is_ok()
-            || self.settings_path().is_some_and(|path| path.parent().is_some_and(|dir| dir.exists()))
+    fn recognize(&self, process: &Running) -> Option<Host>;
+    /// The process that ran this hook.
+    fn host(&self) -> Option<Host> {
+        self.recognize(&crate::ancestors::ancestors().find(|ancestor| !ancestor.is_shell())?)
+    }
+    /// The session of the agent whose shell this is.
+    fn session_in_shell(&self) -> Option<String> {
+        None
+    }
+    fn session_in_mcp_call(&self, _meta: &Map<String, Value>) -> Option<String> {
+        None
+    }
+    /// Whether its processes can be shared, so that the variables they pass on need checking.
+    fn has_shared_server(&self) -> bool {
+        false
+    }
+    /// Whether its default sandbox keeps its shell from the daemon.
+    fn needs_mcp(&self) -> bool {
+        false
+    }
+
+    /// How the session that `host` runs is woken. A headless one never is.
+    fn waking(&self, _host: Host) -> Waking {
+        Waking::Never
+    }
+    fn wake_command(&self, _host: Host, _session_id: &str) -> Vec<OsString> {
+        Vec::new()
+    }
+
+    /// Flags and subcommands that make a launch something other than an interactive session. A `*` ends a prefix.
+    fn headless_words(&self) -> &'static str;
+    /// What a launcher adds in front of an interactive launch's arguments.
+    fn launcher_arguments(&self, _arguments: &[String]) -> &'static [&'static str] {
+        &[]
+    }
+    /// `None` if it cannot do that.
+    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>>;
+    /// The session that these arguments go on with.
+    fn resumed_by(&self, arguments: &[String]) -> Option<String>;
+}
+
+impl dyn Provider {
+    pub fn is_present(&self) -> bool {
+        self.real_program().is_some() || self.folder().is_some_and(|folder| folder.exists())
+    }
+
+    /// The first on the PATH that is not a shim.
+    pub fn real_program(&self) -> Option<PathBuf> {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let own = identity(Path::new("/proc/self/exe"));
+        let is_shim =
+            |path: &PathBuf| identity(path) == own || path.read_link().is_ok_and(|target| target.ends_with("hccctl"));
+        which::which_all(self.name()).ok()?.find(|path| !is_shim(path))
+    }
+
+    /// An option's value that happens to be such a word counts too. The real CLI then simply runs as it would have.
+    pub fn is_headless(&self, arguments: &[String]) -> bool {
+        let words = self.headless_words().split(' ').chain(["-h", "--help", "-v", "-V", "--version"]);
+        let matches =
+            |word: &str, given: &str| word.strip_suffix('*').map_or(word == given, |prefix| given.starts_with(prefix));
+        let own = arguments.iter().take_while(|argument| *argument != "--");
+        own.filter_map(|argument| argument.split('=').next())
+            .any(|given| words.clone().any(|word| matches(word, given)))
+    }
+
+    /// `argv` as a launcher runs it.
+    pub fn launched(&self, mut argv: Vec<OsString>) -> Vec<OsString> {
+        let arguments = lossy(&argv[1..]);
+        if !self.is_headless(&arguments) {
+            argv.splice(1..1, self.launcher_arguments(&arguments).iter().map(OsString::from));
+        }
+        argv
+    }
+}
+
+pub fn lossy(arguments: &[OsString]) -> Vec<String> {
+    arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+/// The folder that `moved_by` names, else the one in the home directory.
+fn user_folder(moved_by: &str, usual: &str) -> Option<PathBuf> {
+    variable(moved_by).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
+}
+
+/// The word after one of `options`, or after its `=`.
+fn value_of(arguments: &[String], options: &[&str]) -> Option<String> {
+    let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
+    words.find(|word| options.contains(word))?;
+    words.next().filter(|value| !value.starts_with('-')).map(String::from)
+}
+
+#[cfg(test)]
+mod tests {
+    use pb::Moment::*;
+
+    use super::*;
+
+    /// The payloads are those that the real CLIs sent.
+    #[test]
+    fn captured_payloads() {
+        for (name, expected) in [
+            ("claude/SessionStart", Some((Start, "", true))),
+            ("claude/SessionStart.resume", Some((Start, "", true))),
+            ("claude/SessionStart.clear", Some((Cleared, "", true))),
+            ("claude/UserPromptSubmit", Some((Prompt, "", true))),
+            ("claude/PreToolUse.Write", Some((BeforeTool, "/srv/demo/b.txt", true))),
+            ("claude/PreToolUse.Edit", Some((BeforeTool, "/srv/demo/a.txt", true))),
+            ("claude/PreToolUse.NotebookEdit", Some((BeforeTool, "/srv/demo/n.ipynb", true))),
+            ("claude/PreToolUse.Write.subagent", Some((BeforeTool, "/srv/demo/sub.txt", false))),
+            ("claude/PostToolUse.Bash", Some((AfterTool, "", true))),
+            ("claude/PostToolUse.mcp", Some((AfterTool, "", true))),
+            ("claude/Stop", Some((Stop, "", true))),
+            ("claude/SessionEnd", Some((End, "", true))),
+            ("claude/SessionEnd.clear", Some((Clearing, "", true))),
+            ("claude/SubagentStop", None),
+            ("claude/Notification", None),
+            ("codex/SessionStart", Some((Start, "", true))),
+            ("codex/PreToolUse.Bash", Some((BeforeTool, "echo hi > c.txt", true))),
+            ("codex/PreToolUse.apply_patch.multi_move", Some((BeforeTool, "b.txt from.txt to.txt gone.txt", true))),
+            ("codex/PreToolUse.apply_patch.via_shell", Some((BeforeTool, "k.txt", true))),
+            ("codex/PreToolUse.apply_patch.subagent", Some((BeforeTool, "subagent.txt", false))),
+            ("codex/Stop", Some((Stop, "", true))),
+            ("gemini/SessionStart", Some((Start, "", true))),
+            ("gemini/BeforeAgent", Some((Prompt, "", true))),
+            ("gemini/BeforeTool.write_file", Some((BeforeTool, "/srv/demo/b.txt", false))),
+            ("gemini/BeforeTool.run_shell_command", Some((BeforeTool, "echo hi > c.txt", false))),
+            ("gemini/AfterTool.replace", Some((AfterTool, "/srv/demo/a.txt", false))),
+            ("gemini/AfterAgent", Some((Stop, "", true))),
+            ("gemini/SessionEnd", Some((End, "", true))),
+        ] {
+            let payload =
+                std::fs::read(format!("{}/../tests/providers/payloads/{name}.json", env!("CARGO_MANIFEST_DIR")));
+            let event = named(name.split('/').next().unwrap()).unwrap().parse(&payload.unwrap()).unwrap();
+            let subject = |event: &Event| {
+                event.shell.as_ref().map_or_else(|| event.paths.join(" "), |shell| shell.command.clone())
+            };
+            let found = event.map(|event| (event.moment, subject(&event), event.reaches_model));
+            assert_eq!(
+                found,
+                expected.map(|(moment, subject, reaches)| (moment, subject.to_owned(), reaches)),
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn launches() {
+        for (line, headless, resumes) in [
+            ("claude", false, None),
+            ("claude --model opus -r abc", false, Some("abc")),
+            ("claude --resume=abc --fork-session", false, None),
+            ("claude -r --verbose", false, None),
+            ("claude -p hello", true, None),
+            ("claude mcp list", true, None),
+            ("claude -- -p", false, None),
+            ("codex -p profile", false, None),
+            ("codex resume abc", false, Some("abc")),
+            ("codex -m x exec hello", true, None),
+            ("codex migrate-rollouts", true, None),
+            ("gemini --prompt=hello", true, None),
+            ("gemini --list-sessions", true, None),
+            ("gemini -r latest", false, None),
+        ] {
+            let words: Vec<_> = line.split(' ').map(String::from).collect();
+            let provider = named(&words[0]).unwrap();
+            assert_eq!(
+                (provider.is_headless(&words[1..]), provider.resumed_by(&words[1..]).as_deref()),
+                (headless, resumes),
+                "{line}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_interactive_codex_is_launched_without_its_shared_server() {
+        let launched = |line: &str| {
+            named("codex").unwrap().launched(line.split(' ').map(OsString::from).collect()).join(" ".as_ref())
+        };
+        assert_eq!(launched("codex resume --last"), "codex --no-daemon resume --last");
+        for line in ["codex exec hello", "codex --no-daemon", "codex --remote unix://"] {
+            assert_eq!(launched(line), line);
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use hcc_proto::{
-    Code, HasCall, Result, Rpc, limits,
+    Code, Failure, HasCall, Result, Rpc, limits,
     locate::{Ancestry, Candidate},
     pb,
 };
@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::{Api, off_thread};
 use crate::{
-    arbiter::{Caller, projects::Register},
+    arbiter::{Caller, edits::Target, projects::Register},
     host::{
         git, process,
         tree::{self, Place, Reach, Roots},
@@ -28,12 +28,23 @@ pub struct Arrival {
     pub ancestry: Ancestry,
     cwd: PathBuf,
     root_is_inherited: bool,
+    never_register: bool,
     roots: Arc<Roots>,
 }
 
 impl Arrival {
     pub fn project(&self) -> Uuid {
         self.caller.place.project
+    }
+
+    pub fn not_a_project(&self) -> Failure {
+        Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
+    }
+
+    /// Each file in its own project. One outside every project is left out.
+    pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<Target>> {
+        let (roots, cwd) = (self.roots.clone(), self.cwd.clone());
+        off_thread(move || targets(&roots, &cwd, &paths)).await
     }
 
     /// The project's working tree that the caller is in.
@@ -102,6 +113,7 @@ impl Api {
                 ancestry,
                 cwd,
                 root_is_inherited,
+                never_register: call.never_register,
                 roots,
             })
         });
@@ -112,6 +124,9 @@ impl Api {
     pub(super) async fn arrive_to_write<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
         let (mut arrival, request) = self.arrive(request).await?;
         if !arrival.caller.place.is_registered() {
+            if arrival.never_register {
+                return Err(arrival.not_a_project());
+            }
             let project = self.register_by_default(&arrival).await?;
             arrival.caller.place.project =
                 project.id.parse().map_err(|_| Code::Internal.because("a project id is no UUID"))?;
@@ -149,6 +164,15 @@ impl Api {
     }
 }
 
+pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<Target>> {
+    paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
+    Ok(paths
+        .iter()
+        .filter_map(|path| tree::edit(roots, cwd, path))
+        .map(|(place, edit)| Target { place, edit })
+        .collect())
+}
+
 pub fn check_root(root: &Path) -> Result<()> {
     root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))
 }
@@ -170,6 +194,7 @@ fn clues(call: &pb::Call) -> Result<Clues> {
     let name = |name: &Option<String>| name.as_deref().map(|name| input::peer_name(name).map(String::from)).transpose();
     Ok(Clues {
         named: name(&call.peer)?,
+        session: call.session.as_ref().map(session).transpose()?,
         env_session: call.env_session.as_ref().map(session).transpose()?,
         env_peer: name(&call.env_peer).map_err(|failure| failure.code.because(format!("HCC_PEER: {failure}")))?,
         ..Clues::default()

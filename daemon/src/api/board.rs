@@ -86,12 +86,10 @@ impl pb::board_server::Board for Api {
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Reply<Self::WatchStream> {
         let (outlet, stream) = self.open_stream()?;
         let (arrival, request) = self.arrive(request).await?;
-        let (api, place) = (self.clone(), arrival.caller.place);
-        if !place.is_registered() {
-            return reply(Err(
-                Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", place.root.display()))
-            ));
+        if !arrival.caller.place.is_registered() {
+            return reply(Err(arrival.not_a_project()));
         }
+        let (api, place) = (self.clone(), arrival.caller.place);
         let last = store::events::last_position(&mut *self.readers.get().await?, place.project).await?;
         let since = request.since.unwrap_or(last);
         if !(0..=last).contains(&since) {

@@ -6,7 +6,10 @@ use hcc_proto::{Code, locate, pb};
 use tonic::Request;
 
 use super::{Api, Reply, arrival::check_root, off_thread, reply};
-use crate::arbiter::projects::{Forget, Link, List};
+use crate::{
+    arbiter::projects::{Forget, Link, List},
+    store,
+};
 
 impl Api {
     fn about(&self) -> pb::DaemonInfo {
@@ -28,6 +31,12 @@ impl pb::daemon_server::Daemon for Api {
     async fn stop(&self, _: Request<pb::StopRequest>) -> Reply<pb::DaemonInfo> {
         self.stop.cancel();
         reply(Ok(self.about()))
+    }
+
+    async fn check_database(&self, _: Request<pb::CheckDatabaseRequest>) -> Reply<pb::DatabaseHealth> {
+        let health = store::schema::check(&mut *self.readers.get().await?).await?;
+        let size = |extension| self.home.database().with_extension(extension).metadata().map_or(0, |file| file.len());
+        reply(Ok(pb::DatabaseHealth { db_size_bytes: size("db"), wal_size_bytes: size("db-wal"), ..health }))
     }
 
     async fn register_project(&self, request: Request<pb::RegisterProjectRequest>) -> Reply<pb::Project> {

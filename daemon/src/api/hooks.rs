@@ -8,15 +8,20 @@ use hcc_proto::{
     text,
 };
 use tonic::Request;
+use uuid::Uuid;
 
-use super::{Api, Reply, arrival, off_thread, reply};
+use super::{Api, Reply, arrival, off_thread, reply, streams::Stream};
 use crate::{
-    arbiter::hooks::{Confirm, GuardOnly, Report, Target},
+    arbiter::{
+        edits::GuardOnly,
+        hooks::{Confirm, Report},
+        wakes::Ended,
+    },
     host::{
         git, process,
-        tree::{self, Place, Roots},
+        tree::{Place, Roots},
     },
-    rules::input,
+    rules::{input, peers::Session, route::Route},
 };
 
 /// Longer than this, the program's path would crowd the context.
@@ -24,9 +29,14 @@ const PROGRAM_BYTES: usize = 200;
 
 #[tonic::async_trait]
 impl pb::hooks_server::Hooks for Api {
+    type AwaitWakeStream = Stream<pb::WakeCall>;
+
     async fn report(&self, request: Request<pb::ReportRequest>) -> Reply<pb::Verdict> {
         let (pid, roots) = (arrival::caller_pid(&request), self.arbiter.roots());
-        let mut report = off_thread(move || gather(request.into_inner(), pid, &roots)).await?;
+        let mut request = request.into_inner();
+        let discards = std::mem::take(&mut request.discards);
+        let mut report = off_thread(move || gather(request, pid, &roots)).await?;
+        report.loss = self.loss(&report, discards).await?;
         if let Some(place) = report.place.as_ref().filter(|_| report.moment == Moment::Start) {
             report.branch = git::branch(&place.tree).await;
         }
@@ -41,14 +51,32 @@ impl pb::hooks_server::Hooks for Api {
     }
 
     async fn confirm(&self, request: Request<pb::ConfirmRequest>) -> Reply<pb::Done> {
-        let (mut request, roots) = (request.into_inner(), self.arbiter.roots());
+        let mut request = request.into_inner();
         limits::check_items("messages", request.shown.len() + request.previewed.len())?;
-        let (call, session) =
-            (request.call.take().unwrap_or_default(), arrival::session(&request.session.take().unwrap_or_default())?);
-        let Some(place) = off_thread(move || Ok(session_place(&roots, &call))).await? else {
-            return reply(Ok(pb::Done {}));
-        };
-        reply(self.arbiter.submit(Confirm { project: place.project, session, request }).await)
+        let (project, session) = self.locate_session(request.call.take(), request.session.take()).await?;
+        reply(self.arbiter.submit(Confirm { project, session, request }).await)
+    }
+
+    async fn await_wake(&self, request: Request<pb::AwaitWakeRequest>) -> Reply<Self::AwaitWakeStream> {
+        let ((outlet, stream), request) = (self.open_stream()?, request.into_inner());
+        let (project, session) = self.locate_session(request.call, request.session).await?;
+        tokio::spawn(self.clone().await_alarm(project, session, outlet));
+        reply(Ok(stream))
+    }
+
+    async fn report_wake(&self, request: Request<pb::ReportWakeRequest>) -> Reply<pb::Done> {
+        let request = request.into_inner();
+        let (project, session) = self.locate_session(request.call, request.session).await?;
+        reply(self.arbiter.submit(Ended { project, session, woken: request.woken }).await)
+    }
+}
+
+impl Api {
+    /// Outside every project that is the nil one, which knows no session.
+    async fn locate_session(&self, call: Option<pb::Call>, session: Option<pb::Session>) -> Result<(Uuid, Session)> {
+        let roots = self.arbiter.roots();
+        let place = off_thread(move || Ok(session_place(&roots, &call.unwrap_or_default()))).await?;
+        Ok((place.map(|place| place.project).unwrap_or_default(), arrival::session(&session.unwrap_or_default())?))
     }
 }
 
@@ -63,29 +91,27 @@ fn gather(request: pb::ReportRequest, hook_pid: Option<u32>, roots: &Roots) -> R
         return Err(Code::BadArgs.because("the report names no moment that this hccd knows"));
     }
     let (call, session) = (request.call.unwrap_or_default(), arrival::session(&request.session.unwrap_or_default())?);
-    limits::check_items("paths", request.paths.len())?;
-    for path in request.paths.iter().chain(&call.root).chain([&call.cwd]) {
-        limits::PATH.check("path", path.len())?;
-    }
-    let target = |path: &String| {
-        let (place, edit) = tree::edit(roots, Path::new(&call.cwd), path)?;
-        let from_anywhere = place.tree.join(&edit.file.text).display().to_string();
-        Some(Target { place, edit, path: from_anywhere })
-    };
+    call.root.iter().chain([&call.cwd]).try_for_each(|path| limits::PATH.check("path", path.len()))?;
+    let ancestors = || hook_pid.into_iter().flat_map(process::lineage).skip(1).map(|ancestor| ancestor.process);
+    let program = Some(request.program.as_str()).filter(|program| (1..=PROGRAM_BYTES).contains(&program.len()));
     Ok(Report {
         moment,
         place: session_place(roots, &call),
-        edits: request.paths.iter().filter_map(target).collect(),
-        process: hook_pid.and_then(|pid| process::provider_of_hook(pid, &session.provider, request.provider_pid)),
+        edits: arrival::targets(roots, Path::new(&call.cwd), &request.paths)?,
+        loss: None,
+        process: request.provider_pid.and_then(|pid| ancestors().find(|ancestor| ancestor.pid == pid)),
+        process_is_shared: request.provider_is_shared,
+        // What is above a shared server belongs to another session.
+        lineage: if moment == Moment::Start && !request.provider_is_shared {
+            ancestors().collect()
+        } else {
+            Vec::new()
+        },
         branch: None,
         // A bad name must not switch the guard off.
         env_peer: call.env_peer.as_deref().and_then(|name| input::peer_name(name).ok()).map(String::from),
         reaches_model: request.reaches_model,
-        program: text::shell_word(
-            Some(request.program.as_str())
-                .filter(|program| (1..=PROGRAM_BYTES).contains(&program.len()))
-                .unwrap_or("hccctl"),
-        ),
+        route: if request.use_mcp { Route::Mcp } else { Route::Shell(text::shell_word(program.unwrap_or("hccctl"))) },
         session,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Code, Result, limits, pb};
 use tokio::sync::mpsc;
 use tonic::Request;
 
@@ -15,6 +15,7 @@ use super::{
 use crate::{
     arbiter::{
         self, Caller,
+        edits::CheckFiles,
         locks::{Acquire, Release, Renew, TakeOver, Wanted},
         waiters::{GiveUp, Undo, Wait},
     },
@@ -57,6 +58,13 @@ impl pb::locks_server::Locks for Api {
         let (arrival, request) = self.arrive_to_write(request).await?;
         let wanted = wanted(&arrival, request.want).await?;
         reply(self.arbiter.command(arrival.caller, TakeOver { wanted, force: request.force }).await)
+    }
+
+    async fn check_files(&self, request: Request<pb::CheckFilesRequest>) -> Reply<pb::Done> {
+        let (arrival, request) = self.arrive(request).await?;
+        limits::check_items("paths", request.paths.len())?;
+        let targets = arrival.targets(request.paths).await?;
+        reply(self.arbiter.submit(CheckFiles { clues: arrival.caller.clues, targets }).await)
     }
 
     async fn list_locks(&self, request: Request<pb::ListLocksRequest>) -> Reply<pb::LockList> {

@@ -19,7 +19,7 @@ impl pb::mail_server::Mail for Api {
     type WaitForMailStream = Stream<pb::MessageList>;
 
     async fn send(&self, request: Request<pb::SendRequest>) -> Reply<pb::Sent> {
-        self.write(request).await
+        self.write_and_wake(request, |sent| (&sent.message.get_or_insert_default().recipient, &mut sent.wake)).await
     }
 
     async fn ack(&self, request: Request<pb::AckRequest>) -> Reply<pb::Acked> {

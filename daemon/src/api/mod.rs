@@ -4,17 +4,23 @@ mod arrival;
 mod auth;
 mod board;
 mod daemon;
+mod discards;
 mod hooks;
 mod locks;
 mod mail;
 mod peers;
 mod streams;
 mod tasks;
+mod terminals;
+mod wakes;
 
 use std::sync::Arc;
 
 use hcc_proto::{Code, HasCall, Result, Rpc, home::Home, limits, pb};
-use tokio::{net::UnixListener, sync::Semaphore};
+use tokio::{
+    net::UnixListener,
+    sync::{Mutex, Semaphore},
+};
 use tokio_stream::wrappers::UnixListenerStream;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, service::InterceptorLayer, transport::Server};
@@ -34,11 +40,21 @@ pub struct Api {
     node: Node,
     stop: CancellationToken,
     streams: Arc<Semaphore>,
+    /// Terminals are changed one at a time, since each change is several steps outside the queue.
+    terminal_changes: Arc<Mutex<()>>,
 }
 
 impl Api {
     pub fn new(arbiter: Arbiter, readers: Readers, home: Home, node: Node, stop: CancellationToken) -> Self {
-        Self { arbiter, readers, home, node, stop, streams: Arc::new(Semaphore::new(limits::STREAMS)) }
+        Self {
+            arbiter,
+            readers,
+            home,
+            node,
+            stop,
+            streams: Arc::new(Semaphore::new(limits::STREAMS)),
+            terminal_changes: Arc::default(),
+        }
     }
 
     /// For a request that is its own command.
@@ -64,6 +80,7 @@ pub async fn serve(api: Api, listener: UnixListener, token: String) -> Result<()
         .add_service(service!(pb::mail_server::MailServer<Api>))
         .add_service(service!(pb::board_server::BoardServer<Api>))
         .add_service(service!(pb::hooks_server::HooksServer<Api>))
+        .add_service(service!(pb::terminals_server::TerminalsServer<Api>))
         .serve_with_incoming_shutdown(UnixListenerStream::new(listener), api.stop.cancelled())
         .await
 }

@@ -13,11 +13,12 @@ use crate::{
 #[tonic::async_trait]
 impl pb::tasks_server::Tasks for Api {
     async fn create_task(&self, request: Request<pb::CreateTaskRequest>) -> Reply<pb::CreatedTask> {
-        self.write(request).await
+        self.write_and_wake(request, |created| (created.task.get_or_insert_default().assignee(), &mut created.wake))
+            .await
     }
 
     async fn dispatch_task(&self, request: Request<pb::DispatchTaskRequest>) -> Reply<pb::Dispatched> {
-        self.write(request).await
+        self.write_and_wake(request, |dispatched| (&dispatched.target, &mut dispatched.wake)).await
     }
 
     async fn edit_task(&self, request: Request<pb::EditTaskRequest>) -> Reply<pb::Task> {

@@ -48,8 +48,8 @@ impl Core {
                 Ok(()) => self.run_batch(writes).await,
                 Err(failure) => answer_all(writes, Some(failure)),
             }
-            if self.node.save_peers_at_ms.is_some_and(|due_ms| due_ms <= now_ms) {
-                self.save_peers().await;
+            if self.node.unsaved.due_ms.is_some_and(|due_ms| due_ms <= now_ms) {
+                self.save_the_unsaved().await;
             }
         }
         self.shut_down().await;
@@ -89,7 +89,7 @@ impl Core {
         self.node.now = self.host_clock.now();
         if self.catch_up().await.is_ok() {
             self.node.batch.clock = true;
-            self.save_peers().await;
+            self.save_the_unsaved().await;
         }
         if let Err(failure) = self.node.store.close().await {
             tracing::error!(%failure, "the database was not closed cleanly");

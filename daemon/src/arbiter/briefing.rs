@@ -3,7 +3,10 @@
 use hcc_proto::Result;
 
 use super::turn::Turn;
-use crate::rules::context::{self, Board, Context, LISTED, Sections};
+use crate::rules::{
+    context::{self, Board, Context, LISTED, Sections},
+    route::Route,
+};
 
 /// How many times in a row mail keeps a stopping agent going.
 const MAX_STOPS_BLOCKED: u32 = 3;
@@ -41,24 +44,20 @@ impl Turn<'_> {
     }
 
     /// What the acting agent has not been told yet. With nothing to tell, this touches no disk.
-    pub async fn brief(&mut self, program: &str) -> Result<Context> {
+    pub async fn brief(&mut self, route: &Route) -> Result<Context> {
         let (mut context, version) = (Context::default(), self.project.version);
         let told = self.briefing().version;
         if told.is_some() {
             // Before the changes, which might otherwise always crowd out a long message.
-            self.offer_mail(&mut context, program).await?;
+            self.offer_mail(&mut context, route).await?;
         } else {
             let (me, now_ms) = (self.me(), self.now_ms());
             let others = self.project.roster.all().filter(|peer| peer.name != me && peer.is_active(now_ms));
-            context.add(&context::introduction(
-                &me,
-                &others.map(|peer| peer.name.as_str()).collect::<Vec<_>>(),
-                program,
-            ));
+            context.add(&context::introduction(&me, &others.map(|peer| peer.name.as_str()).collect::<Vec<_>>(), route));
             self.briefing().sent = Sections::default();
         }
         if told != Some(version) {
-            let sections = self.sections(program).await?;
+            let sections = self.sections(route).await?;
             let briefing = self.briefing();
             let mut all_fit = true;
             for (section, sent) in
@@ -69,23 +68,23 @@ impl Turn<'_> {
             briefing.version = Some(if all_fit { version } else { version.wrapping_sub(1) });
         }
         if told.is_none() {
-            self.offer_mail(&mut context, program).await?;
+            self.offer_mail(&mut context, route).await?;
         }
         Ok(context)
     }
 
     /// The new mail that keeps the acting agent from stopping.
-    pub async fn mail_before_stopping(&mut self, program: &str) -> Result<Context> {
+    pub async fn mail_before_stopping(&mut self, route: &Route) -> Result<Context> {
         let mut context = Context::default();
         if self.briefing().stops_blocked < MAX_STOPS_BLOCKED {
-            self.offer_mail(&mut context, program).await?;
+            self.offer_mail(&mut context, route).await?;
         }
         let briefing = self.briefing();
         briefing.stops_blocked = if context.text().is_some() { briefing.stops_blocked + 1 } else { 0 };
         Ok(context)
     }
 
-    async fn offer_mail(&mut self, context: &mut Context, program: &str) -> Result<()> {
+    async fn offer_mail(&mut self, context: &mut Context, route: &Route) -> Result<()> {
         let (me, now_ms) = (self.me(), self.node.now.running_ms);
         if self.project.unread_of(&me).new == 0 {
             return Ok(());
@@ -95,22 +94,25 @@ impl Turn<'_> {
         let mut letters = self.inbox(&me).letters(self.db().await?, false, limit).await?;
         let offered = &mut self.briefing().offered;
         letters.retain(|letter| offered.iter().all(|(number, _)| *number != letter.message.id));
-        context.add_mail(&letters, program);
+        context.add_mail(&letters, route);
         offered.extend(context.shown.iter().chain(&context.previewed).map(|number| (*number, now_ms + OFFER_MS)));
         Ok(())
     }
 
-    async fn sections(&mut self, program: &str) -> Result<Sections> {
+    async fn sections(&mut self, route: &Route) -> Result<Sections> {
         let prospects = self.prospects().await?;
         let (me, locks) = (self.me(), &self.project.locks);
         let others = locks.all().rev().filter(|lock| !lock.terms.admits(&me));
         let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.admits(&me));
         let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
-        Ok(context::sections(&Board {
-            task: prospects.task.as_ref().map(|task| &task.row),
-            other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
-            own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
-            next: &prospects.situation(program).next().1,
-        }))
+        Ok(context::sections(
+            &Board {
+                task: prospects.task.as_ref().map(|task| &task.row),
+                other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
+                own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
+                next: &prospects.situation(route.program()).next().1,
+            },
+            route,
+        ))
     }
 }

@@ -10,6 +10,7 @@ use super::{
     live::Live,
     signals::{Signals, Topic},
     turn::Turn,
+    unsaved::Unsaved,
     waiters::Served,
 };
 use crate::{
@@ -50,9 +51,7 @@ pub struct Node {
     pub now: Reading,
     /// No lease ends before this wall time.
     pub next_lease_end_ms: i64,
-    /// Peers heard from since they were stored, and the running time at which they are due to be.
-    pub unsaved_peers: HashSet<(Uuid, String)>,
-    pub save_peers_at_ms: Option<i64>,
+    pub unsaved: Unsaved,
     pub batch: Uncommitted,
 }
 
@@ -84,8 +83,7 @@ impl Core {
             clock: Clock::resume(stored_mark, now.running_ms),
             now,
             next_lease_end_ms: 0,
-            unsaved_peers: HashSet::new(),
-            save_peers_at_ms: None,
+            unsaved: Unsaved::default(),
             batch: Uncommitted::default(),
         };
         let (live, committed_roots) = (Live::default(), watch::Sender::default());

@@ -4,17 +4,22 @@ use hcc_proto::{
     Result,
     pb::{self, Moment},
 };
-use serde_json::json;
 use uuid::Uuid;
 
-use super::{core::Core, job::Work, mail::Mark, turn::Turn, views::View};
+use super::{
+    core::Core,
+    edits::{Loss, Target},
+    job::Work,
+    mail::Mark,
+    turn::Turn,
+};
 use crate::{
     host::tree::Place,
     rules::{
-        context::{self, Context},
-        guard::{self, Edit, GuardMode, Ruling},
+        context::Context,
         identity::{self, Actor, Offer, Sighting},
-        peers::{Binding, Ending, Evidence, Process, Roster, Session},
+        peers::{Binding, Ending, Process, Roster, Session},
+        route::Route,
     },
 };
 
@@ -26,18 +31,16 @@ pub struct Report {
     pub place: Option<Place>,
     /// Each may be in another project, and is guarded there.
     pub edits: Vec<Target>,
+    /// What the tool's git command would destroy.
+    pub loss: Option<Loss>,
     pub process: Option<Process>,
+    pub process_is_shared: bool,
+    /// The hook's ancestors, at the start of a session.
+    pub lineage: Vec<Process>,
     pub branch: Option<String>,
     pub env_peer: Option<String>,
     pub reaches_model: bool,
-    pub program: String,
-}
-
-#[derive(Clone)]
-pub struct Target {
-    pub place: Place,
-    pub edit: Edit,
-    pub path: String,
+    pub route: Route,
 }
 
 impl Work for Report {
@@ -58,7 +61,7 @@ impl Work for Report {
         let mut denial = None;
         match self.moment {
             Moment::BeforeTool | Moment::AfterTool => denial = self.guard(core, &mut context)?,
-            Moment::Stop if context.text().is_none() => core.each_project(|turn| self.end_turn(turn)),
+            Moment::Stop | Moment::Idle if context.text().is_none() => core.each_project(|turn| self.end_turn(turn)),
             _ => {}
         }
         Ok(pb::Verdict { denial, context: context.text(), shown: context.shown, previewed: context.previewed })
@@ -67,25 +70,31 @@ impl Work for Report {
 
 impl Report {
     fn sighting<'a>(&'a self, offer: Offer<'a>) -> Sighting<'a> {
-        Sighting { session: &self.session, process: self.process, after_clear: self.moment == Moment::Cleared, offer }
+        Sighting {
+            session: &self.session,
+            process: self.process,
+            shared: self.process_is_shared,
+            after_clear: self.moment == Moment::Cleared,
+            offer,
+        }
     }
 
-    /// This session's peer in the project at `place`.
-    fn name(&self, core: &Core, place: &Place) -> String {
+    /// This session's peer in a project.
+    pub(super) fn name(&self, core: &Core, project: Uuid) -> String {
         let elsewhere = core.name_elsewhere(&self.session);
-        let at_home = self.place.as_ref().is_some_and(|home| home.project == place.project);
+        let at_home = self.place.as_ref().is_some_and(|home| home.project == project);
         let offer = match (elsewhere.as_deref(), self.env_peer.as_deref()) {
             (None, name) if at_home => Offer::of_launcher(name),
             (Some(name), _) | (None, Some(name)) => Offer::Guest(name),
             (None, None) => Offer::None,
         };
-        let roster = core.live.projects.get(&place.project).map(|project| &project.roster);
+        let roster = core.live.projects.get(&project).map(|project| &project.roster);
         identity::name_session(roster.unwrap_or(&Roster::default()), &self.sighting(offer), core.node.now.wall_ms)
     }
 
     /// A turn as that peer. The session joins the project if it has not yet.
-    fn turn<'a>(&self, core: &'a mut Core, place: &Place) -> Result<Turn<'a>> {
-        let name = self.name(core, place);
+    pub(super) fn turn<'a>(&self, core: &'a mut Core, place: &Place) -> Result<Turn<'a>> {
+        let name = self.name(core, place.project);
         let mut turn = core.turn(place.project)?;
         // A hook that outlived its provider must not bring the peer back, with no process left to end it again.
         let is_late = self.process.is_none()
@@ -109,66 +118,30 @@ impl Report {
     }
 
     async fn listen(&self, turn: &mut Turn<'_>) -> Result<Context> {
+        let me = turn.me();
         match self.moment {
-            Moment::Start | Moment::Cleared => turn.briefing().start_over(),
-            Moment::Prompt => {
-                turn.briefing().new_turn();
-                turn.project.roster.set_working(&turn.me(), true);
+            Moment::Start | Moment::Cleared => {
+                turn.briefing().start_over();
+                turn.session_started_under(&self.lineage);
+                turn.sleeper(&me).alarm.idle(false);
             }
+            Moment::Compacted => turn.briefing().start_over(),
+            Moment::Prompt | Moment::Woken => {
+                turn.briefing().new_turn();
+                turn.project.roster.set_working(&me, true);
+                let alarm = &mut turn.sleeper(&me).alarm;
+                if self.moment == Moment::Prompt { alarm.prompted_by_its_user() } else { alarm.working() }
+            }
+            // A subagent may be at work in the background of an idle session.
+            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => turn.sleeper(&me).alarm.working(),
             _ => {}
         }
         match self.moment {
             _ if !self.reaches_model => Ok(Context::default()),
-            // Whether the model hears anything now depends on the user's permission for the tool.
-            Moment::BeforeTool => Ok(Context::default()),
-            Moment::Stop => turn.mail_before_stopping(&self.program).await,
-            _ => turn.brief(&self.program).await,
-        }
-    }
-
-    /// Claims the files, or returns why they may not be changed. After the tool it only renews the claims, since a
-    /// permission prompt may have used them up.
-    fn guard(&self, core: &mut Core, context: &mut Context) -> Result<Option<String>> {
-        let before = self.moment == Moment::BeforeTool;
-        let mut claimable = Vec::new();
-        for target in &self.edits {
-            let mut turn = self.turn(core, &target.place)?;
-            let me = turn.me();
-            let ruling = turn.view().judge(&me, target);
-            match (self.denial(&ruling, target), ruling) {
-                (Some((holder, denial)), _) if before => {
-                    turn.record_for(
-                        Some(&me),
-                        "guard.denied",
-                        None,
-                        json!({"resource": target.edit.file.text, "holder": holder}),
-                    );
-                    return Ok(Some(denial));
-                }
-                (Some(_), _) => continue,
-                (None, Ruling::Elsewhere(claim)) if before => drop(context.add(&context::elsewhere_notice(claim))),
-                (None, _) => {}
-            }
-            claimable.push((target, me));
-        }
-        for (target, peer) in claimable {
-            let turn = core.turn(target.place.project)?;
-            if turn.node.guard == GuardMode::Claims && turn.view().evidence_of(&peer) != Evidence::Dead {
-                turn.project.claims.take(&peer, &target.edit, turn.node.now);
-            }
-        }
-        Ok(None)
-    }
-
-    /// The holder, and what the agent is told.
-    fn denial(&self, ruling: &Ruling, target: &Target) -> Option<(String, String)> {
-        match ruling {
-            Ruling::Locked(lock) => Some((
-                lock.terms.owner.clone(),
-                context::locked_notice(&target.edit, &target.path, lock, &self.program),
-            )),
-            Ruling::Claimed(claim) => Some((claim.peer.clone(), context::claimed_notice(claim, &self.program))),
-            Ruling::Free | Ruling::Elsewhere(_) => None,
+            // Before a tool, whether the model hears anything depends on the user's permission for it.
+            Moment::BeforeTool | Moment::Idle => Ok(Context::default()),
+            Moment::Stop => turn.mail_before_stopping(&self.route).await,
+            _ => turn.brief(&self.route).await,
         }
     }
 
@@ -176,6 +149,9 @@ impl Report {
         if let Some(name) = turn.project.roster.of_session(&self.session).map(|peer| peer.name.clone()) {
             turn.project.claims.end(|claim| claim.peer == name);
             turn.project.roster.set_working(&name, false);
+            if matches!(self.moment, Moment::Stop | Moment::Idle) {
+                turn.fall_idle(&name);
+            }
         }
     }
 
@@ -193,23 +169,6 @@ impl Report {
             peer.bindings.iter_mut().for_each(|binding| binding.clearing = is_this(binding));
             turn.project.roster.put(peer);
         }
-    }
-}
-
-/// The guard alone, from memory, for when the store takes no writes.
-pub struct GuardOnly(pub Report);
-
-impl Work for GuardOnly {
-    type Reply = Option<String>;
-    const READ_ONLY: bool = true;
-
-    async fn run(&self, core: &mut Core) -> Result<Option<String>> {
-        let Self(report) = self;
-        Ok(report.edits.iter().find_map(|target| {
-            let name = report.name(core, &target.place);
-            let turn = core.turn(target.place.project).ok()?;
-            report.denial(&turn.view().judge(&name, target), target).map(|(_, denial)| denial)
-        }))
     }
 }
 
@@ -239,11 +198,5 @@ impl Work for Confirm {
             turn.briefing().start_over();
         }
         Ok(pb::Done {})
-    }
-}
-
-impl<'a> View<'a> {
-    fn judge(&self, editor: &str, target: &Target) -> Ruling<'a> {
-        guard::judge(self.guard, &self.project.locks, &self.project.claims, editor, &target.edit, self.now)
     }
 }

@@ -37,6 +37,8 @@ pub trait Work: Send + 'static {
 pub trait Command: Send + 'static {
     type Reply: prost::Message + Default + 'static;
     const READ_ONLY: bool = false;
+    /// False for a command whose caller takes no part in the project by making it.
+    const REGISTERS_CALLER: bool = !Self::READ_ONLY;
 
     fn run(&self, turn: &mut Turn, caller: &Caller) -> impl Future<Output = Result<Self::Reply>>;
 
@@ -75,7 +77,7 @@ impl<C: Command> Work for InProject<C> {
         let outcome = command.run(&mut turn, caller).await;
         // Naming yourself registers you, so that a holder can answer you, but a mistake stores nothing.
         let made_sense = outcome.as_ref().err().is_none_or(|failure| failure.code.means_held());
-        if !C::READ_ONLY && made_sense && turn.project.roster.get(&turn.me()).is_none() {
+        if C::REGISTERS_CALLER && made_sense && turn.project.roster.get(&turn.me()).is_none() {
             turn.admit();
         }
         turn.serve_waiters();

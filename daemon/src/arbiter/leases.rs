@@ -24,7 +24,7 @@ impl Core {
             (node.next_lease_end_ms < i64::MAX).then(|| now_ms + until_lease_end.max(0)),
             self.grace_end_is_unstored().then(|| now_ms + node.clock.grace_left_ms(node.now)),
             (!self.exited.is_empty() || self.needs_reload).then_some(now_ms),
-            node.save_peers_at_ms,
+            node.unsaved.due_ms,
         ]
         .into_iter()
         .flatten()

@@ -8,15 +8,21 @@ use std::{
 use hcc_proto::Result;
 use uuid::Uuid;
 
-use super::{briefing::Briefing, waiters::Waiter};
+use super::{
+    briefing::Briefing,
+    waiters::Waiter,
+    wakes::{Interest, Sleeper},
+};
 use crate::{
     rules::{
         guard::Claims,
         locks::LockTable,
         peers::{Process, Roster},
+        terminals::Terminal,
     },
     store::{
         self, Db,
+        edits::Editor,
         projects::{Counters, Root},
     },
 };
@@ -25,6 +31,7 @@ use crate::{
 pub struct Live {
     pub projects: HashMap<Uuid, Project>,
     pub roots: BTreeMap<PathBuf, Root>,
+    pub last_edits: BTreeMap<PathBuf, Editor>,
 }
 
 #[derive(Default)]
@@ -36,9 +43,13 @@ pub struct Project {
     pub locks: LockTable,
     /// By peer name. A task may be assigned to a name that has not joined yet.
     pub unread: HashMap<String, Unread>,
+    pub terminals: BTreeMap<Uuid, Terminal>,
 
     // The rest is never stored.
     pub waiters: Vec<Waiter>,
+    /// What agents were refused, oldest first. They are told when it comes free.
+    pub interests: Vec<Interest>,
+    pub sleepers: HashMap<String, Sleeper>,
     pub claims: Claims,
     pub briefings: HashMap<String, Briefing>,
     /// Rises whenever an agent's context may have changed.
@@ -58,8 +69,11 @@ impl Project {
     }
 
     pub fn processes(&self) -> impl Iterator<Item = Process> {
-        let of_peers = self.roster.all().flat_map(|peer| peer.processes());
-        of_peers.chain(self.locks.all().filter_map(|lock| lock.terms.process))
+        let of_peers = self.roster.all().flat_map(|peer| peer.watched_processes());
+        let running = self.terminals.values().filter(|terminal| terminal.exited_ms.is_none());
+        of_peers
+            .chain(running.map(|terminal| terminal.pane.process))
+            .chain(self.locks.all().filter_map(|lock| lock.terms.process))
     }
 }
 
@@ -81,6 +95,10 @@ impl Live {
         for (id, peer, all, new) in store::mail::unread_counts(db).await? {
             live.project(id).unread.insert(peer, Unread { all, new });
         }
+        for (id, terminal) in store::terminals::all(db).await? {
+            live.project(id).terminals.insert(terminal.id, terminal);
+        }
+        live.last_edits.extend(store::edits::all(db).await?);
         Ok(live)
     }
 
@@ -91,12 +109,14 @@ impl Live {
     /// Takes over from `old` what the disk does not have. Briefings start afresh: one that was prepared in the
     /// failed batch never went out.
     pub fn inherit(&mut self, old: Self) {
+        self.last_edits.extend(old.last_edits);
         for (id, old) in old.projects {
             let Some(project) = self.projects.get_mut(&id) else { continue };
             for peer in old.roster.all() {
                 project.roster.set_times(&peer.name, peer.last_seen_ms, peer.renewed_ms);
             }
             (project.waiters, project.claims) = (old.waiters, old.claims);
+            (project.interests, project.sleepers) = (old.interests, old.sleepers);
         }
     }
 }

@@ -29,7 +29,10 @@ impl Command for Acquire {
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Grant> {
         let ask = turn.ask(&self.0, caller).await?;
         if let Some(obstacle) = queue::obstacle(&turn.project.locks, &turn.queue(), &ask, Place::Passing) {
-            return Err(turn.refusal(&ask, &obstacle, "wait for it with --wait, or ask them"));
+            let (refusal, holder) =
+                (turn.refusal(&ask, &obstacle, "wait for it with --wait, or ask them"), obstacle.peer().into());
+            turn.note_interest(ask, holder);
+            return Err(refusal);
         }
         turn.admit();
         Ok(turn.grant(&ask))

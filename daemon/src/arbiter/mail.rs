@@ -8,7 +8,7 @@ use super::{Caller, Command, signals::Topic, turn::Turn};
 use crate::{
     rules::{
         input::{self, EVERYONE},
-        peers::Evidence,
+        peers::{Evidence, Peer},
         tasks::TaskKey,
     },
     store::{
@@ -143,9 +143,11 @@ impl Turn<'_> {
         let payload = json!({"message_id": id, "recipient": to, "kind": kind, "reply_to": message.row.reply_to, "thread_id": message.row.thread_id});
         self.record("message.sent", task, payload);
 
-        let present = self.project.roster.all().filter(|peer| peer.evidence() != Evidence::Dead && peer.name != sender);
-        let inboxes: Vec<String> =
-            if to == EVERYONE { present.map(|peer| peer.name.clone()).collect() } else { vec![to.into()] };
+        let is_present = |peer: &&Peer| peer.evidence() != Evidence::Dead && peer.name != sender;
+        let inboxes: Vec<String> = match to {
+            EVERYONE => self.project.roster.all().filter(is_present).map(|peer| peer.name.clone()).collect(),
+            _ => vec![to.into()],
+        };
         for peer in &inboxes {
             let delivery = Delivery { position: id, message: message.uuid, previewed_ms: None, read_ms: None };
             self.node.store.put_delivery(self.inbox(peer), delivery);
@@ -153,8 +155,9 @@ impl Turn<'_> {
             (unread.all, unread.new) = (unread.all + 1, unread.new + 1);
             self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.clone()));
         }
-        let recipient_evidence = self.project.roster.get(to).map(|peer| peer.evidence().to_string());
-        pb::Sent { message: Some(message.row), recipients: inboxes.len() as u32, recipient_evidence }
+        // That somebody wanted its task is not worth a turn of its own.
+        let wake = (to != EVERYONE && kind != "task.owner-conflict").then(|| self.ring(to).to_string());
+        pb::Sent { message: Some(message.row), recipients: inboxes.len() as u32, wake }
     }
 
     /// Tells another peer what the acting one did.

@@ -4,6 +4,7 @@ mod advice;
 mod batch;
 mod briefing;
 mod core;
+pub mod edits;
 pub mod hooks;
 mod job;
 mod leases;
@@ -17,9 +18,12 @@ mod sessions;
 pub mod signals;
 mod task_moves;
 mod tasks;
+pub mod terminals;
 mod turn;
+mod unsaved;
 pub mod views;
 pub mod waiters;
+pub mod wakes;
 
 use std::sync::Arc;
 

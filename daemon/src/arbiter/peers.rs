@@ -3,7 +3,7 @@
 use hcc_proto::{Code, Failure, Result, limits, pb};
 use serde_json::json;
 
-use super::{Caller, Command, core::Core, turn::Turn};
+use super::{Caller, Command, signals::Topic, turn::Turn};
 use crate::rules::{
     identity::{Actor, generated_name},
     input,
@@ -11,8 +11,6 @@ use crate::rules::{
     peers::{Binding, Ending, Evidence, Peer, Process},
 };
 
-/// How long the time of a peer's last call may stay in memory alone.
-const SAVE_WITHIN_MS: i64 = 5000;
 /// A call after this much silence keeps its peer from looking gone, so it is stored at once.
 const LONG_SILENCE_MS: i64 = 60_000;
 
@@ -116,7 +114,7 @@ impl Command for Attend {
 impl Turn<'_> {
     /// Registers the acting peer if it is new, and brings it back if it was dead.
     pub fn admit(&mut self) {
-        let Some(Actor { name, kind, .. }) = &self.actor else { return };
+        let Some(Actor { name, kind, .. }) = self.actor.as_ref().filter(|_| !self.on_behalf) else { return };
         match self.project.roster.get(name) {
             Some(peer) if peer.ended.is_none() => {}
             Some(peer) => drop(self.join(peer.clone())),
@@ -169,8 +167,7 @@ impl Turn<'_> {
 
     fn set_times_lazily(&mut self, name: &str, last_seen_ms: i64) {
         self.project.roster.set_times(name, last_seen_ms, self.node.now.wall_ms);
-        self.node.unsaved_peers.insert((self.project.id, name.into()));
-        self.node.save_peers_at_ms.get_or_insert(self.node.now.running_ms + SAVE_WITHIN_MS);
+        self.node.unsaved.add_peer(self.project.id, name, self.node.now);
     }
 
     pub fn process_exited(&mut self, process: Process) {
@@ -178,6 +175,7 @@ impl Turn<'_> {
             |waiter| waiter.ask.lineage.first() == Some(&process),
             &Code::BadState.because("the caller exited"),
         );
+        self.terminal_exited(process);
         let names: Vec<_> = self.project.roster.of_process(process).map(|peer| peer.name.clone()).collect();
         for name in names {
             self.close_bindings(&name, Ending::ProcessExited, |binding| binding.process == Some(process));
@@ -198,6 +196,7 @@ impl Turn<'_> {
         peer.close(ending, closes);
         let died = peer.evidence() == Evidence::Dead;
         self.put_peer(peer);
+        self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
         if !died {
             return;
         }
@@ -209,28 +208,12 @@ impl Turn<'_> {
         );
         self.project.claims.end(|claim| claim.peer == name);
         self.project.briefings.remove(name);
+        self.project.sleepers.remove(name);
+        self.project.interests.retain(|interest| interest.ask.terms.owner != name);
         let locks: Vec<_> =
             self.project.locks.of_owner(name).filter(|lock| lock.terms.process.is_none()).cloned().collect();
         for lock in locks {
             self.free_lock(&lock, "lock.freed", json!({"cause": cause}));
-        }
-    }
-}
-
-impl Core {
-    /// Nothing depends on these times yet that memory does not have, so a failure only means trying again.
-    pub async fn save_peers(&mut self) {
-        for (project, name) in &self.node.unsaved_peers {
-            if let Some(peer) = self.live.projects.get(project).and_then(|project| project.roster.get(name)) {
-                self.node.store.put_peer(*project, peer);
-            }
-        }
-        if self.needs_reload || self.commit().await.is_err() {
-            self.node.store.roll_back().await;
-            self.node.save_peers_at_ms = Some(self.node.now.running_ms + SAVE_WITHIN_MS);
-        } else {
-            self.node.unsaved_peers.clear();
-            self.node.save_peers_at_ms = None;
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use uuid::Uuid;
 
-use super::{core::Core, turn::Turn};
+use super::{core::Core, signals::Topic, turn::Turn};
 use crate::rules::{
     identity::{self, Clues, Sighting},
     peers::{Ending, Peer, Session},
@@ -29,6 +29,7 @@ impl Core {
             let seen = Sighting {
                 session,
                 process: binding.process,
+                shared: binding.shared,
                 after_clear: false,
                 offer: identity::Offer::Guest(&name),
             };
@@ -49,9 +50,13 @@ impl Turn<'_> {
         peer.close(Ending::SessionEnded, |binding| Some(binding) == cleared.as_ref());
         // Without a way to hear of its exit, a process is no evidence.
         peer.bind(Some(seen.session), seen.process.filter(|process| self.watch(*process).is_ok()));
+        if seen.shared {
+            peer.mark_shared(seen.process);
+        }
         peer.kind = seen.session.provider.clone();
         peer.worktree = tree.map(|tree| tree.display().to_string()).or(peer.worktree);
         peer.branch = branch.map(String::from).or(peer.branch);
+        self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
         self.join(peer);
     }
 }

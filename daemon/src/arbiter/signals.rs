@@ -13,6 +13,10 @@ use uuid::Uuid;
 pub enum Topic {
     Events(Uuid),
     Inbox(Uuid, String),
+    /// For the process that wakes this peer.
+    Alarm(Uuid, String),
+    /// For senders that wait to hear whether it did.
+    WakeOutcome(Uuid, String),
 }
 
 #[derive(Default)]

@@ -29,9 +29,9 @@ impl Command for pb::CreateTaskRequest {
     async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::CreatedTask> {
         let checked = turn.check_new_task(&self.task.clone().unwrap_or_default()).await?;
         let task = turn.create_task(checked);
-        turn.tell_assignee(&task, None);
+        let wake = turn.tell_assignee(&task, None).and_then(|(sent, _)| sent.wake);
         let assignee_joined = task.row.assignee.as_ref().map(|name| turn.project.roster.get(name).is_some());
-        Ok(pb::CreatedTask { task: Some(task.row), assignee_joined })
+        Ok(pb::CreatedTask { task: Some(task.row), assignee_joined, wake })
     }
 }
 
@@ -57,13 +57,14 @@ impl Command for pb::DispatchTaskRequest {
             Some(task.key),
             json!({"target": target, "previous_assignee": previous_assignee}),
         );
-        let (message_id, message) = turn.tell_assignee(&task, message).unwrap_or_default();
+        let (sent, message) = turn.tell_assignee(&task, message).unwrap_or_default();
         Ok(pb::Dispatched {
             blocked_by_task: held.map(|held| held.key.number).filter(|held| *held != task.key.number),
             assignee_joined: turn.project.roster.get(&target).is_some(),
             task: Some(task.row),
             target,
-            message_id,
+            message_id: sent.message.unwrap_or_default().id,
+            wake: sent.wake,
             message,
             previous_assignee,
         })
@@ -249,12 +250,12 @@ impl Turn<'_> {
         Ok((task, previous_assignee))
     }
 
-    /// Returns the message's number and text.
-    fn tell_assignee(&mut self, task: &Task, message: Option<&str>) -> Option<(i64, String)> {
+    /// Returns the message and its text.
+    fn tell_assignee(&mut self, task: &Task, message: Option<&str>) -> Option<(pb::Sent, String)> {
         let to = task.row.assignee.as_deref()?;
         let body =
             message.map_or_else(|| format!("Task #{} assigned: {}", task.key.number, task.row.title), String::from);
         let sent = self.post(Draft { to, kind: "task", body: &body, task: Some(task.key), answers: None });
-        Some((sent.message?.id, body))
+        Some((sent, body))
     }
 }

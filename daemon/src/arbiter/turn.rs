@@ -14,13 +14,15 @@ pub struct Turn<'a> {
     pub node: &'a mut Node,
     /// `None` when the daemon acts by itself.
     pub actor: Option<Actor>,
+    /// The actor is only named, and is not the caller.
+    pub on_behalf: bool,
     /// A lock or a waiter went, so another waiter may be next.
     pub queue_may_move: bool,
 }
 
 impl<'a> Turn<'a> {
     pub fn new(project: &'a mut Project, node: &'a mut Node) -> Self {
-        Self { project, node, actor: None, queue_may_move: false }
+        Self { project, node, actor: None, on_behalf: false, queue_may_move: false }
     }
 
     pub fn act_as(&mut self, actor: Actor) {

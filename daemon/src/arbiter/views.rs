@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use hcc_proto::{HasRows, pb};
 
-use super::{core::Node, live::Project};
+use super::{core::Node, live::Project, signals::Signals};
 use crate::rules::{
     clock::Reading,
     guard::{CLAIM_MS, Claim, GuardMode},
@@ -18,6 +18,7 @@ use crate::rules::{
 pub struct View<'a> {
     pub(super) project: &'a Project,
     pub(super) guard: GuardMode,
+    pub(super) signals: &'a Signals,
     pub(super) now: Reading,
     node_name: &'a str,
     grace_left_ms: i64,
@@ -30,6 +31,7 @@ impl<'a> View<'a> {
         Self {
             project,
             guard: node.guard,
+            signals: &node.signals,
             now: node.now,
             node_name: &node.store.node.name,
             grace_left_ms: node.clock.grace_left_ms(node.now),
@@ -86,6 +88,7 @@ impl<'a> View<'a> {
             evidence_reason: peer.evidence_reason().into(),
             active,
             stale: !active,
+            session_id: peer.session().map(|session| session.id.clone()),
         }
     }
 

@@ -116,6 +116,8 @@ impl Command for GiveUp {
                 Some(obstacle) => turn.refusal(queue[place], &obstacle, "the wait timed out"),
                 None => Code::LockHeld.because("the wait timed out"),
             };
+            let (ask, holder) = (queue[place].clone(), failure.extras.get("owner").and_then(|owner| owner.as_str()));
+            turn.note_interest(ask, holder.unwrap_or_default().into());
             turn.drop_waiters(is_it, &failure);
         }
         Ok(pb::Done {})
@@ -164,6 +166,7 @@ impl Turn<'_> {
             self.node.batch.served.push(Served { project: self.project.id, waiter, answer: Ok(grant) });
         }
         self.queue_may_move = false;
+        self.tell_the_interested();
     }
 
     pub fn drop_waiters(&mut self, drops: impl Fn(&Waiter) -> bool, why: &Failure) {

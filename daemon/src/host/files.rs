@@ -30,7 +30,7 @@ pub fn publish_roots<'a>(home: &Home, roots: impl Iterator<Item = &'a Path>) -> 
 }
 
 /// A reader sees the old contents or the new, never a part.
-fn replace(home: &Home, path: &Path, contents: &[u8]) -> io::Result<()> {
+pub fn replace(home: &Home, path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(&home.data)?;
     file.write_all(contents)?;
     file.as_file().sync_data()?;

@@ -14,7 +14,12 @@ async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
         git.env_remove(name);
     }
-    git.arg("--no-optional-locks").arg("-C").arg(dir).args(args).stdin(Stdio::null()).kill_on_drop(true);
+    // An agent chooses the directory, and a repository's settings could name a program to run.
+    git.args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"])
+        .arg(dir)
+        .args(args)
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
     let failed = |error: &dyn std::fmt::Display| Failure::io(format!("git {} in {}", args[0], dir.display()), error);
     let output = tokio::time::timeout(TIMEOUT, git.output()).await.map_err(|e| failed(&e))?.map_err(|e| failed(&e))?;
     Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
@@ -28,10 +33,34 @@ pub async fn branch(dir: &Path) -> Option<String> {
     Some(ask(dir, &["symbolic-ref", "--short", "--quiet", "HEAD"]).await.ok()??.trim().into())
 }
 
+/// A file that differs from the last commit, relative to the top level.
+pub struct Change {
+    pub path: String,
+    pub tracked: bool,
+}
+
+pub async fn changes(dir: &Path, pathspecs: &[String]) -> Result<Vec<Change>> {
+    let status =
+        ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty", "--"];
+    let listing = ask(dir, &status.into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>()).await?;
+    let change = |entry: &str| Some(Change { path: entry.get(3..)?.into(), tracked: !entry.starts_with("??") });
+    Ok(listing.iter().flat_map(|listing| listing.split('\0')).filter_map(change).collect())
+}
+
+pub async fn tracks_any(dir: &Path, pathspecs: &[String]) -> Result<bool> {
+    let listing =
+        ask(dir, &["ls-files", "--"].into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>())
+            .await?;
+    Ok(listing.is_some_and(|listing| !listing.is_empty()))
+}
+
 /// The staged, unstaged and untracked files below `dir`, relative to it.
 pub async fn changed_files(dir: &Path) -> Result<Vec<String>> {
     let Some(prefix) = ask(dir, &["rev-parse", "--show-prefix"]).await? else { return Ok(Vec::new()) };
-    let status = ask(dir, &["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "."]).await?;
-    let paths = status.iter().flat_map(|status| status.split('\0')).filter_map(|entry| entry.get(3..));
-    Ok(paths.filter_map(|path| path.strip_prefix(prefix.trim_end_matches('\n'))).map(String::from).collect())
+    let changes = changes(dir, &[".".into()]).await?;
+    Ok(changes
+        .iter()
+        .filter_map(|change| change.path.strip_prefix(prefix.trim_end_matches('\n')))
+        .map(String::from)
+        .collect())
 }

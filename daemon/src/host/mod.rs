@@ -1,10 +1,12 @@
-//! Facts about this machine: processes, clocks, paths and git.
+//! Facts about this machine: processes, clocks, paths, git and tmux.
 
 pub mod clock;
 pub mod exits;
 pub mod files;
 pub mod git;
+pub mod pane;
 pub mod process;
+pub mod tmux;
 pub mod tree;
 
 /// The host's name without its domain.

@@ -11,8 +11,6 @@ use uuid::Uuid;
 use crate::rules::peers::Process;
 
 const MAX_ANCESTORS: usize = 64;
-/// What a provider may put between itself and a hook.
-const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 
 static BOOT: LazyLock<Uuid> = LazyLock::new(|| {
     procfs::sys::kernel::random::boot_id().ok().and_then(|id| id.trim().parse().ok()).unwrap_or_default()
@@ -21,12 +19,13 @@ static BOOT: LazyLock<Uuid> = LazyLock::new(|| {
 #[derive(Clone, Debug)]
 pub struct Running {
     pub process: Process,
-    pub name: String,
+    name: String,
     parent: u32,
     /// The device number of its controlling terminal, or 0.
     terminal: i32,
     /// Forked and never given another program, as a shell's `$(…)` is.
     is_subshell: bool,
+    in_foreground: bool,
 }
 
 /// `None` for a pid that is free or a zombie's.
@@ -34,7 +33,14 @@ pub fn find(pid: u32) -> Option<Running> {
     let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok().filter(|stat| !matches!(stat.state, 'Z' | 'X'))?;
     let process = Process { boot: *BOOT, pid, start: stat.starttime };
     let is_subshell = stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0;
-    Some(Running { process, is_subshell, name: stat.comm, parent: stat.ppid as u32, terminal: stat.tty_nr })
+    Some(Running {
+        process,
+        is_subshell,
+        in_foreground: stat.pgrp == stat.tpgid,
+        name: stat.comm,
+        parent: stat.ppid as u32,
+        terminal: stat.tty_nr,
+    })
 }
 
 pub fn is_running(process: Process) -> bool {
@@ -48,17 +54,10 @@ pub fn lineage(pid: u32) -> impl Iterator<Item = Running> {
     std::iter::from_fn(step).take(MAX_ANCESTORS)
 }
 
-/// The agent CLI that ran the hook with this pid: the ancestor that it says it is, else the hook's parent behind
-/// any shell, if that has the provider's name.
-pub fn provider_of_hook(hook_pid: u32, provider: &str, claimed_pid: Option<u32>) -> Option<Process> {
-    let mut ancestors = lineage(hook_pid).skip(1);
-    let mut behind_shells_only = true;
-    let is_provider = |ancestor: &Running| {
-        let by_name = behind_shells_only && ancestor.name.split('.').next() == Some(provider);
-        behind_shells_only &= SHELLS.contains(&ancestor.name.as_str());
-        by_name || claimed_pid == Some(ancestor.process.pid)
-    };
-    ancestors.find(is_provider).map(|ancestor| ancestor.process)
+/// Whether keys typed into the terminal of `pane` go to `process`.
+pub fn has_keyboard_of(process: Process, pane: Process) -> bool {
+    let running = |process: Process| find(process.pid).filter(|running| running.process == process);
+    running(process).zip(running(pane)).is_some_and(|(own, pane)| own.in_foreground && own.terminal == pane.terminal)
 }
 
 /// Tells the caller's terminal from others; without one, the script or program that ran it stands in.

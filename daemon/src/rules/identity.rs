@@ -6,11 +6,19 @@ use super::peers::{Binding, Peer, Process, Roster, Session};
 #[derive(Clone, Debug, Default)]
 pub struct Clues {
     pub named: Option<String>,
+    /// From the payload of an MCP call.
+    pub session: Option<Session>,
     /// The calling process, then its ancestors.
     pub lineage: Vec<Process>,
     pub env_session: Option<Session>,
     pub env_peer: Option<String>,
     pub terminal: String,
+}
+
+impl Clues {
+    fn any_session(&self) -> Option<&Session> {
+        self.session.as_ref().or(self.env_session.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -24,21 +32,21 @@ pub struct Actor {
 
 pub fn identify(roster: &Roster, clues: &Clues, now_ms: i64) -> Actor {
     let ancestor = sole_ancestor(roster, clues);
-    let by_env_session = || {
-        let session = clues.env_session.as_ref()?;
+    let by_session = || {
+        let session = clues.any_session()?;
         let known = roster.of_session(session).map(|peer| peer.name.clone());
         Some(known.unwrap_or_else(|| {
             name_new_session(roster, session, Offer::of_launcher(clues.env_peer.as_deref()), now_ms)
         }))
     };
     // Under a peer of its own, such as the command of `hccctl run`, a session's variable is merely inherited.
-    let session_peer = ancestor.map_or_else(by_env_session, |peer| has_open_session(peer).then(|| peer.name.clone()));
+    let session_peer = ancestor.map_or_else(by_session, |peer| has_open_session(peer).then(|| peer.name.clone()));
     let name = (clues.named.clone())
         .or_else(|| ancestor.map(|peer| peer.name.clone()))
         .or_else(|| session_peer.clone())
         .or_else(|| clues.env_peer.clone())
         .unwrap_or_else(|| generated_name("shell", &clues.terminal));
-    let kind = clues.env_session.as_ref().map_or("shell", |session| &session.provider).into();
+    let kind = clues.any_session().map_or("shell", |session| &session.provider).into();
     Actor { name, kind, session_peer }
 }
 
@@ -46,6 +54,8 @@ pub fn identify(roster: &Roster, clues: &Clues, now_ms: i64) -> Actor {
 pub struct Sighting<'a> {
     pub session: &'a Session,
     pub process: Option<Process>,
+    /// That process is a server that several sessions share.
+    pub shared: bool,
     /// It takes the place of a session that was cleared.
     pub after_clear: bool,
     pub offer: Offer<'a>,
@@ -74,14 +84,21 @@ pub fn session_of<'a>(roster: &'a Roster, clues: &Clues) -> Option<(&'a Peer, &'
     };
     match sole_ancestor(roster, clues) {
         Some(peer) => open(peer, &|_| true),
-        None => open(roster.of_session(clues.env_session.as_ref()?)?, &|binding| binding.session == clues.env_session),
+        None => {
+            open(roster.of_session(clues.any_session()?)?, &|binding| binding.session.as_ref() == clues.any_session())
+        }
     }
 }
 
-/// The peer of the nearest ancestor that belongs to one alone.
+/// The peer of the nearest ancestor that belongs to one alone. Above a shared server, all belongs to whichever
+/// session happened to start it.
 fn sole_ancestor<'a>(roster: &'a Roster, clues: &Clues) -> Option<&'a Peer> {
-    clues.lineage.iter().find_map(|process| {
-        let mut peers = roster.of_process(*process);
+    let is_own =
+        |process: &&Process| roster.of_process(**process).all(|peer| peer.processes().any(|own| own == **process));
+    clues.lineage.iter().filter(|_| clues.session.is_none()).take_while(is_own).find_map(|process| {
+        // A launcher that became the agent shares its process with the agent's session, and yields to it.
+        let has_session = roster.of_process(*process).any(has_open_session);
+        let mut peers = roster.of_process(*process).filter(|peer| has_open_session(peer) == has_session);
         peers.next().filter(|_| peers.next().is_none())
     })
 }
@@ -110,7 +127,7 @@ pub fn cleared_binding<'a>(peer: &'a Peer, seen: &Sighting) -> Option<&'a Bindin
     peer.open_bindings().find(|binding| {
         binding.session.as_ref().is_some_and(|old| old.provider == seen.session.provider && old != seen.session)
             && binding.process == seen.process
-            && (binding.clearing || binding.process.is_some())
+            && (binding.clearing || (binding.process.is_some() && !binding.shared))
     })
 }
 
@@ -127,7 +144,7 @@ fn name_new_session(roster: &Roster, session: &Session, offer: Offer, now_ms: i6
 }
 
 fn has_open_session(peer: &Peer) -> bool {
-    peer.open_bindings().any(|binding| binding.session.is_some())
+    peer.session().is_some()
 }
 
 pub fn generated_name(kind: &str, basis: &str) -> String {
@@ -159,6 +176,7 @@ mod tests {
             &Sighting {
                 session: &session(id),
                 process: Some(process(pid)),
+                shared: false,
                 after_clear,
                 offer: Offer::of_launcher(offered_name),
             },
@@ -171,6 +189,7 @@ mod tests {
         let roster = roster(&[("near", Some("s1"), 5), ("far", None, 4), ("by-env", Some("s2"), 9)]);
         let mut clues = Clues {
             named: Some("flag".into()),
+            session: None,
             lineage: [6, 5, 4].map(process).into(),
             env_session: Some(session("s2")),
             env_peer: Some("variable".into()),
@@ -193,6 +212,17 @@ mod tests {
         let roster = roster(&[("a", Some("s1"), 5), ("b", Some("s2"), 5)]);
         let clues = Clues { lineage: vec![process(5)], env_session: Some(session("s2")), ..Clues::default() };
         assert_eq!(identify(&roster, &clues, 0).name, "b");
+    }
+
+    #[test]
+    fn a_shared_server_and_whatever_started_it_say_nothing() {
+        let mut roster = roster(&[("starter", None, 4), ("first", Some("s1"), 5)]);
+        let mut first = roster.get("first").unwrap().clone();
+        first.mark_shared(Some(process(5)));
+        assert_eq!(first.evidence(), crate::rules::peers::Evidence::Unknown);
+        roster.put(first);
+        let clues = Clues { lineage: [5, 4].map(process).into(), env_session: Some(session("s2")), ..Clues::default() };
+        assert_eq!(identify(&roster, &clues, 0).name, generated_name("claude", "s2"));
     }
 
     #[test]

@@ -26,6 +26,19 @@ pub struct Terms {
 }
 
 impl Terms {
+    pub fn exclusive(owner: String) -> Self {
+        Self {
+            owner,
+            session_peer: None,
+            process: None,
+            scope: WHOLE.into(),
+            shared: false,
+            ttl_sec: DEFAULT_TTL_SEC,
+            reason: None,
+            task: None,
+        }
+    }
+
     pub fn scopes_meet(&self, other: &Self) -> bool {
         self.scope == other.scope || self.scope == WHOLE || other.scope == WHOLE
     }
@@ -174,16 +187,8 @@ pub mod tests {
         let words: Vec<_> = line.split(' ').collect();
         let scope = words.iter().find_map(|word| word.strip_prefix("scope=")).unwrap_or(WHOLE);
         let resources = words[1..].iter().filter(|word| **word != "shared" && !word.starts_with("scope="));
-        let terms = Terms {
-            owner: words[0].into(),
-            session_peer: None,
-            process: None,
-            scope: scope.into(),
-            shared: words.contains(&"shared"),
-            ttl_sec: DEFAULT_TTL_SEC,
-            reason: None,
-            task: None,
-        };
+        let terms =
+            Terms { scope: scope.into(), shared: words.contains(&"shared"), ..Terms::exclusive(words[0].into()) };
         Ask {
             request: Uuid::nil(),
             resources: resources.map(|text| resource(text)).collect(),

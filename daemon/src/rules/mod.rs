@@ -13,8 +13,11 @@ mod pattern;
 pub mod peers;
 pub mod queue;
 pub mod resource;
+pub mod route;
 pub mod tasks;
 pub mod team;
+pub mod terminals;
+pub mod wake;
 
 /// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` picks others.
 #[cfg(test)]

@@ -47,6 +47,8 @@ pub struct Binding {
     pub session: Option<Session>,
     pub process: Option<Process>,
     pub open: bool,
+    /// The process is a server that several sessions share. Its exit ends them, but its running proves nothing.
+    pub shared: bool,
     /// The session is being cleared, and the next one in its process takes its place.
     #[serde(skip)]
     pub clearing: bool,
@@ -92,8 +94,23 @@ impl Peer {
         self.bindings.iter().filter(|binding| binding.open)
     }
 
-    pub fn processes(&self) -> impl Iterator<Item = Process> {
+    /// Those whose exit concerns it.
+    pub fn watched_processes(&self) -> impl Iterator<Item = Process> {
         self.open_bindings().filter_map(|binding| binding.process)
+    }
+
+    /// Those that are evidence.
+    pub fn processes(&self) -> impl Iterator<Item = Process> {
+        self.open_bindings().filter(|binding| !binding.shared).filter_map(|binding| binding.process)
+    }
+
+    /// The newest that is open.
+    pub fn session(&self) -> Option<&Session> {
+        self.open_bindings().filter_map(|binding| binding.session.as_ref()).last()
+    }
+
+    pub fn mark_shared(&mut self, server: Option<Process>) {
+        self.bindings.iter_mut().filter(|binding| binding.process == server).for_each(|binding| binding.shared = true);
     }
 
     pub fn evidence(&self) -> Evidence {
@@ -133,7 +150,13 @@ impl Peer {
     pub fn bind(&mut self, session: Option<&Session>, process: Option<Process>) {
         if !self.is_bound(session, process) {
             self.bindings.retain(|old| old.session.as_ref() != session || old.process.is_some());
-            self.bindings.push(Binding { session: session.cloned(), process, open: true, clearing: false });
+            self.bindings.push(Binding {
+                session: session.cloned(),
+                process,
+                open: true,
+                shared: false,
+                clearing: false,
+            });
         }
         self.ended = None;
     }
@@ -144,7 +167,13 @@ impl Peer {
             self.ended = Some(ending);
         }
         for session in closed.into_iter().filter_map(|binding| binding.session) {
-            self.bindings.push(Binding { session: Some(session), process: None, open: false, clearing: false });
+            self.bindings.push(Binding {
+                session: Some(session),
+                process: None,
+                open: false,
+                shared: false,
+                clearing: false,
+            });
         }
         let surplus = self.bindings.iter().filter(|binding| !binding.open).count().saturating_sub(ENDED_SESSIONS_KEPT);
         self.bindings.extract_if(.., |binding| !binding.open).take(surplus).for_each(drop);
@@ -167,7 +196,7 @@ impl Roster {
                     self.by_session.remove(session);
                 }
             }
-            for process in old.processes() {
+            for process in old.watched_processes() {
                 let names = self.by_process.entry(process).or_default();
                 names.retain(|name| *name != old.name);
                 if names.is_empty() {
@@ -180,7 +209,7 @@ impl Roster {
                 self.by_session.insert(session.clone(), peer.name.clone());
             }
         }
-        for process in peer.processes() {
+        for process in peer.watched_processes() {
             let names = self.by_process.entry(process).or_default();
             if !names.contains(&peer.name) {
                 names.push(peer.name.clone());

@@ -1,5 +1,6 @@
 //! The SQLite database: its schema and all of the daemon's SQL.
 
+pub mod edits;
 pub mod events;
 pub mod handoffs;
 pub mod locks;
@@ -10,9 +11,10 @@ mod paging;
 pub mod peers;
 pub mod projects;
 pub mod requests;
-mod schema;
+pub mod schema;
 pub mod search;
 pub mod tasks;
+pub mod terminals;
 mod writer;
 
 use std::{path::Path, time::Duration};

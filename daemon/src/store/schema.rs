@@ -1,9 +1,10 @@
-//! Brings a database to the current format.
+//! Brings a database to the current format, and checks it.
 
 use anyhow::ensure;
+use hcc_proto::pb;
 use sqlx::{AssertSqlSafe, Connection};
 
-use super::Db;
+use super::{Db, failed};
 
 /// Format N is the result of the first N.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/001_initial.sql")];
@@ -29,4 +30,12 @@ pub async fn migrate(db: &mut Db) -> anyhow::Result<()> {
         transaction.commit().await?;
     }
     Ok(())
+}
+
+/// All but the files' sizes.
+pub async fn check(db: &mut Db) -> hcc_proto::Result<pb::DatabaseHealth> {
+    let sql = "SELECT (SELECT group_concat(integrity_check, '; ') FROM pragma_integrity_check(10)), user_version, journal_mode
+               FROM pragma_user_version, pragma_journal_mode";
+    let (integrity_check, schema_version, journal_mode) = sqlx::query_as(sql).fetch_one(db).await.map_err(failed)?;
+    Ok(pb::DatabaseHealth { integrity_check, schema_version, journal_mode, ..pb::DatabaseHealth::default() })
 }

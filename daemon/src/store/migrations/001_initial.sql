@@ -216,6 +216,19 @@ CREATE TABLE lock_processes (
     PRIMARY KEY (request, ordinal)
 ) STRICT, WITHOUT ROWID;
 
+CREATE TABLE terminals (
+    id BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    terminal TEXT NOT NULL -- JSON
+) STRICT, WITHOUT ROWID;
+
+-- Who last changed each file with an edit tool, by its path in its own working tree.
+CREATE TABLE last_edits (
+    path TEXT PRIMARY KEY,
+    project BLOB NOT NULL,
+    peer TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- The replies to the latest writes, for callers that send one again.
 CREATE TABLE requests (
     serial INTEGER PRIMARY KEY,

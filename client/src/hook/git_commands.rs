@@ -1,0 +1,203 @@
+//! Which git commands discard or move uncommitted work, and what they reach.
+
+use std::path::Path;
+
+use hcc_proto::{DISCARD_OVERRIDE, pb};
+
+use super::shell_line::{self, Call, Word};
+
+pub fn discards(line: &str, cwd: &Path) -> Vec<pb::Discard> {
+    shell_line::calls_of("git", line, cwd).into_iter().filter_map(discard).collect()
+}
+
+fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> {
+    if variables.contains(&format!("{DISCARD_OVERRIDE}=1")) {
+        return None;
+    }
+    let mut words = arguments.into_iter();
+    let verb = loop {
+        match words.next()?.as_deref() {
+            Some("-C" | "--work-tree") => dir.enter(&words.next()?),
+            Some("-c" | "--git-dir" | "--namespace") => drop(words.next()),
+            Some(option) if option.starts_with("--work-tree=") => {
+                dir.enter(&option.split_once('=').map(|(_, tree)| tree.into()))
+            }
+            Some(word) if !word.starts_with('-') => break word.to_owned(),
+            _ => {}
+        }
+    };
+    let reach = reach(&verb, &Arguments::parse(&verb, words))?;
+    // A path that cannot be known might be any.
+    let pathspecs: Option<Vec<_>> = reach.paths.into_iter().collect();
+    Some(pb::Discard {
+        command: format!("git {verb}{}", if verb == "reset" { " --hard" } else { "" }),
+        dir: dir.path.display().to_string(),
+        pathspecs: pathspecs.filter(|_| dir.is_certain).unwrap_or_default(),
+        tracked: verb != "clean",
+        untracked: reach.untracked,
+        may_be_branch: reach.may_be_branch,
+    })
+}
+
+#[derive(Default)]
+struct Reach {
+    /// None means the whole working tree.
+    paths: Vec<Word>,
+    untracked: bool,
+    may_be_branch: bool,
+}
+
+fn reach(verb: &str, given: &Arguments) -> Option<Reach> {
+    let all_paths = || given.operands.iter().chain(given.after_dashes.iter().flatten()).cloned().collect::<Vec<_>>();
+    let (forced, whole_tree) = (given.has("f force discard-changes"), Reach { untracked: true, ..Reach::default() });
+    Some(match verb {
+        _ if given.has("h help") => return None,
+        "reset" if given.has("hard merge") => Reach::default(),
+        "stash" => {
+            let untracked = given.has("u a include-untracked all");
+            match given.operands.first().map(Option::as_deref) {
+                None => Reach { paths: all_paths(), untracked, ..Reach::default() },
+                Some(Some("push")) => Reach { paths: all_paths().split_off(1), untracked, ..Reach::default() },
+                Some(Some("save") | None) => Reach { untracked, ..Reach::default() },
+                Some(_) => return None,
+            }
+        }
+        "clean" if !given.has("n dry-run X") => {
+            let paths = Some(all_paths()).filter(|paths| !paths.is_empty()).unwrap_or_else(|| vec![Some(".".into())]);
+            Reach { paths, ..whole_tree }
+        }
+        "restore" if given.has("W worktree") || !given.has("S staged") => {
+            Reach { paths: all_paths(), ..Reach::default() }
+        }
+        "checkout" | "switch" if given.has("b B c C create force-create orphan") => forced.then(Reach::default)?,
+        "switch" => whole_tree,
+        "checkout" => match (&given.after_dashes, &given.operands[..]) {
+            (Some(paths), _) if !paths.is_empty() => Reach { paths: paths.clone(), ..Reach::default() },
+            (_, []) => (forced || given.has("p patch detach pathspec-from-file")).then(Reach::default)?,
+            (None, operands) => Reach { paths: operands.to_vec(), may_be_branch: true, ..Reach::default() },
+            (Some(_), _) => whole_tree,
+        },
+        _ => return None,
+    })
+}
+
+#[derive(Default)]
+struct Arguments {
+    /// Without their dashes.
+    options: Vec<String>,
+    operands: Vec<Word>,
+    after_dashes: Option<Vec<Word>>,
+}
+
+impl Arguments {
+    fn parse(verb: &str, mut words: impl Iterator<Item = Word>) -> Self {
+        let take_a_value: &[&str] = match verb {
+            "stash" => &["m", "message", "pathspec-from-file"],
+            "clean" => &["e", "exclude"],
+            "restore" => &["s", "source", "pathspec-from-file"],
+            _ => &["b", "B", "c", "C", "create", "force-create", "orphan", "pathspec-from-file"],
+        };
+        let mut parsed = Self::default();
+        while let Some(word) = words.next() {
+            let (names, value_follows): (Vec<String>, _) = match word.as_deref() {
+                Some("--") => return Self { after_dashes: Some(words.collect()), ..parsed },
+                Some(long) if long.starts_with("--") => {
+                    (long[2..].split('=').take(1).map(String::from).collect(), !long.contains('='))
+                }
+                Some(short) if short.len() > 1 && short.starts_with('-') => {
+                    // In `-mtext` the rest is the value.
+                    let mut letters: Vec<_> = short[1..].chars().map(String::from).collect();
+                    let count = letters
+                        .iter()
+                        .position(|letter| take_a_value.contains(&letter.as_str()))
+                        .map_or(letters.len(), |at| at + 1);
+                    let value_follows = letters.split_off(count).is_empty();
+                    (letters, value_follows)
+                }
+                _ => {
+                    parsed.operands.push(word);
+                    continue;
+                }
+            };
+            if value_follows && names.last().is_some_and(|last| take_a_value.contains(&last.as_str())) {
+                words.next();
+            }
+            parsed.options.extend(names);
+        }
+        parsed
+    }
+
+    /// `names` are separated by spaces.
+    fn has(&self, names: &str) -> bool {
+        names.split(' ').any(|name| self.options.iter().any(|option| option == name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The directory, then the paths or `all`, then `+` if untracked files are reached.
+    fn reached(line: &str) -> String {
+        let describe = |discard: pb::Discard| {
+            let paths = if discard.pathspecs.is_empty() { "all".into() } else { discard.pathspecs.join(",") };
+            format!("{} {paths}{}", discard.dir, if discard.untracked { "+" } else { "" })
+        };
+        discards(line, Path::new("/r")).into_iter().map(describe).collect::<Vec<_>>().join("; ")
+    }
+
+    #[test]
+    fn what_each_command_reaches() {
+        for (line, expected) in [
+            ("git reset --hard HEAD~1", "/r all"),
+            ("git stash", "/r all"),
+            ("git stash -u -m 'list'", "/r all+"),
+            ("git stash push -mnote -- a b", "/r a,b"),
+            ("git stash save 'my work'", "/r all"),
+            ("git clean -fd -e keep", "/r .+"),
+            ("git restore --source HEAD~2 'a b' \"c\"", "/r a b,c"),
+            ("git restore -SW .", "/r ."),
+            ("git restore \"$FILE\"", "/r all"),
+            ("git checkout main -- src", "/r src"),
+            ("git checkout -f", "/r all"),
+            ("git checkout -fb topic", "/r all"),
+            ("git switch main", "/r all+"),
+            ("git diff --name-only | xargs git checkout --", "/r all"),
+        ] {
+            assert_eq!(reached(line), expected, "{line}");
+        }
+    }
+
+    #[test]
+    fn harmless_lines_reach_nothing() {
+        for line in [
+            "git reset --soft HEAD~1; git reset a.rs; git status; git commit -m 'git reset --hard'",
+            "git stash list && git stash show -p && git stash pop",
+            "git clean -nd; git restore --staged .; git reset --help",
+            "git checkout -b topic; git checkout -bfix main; git switch -c topic origin/main",
+            "echo git reset --hard # git stash",
+            "cat <<'EOF'\ngit reset --hard\nEOF",
+            "HCC_ALLOW_DISCARD=1 git reset --hard; env HCC_ALLOW_DISCARD=1 sh -c 'git stash'",
+        ] {
+            assert_eq!(reached(line), "", "{line}");
+        }
+    }
+
+    #[test]
+    fn a_command_is_found_wherever_it_stands_with_its_directory() {
+        for (line, expected) in [
+            ("cd sub && git reset --hard", "/r/sub all"),
+            ("(cd /other && make); git stash", "/r all"),
+            ("git -c a=b -C ../x --no-pager -C y stash 2>/dev/null", "/r/../x/y all"),
+            ("cd \"$(git rev-parse --show-toplevel)\" && git restore .", "/r all"),
+            ("A=1 sudo -u me /usr/bin/git stash", "/r all"),
+            ("bash -lc 'cd /x; git stash'; eval \"git restore a\"", "/x all; /r a"),
+            ("if true; then echo \"$(git stash)\"; fi | tee log", "/r all"),
+            ("for f in a; do git \\\n reset --hard; done", "/r all"),
+            ("HCC_ALLOW_DISCARD=1 true; git stash", "/r all"),
+        ] {
+            assert_eq!(reached(line), expected, "{line}");
+        }
+        assert_eq!(reached(&format!("git stash{}", " && true".repeat(20_000))), "/r all");
+    }
+}

@@ -1,0 +1,140 @@
+//! The commands in a shell line, each with the directory that it runs in.
+
+use std::path::{Path, PathBuf};
+
+use tree_sitter::{Node, Parser};
+
+/// Programs that run the rest of their arguments as a command.
+const WRAPPERS: [&str; 10] = ["env", "command", "exec", "sudo", "doas", "time", "nohup", "nice", "timeout", "xargs"];
+const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
+const MAX_NESTED_SHELLS: u32 = 4;
+
+/// `None` is a word that only running the line would tell, such as `$FILE`.
+pub type Word = Option<String>;
+
+#[derive(Clone, Debug)]
+pub struct Dir {
+    pub path: PathBuf,
+    /// After a `cd` to such a word, `path` is only the last one known.
+    pub is_certain: bool,
+}
+
+impl Dir {
+    pub fn enter(&mut self, target: &Word) {
+        match target.as_deref().filter(|target| *target != "-") {
+            Some(target) => {
+                self.is_certain |= Path::new(target).is_absolute();
+                self.path.push(target);
+            }
+            None => self.is_certain = false,
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub dir: Dir,
+    /// Each as NAME=VALUE.
+    pub variables: Vec<String>,
+    pub arguments: Vec<Word>,
+}
+
+/// Each call of `program`, also behind wrappers, in substitutions and in `sh -c`.
+pub fn calls_of(program: &str, line: &str, cwd: &Path) -> Vec<Call> {
+    let mut search = Search { program, calls: Vec::new() };
+    // Most lines need no parsing.
+    if line.contains(program) {
+        search.line(line, Dir { path: cwd.into(), is_certain: true }, &[], 0);
+    }
+    search.calls
+}
+
+struct Search<'a> {
+    program: &'a str,
+    calls: Vec<Call>,
+}
+
+enum Step<'t> {
+    Visit(Node<'t>),
+    /// The end of a subshell.
+    Return(Dir),
+}
+
+impl Search<'_> {
+    fn line(&mut self, line: &str, mut dir: Dir, variables: &[String], depth: u32) {
+        let mut parser = Parser::new();
+        let Some(tree) =
+            parser.set_language(&tree_sitter_bash::LANGUAGE.into()).ok().and_then(|()| parser.parse(line, None))
+        else {
+            return;
+        };
+        // Without recursion, since a line can nest deeper than the stack.
+        let mut steps = vec![Step::Visit(tree.root_node())];
+        while let Some(step) = steps.pop() {
+            let node = match step {
+                Step::Visit(node) => node,
+                Step::Return(outer) => {
+                    dir = outer;
+                    continue;
+                }
+            };
+            let children: Vec<_> = node.named_children(&mut node.walk()).collect();
+            match node.kind() {
+                "subshell" | "command_substitution" | "process_substitution" => steps.push(Step::Return(dir.clone())),
+                "command" => {
+                    let words = children
+                        .iter()
+                        .filter(|child| !child.kind().ends_with("_redirect"))
+                        .map(|child| word(*child, line));
+                    self.command(words.collect(), &mut dir, variables, depth);
+                }
+                _ => {}
+            }
+            steps.extend(children.into_iter().rev().map(Step::Visit));
+        }
+    }
+
+    fn command(&mut self, mut words: Vec<Word>, dir: &mut Dir, inherited: &[String], depth: u32) {
+        let name =
+            |word: &Word| Some(word.as_deref().filter(|word| !word.contains('='))?.rsplit('/').next()?.to_owned());
+        let mut names = words.iter().enumerate().filter_map(|(at, word)| Some((at, name(word)?)));
+        let is_of_interest = |name: &str| name == self.program || SHELLS.contains(&name);
+        let found = match names.next() {
+            Some((_, first)) if WRAPPERS.contains(&first.as_str()) => names.find(|(_, name)| is_of_interest(name)),
+            first => first,
+        };
+        let Some((at, name)) = found else { return };
+        let mut arguments = words.split_off(at + 1);
+        if words.contains(&Some("xargs".into())) {
+            arguments.push(None);
+        }
+        let variables: Vec<_> =
+            inherited.iter().cloned().chain(words.into_iter().flatten().filter(|word| word.contains('='))).collect();
+        let is_option = |word: &&Word| word.as_ref().is_some_and(|word| word.len() > 1 && word.starts_with('-'));
+        let script = match name.as_str() {
+            "cd" | "pushd" => return dir.enter(arguments.iter().find(|word| !is_option(word)).unwrap_or(&None)),
+            "popd" => return dir.enter(&None),
+            _ if name == self.program => return self.calls.push(Call { dir: dir.clone(), variables, arguments }),
+            "eval" => arguments.iter().flatten().cloned().collect::<Vec<_>>().join(" "),
+            _ if SHELLS.contains(&name.as_str()) => {
+                arguments.iter().flatten().filter(|word| word.contains(' ')).cloned().collect::<Vec<_>>().join("\n")
+            }
+            _ => return,
+        };
+        if depth < MAX_NESTED_SHELLS {
+            self.line(&script, dir.clone(), &variables, depth + 1);
+        }
+    }
+}
+
+fn word(node: Node, line: &str) -> Word {
+    let text = &line[node.byte_range()];
+    let at_home = ["~", "$HOME", "\"$HOME\"", "${HOME}"]
+        .iter()
+        .find_map(|home| text.strip_prefix(home).filter(|rest| rest.is_empty() || rest.starts_with('/')));
+    let literal = at_home.unwrap_or(text);
+    if node.kind() != "raw_string" && literal.contains(['$', '`', '{']) {
+        return None;
+    }
+    Some(at_home.and_then(|_| crate::caller::variable("HOME")).unwrap_or_default() + &shlex::split(literal)?.concat())
+}

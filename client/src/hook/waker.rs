@@ -1,0 +1,96 @@
+//! `hook --wake`: waits until the daemon says that its idle session has mail, and wakes it in the provider's way.
+
+use std::{
+    io::Write,
+    os::unix::process::CommandExt,
+    process::{Command, ExitCode, Stdio},
+    time::Duration,
+};
+
+use hcc_proto::{Code, Failure, Result, home::Home, pb};
+
+use crate::{
+    ancestors::Running,
+    caller, cli,
+    connection::{self, Autostart, Connection, DEADLINE},
+    providers::{Host, Provider, WAKE_TEXT, Waking},
+};
+
+/// Mail tends to come in bursts, and one turn should get all of one.
+const GATHER: Duration = Duration::from_millis(500);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
+const RETRY: Duration = Duration::from_millis(100);
+/// For the hook that runs beside this one to open the session.
+const RETRIES_UNTIL_OPEN: u32 = 30;
+const RETRY_WITHOUT_DAEMON: Duration = Duration::from_secs(2);
+
+/// For a provider that cannot run a waker itself. `input` is the hook's own.
+pub fn leave_behind(provider: &dyn Provider, host: Host, input: &[u8]) -> Result<()> {
+    if !matches!(provider.waking(host), Waking::ByCommand) {
+        return Ok(());
+    }
+    let mut waker = Command::new(caller::own_path()?);
+    waker.args(["hook", "--provider", provider.name(), "--wake", "--host", &host.pid.to_string()]).process_group(0);
+    let started = waker.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    started
+        .and_then(|waker| waker.stdin.map_or(Ok(()), |mut stdin| stdin.write_all(input)))
+        .map_err(|error| Failure::io("the waker", error))
+}
+
+/// Any exit code but the provider's own for waking is silent, and so is every failure.
+pub fn run(provider: &dyn Provider, host_pid: Option<u32>) -> ExitCode {
+    std::panic::set_hook(Box::new(|_| std::process::exit(0)));
+    let host = host_pid.map_or_else(|| provider.host(), |pid| provider.recognize(&Running::find(pid)?));
+    host.and_then(|host| cli::block_on(wait(provider, host)).ok()).unwrap_or(ExitCode::SUCCESS)
+}
+
+async fn wait(provider: &dyn Provider, host: Host) -> Result<ExitCode> {
+    let (waking, home) = (provider.waking(host), Home::from_env()?);
+    let Some(event) = super::parse(provider, &super::read_input()?)?.filter(|_| !matches!(waking, Waking::Never))
+    else {
+        return Ok(ExitCode::SUCCESS);
+    };
+    let session = Some(pb::Session { provider: provider.name().into(), id: event.session_id.clone() });
+    let mut retries = 0;
+    loop {
+        let call =
+            Some(super::call(provider, &event, Some(host), &home.read_roots())?).filter(|call| call.root.is_some());
+        if call.is_none() || Running::find(host.pid).is_none() {
+            return Ok(ExitCode::SUCCESS);
+        }
+        // Whoever sends mail starts the daemon.
+        let mut connection = Connection::new(home.clone(), Autostart::Never);
+        let request = pb::AwaitWakeRequest { call: call.clone(), session: session.clone() };
+        let called = async { connection::next(&mut connection.stream(request).await?).await }.await;
+        let report = |woken| pb::ReportWakeRequest { call, session: session.clone(), woken };
+        match (called, &waking) {
+            (Ok(pb::WakeCall { wake: false }), _) => return Ok(ExitCode::SUCCESS),
+            (Ok(_), Waking::ByExit(code)) => {
+                let _ = connection.call(report(true), DEADLINE).await;
+                tokio::time::sleep(GATHER).await;
+                eprintln!("{WAKE_TEXT}");
+                return Ok((*code).into());
+            }
+            (Ok(_), _) => {
+                let woken = run_wake_command(provider, host, &event.session_id).await;
+                let _ = connection.call(report(woken), DEADLINE).await;
+            }
+            (Err(failure), _) if failure.code == Code::NotFound && retries < RETRIES_UNTIL_OPEN => {
+                retries += 1;
+                tokio::time::sleep(RETRY).await;
+            }
+            (Err(failure), _) if failure.code == Code::NotFound => return Err(failure),
+            (Err(_), _) => tokio::time::sleep(RETRY_WITHOUT_DAEMON).await,
+        }
+    }
+}
+
+async fn run_wake_command(provider: &dyn Provider, host: Host, session_id: &str) -> bool {
+    let argv = provider.wake_command(host, session_id);
+    let mut command = tokio::process::Command::new(&argv[0]);
+    let ran = tokio::time::timeout(
+        COMMAND_TIMEOUT,
+        command.args(&argv[1..]).stdin(Stdio::null()).kill_on_drop(true).status(),
+    );
+    ran.await.is_ok_and(|status| status.is_ok_and(|status| status.success()))
+}

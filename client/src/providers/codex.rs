@@ -1,0 +1,194 @@
+//! Codex CLI.
+
+use std::{
+    ffi::OsString,
+    io::{BufRead, BufReader, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    sync::mpsc,
+    time::Duration,
+};
+
+use hcc_proto::pb::Verdict;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use super::{Event, Hindrance, Host, Provider, Resume, WAKE_TEXT, Waking, user_folder, value_of, wire};
+use crate::{
+    ancestors::Running,
+    caller::variable,
+    settings::{Dialect, Hooks, Settings, TomlServer},
+};
+
+/// The most that it allows a SessionEnd hook. Trust is given to a hook with its timeout, so a change revokes it.
+const TIMEOUT_SEC: u32 = 3;
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const FILE_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+
+pub struct Codex;
+
+#[derive(Deserialize)]
+struct PatchInput {
+    command: String,
+}
+
+impl Provider for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn title(&self) -> &'static str {
+        "Codex"
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        user_folder("CODEX_HOME", ".codex")
+    }
+
+    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
+        let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
+            .on(&["SessionStart", "UserPromptSubmit"])
+            .on_match("PreToolUse", "Bash|apply_patch")
+            .on(&["PostToolUse", "Stop", "SessionEnd"]);
+        vec![
+            Settings::new(folder.join("hooks.json"), vec![Box::new(hooks)]),
+            Settings::new(folder.join("config.toml"), vec![Box::new(TomlServer::new(program))]),
+        ]
+    }
+
+    fn hindrance(&self, _: &Path) -> Option<Hindrance> {
+        let problem = match hooks_are_trusted() {
+            Some(true) => return None,
+            Some(false) => "it does not trust hcc's hooks yet, and skips them, so its edits are not guarded",
+            None => "it skips hooks until you trust them, and could not be asked whether you have",
+        };
+        Some(Hindrance {
+            problem: problem.into(),
+            fix: "start `codex` and trust the hooks when it asks you to review them",
+        })
+    }
+
+    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
+        let input: wire::Input = serde_json::from_slice(input)?;
+        let Some(moment) = input.moment(&input.hook_event_name) else { return Ok(None) };
+        let paths = input.tool::<PatchInput>("apply_patch")?.map(|patch| patched_files(&patch.command));
+        input.event(moment, paths.unwrap_or_default(), "Bash").map(Some)
+    }
+
+    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
+        wire::answer(event, verdict, wire::deny_permission)
+    }
+
+    fn project_dir(&self) -> Option<String> {
+        std::env::current_dir().ok()?.into_os_string().into_string().ok()
+    }
+
+    fn recognize(&self, process: &Running) -> Option<Host> {
+        let shared = || process.arguments().iter().any(|argument| argument == "app-server");
+        (process.name == "codex").then(|| Host { pid: process.pid, shared: shared() })
+    }
+
+    fn session_in_shell(&self) -> Option<String> {
+        variable("CODEX_SESSION_ID")
+    }
+
+    fn session_in_mcp_call(&self, meta: &Map<String, Value>) -> Option<String> {
+        meta.get("sessionId")?.as_str().map(String::from)
+    }
+
+    fn has_shared_server(&self) -> bool {
+        true
+    }
+
+    fn needs_mcp(&self) -> bool {
+        true
+    }
+
+    fn waking(&self, host: Host) -> Waking {
+        let headless =
+            Running::find(host.pid).is_none_or(|process| (self as &dyn Provider).is_headless(&process.arguments()));
+        if host.shared || !headless { Waking::ByCommand } else { Waking::Never }
+    }
+
+    fn wake_command(&self, host: Host, session_id: &str) -> Vec<OsString> {
+        // The session's own program, which need not be the one on the PATH.
+        let own = std::fs::read_link(format!("/proc/{}/exe", host.pid)).ok().filter(|program| program.exists());
+        let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
+        [program]
+            .into_iter()
+            .chain(["queue", "--thread", session_id, "--message", WAKE_TEXT].map(OsString::from))
+            .collect()
+    }
+
+    fn headless_words(&self) -> &'static str {
+        "exec e review agents login logout mcp plugin app-server remote-control completion update doctor sandbox debug \
+         queue archive unarchive delete migrate-* exec-server features help"
+    }
+
+    fn launcher_arguments(&self, arguments: &[String]) -> &'static [&'static str] {
+        let has_chosen =
+            |argument: &String| ["--no-daemon", "--remote", "--cloud"].iter().any(|flag| argument.starts_with(flag));
+        if arguments.iter().any(has_chosen) { &[] } else { &["--no-daemon"] }
+    }
+
+    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {
+        let which = match resume {
+            Resume::Latest => "--last",
+            Resume::Session(id) => id,
+        };
+        Some(vec![if fork { "fork" } else { "resume" }.into(), which.into()])
+    }
+
+    fn resumed_by(&self, arguments: &[String]) -> Option<String> {
+        value_of(arguments, &["resume"])
+    }
+}
+
+/// Codex trims a line before it looks for these, so an indented one counts too.
+fn patched_files(patch: &str) -> Vec<String> {
+    let file = |line: &str| {
+        FILE_LINES.iter().find_map(|start| line.trim().strip_prefix(start)).map(|path| path.trim().to_owned())
+    };
+    patch.lines().filter_map(file).filter(|path| !path.is_empty()).collect()
+}
+
+/// Only Codex knows how it hashes a hook, so it is asked.
+fn hooks_are_trusted() -> Option<bool> {
+    let mut server = Command::new((&Codex as &dyn Provider).real_program()?);
+    let mut server =
+        server.arg("app-server").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    let (mut questions, answers) = (server.stdin.take()?, BufReader::new(server.stdout.take()?));
+    let (sender, listing) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut messages =
+            answers.lines().map_while(Result::ok).filter_map(|line| serde_json::from_str::<Value>(&line).ok());
+        sender.send(messages.find(|message| message["id"] == "hooks"))
+    });
+    let client = json!({"clientInfo": {"name": "hcc", "version": env!("CARGO_PKG_VERSION")}});
+    let asked = writeln!(
+        questions,
+        "{}\n{}",
+        json!({"id": 1, "method": "initialize", "params": client}),
+        json!({"id": "hooks", "method": "hooks/list", "params": {}})
+    );
+    let listing = asked.ok().and_then(|()| listing.recv_timeout(ANSWER_WITHIN).ok()?);
+    // The end of its input is what stops it, also behind npm's wrapper.
+    drop(questions);
+    let _ = server.kill().and_then(|()| server.wait());
+
+    let listing = listing?;
+    let hooks = listing["result"]["data"][0]["hooks"].as_array()?.iter();
+    let own: Vec<_> = hooks
+        .filter(|hook| hook["command"].as_str().is_some_and(|command| command.ends_with(" hook --provider codex")))
+        .collect();
+    Some(!own.is_empty() && own.iter().all(|hook| hook["trustStatus"] == "trusted" && hook["enabled"] == true))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_patch_names_its_files_and_not_those_that_its_text_mentions() {
+        let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n*** Update File: /x/指南\r\n*** End Patch";
+        assert_eq!(super::patched_files(patch), ["a b.md", "/x/指南"]);
+    }
+}

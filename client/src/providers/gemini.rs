@@ -1,0 +1,147 @@
+//! Gemini CLI.
+
+use std::{
+    collections::VecDeque,
+    path::{Path, PathBuf},
+};
+
+use hcc_proto::pb::{Moment, Verdict};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Event, Host, Provider, Resume, user_folder, value_of, wire};
+use crate::{
+    ancestors::Running,
+    caller::variable,
+    settings::{Dialect, Hooks, JsonServer, Settings},
+};
+
+const EDIT_TOOLS: &str = "replace|write_file";
+const TIMEOUT_MS: u32 = 5000;
+/// Gemini itself looks through 50, in an order of its own.
+const DIRECTORIES_SEARCHED: usize = 500;
+
+pub struct Gemini;
+
+#[derive(Deserialize)]
+struct EditInput {
+    file_path: String,
+    /// Only `replace` has one, and an empty one creates the file.
+    old_string: Option<String>,
+}
+
+impl Provider for Gemini {
+    fn name(&self) -> &'static str {
+        "gemini"
+    }
+
+    fn title(&self) -> &'static str {
+        "Gemini CLI"
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        Some(user_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
+    }
+
+    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
+        let hooks = Hooks::new(program, self.name(), TIMEOUT_MS, Dialect::WithComments)
+            .on(&["SessionStart", "BeforeAgent"])
+            .on_match("BeforeTool", &format!("{EDIT_TOOLS}|run_shell_command"))
+            .on_match("AfterTool", EDIT_TOOLS)
+            .on(&["AfterAgent", "SessionEnd"]);
+        vec![Settings::new(
+            folder.join("settings.json"),
+            vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments))],
+        )]
+    }
+
+    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
+        let input: wire::Input = serde_json::from_slice(input)?;
+        let Some(moment) = input.moment(match input.hook_event_name.as_str() {
+            "BeforeAgent" => "UserPromptSubmit",
+            "BeforeTool" => "PreToolUse",
+            "AfterTool" => "PostToolUse",
+            "AfterAgent" => "Stop",
+            same => same,
+        }) else {
+            return Ok(None);
+        };
+        let cwd = Path::new(input.cwd.as_deref().unwrap_or("."));
+        let paths = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| meant_by(&edit, cwd)).unwrap_or_default();
+        // A subagent's tool calls look like its parent's, so mail must not go out on any.
+        let reaches_model = !matches!(moment, Moment::BeforeTool | Moment::AfterTool);
+        Ok(Some(Event { reaches_model, ..input.event(moment, paths, "run_shell_command")? }))
+    }
+
+    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
+        wire::answer(event, verdict, |_, reason| json!({"decision": "deny", "reason": reason}))
+    }
+
+    fn project_dir(&self) -> Option<String> {
+        variable("GEMINI_PROJECT_DIR")
+    }
+
+    fn recognize(&self, process: &Running) -> Option<Host> {
+        let is_its_script = |argument: &String| {
+            Path::new(argument).file_stem().is_some_and(|stem| stem == "gemini") || argument.contains("/gemini-cli/")
+        };
+        let is_it = process.name == "gemini"
+            || (["node", "MainThread"].iter().any(|name| process.name.starts_with(name))
+                && process.arguments().iter().any(is_its_script));
+        is_it.then_some(Host { pid: process.pid, shared: false })
+    }
+
+    fn headless_words(&self) -> &'static str {
+        "-p --prompt --acp --experimental-acp -l --list-* --delete-session mcp extension extensions skill skills hook hooks \
+         gemma models"
+    }
+
+    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {
+        let which = match resume {
+            Resume::Latest => "latest",
+            Resume::Session(id) => id,
+        };
+        (!fork).then(|| vec!["--resume".into(), which.into()])
+    }
+
+    fn resumed_by(&self, arguments: &[String]) -> Option<String> {
+        value_of(arguments, &["-r", "--resume"]).filter(|which| which.parse::<uuid::Uuid>().is_ok())
+    }
+}
+
+/// Gemini drops a leading `@`, and `replace` takes a relative path that does not exist for the end of a deeper one.
+fn meant_by(edit: &EditInput, cwd: &Path) -> Vec<String> {
+    let spelled = edit.file_path.replace('\0', "");
+    let is_literal = spelled.split('/').next().is_some_and(|first| cwd.join(first).exists());
+    let path =
+        spelled.strip_prefix('@').filter(|_| !is_literal).map_or(spelled.as_str(), |rest| rest.trim_start_matches('/'));
+    let searches = edit.old_string.as_ref().is_some_and(|old| !old.is_empty())
+        && Path::new(path).is_relative()
+        && !cwd.join(path).exists();
+    let deeper = if searches { files_ending_in(path, cwd) } else { Vec::new() };
+    let files = if deeper.is_empty() { vec![cwd.join(path)] } else { deeper };
+    files.iter().map(|file| file.display().to_string()).collect()
+}
+
+fn files_ending_in(ending: &str, top: &Path) -> Vec<PathBuf> {
+    let (mut found, mut directories) = (Vec::new(), VecDeque::from([top.to_owned()]));
+    for _ in 0..DIRECTORIES_SEARCHED {
+        let Some(directory) = directories.pop_front() else { break };
+        let entries = ignore::WalkBuilder::new(directory)
+            .hidden(false)
+            .ignore(false)
+            .min_depth(Some(1))
+            .max_depth(Some(1))
+            .build();
+        for entry in entries.flatten().filter(|entry| entry.file_name() != ".git") {
+            if entry.file_type().is_some_and(|kind| kind.is_dir()) {
+                directories.push_back(entry.into_path());
+            } else if Some(entry.file_name()) == Path::new(ending).file_name()
+                && entry.path().to_string_lossy().ends_with(ending)
+            {
+                found.push(entry.into_path());
+            }
+        }
+    }
+    found
+}

@@ -1,0 +1,150 @@
+//! A user's settings file on disk, and what hcc adds to it. Everything else in it stays as it is.
+
+mod hooks;
+mod json;
+mod servers;
+mod shell;
+
+use std::{
+    fs,
+    io::{self, Write},
+    os::unix::fs::{MetadataExt, fchown},
+    path::{Path, PathBuf},
+};
+
+use hcc_proto::{Code, Failure, Result, locate};
+pub use hooks::Hooks;
+pub use json::Dialect;
+pub use servers::{JsonServer, TomlServer};
+pub use shell::Lines;
+
+use crate::{caller, providers::Provider};
+
+/// The error says what is wrong with the text.
+type Edited<T> = Result<T, String>;
+
+/// One thing that hcc adds to a file's text.
+pub trait Patch {
+    /// What it is, for people.
+    fn label(&self) -> &'static str;
+    /// The text of a file that does not exist yet.
+    fn blank(&self) -> &'static str;
+    /// The text itself, if it has this already.
+    fn added_to(&self, text: &str) -> Edited<String>;
+    /// Also what an hccctl in another place added.
+    fn removed_from(&self, text: &str) -> Edited<String>;
+}
+
+pub struct Settings {
+    pub path: PathBuf,
+    patches: Vec<Box<dyn Patch>>,
+}
+
+impl Settings {
+    pub fn new(path: PathBuf, patches: Vec<Box<dyn Patch>>) -> Self {
+        Self { path, patches }
+    }
+
+    pub fn of(provider: &dyn Provider) -> Result<Vec<Self>> {
+        let folder = provider.folder().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
+        Ok(provider.settings(caller::absolute(&folder)?.as_ref(), &caller::own_path()?))
+    }
+
+    pub fn label(&self) -> String {
+        self.patches.iter().map(|patch| patch.label()).collect::<Vec<_>>().join(" and ")
+    }
+
+    pub fn is_installed(&self) -> Result<bool> {
+        let text = self.read()?.unwrap_or_default();
+        Ok(self.added_to(&text).map_err(|cause| self.refused(cause))? == text)
+    }
+
+    fn added_to(&self, text: &str) -> Edited<String> {
+        self.patches.iter().try_fold(text.to_owned(), |text, patch| patch.added_to(&text))
+    }
+
+    fn removed_from(&self, text: &str) -> Edited<String> {
+        self.patches.iter().rev().try_fold(text.to_owned(), |text, patch| patch.removed_from(&text))
+    }
+
+    fn is_users_own(&self, text: &str) -> bool {
+        self.removed_from(text).is_ok_and(|without| without == text)
+    }
+
+    /// Returns whether the file changed.
+    pub fn install(&self) -> Result<bool> {
+        let found = self.read()?;
+        let text = found.as_deref().unwrap_or(self.patches[0].blank());
+        let installed = self.added_to(text).map_err(|cause| self.refused(cause))?;
+        if installed == text {
+            return Ok(false);
+        }
+        // The backup is the user's own file, so one with hcc's additions does not replace it.
+        if found.is_some() && (self.is_users_own(text) || !self.backup().exists()) {
+            self.write(&self.backup(), text)?;
+        }
+        self.write(&locate::resolve(&self.path), &installed).map(|()| true)
+    }
+
+    /// Returns whether the file changed.
+    pub fn uninstall(&self) -> Result<bool> {
+        let text = self.read()?.unwrap_or_default();
+        let without = self.removed_from(&text).map_err(|cause| self.refused(cause))?;
+        if without == text {
+            return Ok(false);
+        }
+        // Adding may reflow a compact line, and an empty list of the user's looks like hcc's. If nothing else
+        // has changed since, the backup undoes those too.
+        let backup = fs::read_to_string(self.backup()).ok();
+        let round_trip = |text: &str| self.added_to(text).and_then(|added| self.removed_from(&added));
+        let unchanged_since = |old: &str| self.is_users_own(old) && round_trip(old).is_ok_and(|old| old == without);
+        let target = locate::resolve(&self.path);
+        match backup {
+            Some(backup) if unchanged_since(&backup) => {
+                self.write(&target, &backup)?;
+                fs::remove_file(self.backup()).map_err(|error| Failure::io(self.backup().display(), error))?;
+            }
+            None if unchanged_since(self.patches[0].blank()) => {
+                fs::remove_file(target).map_err(|error| self.refused(error))?
+            }
+            _ => self.write(&target, &without)?,
+        }
+        Ok(true)
+    }
+
+    fn backup(&self) -> PathBuf {
+        self.path.with_added_extension("hcc-backup")
+    }
+
+    fn read(&self) -> Result<Option<String>> {
+        match fs::read_to_string(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            text => text.map(Some).map_err(|error| self.refused(error)),
+        }
+    }
+
+    /// Whole or not at all, with the mode and owner of the settings file, which may hold secrets.
+    fn write(&self, path: &Path, text: &str) -> Result<()> {
+        let written = || -> io::Result<()> {
+            let folder = path.parent().unwrap_or(path);
+            fs::create_dir_all(folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            if let Ok(original) = fs::metadata(&self.path) {
+                // Only root may give a file away, and only root's would otherwise lock its owner out.
+                let _ = fchown(&file, Some(original.uid()), Some(original.gid()));
+                file.as_file().set_permissions(original.permissions())?;
+            }
+            file.write_all(text.as_bytes())?;
+            file.as_file().sync_all()?;
+            Ok(file.persist(path).map(drop)?)
+        };
+        written().map_err(|error| self.refused(format!("cannot write {}: {error}", path.display())))
+    }
+
+    fn refused(&self, cause: impl std::fmt::Display) -> Failure {
+        let path = self.path.display().to_string();
+        Code::BadSettings
+            .because(format!("{path} was left as it is: {cause}. Mend that and run this again"))
+            .with("path", path)
+    }
+}

@@ -1,0 +1,49 @@
+//! Finds out, by asking git, whether a git command would destroy another peer's uncommitted work.
+
+use std::{collections::HashSet, path::Path};
+
+use hcc_proto::{Result, limits, locate, pb};
+
+use super::{Api, off_thread};
+use crate::{
+    arbiter::{
+        edits::{Loss, OthersEdits},
+        hooks::Report,
+    },
+    host::git,
+};
+
+/// Up to this many files git is asked about by name, which in a large repository is much faster than about all.
+const ASKED_BY_NAME: usize = 200;
+
+impl Api {
+    pub(super) async fn loss(&self, report: &Report, discards: Vec<pb::Discard>) -> Result<Option<Loss>> {
+        limits::check_items("git commands", discards.len())?;
+        for mut discard in discards {
+            let dir = discard.dir.clone();
+            let top = off_thread(move || {
+                Ok(locate::resolve(dir.as_ref()).ancestors().find(|dir| dir.join(".git").exists()).map(Path::to_owned))
+            });
+            let Some(top) = top.await? else { continue };
+            let mut files = self.arbiter.submit(OthersEdits { report: report.clone(), top }).await?;
+            if files.is_empty() {
+                continue;
+            }
+            let dir = Path::new(&discard.dir);
+            if discard.may_be_branch && !git::tracks_any(dir, &discard.pathspecs).await? {
+                (discard.pathspecs, discard.untracked) = (Vec::new(), true);
+            }
+            if discard.pathspecs.is_empty() && files.len() <= ASKED_BY_NAME {
+                discard.pathspecs = files.iter().map(|(file, _)| format!(":(top,literal){file}")).collect();
+            }
+            let changes = git::changes(dir, &discard.pathspecs).await?.into_iter();
+            let hit = changes.filter(|change| if change.tracked { discard.tracked } else { discard.untracked });
+            let hit: HashSet<_> = hit.map(|change| change.path).collect();
+            files.retain(|(file, _)| hit.contains(file));
+            if !files.is_empty() {
+                return Ok(Some(Loss { command: discard.command, files }));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,104 @@
+//! The two small programs in a managed terminal: one becomes its command, the other keeps its output. They are
+//! tmux's children, so both go on without the daemon.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::{self, Read, Write},
+    os::unix::{ffi::OsStrExt, fs::DirBuilderExt, process::CommandExt},
+    path::{Path, PathBuf},
+    process::Command,
+    time::{Duration, Instant},
+};
+
+use anyhow::Context;
+use hcc_proto::{
+    home::{Home, open_private},
+    pb,
+};
+use prost::Message;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use uuid::Uuid;
+
+/// A terminal keeps two files of at most this size.
+const BUFFER_BYTES: u64 = 512 << 10;
+const LAUNCH_WITHIN: Duration = Duration::from_secs(30);
+/// What describes the pane, and so comes from tmux instead of from the caller.
+const TERMINAL_VARIABLES: [&str; 5] = ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE"];
+
+/// A managed terminal's files.
+pub struct Files {
+    pub output: PathBuf,
+    /// Holds the command and its environment until the pane has read them. As arguments, any user could see them.
+    pub launch: PathBuf,
+}
+
+impl Files {
+    pub fn of(home: &Home, terminal: Uuid) -> Self {
+        let output = home.buffers().join(format!("{terminal}.out"));
+        Self { launch: output.with_extension("launch"), output }
+    }
+
+    pub fn create_folder(home: &Home) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(home.buffers())
+    }
+
+    pub fn read_output(&self) -> String {
+        let parts = [older(&self.output), self.output.clone()].map(|path| fs::read(path).unwrap_or_default());
+        String::from_utf8_lossy(&parts.concat()).into_owned()
+    }
+
+    pub fn remove(&self) {
+        for path in [&older(&self.output), &self.output, &self.launch] {
+            // Not all of them exist.
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn older(output: &Path) -> PathBuf {
+    output.with_extension("old")
+}
+
+/// The daemon writes the file once it has recorded the terminal, so the command's first hook finds that.
+pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
+    let end = Instant::now() + LAUNCH_WITHIN;
+    while !file.exists() && Instant::now() < end {
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let launch = pb::Launch::decode(&*fs::read(file).context("hccd never sent the command")?)?;
+    fs::remove_file(file)?;
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: launch.open_files.min(files.maximum).or(files.maximum), ..files })?;
+
+    let (program, args) = launch.argv.split_first().context("there is no command")?;
+    let mut command = Command::new(OsStr::from_bytes(program));
+    command.args(args.iter().map(|arg| OsStr::from_bytes(arg))).current_dir(&launch.cwd).env_clear();
+    for entry in &launch.environment {
+        let mut parts = entry.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        command.envs(parts.next().zip(parts.next()));
+    }
+    for name in TERMINAL_VARIABLES {
+        command.env_remove(name).envs(std::env::var_os(name).map(|value| (name, value)));
+    }
+    Err(command.exec()).with_context(|| format!("cannot run {}", OsStr::from_bytes(program).display()))
+}
+
+/// Copies stdin to `output`, which becomes the older file whenever it is full.
+pub fn keep_output(output: &Path) -> io::Result<()> {
+    let (mut stdin, mut chunk) = (io::stdin().lock(), vec![0; 16 << 10]);
+    let (mut file, mut size) = (open_private(output)?, 0);
+    loop {
+        let count = stdin.read(&mut chunk)?;
+        if count == 0 {
+            return Ok(());
+        }
+        if size + count as u64 > BUFFER_BYTES {
+            fs::rename(output, older(output))?;
+            (file, size) = (open_private(output)?, 0);
+        }
+        file.write_all(&chunk[..count])?;
+        size += count as u64;
+    }
+}

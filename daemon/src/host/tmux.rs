@@ -1,0 +1,166 @@
+//! tmux. Whatever touches a pane first checks, inside the same tmux command, that it still runs the process that
+//! was recorded: pane ids start again with each server.
+
+use std::{
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::LazyLock,
+    time::Duration,
+};
+
+use hcc_proto::{
+    Code, Failure, Result,
+    home::{self, Home},
+    text::shell_word,
+};
+use tokio::io::AsyncWriteExt;
+use uuid::Uuid;
+
+use super::{files, pane::Files, process};
+use crate::rules::{
+    peers::Process,
+    terminals::{Pane, tmux_session},
+};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// Agents' prompts take an Enter that comes with a paste for part of it.
+const BEFORE_ENTER: Duration = Duration::from_millis(150);
+const STRANGER: &str = "hcc:not-that-pane";
+
+/// The path stays good when an upgrade has replaced the file.
+static OWN_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let path = std::env::current_exe().unwrap_or_default().display().to_string();
+    path.trim_end_matches(" (deleted)").into()
+});
+
+async fn run(socket: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String> {
+    let mut tmux = tokio::process::Command::from(home::tmux(socket));
+    // A server that this starts keeps its environment, and the daemon's may be some agent's.
+    tmux.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    tmux.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+    let finished = tokio::time::timeout(TIMEOUT, async {
+        let mut child = tmux.spawn()?;
+        if let Some(mut stdin) = child.stdin.take() {
+            // If tmux refuses, its own words say more than a broken pipe.
+            let _ = stdin.write_all(input).await;
+        }
+        child.wait_with_output().await
+    });
+    let output = finished.await.map_err(failed)?.map_err(|error| failed(format!("{error}; is it installed?")))?;
+    if !output.status.success() {
+        return Err(failed(String::from_utf8_lossy(&output.stderr).trim()));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn failed(why: impl std::fmt::Display) -> Failure {
+    Code::TmuxFailed.because(format!("tmux: {why}"))
+}
+
+/// Starts a pane that waits for its launch file.
+pub async fn start(home: &Home, id: Uuid, columns: u32, rows: u32) -> Result<Pane> {
+    let config = Files::create_folder(home)
+        .and_then(|()| files::replace(home, &home.tmux_config(), include_bytes!("tmux.conf")));
+    config.map_err(|error| Failure::io(home.data.display(), error))?;
+    let (files, session, socket) = (Files::of(home, id), tmux_session(id), home.tmux_socket());
+    let [config, program, launch, output] =
+        [&home.tmux_config(), &*OWN_PROGRAM, &files.launch, &files.output].map(|path| path.display().to_string());
+    // tmux expands formats and times in this one.
+    let keeper = format!("exec {} --keep-output {}", shell_word(&program), shell_word(&output))
+        .replace('#', "##")
+        .replace('%', "%%");
+    let (target, on_exit) = (format!("={session}:"), format!("detach-client -s ={session}"));
+    let [columns, rows] = [(columns, 120), (rows, 40)]
+        .map(|(size, usual)| if (10..=1000).contains(&size) { size } else { usual }.to_string());
+    let args = [
+        &["-f", &config, "new-session", "-d", "-c", "/", "-s", &session, "-x", &columns, "-y", &rows][..],
+        &["-P", "-F", PANE_FORMAT, &program, "--become", &launch, ";"],
+        &["pipe-pane", "-t", &target, &keeper, ";"],
+        &["set-hook", "-t", &target, "pane-died", &on_exit],
+    ];
+    Ok(parse_pane(&socket, &run(&socket, &args.concat(), b"").await?)?.0)
+}
+
+const PANE_FORMAT: &str = "#{pane_id} #{pane_pid} #{pane_current_command}";
+
+/// The pane with this id now, and the program in its foreground.
+pub async fn find(socket: &Path, id: &str) -> Result<(Pane, String)> {
+    let panes = run(socket, &["list-panes", "-a", "-F", PANE_FORMAT], b"").await?;
+    let line = panes.lines().find(|line| line.split(' ').next() == Some(id));
+    parse_pane(
+        socket,
+        line.ok_or_else(|| Code::NotFound.because(format!("tmux has no pane {id}; pane ids look like %3")))?,
+    )
+}
+
+fn parse_pane(socket: &Path, line: &str) -> Result<(Pane, String)> {
+    let mut words = line.trim_end().splitn(3, ' ');
+    let (id, running) =
+        (words.next().unwrap_or_default(), words.next().and_then(|pid| process::find(pid.parse().ok()?)));
+    let process: Process = running.ok_or_else(not_running)?.process;
+    Ok((Pane { socket: socket.into(), id: id.into(), process }, words.next().unwrap_or_default().into()))
+}
+
+pub fn not_running() -> Failure {
+    Code::SessionNotRunning.because("the terminal's command has exited, or its pane is gone")
+}
+
+/// Arguments that run `then` only if the pane is still the recorded one.
+fn if_still(pane: &Pane, then: &str, otherwise: &str) -> Vec<String> {
+    let same = format!("#{{==:#{{pane_id}} #{{pane_pid}},{} {}}}", pane.id, pane.process.pid);
+    let otherwise = format!("{otherwise}display-message -p {STRANGER}");
+    ["if-shell", "-F", "-t", &pane.id, &same, then, &otherwise].map(String::from).into()
+}
+
+/// As a paste, so that nothing in it is read as a key's name, a format or a tmux command.
+pub async fn type_text(pane: &Pane, text: &str, enter: bool) -> Result<()> {
+    if !text.is_empty() {
+        paste(pane, text, "-p").await?;
+    }
+    if enter {
+        tokio::time::sleep(BEFORE_ENTER).await;
+        paste(pane, "\r", "").await?;
+    }
+    Ok(())
+}
+
+async fn paste(pane: &Pane, text: &str, bracketed: &str) -> Result<()> {
+    if !process::is_running(pane.process) {
+        return Err(not_running());
+    }
+    let buffer = format!("hcc-{}", Uuid::new_v4().simple());
+    let (then, otherwise) =
+        (format!("paste-buffer -d -r {bracketed} -b {buffer} -t {}", pane.id), format!("delete-buffer -b {buffer} ; "));
+    let load = ["load-buffer", "-b", &buffer, "-", ";"].map(String::from);
+    let said = run(&pane.socket, &[&load[..], &if_still(pane, &then, &otherwise)].concat(), text.as_bytes()).await?;
+    if said.contains(STRANGER) { Err(not_running()) } else { Ok(()) }
+}
+
+/// The pane's last lines as they look, and its command's exit code if it has one. `None` if the pane is gone.
+pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Option<(String, Option<i32>)> {
+    // A managed pane outlasts its command. Its session's name tells it from a stranger.
+    let target = managed_as.map_or_else(|| pane.id.clone(), |id| format!("={}:", tmux_session(id)));
+    if managed_as.is_none() && !process::is_running(pane.process) {
+        return None;
+    }
+    let then = format!(
+        "display-message -p -t {target} '#{{pane_dead_status}}:#{{pane_dead_signal}}' ; capture-pane -p -J -S -{lines} -t {target}"
+    );
+    let said = run(&pane.socket, &if_still(pane, &then, ""), b"").await.ok()?;
+    let (ending, text) = said.split_once('\n').filter(|(first, _)| *first != STRANGER)?;
+    let (status, signal) = ending.split_once(':')?;
+    Some((text.into(), status.parse().ok().or_else(|| Some(128 + signal.parse::<i32>().ok()?))))
+}
+
+/// Ends a terminal that hcc started, and waits for its command to go.
+pub async fn kill_managed(pane: &Pane, id: Uuid) -> Result<()> {
+    let killed = run(&pane.socket, &["kill-session", "-t", &format!("={}", tmux_session(id))], b"").await;
+    let gone = tokio::time::timeout(TIMEOUT, async {
+        while process::is_running(pane.process) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    });
+    gone.await
+        .map_err(|_| killed.err().unwrap_or_else(|| failed(format!("pid {} ignores the hangup", pane.process.pid))))
+}

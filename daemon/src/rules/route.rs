@@ -1,0 +1,79 @@
+//! How an agent reaches hcc, and so how it is told to do things.
+
+use hcc_proto::{pb, text::shell_word};
+
+#[derive(Clone, Debug)]
+pub enum Route {
+    /// With how it calls hccctl, as a shell word.
+    Shell(String),
+    /// Its shell is in a sandbox that blocks sockets.
+    Mcp,
+}
+
+impl Route {
+    pub fn program(&self) -> &str {
+        match self {
+            Self::Shell(program) => program,
+            Self::Mcp => "hccctl",
+        }
+    }
+
+    pub fn overview(&self) -> String {
+        match self {
+            Self::Shell(program) => format!(
+                "From your shell, `{program}` takes: `lock acquire --resource PATH --reason WHY`, \
+                 `lock release --resource PATH`, `msg send --to PEER --body TEXT`, `task list`, `task claim ID`, \
+                 `task done ID`, `status`, `--help`. If a sandbox blocks it, use the tools of the MCP server hcc."
+            ),
+            Self::Mcp => {
+                "Use the tools of the MCP server hcc, such as status, lock_acquire, lock_release, send_message, \
+                          task_claim and task_update. The hccctl command does not work inside your sandbox."
+                    .into()
+            }
+        }
+    }
+
+    pub fn send(&self, peer: &str) -> String {
+        self.either(&format!("msg send --to {} --body TEXT", shell_word(peer)), "send_message")
+    }
+
+    pub fn wait_for(&self, path: &str) -> String {
+        self.either(
+            &format!("lock acquire --resource {} --wait 90s", shell_word(path)),
+            "lock_acquire with wait_seconds",
+        )
+    }
+
+    pub fn reply(&self, id: i64) -> String {
+        self.either(&format!("msg reply {id} --body TEXT"), &format!("send_message with reply_to {id}"))
+    }
+
+    pub fn read_whole(&self, id: i64) -> String {
+        match self {
+            Self::Shell(program) => format!("`{program} msg show {id}`, then `{program} msg ack {id}`"),
+            Self::Mcp => format!("the hcc tool read_mail with id {id}"),
+        }
+    }
+
+    /// `None` if there is nothing to run, or no way to on this route.
+    pub fn perform(&self, action: &pb::Action) -> Option<String> {
+        let tool = match (self, action.kind.as_str()) {
+            (_, "none") => return None,
+            (Self::Shell(_), _) => return Some(format!("`{}`", action.command)),
+            (Self::Mcp, "task.claim") => format!("task_claim with id {}", action.task_id()),
+            (Self::Mcp, "task.takeover") => format!("task_claim with id {} and a takeover_reason", action.task_id()),
+            (Self::Mcp, "task.next") => "task_claim".into(),
+            (Self::Mcp, "task.update") => format!("task_update with id {} and status running", action.task_id()),
+            (Self::Mcp, "team.plan") => format!("task_create with parent {}", action.task_id()),
+            (Self::Mcp, _) => return None,
+        };
+        Some(self.either("", &tool))
+    }
+
+    fn either(&self, arguments: &str, tool: &str) -> String {
+        match self {
+            Self::Shell(program) => format!("`{program} {arguments}`"),
+            Self::Mcp => format!("the hcc tool {tool}"),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! When an idle agent is woken for its mail.
+
+/// Wakes that other agents can cause before a person must step in. Two agents that answer each other stop here.
+pub const MAX_IN_A_ROW: u32 = 10;
+/// A wake that has started no turn by then did not work.
+const TURN_STARTS_WITHIN_MS: i64 = 30_000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Activity {
+    /// No hook has spoken since the daemon started.
+    #[default]
+    Unknown,
+    Idle,
+    Working,
+    /// Each with the running time at which the wake began.
+    Waking(i64),
+    Woken(i64),
+}
+
+/// What a sender is told.
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Outcome {
+    /// Not decided yet.
+    Waking,
+    Woken,
+    /// Its next hook delivers the mail.
+    Working,
+    /// It has a wait open on its inbox.
+    Waiting,
+    Failed,
+    Limit,
+    /// It has no channel through which to wake it.
+    Unreachable,
+    Exited,
+}
+
+#[derive(Debug, Default)]
+pub struct Alarm {
+    activity: Activity,
+    /// Mail that is worth a wake has come since the last one.
+    rung: bool,
+    failed: bool,
+    in_a_row: u32,
+}
+
+impl Alarm {
+    pub fn ring(&mut self, by_a_person: bool) {
+        (self.rung, self.failed) = (true, false);
+        if by_a_person {
+            self.in_a_row = 0;
+        }
+    }
+
+    pub fn working(&mut self) {
+        self.activity = Activity::Working;
+    }
+
+    pub fn prompted_by_its_user(&mut self) {
+        (self.activity, self.in_a_row) = (Activity::Working, 0);
+    }
+
+    pub fn idle(&mut self, has_new_mail: bool) {
+        self.activity = Activity::Idle;
+        self.rung &= has_new_mail;
+    }
+
+    /// Only then is it known not to be showing a question that a typed Enter would answer.
+    pub fn is_known_idle(&self) -> bool {
+        self.activity == Activity::Idle
+    }
+
+    /// Returns whether to wake it now.
+    pub fn go_off(&mut self, now_ms: i64) -> bool {
+        let due = self.outcome(true, now_ms) == Outcome::Waking && self.is_asleep(now_ms);
+        if due {
+            (self.activity, self.rung, self.in_a_row) = (Activity::Waking(now_ms), false, self.in_a_row + 1);
+        }
+        due
+    }
+
+    pub fn wake_ended(&mut self, woken: bool) {
+        if let Activity::Waking(since_ms) = self.activity {
+            self.activity = if woken { Activity::Woken(since_ms) } else { Activity::Idle };
+            // Mail that came meanwhile was part of this batch.
+            (self.failed, self.rung) = (!woken, false);
+        }
+    }
+
+    pub fn outcome(&self, has_channel: bool, now_ms: i64) -> Outcome {
+        match self.activity {
+            Activity::Working if self.in_a_row > 0 && !self.rung => Outcome::Woken,
+            Activity::Working => Outcome::Working,
+            Activity::Waking(_) if !self.is_asleep(now_ms) => Outcome::Waking,
+            Activity::Woken(_) if !self.is_asleep(now_ms) => Outcome::Woken,
+            _ if self.failed => Outcome::Failed,
+            _ if !self.rung => Outcome::Woken,
+            _ if !has_channel => Outcome::Unreachable,
+            _ if self.in_a_row >= MAX_IN_A_ROW => Outcome::Limit,
+            _ => Outcome::Waking,
+        }
+    }
+
+    fn is_asleep(&self, now_ms: i64) -> bool {
+        match self.activity {
+            Activity::Unknown | Activity::Idle => true,
+            Activity::Working => false,
+            Activity::Waking(since_ms) | Activity::Woken(since_ms) => now_ms - since_ms > TURN_STARTS_WITHIN_MS,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rung() -> Alarm {
+        let mut alarm = Alarm::default();
+        alarm.ring(false);
+        alarm
+    }
+
+    #[test]
+    fn a_batch_of_mail_wakes_once() {
+        let mut alarm = rung();
+        assert_eq!([alarm.outcome(true, 0), alarm.outcome(false, 0)], [Outcome::Waking, Outcome::Unreachable]);
+        assert!(alarm.go_off(0));
+        alarm.wake_ended(true);
+        alarm.ring(false);
+        assert_eq!((alarm.go_off(1), alarm.outcome(false, 1)), (false, Outcome::Woken));
+        alarm.working();
+        alarm.idle(false);
+        assert!(!alarm.go_off(2));
+    }
+
+    #[test]
+    fn mail_that_a_turn_left_behind_wakes_when_it_ends() {
+        let mut alarm = rung();
+        alarm.working();
+        assert_eq!((alarm.go_off(0), alarm.outcome(true, 0)), (false, Outcome::Working));
+        alarm.idle(true);
+        assert!(alarm.go_off(0));
+    }
+
+    #[test]
+    fn a_failed_or_lost_wake_is_tried_again_only_for_new_mail() {
+        for fails in [true, false] {
+            let mut alarm = rung();
+            alarm.go_off(0);
+            alarm.wake_ended(!fails);
+            assert_eq!(alarm.outcome(true, 0), if fails { Outcome::Failed } else { Outcome::Woken });
+            assert!(!alarm.go_off(60_000));
+            alarm.ring(false);
+            assert!(alarm.go_off(60_000));
+        }
+    }
+
+    #[test]
+    fn agents_run_out_of_wakes_until_a_person_steps_in() {
+        for step_in in [Alarm::prompted_by_its_user as fn(&mut Alarm), |alarm| alarm.ring(true)] {
+            let mut alarm = Alarm::default();
+            let round = |alarm: &mut Alarm| {
+                alarm.idle(false);
+                alarm.ring(false);
+                alarm.go_off(0)
+            };
+            assert_eq!((0..100).filter(|_| round(&mut alarm)).count(), MAX_IN_A_ROW as usize);
+            assert_eq!(alarm.outcome(true, 0), Outcome::Limit);
+            step_in(&mut alarm);
+            assert!(round(&mut alarm));
+        }
+    }
+}

@@ -1,0 +1,30 @@
+//! Who last edited each file on this host.
+
+use std::path::{Path, PathBuf};
+
+use hcc_proto::Result;
+use uuid::Uuid;
+
+use super::{
+    Db, Writer, failed,
+    writer::{Table, row},
+};
+
+const LAST_EDITS: Table = Table { name: "last_edits", key: "path", rest: "project, peer" };
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Editor {
+    pub project: Uuid,
+    pub peer: String,
+}
+
+pub async fn all(db: &mut Db) -> Result<Vec<(PathBuf, Editor)>> {
+    let rows = sqlx::query_as("SELECT path, project, peer FROM last_edits").fetch_all(db).await.map_err(failed)?;
+    Ok(rows.into_iter().map(|(path, project, peer): (String, _, _)| (path.into(), Editor { project, peer })).collect())
+}
+
+impl Writer {
+    pub fn put_last_edit(&mut self, path: &Path, editor: &Editor) {
+        self.put(&LAST_EDITS, row![path.display().to_string(), editor.project, &editor.peer]);
+    }
+}

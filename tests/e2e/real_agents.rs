@@ -1,0 +1,272 @@
+//! The real Claude Code, Codex and Gemini CLI against the mock model, in a namespace that has only loopback.
+
+use std::fs;
+
+use hcc_tests::{Process, World, binary};
+use serde_json::{Value, json};
+
+use crate::{assert_has, in_tests};
+
+struct Run(World);
+
+impl Run {
+    /// `script` gives the model's steps for each prompt's marker.
+    fn of(scenario: &str, script: impl Fn(&World) -> Value) -> Self {
+        assert!(
+            in_tests("providers/node_modules/.bin/codex").exists(),
+            "the agent CLIs are not installed; tests/run.sh does that"
+        );
+        let world = World::fresh();
+        world.repository("other");
+        world.write("../script.json", script(&world).to_string());
+        let node =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|dir| dir.join("node").exists()).unwrap();
+        // Only node itself, since its folder may hold the user's own agent CLIs.
+        fs::create_dir(world.top.join("bin")).unwrap();
+        std::os::unix::fs::symlink(node.join("node"), world.top.join("bin/node")).unwrap();
+        let path = std::env::join_paths([
+            binary("hccctl").parent().unwrap(),
+            &world.top.join("bin"),
+            &in_tests("providers/node_modules/.bin"),
+        ]);
+
+        let mut words = scenario.split(' ');
+        let mut run = world.command(in_tests("providers/run.sh"));
+        run.arg(in_tests("scenarios").join(words.next().unwrap())).arg(&world.top).args(words);
+        Process::piped(run.env("EXTRA_PATH", path.unwrap()).env("LIMIT", "60")).finish().text();
+        Self(world)
+    }
+
+    fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.0.repo.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    fn kept(&self, name: &str) -> Value {
+        serde_json::from_str::<Value>(&self.read(&format!("../{name}.json"))).unwrap()["data"].take()
+    }
+
+    fn column(&self, name: &str, field: &str) -> Vec<Value> {
+        self.kept(name).as_array().unwrap().iter().map(|row| row[field].clone()).collect()
+    }
+
+    /// As `actor type`.
+    fn events(&self) -> Vec<String> {
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        self.kept("events")
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|event| text(&event["actor"]) + " " + &text(&event["type"]))
+            .collect()
+    }
+
+    #[track_caller]
+    fn assert_events_in_order(&self, expected: &[&str]) {
+        let events = self.events();
+        let mut rest = events.iter();
+        expected
+            .iter()
+            .for_each(|event| assert!(rest.any(|found| found == event), "no {event} in its place: {events:#?}"));
+    }
+
+    /// All that the model was sent in the conversation with this marker: its longest request.
+    fn conversation(&self, marker: &str) -> String {
+        let requests = self.read("../requests.jsonl");
+        let bodies = requests.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["body"].take());
+        let turns = bodies.map(|body| ["messages", "input", "contents"].map(|field| body[field].to_string()).concat());
+        turns.filter(|text| text.contains(marker)).max_by_key(String::len).unwrap()
+    }
+
+    fn assert_was_guarded_and_got_its_mail(&self) {
+        assert_eq!([self.read("src/a.rs"), self.read("b.md")], ["original\n", "written\n"]);
+        let conversation = self.conversation("You are the AGENT");
+        ["holder holds a lock on", "moving the parser", "You are agent "]
+            .into_iter()
+            .for_each(|part| assert_has(&conversation, part));
+        assert_eq!((conversation.matches("GNIP").count(), self.kept("unread")), (1, json!([])));
+    }
+}
+
+fn tool(name: &str, input: Value) -> Value {
+    json!({"tool": name, "input": input})
+}
+
+fn bash(command: &str) -> Value {
+    tool("Bash", json!({"command": command}))
+}
+
+fn write(world: &World, path: &str) -> Value {
+    tool("Write", json!({"file_path": world.repo.join(path), "content": "written\n"}))
+}
+
+/// Codex's model calls its tools from JavaScript.
+fn codex(name: &str, input: Value) -> Value {
+    tool("exec", format!("text(await tools.{name}({input}))").into())
+}
+
+fn patch(lines: &str) -> Value {
+    codex("apply_patch", format!("*** Begin Patch\n{lines}\n*** End Patch").into())
+}
+
+const CHANGE_A: &str = "*** Update File: src/a.rs\n@@\n-original\n+written";
+
+#[test]
+fn two_claude_codes_cannot_overwrite_each_other() {
+    let run = Run::of("two_claudes.sh", |world| {
+        json!({
+            "HOLDER": [
+                bash("hccctl lock acquire --resource src/ --reason 'moving the parser'"),
+                write(world, "src/own.rs"),
+                bash(r#"echo >../held; read -r writer <../asked; hccctl msg send --to "$writer" --body "$(echo PING | rev)"; echo >../mailed; read -r <../finished"#),
+            ],
+            "WRITER": [
+                tool("Read", json!({"file_path": world.repo.join("src/a.rs")})),
+                write(world, "src/a.rs"),
+                bash("git clean -fd"),
+                bash(r#"eval "$(hccctl env)"; echo "$HCC_PEER" >../asked; read -r <../mailed"#),
+                write(world, "docs/b.md"),
+                bash("true"),
+            ],
+        })
+    });
+    assert_eq!(
+        ["src/a.rs", "src/own.rs", "docs/b.md"].map(|path| run.read(path)),
+        ["original\n", "written\n", "written\n"]
+    );
+    assert_eq!(run.column("peers-while-held", "evidence_state"), ["live"], "its hooks and its shell are one peer");
+    assert_eq!(run.column("scan", "peerId"), run.column("peers-while-held", "id"));
+
+    let (holder, conversation) = (run.kept("peers-while-held")[0]["id"].take(), run.conversation("You are the WRITER"));
+    for part in ["{} holds a lock on", "moving the parser", "from {} (note)", "would discard or move"] {
+        assert_has(&conversation, &part.replace("{}", holder.as_str().unwrap()));
+    }
+    assert_eq!(conversation.matches("GNIP").count(), 1);
+    assert_eq!(run.kept("locks-at-the-end"), json!([]));
+    assert_eq!(run.column("peers-at-the-end", "evidence_state"), ["dead"; 2]);
+}
+
+#[test]
+fn claude_code_is_guarded_and_is_the_same_peer_through_mcp() {
+    let run = Run::of("one_agent.sh claude", |world| {
+        let read = tool("Read", json!({"file_path": world.repo.join("src/a.rs")}));
+        json!({"AGENT": [read, write(world, "src/a.rs"), tool("mcp__hcc__lock_acquire", json!({"resources": ["b.md"]})), write(world, "b.md")]})
+    });
+    run.assert_was_guarded_and_got_its_mail();
+    run.assert_events_in_order(&["agent guard.denied", "agent lock.acquired"]);
+}
+
+#[test]
+fn gemini_is_guarded_also_when_it_names_only_the_end_of_a_path() {
+    let run = Run::of("one_agent.sh gemini", |_| {
+        json!({"AGENT": [
+            tool("write_file", json!({"file_path": "src/a.rs", "content": "written\n"})),
+            tool("replace", json!({"file_path": "a.rs", "instruction": "Change it", "old_string": "original", "new_string": "written"})),
+            tool("mcp_hcc_lock_acquire", json!({"resources": ["b.md"]})),
+            tool("run_shell_command", json!({"command": "hccctl note set from shell"})),
+            tool("write_file", json!({"file_path": "b.md", "content": "written\n"})),
+        ]})
+    });
+    run.assert_was_guarded_and_got_its_mail();
+    run.assert_events_in_order(&["agent guard.denied", "agent guard.denied", "agent lock.acquired", "agent note.set"]);
+}
+
+#[test]
+fn codex_is_guarded_and_works_through_mcp_from_its_sandbox() {
+    let run = Run::of("one_agent.sh codex", |_| {
+        json!({"AGENT": [
+            patch(CHANGE_A),
+            patch("*** Add File: harmless.md\n+x\n*** Add File: mine.md\n+x\n*** Update File: src/a.rs\n*** Move to: moved.rs\n@@\n-original\n+x"),
+            codex("exec_command", json!({"cmd": format!("{} status; echo exit code $?", binary("hccctl").display())})),
+            codex("mcp__hcc__task_create", json!({"title": "Write b"})),
+            codex("mcp__hcc__task_claim", json!({})),
+            codex("mcp__hcc__lock_acquire", json!({"resources": ["b.md"], "task": 1})),
+            patch("*** Add File: b.md\n+written"),
+            codex("mcp__hcc__send_message", json!({"to": "holder", "body": "b is written"})),
+        ]})
+    });
+    run.assert_was_guarded_and_got_its_mail();
+    assert!(!run.0.repo.join("harmless.md").exists() && !run.0.repo.join("moved.rs").exists());
+    run.assert_events_in_order(&[
+        "agent guard.denied",
+        "agent guard.denied",
+        "agent task.claimed",
+        "agent lock.acquired",
+        "agent message.sent",
+    ]);
+    let conversation = run.conversation("You are the AGENT");
+    ["a sandbox blocks sockets here; use the tools of the MCP server hcc", "exit code 4", "the hcc tool send_message"]
+        .into_iter()
+        .for_each(|part| assert_has(&conversation, part));
+}
+
+#[test]
+fn claude_code_and_codex_work_as_a_team() {
+    let until_mail_says =
+        |words: &str| bash(&format!("until hccctl msg inbox --all | grep -q '{words}'; do sleep 0.05; done"));
+    let run = Run::of("claude_and_codex.sh", |_| {
+        json!({
+            "LEAD": [
+                bash("hccctl lock acquire --resource src/a.rs --reason reading && hccctl task dispatch --to worker --title 'Change a'"),
+                until_mail_says("may I have it"),
+                bash("hccctl lock release --resource src/a.rs"),
+                until_mail_says("a is changed"),
+            ],
+            "WORKER": [
+                codex("mcp__hcc__task_claim", json!({"id": 1})),
+                patch(CHANGE_A),
+                codex("mcp__hcc__send_message", json!({"to": "lead", "body": "may I have it?", "wants_reply": true})),
+                codex("mcp__hcc__lock_acquire", json!({"resources": ["src/a.rs"], "task": 1, "wait_seconds": 50})),
+                patch(CHANGE_A),
+                codex("mcp__hcc__handoff_create", json!({"summary": "a is changed", "task": 1, "to": "lead"})),
+                codex("mcp__hcc__task_update", json!({"id": 1, "status": "done"})),
+            ],
+        })
+    });
+    assert_eq!(run.read("src/a.rs"), "written\n");
+    run.assert_events_in_order(&[
+        "lead task.dispatched",
+        "worker task.claimed",
+        "worker guard.denied",
+        "worker message.sent",
+        "lead lock.released",
+        "worker lock.acquired",
+        "worker handoff.created",
+        "worker task.done",
+    ]);
+    assert_has(run.conversation("You are the WORKER"), "Task #1 assigned: Change a");
+    assert_has(run.conversation("You are the LEAD"), "> Handoff #1: a is changed");
+}
+
+#[test]
+fn twenty_messages_wake_an_idle_claude_code_once_and_leave_its_half_typed_line() {
+    let run = Run::of("wake_claude.sh", |_| json!({"READY": [{"text": "done"}, bash("read -r <../go")]}));
+    assert_eq!(run.kept("sent-1")["woken"], true);
+    assert_eq!(run.events().iter().filter(|event| *event == "sleeper peer.woken").count(), 1);
+    let conversation = run.conversation("GNIP-20.");
+    assert_eq!(conversation.matches("Another peer has sent you mail").count(), 1);
+    (1..=20)
+        .for_each(|number| assert_eq!(conversation.matches(&format!("GNIP-{number}.")).count(), 1, "message {number}"));
+    assert!(!conversation.contains("half typed"));
+    assert_has(run.read("../screen.txt"), "half typed");
+    assert_eq!([run.column("terminals", "type"), run.column("terminals-at-the-end", "type")].concat(), ["managed"]);
+}
+
+#[test]
+fn two_codex_terminals_on_one_server_are_two_peers_each_in_its_own_project() {
+    let lock = |file: &str| [codex("mcp__hcc__lock_acquire", json!({"resources": [file]}))];
+    let run = Run::of("shared_codex_server.sh", |_| json!({"FIRST": lock("first.txt"), "SECOND": lock("second.txt")}));
+    assert_eq!(run.read("../servers.txt"), "1\n");
+    let peers = [run.column("peers", "id"), run.column("other-peers", "id")].concat();
+    assert_eq!(peers, [run.column("locks", "owner"), run.column("other-locks", "owner")].concat());
+    assert!(
+        peers.len() == 2
+            && peers[0] != peers[1]
+            && peers.iter().all(|peer| peer.as_str().unwrap().starts_with("codex-")),
+        "{peers:?}"
+    );
+    assert_eq!(run.column("peers", "evidence_state"), ["unknown"]);
+    assert_has(run.conversation("GNIP"), "You are SECOND");
+
+    assert_has(run.read("../up.txt"), "Codex: it does not trust hcc's hooks yet");
+    assert_eq!([&run.kept("doctor-before")["healthy"], &run.kept("doctor-after")["healthy"]], [false, true]);
+}
