@@ -7,7 +7,7 @@ fail() {
     exit "${2:-1}"
 }
 
-[ $# = 1 ] && [[ $1 != -* ]] || fail "usage: [PREFIX=DIR] $0 REPO" 2
+[[ $# = 1 && $1 != -* ]] || fail "usage: [PREFIX=DIR] $0 REPO" 2
 [ -d "$1" ] || fail "$1 is not a directory" 2
 command -v cargo >/dev/null || fail "cargo is missing; install Rust from https://rustup.rs"
 command -v cc >/dev/null || fail "a C compiler is missing; on Debian: apt-get install build-essential"

@@ -143,6 +143,9 @@ pub fn open_private(path: &Path) -> io::Result<fs::File> {
     fs::OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
 
+/// tmux 3.3 now and then misses the signal that a pane's command has exited. Any child's exit makes it look again.
+pub const TMUX_REAP: [&str; 2] = ["run-shell", "true"];
+
 /// tmux, for the server at `socket`. It starts in that folder, so that a long path need not fit a socket address.
 pub fn tmux(socket: &Path) -> Command {
     let mut tmux = Command::new("tmux");

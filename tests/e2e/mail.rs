@@ -32,7 +32,7 @@ fn a_broadcast_reaches_those_who_were_not_dead_less_its_sender() {
     let has_it = ["live", "unknown", "dead", "sender", "later"]
         .map(|peer| world.column(&format!("msg inbox --peer {peer}"), "id").len());
     assert_eq!(has_it, [1, 1, 0, 0, 0]);
-    assert_has(world.text("msg send --to dead --body later"), "has exited");
+    assert_has(world.text("msg send --to dead --body later"), "they have exited");
 }
 
 #[test]

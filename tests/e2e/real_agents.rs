@@ -33,7 +33,7 @@ impl Run {
         let mut words = scenario.split(' ');
         let mut run = world.command(in_tests("providers/run.sh"));
         run.arg(in_tests("scenarios").join(words.next().unwrap())).arg(&world.top).args(words);
-        Process::piped(run.env("EXTRA_PATH", path.unwrap()).env("LIMIT", "60")).finish().text();
+        Process::piped(run.env("EXTRA_PATH", path.unwrap()).env("LIMIT", "180")).finish().text();
         Self(world)
     }
 

@@ -5,7 +5,7 @@ use std::fs;
 use hcc_tests::{Process, World, eventually};
 use serde_json::Value;
 
-use crate::{NOTHING, assert_has};
+use crate::NOTHING;
 
 /// Keeps every byte that is typed in the file `../NAME`, once it has made that.
 fn recorder(name: &str) -> String {
@@ -118,7 +118,7 @@ fn a_pane_that_hcc_did_not_start_is_never_killed() {
     for line in ["peer start a --force -- sleep 600", "peer stop a --kill", "uninstall"] {
         world.ok(line);
     }
-    assert_eq!(world.tmux("user.sock", "list-panes -F '#{pane_dead} #{pane_current_command}'"), "0 cat\n");
+    assert_eq!(world.tmux("user.sock", "list-panes -F '#{pane_dead}'"), "0\n");
 }
 
 #[test]

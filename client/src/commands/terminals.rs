@@ -1,13 +1,19 @@
 //! `peer` and `inject`: terminals on tmux.
 
 use std::{
+    convert::Infallible,
     ffi::OsString,
     io::IsTerminal,
     os::unix::ffi::OsStringExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use hcc_proto::{Code, Failure, Result, home, pb};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    process::{Pid, PidfdFlags, pidfd_open},
+};
 use serde_json::json;
 
 use super::{ALL, Client};
@@ -21,6 +27,7 @@ use crate::{
 
 /// What is shown of a terminal whose command ended while it was open.
 const LAST_LINES: u32 = 40;
+const REAP_EVERY: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -256,7 +263,10 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
         "#{pane_dead}",
         "detach-client",
     ]);
-    tmux.status().await.map_err(|error| Failure::io("tmux", error))?;
+    tokio::select! {
+        attached = tmux.status() => drop(attached.map_err(|error| Failure::io("tmux", error))?),
+        never = reap_after_exit(terminal) => match never {},
+    }
 
     let last =
         client.call(pb::TailTerminalRequest { call: None, terminal: terminal.id.clone(), lines: LAST_LINES }).await?;
@@ -268,6 +278,18 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
     Output::new((), last.text).print(false)?;
     client.call(pb::StopTerminalRequest { call: None, terminal: terminal.id.clone(), kill: true }).await?;
     Ok(exit_code as u8)
+}
+
+/// tmux lets go of a terminal when it learns that the command has exited, and it may need telling.
+async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
+    if let Some(Ok(pidfd)) = Pid::from_raw(terminal.pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
+        let _ = tokio::task::spawn_blocking(move || poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None)).await;
+    }
+    loop {
+        tokio::time::sleep(REAP_EVERY).await;
+        let _ =
+            tokio::process::Command::from(home::tmux(Path::new(&terminal.socket))).args(home::TMUX_REAP).output().await;
+    }
 }
 
 #[derive(clap::Args)]

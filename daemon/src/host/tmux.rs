@@ -11,7 +11,7 @@ use std::{
 
 use hcc_proto::{
     Code, Failure, Result,
-    home::{self, Home},
+    home::{self, Home, TMUX_REAP},
     text::shell_word,
 };
 use tokio::io::AsyncWriteExt;
@@ -147,7 +147,8 @@ pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Optio
     let then = format!(
         "display-message -p -t {target} '#{{pane_dead_status}}:#{{pane_dead_signal}}' ; capture-pane -p -J -S -{lines} -t {target}"
     );
-    let said = run(&pane.socket, &if_still(pane, &then, ""), b"").await.ok()?;
+    let reap = TMUX_REAP.into_iter().chain([";"]).map(String::from).filter(|_| !process::is_running(pane.process));
+    let said = run(&pane.socket, &reap.chain(if_still(pane, &then, "")).collect::<Vec<_>>(), b"").await.ok()?;
     let (ending, text) = said.split_once('\n').filter(|(first, _)| *first != STRANGER)?;
     let (status, signal) = ending.split_once(':')?;
     Some((text.into(), status.parse().ok().or_else(|| Some(128 + signal.parse::<i32>().ok()?))))

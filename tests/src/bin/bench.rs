@@ -1,12 +1,17 @@
 //! Times whole `hccctl` processes beside `/bin/true`, interleaved so that all meet the same machine.
 
 use std::{
+    fs,
     process::{Command, ExitCode},
-    time::Instant,
+    thread,
+    time::{Duration, Instant},
 };
 
+use hcc_proto::pb;
 use hcc_tests::{Process, World};
 
+const IDLE_FOR: Duration = Duration::from_secs(30);
+const IDLE_TARGET_PERCENT: f64 = 0.5;
 const WARM_UP: usize = 50;
 const ROUNDS: usize = 10;
 const RUNS_PER_ROUND: usize = 100;
@@ -43,6 +48,21 @@ fn median(values: &[f64]) -> f64 {
     values[values.len() / 2]
 }
 
+fn idle_percent_of_a_core(world: &World) -> f64 {
+    (1..=3).for_each(|number| drop(world.ok(&format!("peer start idle-{number} -- cat"))));
+    let pid = world.call(pb::InfoRequest {}).unwrap().pid;
+    // In hundredths of a second, with the threads that have ended.
+    let ticks = || -> u64 {
+        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
+    };
+    let before = ticks();
+    thread::sleep(IDLE_FOR);
+    let used = ticks() - before;
+    assert_eq!(world.column("peer list", "status"), ["running"; 3]);
+    used as f64 / IDLE_FOR.as_secs_f64()
+}
+
 fn main() -> ExitCode {
     let world = World::ready();
     let _holder = world.live_peer("holder");
@@ -52,10 +72,16 @@ fn main() -> ExitCode {
     agent.context("SessionStart");
     let edit = |path| agent.payload("PreToolUse", agent.edit_fields(path));
     let send = world.hccctl("msg send --from sender --to holder --body 'the parser is ready'");
+    // The real CLI is `/bin/true`, so the shim's own cost is all but one of its ratio.
+    world.shell("mkdir ../bin; ln -s /bin/true ../bin/claude; hccctl shim install").text();
+    let mut shim = world.command(world.home.shims().join("claude"));
+    // Without a terminal it would not even look for a project.
+    shim.env("HCC_SHIM_NO_ATTACH", "1").current_dir(world.repository("outside"));
     let mut cases = [
         Case::new("/bin/true", None, world.command("/bin/true"), edit("src/a.rs"), ""),
         Case::new("edit hook", Some(4.0), agent.hook_command(), edit("src/a.rs"), ""),
         Case::new("durable msg send", Some(6.0), send, Vec::new(), "message #"),
+        Case::new("shim and real CLI", Some(4.0), shim, Vec::new(), ""),
     ];
 
     for case in &mut cases {
@@ -86,5 +112,8 @@ fn main() -> ExitCode {
         println!("{:<18} {:>6.2} ms  {spread:<24} {verdict}", case.name, median(&case.round_medians_ms));
         all_met &= met;
     }
+    let idle = idle_percent_of_a_core(&world);
+    all_met &= idle < IDLE_TARGET_PERCENT;
+    println!("daemon with three idle terminals: {idle:.3}% of a core, target {IDLE_TARGET_PERCENT}%");
     if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
