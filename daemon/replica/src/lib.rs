@@ -1,0 +1,88 @@
+#![doc = include_str!("../README.md")]
+
+mod inbound;
+mod ledger;
+mod outbound;
+mod registry;
+mod reports;
+mod rows;
+mod stamp;
+mod table;
+mod upkeep;
+mod wire;
+
+#[cfg(test)]
+mod simulation;
+#[cfg(test)]
+mod tests;
+
+pub use inbound::{Applied, Changed, Inbound};
+pub use outbound::Outbound;
+pub use registry::{Replica, tick};
+pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, status};
+pub use stamp::Vector;
+pub use upkeep::{Retention, prune, retry_dead_letters};
+pub use wire::Frame;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// A batch ends at about this size. A larger row goes alone.
+    pub batch_bytes: usize,
+    /// How far ahead of this node's time a stamp may be.
+    pub max_drift_ms: i64,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { batch_bytes: 2_000_000, max_drift_ms: 300_000 }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("the table {table} cannot be replicated: {why}")]
+    Unfit { table: String, why: String },
+    /// Connecting again will not help until one of the nodes changes.
+    #[error("the nodes do not match: {0}")]
+    Mismatch(String),
+    #[error("the registered tables changed; connect again")]
+    TablesChanged,
+    #[error("the partner broke the protocol: {0}")]
+    Protocol(&'static str),
+    #[error("the hard cap is shorter than the retention")]
+    HardCapTooShort,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// All of `work` or none, inside the caller's transaction or as one of its own. Its reads see one snapshot.
+fn atomically<T>(db: &rusqlite::Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    db.prepare_cached("SAVEPOINT replica")?.execute([])?;
+    let outcome = work().and_then(|value| Ok(db.prepare_cached("RELEASE replica")?.execute([]).map(|_| value)?));
+    if outcome.is_err() {
+        // After some errors SQLite has rolled back already and refuses this.
+        let _ = db.execute_batch("ROLLBACK TO replica; RELEASE replica");
+    }
+    outcome
+}
+
+/// The rules that the simulation switches off, one at a time, to show that its checks depend on each.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Rule {
+    FreshWriter,
+    LateVector,
+    HoldTombstones,
+    RepairRound,
+    InheritPruned,
+}
+
+impl Rule {
+    fn holds(self) -> bool {
+        #[cfg(test)]
+        return simulation::SWITCHED_OFF.get() != Some(self);
+        #[cfg(not(test))]
+        true
+    }
+}

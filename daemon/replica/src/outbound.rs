@@ -1,0 +1,153 @@
+//! The sending half of a link.
+
+use std::collections::BTreeMap;
+
+use prost::Message;
+use rusqlite::Connection;
+
+use crate::{
+    Frame, Result, Rule, Settings, atomically,
+    ledger::{Entry, Owner, select_entries},
+    stamp::Vector,
+    table::Tables,
+    wire::{self, Batch, Repair},
+};
+
+/// Bounds one call's work where most entries need no sending.
+const ENTRIES_PER_BATCH: usize = 50_000;
+
+/// The sending half of a link. It only reads the database.
+pub struct Outbound {
+    tables: Tables,
+    settings: Settings,
+    /// `None` until the partner's hello, and from its refusal to its next one.
+    stream: Option<Stream>,
+    refused_ahead_ms: Option<i64>,
+}
+
+#[derive(Default)]
+struct Stream {
+    /// What the partner has, or will have once it has applied what was sent.
+    theirs: Vector,
+    /// This node's vector as the partner was last told it. `None` before the first batch.
+    told: Option<Vector>,
+    position: i64,
+    in_round: bool,
+    /// The tables that this round lists whole, by id, each with what had been pruned from it when it began.
+    repairs: BTreeMap<i64, Vector>,
+}
+
+impl Outbound {
+    pub fn new(db: &Connection, settings: Settings) -> Result<Self> {
+        Ok(Self { tables: Tables::load(db)?, settings, stream: None, refused_ahead_ms: None })
+    }
+
+    /// Takes note of a frame from the partner.
+    pub fn observe(&mut self, frame: &Frame) -> Result<()> {
+        if let Some(hello) = &frame.hello {
+            hello.check(&self.tables.shapes())?;
+            self.stream = Some(Stream { theirs: Vector(hello.seen.clone()), ..Stream::default() });
+            self.refused_ahead_ms = None;
+        }
+        if let Some((batch, stream)) = frame.batch.as_ref().zip(self.stream.as_mut()) {
+            // So that its own rows are not sent back to it.
+            stream.theirs.join(&Vector(batch.seen.clone()));
+        }
+        if frame.refused_ahead_ms.is_some() {
+            (self.stream, self.refused_ahead_ms) = (None, frame.refused_ahead_ms);
+        }
+        Ok(())
+    }
+
+    /// How far ahead the partner found this node's stamps, while it refuses them.
+    pub fn refused_ahead_ms(&self) -> Option<i64> {
+        self.refused_ahead_ms
+    }
+
+    /// `None` when there is nothing to send. Ask again after each commit and each frame from the partner.
+    pub fn next_frame(&mut self, db: &Connection) -> Result<Option<Frame>> {
+        let Some(stream) = &mut self.stream else { return Ok(None) };
+        let batch = atomically(db, || stream.next_batch(db, &self.tables, self.settings))?;
+        Ok(batch.map(|batch| Frame { batch: Some(batch), ..Frame::default() }))
+    }
+}
+
+impl Stream {
+    fn next_batch(&mut self, db: &Connection, tables: &Tables, settings: Settings) -> Result<Option<Batch>> {
+        tables.state(db)?;
+        let seen = Owner::Seen.load(db)?;
+        let mut batch = Batch {
+            afresh: self.told.is_none(),
+            seen: seen.beyond(self.told.as_ref().unwrap_or(&Vector::default())).0,
+            repairs: self.begin_repair_if_needed(db, tables)?,
+            ..Batch::default()
+        };
+        batch.ends_round = self.fill(db, tables, settings, &mut batch.entries)?;
+        let says_nothing = !self.in_round && batch == Batch { ends_round: true, ..Batch::default() };
+        self.in_round = !batch.ends_round;
+        if batch.ends_round {
+            self.theirs.join(&seen);
+            self.repairs.clear();
+        }
+        self.told = Some(seen);
+        Ok((!says_nothing).then_some(batch))
+    }
+
+    /// Also in the middle of a round: ending that would have the partner cover a delete that it was never sent.
+    fn begin_repair_if_needed(&mut self, db: &Connection, tables: &Tables) -> Result<Vec<Repair>> {
+        let mut needed = BTreeMap::new();
+        for table in tables.all.iter().filter(|_| Rule::RepairRound.holds()) {
+            let pruned = Owner::Pruned(table.id).load(db)?;
+            if !self.theirs.includes(&pruned) {
+                needed.insert(table.id, pruned);
+            }
+        }
+        let is_under_way = |(id, pruned): (&i64, &Vector)| {
+            self.repairs.get(id).is_some_and(|begun| begun.includes(&pruned.beyond(&self.theirs)))
+        };
+        if needed.iter().all(is_under_way) {
+            return Ok(Vec::new());
+        }
+        (self.position, self.repairs) = (0, needed);
+        self.repairs
+            .iter()
+            .map(|(id, pruned)| Ok(Repair { table: tables.by_id(*id)?.0, pruned: pruned.0.clone() }))
+            .collect()
+    }
+
+    /// Returns whether it reached the end of the ledger.
+    fn fill(
+        &mut self,
+        db: &Connection,
+        tables: &Tables,
+        settings: Settings,
+        entries: &mut Vec<wire::Entry>,
+    ) -> Result<bool> {
+        let mut query = db.prepare_cached(select_entries!("WHERE position > ? ORDER BY position"))?;
+        let mut bytes = 0;
+        for (looked_at, entry) in query.query_map([self.position], Entry::from_row)?.enumerate() {
+            if looked_at == ENTRIES_PER_BATCH {
+                return Ok(false);
+            }
+            let entry = entry?;
+            let (covered, (place, table)) = (self.theirs.covers(entry.stamp), tables.by_id(entry.table)?);
+            if !covered || self.repairs.contains_key(&entry.table) {
+                let row = if covered { None } else { entry.row(db, table)? };
+                let sent = wire::Entry {
+                    table: place,
+                    key: entry.key,
+                    clock: entry.stamp.clock,
+                    writer: entry.stamp.writer,
+                    row,
+                };
+                bytes += sent.encoded_len();
+                if bytes > settings.batch_bytes && !entries.is_empty() {
+                    return Ok(false);
+                }
+                entries.push(sent);
+            }
+            self.position = entry.position;
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,114 @@
+//! What a node can say about its replication. Nothing here writes.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, types::Value};
+
+use crate::{
+    Changed, Result, Vector, atomically,
+    ledger::{Entry, Owner, select_entries},
+    rows,
+    table::{Table, Tables, each, quoted},
+};
+
+#[derive(Debug)]
+pub struct Status {
+    /// Entries that the partner has not said it has.
+    pub backlog: i64,
+    pub tombstones: i64,
+    pub conflicts: i64,
+    pub dead_letters: i64,
+    pub seen: Vector,
+    /// As the partner last reported it. Once it includes an earlier `seen`, all from before then has arrived.
+    pub partner_seen: Vector,
+}
+
+/// Counting the backlog reads the whole ledger, unless there is none.
+pub fn status(db: &Connection) -> Result<Status> {
+    atomically(db, || {
+        let (seen, partner_seen) = (Owner::Seen.load(db)?, Owner::PartnerSeen.load(db)?);
+        let count = |rows: &str| db.query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0));
+        let uncovered = "replica_ledger l LEFT JOIN replica_vectors v ON v.owner = -1 AND v.writer = l.writer WHERE l.clock > coalesce(v.clock, 0)";
+        Ok(Status {
+            backlog: if partner_seen.includes(&seen) { 0 } else { count(uncovered)? },
+            tombstones: count("replica_ledger WHERE deleted")?,
+            conflicts: count("replica_conflicts")?,
+            dead_letters: count("replica_ledger WHERE refusal IS NOT NULL")?,
+            seen,
+            partner_seen,
+        })
+    })
+}
+
+/// A row's values by column name. `None` is a delete.
+type Values = Option<BTreeMap<String, Value>>;
+
+fn named(table: &Table, row: Option<&[u8]>) -> Result<Values> {
+    row.map(|row| Ok(table.columns.iter().cloned().zip(rows::values(&rows::decode(row)?)).collect())).transpose()
+}
+
+#[derive(Debug)]
+pub struct Conflict {
+    /// Rises. Give the last one to [`conflicts`] for the next page.
+    pub id: i64,
+    pub row: Changed,
+    /// What lost. `None` is a delete.
+    pub lost: Values,
+    /// A repair dropped it. Otherwise a concurrent write won.
+    pub dropped: bool,
+    pub logged_ms: i64,
+}
+
+/// Those of the registered tables, oldest first.
+pub fn conflicts(db: &Connection, after: i64, limit: u32) -> Result<Vec<Conflict>> {
+    let tables = Tables::load(db)?;
+    let mut query = db.prepare_cached(
+        "SELECT rowid, tbl, key, lost, dropped, logged_ms FROM replica_conflicts
+         WHERE rowid > ? AND +tbl IN (SELECT id FROM replica_tables WHERE filter IS NOT NULL) ORDER BY rowid LIMIT ?",
+    )?;
+    let conflict = |row: &rusqlite::Row| {
+        let (id, table, key, lost, dropped, logged_ms): (_, _, String, Option<Vec<u8>>, _, _) = row.try_into()?;
+        let (_, table) = tables.by_id(table)?;
+        Ok(Conflict { id, row: Changed::of(table, &key)?, lost: named(table, lost.as_deref())?, dropped, logged_ms })
+    };
+    query.query_and_then([after, limit.into()], conflict)?.collect()
+}
+
+#[derive(Debug)]
+pub struct DeadLetter {
+    /// Rises. Give the last one to [`dead_letters`] for the next page.
+    pub id: i64,
+    pub row: Changed,
+    /// What the table did not take. `None` is a delete.
+    pub values: Values,
+    pub refusal: String,
+}
+
+pub fn dead_letters(db: &Connection, after: i64, limit: u32) -> Result<Vec<DeadLetter>> {
+    let (tables, sql) =
+        (Tables::load(db)?, select_entries!("WHERE refusal IS NOT NULL AND position > ? ORDER BY position LIMIT ?"));
+    let letter = |entry: Entry| {
+        let (_, table) = tables.by_id(entry.table)?;
+        let (row, values) = (Changed::of(table, &entry.key)?, named(table, entry.letter.as_deref())?);
+        Ok(DeadLetter { id: entry.position, row, values, refusal: entry.refusal.unwrap_or_default() })
+    };
+    Entry::all(db, sql, [after, limit.into()])?.into_iter().map(letter).collect()
+}
+
+/// For each table, a digest of the rows that its filter admits. It reads the rows themselves, not the ledger.
+pub fn digests(db: &Connection) -> Result<BTreeMap<String, String>> {
+    let digest = |table: &Table| {
+        let (columns, order) = (each(&table.columns, ", ", |name| name), each(&table.key, ", ", |name| name));
+        let mut query = db.prepare(&format!(
+            "SELECT {columns} FROM {} WHERE ({}) ORDER BY {order}",
+            quoted(&table.name),
+            table.filter
+        ))?;
+        let mut hash = sha1_smol::Sha1::new();
+        for row in query.query_map([], rows::encode)? {
+            hash.update(&row?);
+        }
+        Ok((table.name.clone(), hash.digest().to_string()))
+    };
+    atomically(db, || Tables::load(db)?.all.iter().map(digest).collect())
+}

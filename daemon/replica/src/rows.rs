@@ -1,0 +1,95 @@
+//! Rows and keys outside their tables.
+
+use prost::Message;
+use rusqlite::types::{ToSqlOutput, Value, ValueRef};
+
+use crate::{Error, Result};
+
+/// A row's values, in the order of its columns' names. Equal rows encode alike.
+#[derive(prost::Message)]
+struct Row {
+    #[prost(message, repeated, tag = "1")]
+    cells: Vec<Cell>,
+}
+
+#[derive(prost::Message)]
+pub struct Cell {
+    #[prost(oneof = "Content", tags = "1, 2, 3, 4")]
+    content: Option<Content>,
+}
+
+#[derive(prost::Oneof)]
+enum Content {
+    #[prost(sint64, tag = "1")]
+    Integer(i64),
+    #[prost(double, tag = "2")]
+    Real(f64),
+    /// SQLite lets text be invalid UTF-8.
+    #[prost(bytes = "vec", tag = "3")]
+    Text(Vec<u8>),
+    #[prost(bytes = "vec", tag = "4")]
+    Blob(Vec<u8>),
+}
+
+impl Cell {
+    fn value(&self) -> ValueRef<'_> {
+        match &self.content {
+            None => ValueRef::Null,
+            Some(Content::Integer(number)) => ValueRef::Integer(*number),
+            Some(Content::Real(number)) => ValueRef::Real(*number),
+            Some(Content::Text(bytes)) => ValueRef::Text(bytes),
+            Some(Content::Blob(bytes)) => ValueRef::Blob(bytes),
+        }
+    }
+}
+
+impl rusqlite::ToSql for Cell {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(self.value()))
+    }
+}
+
+pub fn encode(row: &rusqlite::Row) -> rusqlite::Result<Vec<u8>> {
+    let cell = |column| {
+        let content = match row.get_ref(column)? {
+            ValueRef::Null => None,
+            ValueRef::Integer(number) => Some(Content::Integer(number)),
+            ValueRef::Real(number) => Some(Content::Real(number)),
+            ValueRef::Text(bytes) => Some(Content::Text(bytes.into())),
+            ValueRef::Blob(bytes) => Some(Content::Blob(bytes.into())),
+        };
+        Ok(Cell { content })
+    };
+    Ok(Row { cells: (0..row.as_ref().column_count()).map(cell).collect::<rusqlite::Result<_>>()? }.encode_to_vec())
+}
+
+pub fn decode(row: &[u8]) -> Result<Vec<Cell>> {
+    Ok(Row::decode(row).map_err(|_| Error::Protocol("a row does not decode"))?.cells)
+}
+
+/// The SQL for one column's part of a ledger key. Triggers must be able to make it, and it holds no comma.
+pub fn key_part_sql(column: &str) -> String {
+    format!("iif(typeof({column}) = 'text', 'T' || hex({column}), quote({column}))")
+}
+
+pub fn decode_key(key: &str) -> Result<Vec<Cell>> {
+    let content = |part: &str| match (part.strip_prefix('T'), part.strip_prefix("X'")) {
+        (Some(text), _) => hex::decode(text).ok().map(Content::Text),
+        (_, Some(blob)) => hex::decode(blob.trim_end_matches('\'')).ok().map(Content::Blob),
+        _ => part.parse().map(Content::Integer).or_else(|_| part.parse().map(Content::Real)).ok(),
+    };
+    let cell = |part| Ok(Cell { content: Some(content(part).ok_or(Error::Protocol("a key does not decode"))?) });
+    key.split(',').map(cell).collect()
+}
+
+/// For the caller.
+pub fn values(cells: &[Cell]) -> Vec<Value> {
+    let owned = |cell: &Cell| match cell.value() {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(number) => Value::Integer(number),
+        ValueRef::Real(number) => Value::Real(number),
+        ValueRef::Text(bytes) => Value::Text(String::from_utf8_lossy(bytes).into()),
+        ValueRef::Blob(bytes) => Value::Blob(bytes.into()),
+    };
+    cells.iter().map(owned).collect()
+}

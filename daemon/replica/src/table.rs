@@ -1,0 +1,183 @@
+//! A replicated table: its shape, whether it is fit, and reading and writing its rows by ledger key.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Connection, ErrorCode, OptionalExtension, params_from_iter};
+
+use crate::{Error, Result, ledger::State, rows};
+
+pub struct Table {
+    pub id: i64,
+    pub name: String,
+    pub filter: String,
+    pub key: Vec<String>,
+    /// By name, so that the order in which they were added does not matter.
+    pub columns: Vec<String>,
+    select: String,
+    upsert: String,
+    delete: String,
+}
+
+/// The registered tables, by name, as they were when it was loaded.
+pub struct Tables {
+    pub all: Vec<Table>,
+    generation: i64,
+}
+
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn each(names: &[String], separator: &str, sql: impl Fn(String) -> String) -> String {
+    names.iter().map(|name| sql(quoted(name))).collect::<Vec<_>>().join(separator)
+}
+
+impl Tables {
+    pub fn load(db: &Connection) -> Result<Self> {
+        let mut query =
+            db.prepare_cached("SELECT id, name, filter FROM replica_tables WHERE filter IS NOT NULL ORDER BY name")?;
+        let all = query.query_and_then([], |row| Table::describe(db, row.get(0)?, row.get(1)?, row.get(2)?))?;
+        Ok(Self { all: all.collect::<Result<_>>()?, generation: State::load(db)?.generation })
+    }
+
+    /// The node's state, if these are still its tables.
+    pub fn state(&self, db: &Connection) -> Result<State> {
+        Some(State::load(db)?).filter(|state| state.generation == self.generation).ok_or(Error::TablesChanged)
+    }
+
+    pub fn shapes(&self) -> BTreeMap<String, String> {
+        let shape = |table: &Table| {
+            format!(
+                "({}) with the key ({})",
+                each(&table.columns, ", ", |name| name),
+                each(&table.key, ", ", |name| name)
+            )
+        };
+        self.all.iter().map(|table| (table.name.clone(), shape(table))).collect()
+    }
+
+    /// By its place in a hello.
+    pub fn at(&self, place: u32) -> Result<&Table> {
+        self.all.get(place as usize).ok_or(Error::Protocol("there is no such table"))
+    }
+
+    /// With its place.
+    pub fn by_id(&self, id: i64) -> Result<(u32, &Table)> {
+        (0..).zip(&self.all).find(|(_, table)| table.id == id).ok_or(Error::TablesChanged)
+    }
+}
+
+impl Table {
+    pub fn describe(db: &Connection, id: i64, name: String, filter: String) -> Result<Self> {
+        let names = |sql| {
+            db.prepare_cached(sql)?.query_map([&name], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
+        };
+        let key = names("SELECT name FROM pragma_table_info(?) WHERE pk > 0 ORDER BY pk")?;
+        let columns = names("SELECT name FROM pragma_table_info(?) ORDER BY name")?;
+        let (table, all, by_key) =
+            (quoted(&name), each(&columns, ", ", |name| name), each(&key, " AND ", |name| format!("{name} = ?")));
+        let rest: Vec<_> = columns.iter().filter(|column| !key.contains(column)).cloned().collect();
+        let update = if rest.is_empty() {
+            "NOTHING".into()
+        } else {
+            format!("UPDATE SET {}", each(&rest, ", ", |name| format!("{name} = excluded.{name}")))
+        };
+        let (values, target) = (each(&columns, ", ", |_| "?".into()), each(&key, ", ", |name| name));
+        Ok(Self {
+            select: format!("SELECT {all} FROM {table} WHERE {by_key}"),
+            // Never REPLACE, which would delete the row that has some other unique value.
+            upsert: format!("INSERT INTO {table} ({all}) VALUES ({values}) ON CONFLICT ({target}) DO {update}"),
+            delete: format!("DELETE FROM {table} WHERE {by_key}"),
+            id,
+            name,
+            filter,
+            key,
+            columns,
+        })
+    }
+
+    pub fn unfit(&self, why: impl Into<String>) -> Error {
+        Error::Unfit { table: self.name.clone(), why: why.into() }
+    }
+
+    pub fn check_fit(&self, db: &Connection) -> Result<()> {
+        let first = |sql: &str| db.query_row(sql, [&self.name], |row| row.get::<_, String>(0)).optional();
+        let definition = first("SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ?")?
+            .ok_or_else(|| self.unfit("there is no such table"))?;
+        let key = self.key.first().ok_or_else(|| self.unfit("it has no primary key"))?;
+        if says(&definition, &["AUTOINCREMENT"]) {
+            return Err(
+                self.unfit(format!("its key {key} is AUTOINCREMENT, so both nodes would give out the same values"))
+            );
+        }
+        if says(&definition, &["ON", "CONFLICT"]) {
+            return Err(self.unfit("an ON CONFLICT clause would drop or skip rows unseen"));
+        }
+        let collated = "SELECT c.name FROM pragma_index_list(?) i, pragma_index_xinfo(i.name) c
+                        WHERE i.origin = 'pk' AND c.key AND upper(c.coll) <> 'BINARY'";
+        if let Some(column) = first(collated)? {
+            return Err(self.unfit(format!("its key {column} has a collation, so one row could have two keys")));
+        }
+        let mut pointing = db.prepare(
+            "SELECT s.name || '.' || f.\"from\", s.sql,
+                    f.on_delete NOT IN ('NO ACTION', 'RESTRICT') OR f.on_update NOT IN ('NO ACTION', 'RESTRICT'),
+                    f.\"table\" = ?1 COLLATE NOCASE
+             FROM sqlite_schema s, pragma_foreign_key_list(s.name) f
+             WHERE s.type = 'table' AND (f.\"table\" = ?1 COLLATE NOCASE OR s.name = ?1)",
+        )?;
+        for foreign_key in pointing.query_map([&self.name], |row| <(String, String, bool, bool)>::try_from(row))? {
+            let (column, definition, acts, points_here) = foreign_key?;
+            if acts && points_here {
+                return Err(
+                    self.unfit(format!("the foreign key {column} cascades or nulls, which would change rows unseen"))
+                );
+            }
+            if says(&definition, &["INITIALLY", "DEFERRED"]) {
+                return Err(self.unfit(format!(
+                    "the foreign key {column} may be deferred, and one orphan would fail a whole batch"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// The SQL for a row's ledger key. `row` is `new`, `old` or an alias.
+    pub fn key_sql(&self, row: &str) -> String {
+        each(&self.key, " || ',' || ", |name| rows::key_part_sql(&format!("{row}.{name}")))
+    }
+
+    pub fn read(&self, db: &Connection, key: &str) -> Result<Vec<u8>> {
+        Ok(db.prepare_cached(&self.select)?.query_row(params_from_iter(rows::decode_key(key)?), rows::encode)?)
+    }
+
+    /// Writes the row, or deletes it. Returns why the table refused that.
+    pub fn write(&self, db: &Connection, key: &str, row: Option<&[u8]>) -> Result<Option<String>> {
+        let (sql, values) = match row {
+            Some(row) => (&self.upsert, rows::decode(row)?),
+            None => (&self.delete, rows::decode_key(key)?),
+        };
+        match db.prepare_cached(sql)?.execute(params_from_iter(values)) {
+            Ok(_) => Ok(None),
+            Err(error @ rusqlite::Error::InvalidParameterCount(..)) => {
+                Ok(Some(format!("it has other columns: {error}")))
+            }
+            Err(error)
+                if matches!(
+                    error.sqlite_error_code(),
+                    Some(ErrorCode::ConstraintViolation | ErrorCode::TypeMismatch)
+                ) =>
+            {
+                Ok(Some(error.to_string()))
+            }
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+/// SQLite reports these properties nowhere but in a table's definition.
+fn says(definition: &str, phrase: &[&str]) -> bool {
+    let definition = definition.to_uppercase();
+    let words: Vec<_> =
+        definition.split(|c: char| c.is_whitespace() || "(),".contains(c)).filter(|word| !word.is_empty()).collect();
+    words.windows(phrase.len()).any(|window| window == phrase)
+}

@@ -1,0 +1,94 @@
+//! What the two nodes send each other.
+
+use std::collections::BTreeMap;
+
+use crate::{Error, Result, stamp::Stamp};
+
+pub const PROTOCOL: u32 = 1;
+
+/// One message of a link, in either direction. Encode it with [`prost::Message`].
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Frame {
+    #[prost(message, optional, tag = "1")]
+    pub(crate) hello: Option<Hello>,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) batch: Option<Batch>,
+    /// The frame's sender refused a batch whose stamps were this far ahead of its clock.
+    #[prost(int64, optional, tag = "3")]
+    pub(crate) refused_ahead_ms: Option<i64>,
+}
+
+/// Opens a link, or asks the partner to start sending afresh.
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Hello {
+    #[prost(uint32, tag = "1")]
+    pub protocol: u32,
+    /// Each table's key and columns, by its name. Batches refer to a table by its place here.
+    #[prost(btree_map = "string, string", tag = "2")]
+    pub shapes: BTreeMap<String, String>,
+    #[prost(btree_map = "sfixed64, int64", tag = "3")]
+    pub seen: BTreeMap<i64, i64>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Batch {
+    /// The first after a hello. `seen` is whole.
+    #[prost(bool, tag = "1")]
+    pub afresh: bool,
+    /// What has changed in the sender's vector, as read together with the entries.
+    #[prost(btree_map = "sfixed64, int64", tag = "2")]
+    pub seen: BTreeMap<i64, i64>,
+    /// A repair begins with this batch: these tables will be listed whole.
+    #[prost(message, repeated, tag = "3")]
+    pub repairs: Vec<Repair>,
+    #[prost(message, repeated, tag = "4")]
+    pub entries: Vec<Entry>,
+    #[prost(bool, tag = "5")]
+    pub ends_round: bool,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Repair {
+    #[prost(uint32, tag = "1")]
+    pub table: u32,
+    #[prost(btree_map = "sfixed64, int64", tag = "2")]
+    pub pruned: BTreeMap<i64, i64>,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
+pub struct Entry {
+    #[prost(uint32, tag = "1")]
+    pub table: u32,
+    #[prost(string, tag = "2")]
+    pub key: String,
+    #[prost(int64, tag = "3")]
+    pub clock: i64,
+    #[prost(sfixed64, tag = "4")]
+    pub writer: i64,
+    /// Absent for a delete, and for an entry that is only listed because the receiver covers it.
+    #[prost(bytes = "vec", optional, tag = "5")]
+    pub row: Option<Vec<u8>>,
+}
+
+impl Entry {
+    pub fn stamp(&self) -> Stamp {
+        Stamp { clock: self.clock, writer: self.writer }
+    }
+}
+
+impl Hello {
+    pub fn check(&self, own: &BTreeMap<String, String>) -> Result<()> {
+        if self.protocol != PROTOCOL {
+            return Err(Error::Mismatch(format!(
+                "this node speaks protocol {PROTOCOL} and its partner {}",
+                self.protocol
+            )));
+        }
+        let Some(name) = own.keys().chain(self.shapes.keys()).find(|name| own.get(*name) != self.shapes.get(*name))
+        else {
+            return Ok(());
+        };
+        let [here, there] = [own, &self.shapes].map(|shapes| shapes.get(name).map_or("not registered", String::as_str));
+        Err(Error::Mismatch(format!("the table {name} is {here} here and {there} on the partner")))
+    }
+}
