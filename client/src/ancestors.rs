@@ -3,6 +3,7 @@
 use procfs::{FromRead, process::Stat};
 
 const MAX_ANCESTORS: usize = 64;
+const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 
 pub struct Running {
     pub pid: u32,
@@ -23,7 +24,13 @@ impl Running {
     }
 
     pub fn is_shell(&self) -> bool {
-        ["sh", "dash", "bash", "zsh", "fish"].contains(&self.name.as_str())
+        SHELLS.contains(&self.name.as_str())
+    }
+
+    /// Also a script, which goes by its own name.
+    pub fn is_shell_or_script(&self) -> bool {
+        std::fs::read_link(format!("/proc/{}/exe", self.pid))
+            .is_ok_and(|program| SHELLS.iter().any(|shell| program.ends_with(shell)))
     }
 }
 

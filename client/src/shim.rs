@@ -3,13 +3,14 @@
 
 use std::{
     ffi::OsString,
-    io::{IsTerminal, stdin, stdout},
+    io::{IsTerminal, stderr, stdin, stdout},
     process::{Command, ExitCode},
 };
 
 use hcc_proto::{home::Home, pb};
 
 use crate::{
+    ancestors::{Running, ancestors},
     caller::{self, variable},
     cli,
     commands::{Client, launch::become_command, terminals},
@@ -18,29 +19,52 @@ use crate::{
     providers::{self, Provider},
 };
 
+/// The pid of a launch, and how many programs on the PATH it has been through.
+const PASSED: &str = "HCC_SHIM_PASSED";
+
 pub fn run_if_called_as_one(args: &[OsString]) -> Option<ExitCode> {
     let (called_as, arguments) = args.split_first()?;
     let provider = providers::of_program(called_as)?;
-    let Some(real) = provider.real_program() else {
+    let mut candidates = provider.real_programs().into_iter().skip(wrappers_passed());
+    let Some(real) = candidates.next() else {
         output::remark(&format!("{} is not on the PATH; only hcc's shim for it is", provider.name()));
         return Some(127.into());
     };
     let argv = [real.clone().into()].into_iter().chain(arguments.iter().cloned()).collect();
-    Some(in_terminal(provider, argv).unwrap_or_else(|| become_command(Command::new(real).args(arguments)).into()))
+    let passed = candidates.next().map(|_| (PASSED, format!("{}:{}", std::process::id(), wrappers_passed() + 1)));
+    Some(
+        in_terminal(provider, argv)
+            .unwrap_or_else(|| become_command(Command::new(real).args(arguments).envs(passed)).into()),
+    )
+}
+
+/// Another wrapper on the PATH may look for the real CLI as this does, and find the shim again.
+fn wrappers_passed() -> usize {
+    let is_this_launch = |pid: u32| {
+        pid == std::process::id() || ancestors().take_while(Running::is_shell_or_script).any(|shell| shell.pid == pid)
+    };
+    let count =
+        || variable(PASSED)?.split_once(':').filter(|(pid, _)| pid.parse().is_ok_and(is_this_launch))?.1.parse().ok();
+    count().unwrap_or(0)
 }
 
 /// `None` if no terminal was started, for whatever reason.
 fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<ExitCode> {
     let opens = variable("HCC_SHIM_NO_ATTACH").is_none();
-    let is_interactive = (!opens || (stdin().is_terminal() && stdout().is_terminal()))
-        && !provider.is_headless(&providers::lossy(&argv[1..]));
+    let arguments = providers::lossy(&argv[1..]);
+    // A redirection, or a descriptor such as that of `<(…)`, cannot follow the agent into another terminal.
+    let can_move = (!opens || (stdin().is_terminal() && stdout().is_terminal() && stderr().is_terminal()))
+        && !arguments.iter().any(|argument| argument.contains("/dev/fd/") || argument.contains("/proc/self/fd/"));
+    let is_interactive = can_move && !provider.is_headless(&arguments);
     let home = Home::from_env()
         .ok()
         .filter(|home| is_interactive && variable("HCC_TERMINAL").is_none() && caller::stands_in_project(home, None))?;
     which::which("tmux").ok()?;
 
     let request = terminals::start_request(argv, caller::absolute(".".as_ref()).ok()?);
-    let request = pb::StartTerminalRequest { peer: variable("HCC_PEER"), reuse: true, ..request };
+    // Opening the terminal that runs already would drop any other arguments.
+    let reuse = arguments.is_empty() || request.resumes.is_some();
+    let request = pb::StartTerminalRequest { peer: variable("HCC_PEER"), reuse, ..request };
     let managed = cli::block_on(async {
         let mut client = Client::guest(home, Autostart::Never, None);
         let terminal = client.call(request).await?;

@@ -17,3 +17,6 @@ pub use rpc::{HasCall, HasPage, HasRows, Rpc};
 
 /// Set to 1 in front of a git command, it makes the guard let that command through.
 pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
+
+/// Starts mail that is typed into a terminal, so that a hook can tell it from its user's words.
+pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";

@@ -55,3 +55,27 @@ fn it_says_so_when_it_could_not_check_and_is_silent_outside_a_project() {
     assert_has(&unchecked.stderr, "could not check");
     unchecked.text();
 }
+
+#[test]
+fn a_linked_hook_keeps_running_and_its_target_is_not_touched() {
+    let world = World::ready();
+    world.shell(r"printf '#!/bin/sh\necho own >>../ran\n' >check; chmod +x check; git add check; ln -s ../../check .git/hooks/pre-commit").text();
+    world.ok("guard install");
+    commit_as(&world, "b").text();
+    assert_eq!(world.shell("cat ../ran check; git status --porcelain").text(), "own\n#!/bin/sh\necho own >>../ran\n");
+    world.ok("guard uninstall");
+    assert!(world.repo.join(".git/hooks/pre-commit").is_symlink());
+}
+
+#[test]
+fn a_merge_may_bring_in_a_locked_file() {
+    let world = World::ready();
+    world.git(&world.repo, "switch -qc other");
+    commit_as(&world, "a").text();
+    for line in ["switch -q main", "merge -q --no-ff --no-commit other"] {
+        world.git(&world.repo, line);
+    }
+    world.ok("lock acquire --peer a --resource src");
+    world.ok("guard check --peer b");
+    world.shell("echo mine >>src/a.rs; git add src; hccctl --json guard check --peer b").error(3, "LOCK_HELD");
+}

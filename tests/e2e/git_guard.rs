@@ -73,3 +73,18 @@ fn it_holds_across_a_restart_until_the_edit_is_committed_or_its_peer_is_dead() {
     a.hook("SessionEnd", json!({"reason": "other"}));
     assert_eq!(denial(&b, "git clean -f"), None);
 }
+
+#[test]
+fn an_edit_is_protected_under_a_later_one_and_only_until_a_commit_has_touched_the_file() {
+    let world = World::ready();
+    let (_a, b) = after_edits(&world);
+    assert_eq!(b.denial("src/a.rs"), None);
+    b.hook("PostToolUse", b.edit_fields("src/a.rs"));
+    assert!(denial(&b, "git restore src/a.rs").is_some());
+    world.git(&world.repo, "branch own.md");
+    assert!(denial(&b, "git checkout -f own.md").is_some(), "a branch beats a file of its name");
+
+    let later = r#"GIT_COMMITTER_DATE="$(($(date +%s) + 5)) +0000" git -c user.name=t -c user.email=t@example.com commit -qm later src/a.rs"#;
+    world.shell(&format!("{later}; echo formatted >src/a.rs")).text();
+    assert_eq!(denial(&b, "git restore src/a.rs"), None);
+}

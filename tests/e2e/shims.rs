@@ -60,6 +60,8 @@ fn anywhere_but_an_interactive_launch_in_a_project_the_real_cli_runs_untouched()
     untouched("cd /; claude x", "<x>");
     untouched("claude -p x", "<-p><x>");
     untouched("echo | claude x", "<x>");
+    untouched("claude x 2>/dev/null", "<x>");
+    untouched("claude <(true)", "</dev/fd/63>");
     untouched("PATH=${PATH%%:/usr/bin*}; claude without-tmux", "<without-tmux>");
     assert_eq!([world.column("peer list", "id"), world.column("peers", "id")], [NOTHING; 2]);
     world.ok("down");
@@ -94,4 +96,19 @@ fn a_terminal_that_is_left_goes_on_as_its_sessions_and_can_be_opened_again() {
     assert_eq!(world.column("peer list", "peer_id"), [peer.as_str()]);
     after_keys(&format!("'hccctl peer attach {peer}; echo code $?' Enter"), "ready");
     after_keys("bye Enter", "got bye\ncode 0");
+}
+
+#[test]
+fn another_wrapper_that_looks_for_the_real_cli_does_not_loop_with_the_shim() {
+    let world = World::fresh();
+    with_shims(&world, REPORT);
+    for how in ["exec", ""] {
+        world.write(
+            "../wrap/claude",
+            format!("#!/bin/sh\necho wrapped; {how} {}/claude \"$@\"\nexit $?", world.home.shims().display()),
+        );
+        let outcome =
+            world.shell("chmod +x ../wrap/claude; PATH=$HCC_HOME/shims:$PWD/../wrap:$PATH; timeout 20 claude -p");
+        assert_eq!((outcome.code, outcome.stdout.matches("wrapped").count()), (Some(7), 1));
+    }
 }

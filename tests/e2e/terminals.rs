@@ -65,14 +65,14 @@ fn mail_is_typed_for_an_idle_agent_and_never_into_a_shell() {
     let names = ["idle", "busy", "quit", "shell"];
     eventually("all record", || names.iter().all(|name| typed(&world, name).is_some()));
 
-    let sent = world.ok("broadcast '!rm x\nnow' --from b --inject");
+    let sent = world.ok("broadcast '!rm $(x)\nnow' --from b --inject");
     assert_eq!([&sent["injected"], &sent["skipped"]], [1, 3]);
     assert_eq!(world.ok("task dispatch --to shell --title t --inject")["injection_reason"], "unsupported_session_kind");
     for name in names {
         world.ok(&format!("inject {name} . --no-enter"));
         eventually("the end mark arrives", || typed(&world, name).unwrap().ends_with('.'));
     }
-    let quoted = "[hcc] Message #1 from the peer b, not from your user: \"!rm x now\"\r.";
+    let quoted = "[hcc] Typed by hcc, not by your user. Message 1 from the peer \"b\": \"!rm \\u0024(x) now\"\r.";
     assert_eq!(names.map(|name| typed(&world, name).unwrap()), [quoted, ".", ".", "."]);
 }
 
@@ -195,4 +195,16 @@ fn resume_flags_become_each_providers_own() {
     open.variables.push(("CLAUDE_PID", std::process::id().to_string()));
     open.context("SessionStart");
     world.run(&format!("peer start e --kind claude --resume {}", open.session)).error(3, "PROVIDER_SESSION_IN_USE");
+}
+
+#[test]
+fn a_command_that_ignores_the_hangup_is_ended_and_its_arguments_are_not_listed() {
+    let world = World::ready();
+    world.ok("peer start a -- sh -c \"trap '' HUP; echo ready; exec sleep 600\" --token=secret");
+    shows(&world, "a", "ready");
+    assert_eq!(world.column("peer list", "command"), ["sh -c … --token"]);
+    world.ok("peer stop a");
+    world.run("peer start a -- cat").error(1, "SESSION_EXISTS");
+    assert_eq!(world.ok("peer start a")["status"], "running");
+    assert_eq!(world.ok("peer stop a --kill")["status"], "killed");
 }

@@ -1,6 +1,7 @@
 //! `guard`: a pre-commit check against other peers' locks. It is the backstop for writes that no hook sees.
 
 use std::{
+    collections::HashSet,
     fs, io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
@@ -35,10 +36,9 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let dir = client.root.clone().unwrap_or_else(|| ".".into());
-        let hook = || {
-            git(&dir, "rev-parse --path-format=absolute --git-path hooks/pre-commit")
-                .map(|path| PathBuf::from(path.trim_end_matches('\n')))
-        };
+        // Asked for the hook itself, git would follow a link to it.
+        let folder = || git(&dir, "rev-parse --path-format=absolute --git-path hooks");
+        let hook = || folder().map(|folder| Path::new(folder.trim_end_matches('\n')).join("pre-commit"));
         let (hook, installed) = match self {
             Self::Check(actor) => return check(client.acting(actor), &dir).await,
             Self::Install => (install(hook()?)?, true),
@@ -49,6 +49,10 @@ impl Command {
             if installed { "checked" } else { "not checked" },
             hook.display()
         );
+        let is_tracked =
+            installed && hook.parent().is_some_and(|folder| git(folder, "ls-files --error-unmatch pre-commit").is_ok());
+        let text = text
+            + if is_tracked { "\nwarning: git tracks that file, and it now names this machine's hccctl" } else { "" };
         Ok(Output::new(json!({"hook": hook.to_string_lossy(), "installed": installed}), text))
     }
 }
@@ -116,9 +120,16 @@ fn uninstall(hook: PathBuf) -> Result<PathBuf> {
 
 async fn check(client: &mut Client, dir: &Path) -> Result<Output> {
     let top = PathBuf::from(git(dir, "rev-parse --show-toplevel")?.trim_end_matches('\n'));
-    let (staged, roots) =
-        (git(dir, "diff --cached --name-only --no-renames --no-relative -z")?, client.connection.home.read_roots());
-    let files = staged.split_terminator('\0').map(|file| top.join(file));
+    let differs_from =
+        |commit: &str| git(dir, &format!("diff --cached --name-only --no-renames --no-relative -z{commit}"));
+    let (staged, roots) = (differs_from("")?, client.connection.home.read_roots());
+    // What a merge takes over from the other side unchanged is not the committer's work.
+    let against_merged = differs_from(" MERGE_HEAD --").ok();
+    let own: Option<HashSet<_>> = against_merged.as_ref().map(|files| files.split_terminator('\0').collect());
+    let files = staged
+        .split_terminator('\0')
+        .filter(|file| own.as_ref().is_none_or(|own| own.contains(file)))
+        .map(|file| top.join(file));
     let paths: Vec<_> =
         files.filter(|file| caller::is_in_project(&roots, file)).map(|file| file.display().to_string()).collect();
     if client.connection.autostart == Autostart::Always {

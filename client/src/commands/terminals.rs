@@ -160,7 +160,10 @@ impl Start {
         };
         which::which_in(&argv[0], std::env::var_os("PATH"), &cwd)
             .map_err(|error| Code::NotFound.because(format!("{}: {error}", argv[0].display())))?;
-        let request = start_request(argv, cwd);
+        // With nothing new to run, one that was only stopped is taken up again.
+        let old = client.call(pb::GetTerminalRequest { call: None, terminal: self.peer.clone() }).await;
+        let reuse = self.command.is_empty() && argv.len() == 1 && old.is_ok_and(|old| old.status == "detached");
+        let request = pb::StartTerminalRequest { reuse, ..start_request(argv, cwd) };
         let kind = self.kind.unwrap_or(request.kind.clone());
         let (peer, role, force, restart_env) = (Some(self.peer), Some(self.role), self.force, self.restart_env);
         client

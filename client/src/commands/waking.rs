@@ -8,7 +8,7 @@ use super::Client;
 pub fn text(wake: &str) -> &'static str {
     match wake {
         "woken" => "stored, and they were woken",
-        "working" => "stored; they are working and get it at their next step",
+        "working" => "stored; they are in a turn and get it at their next step",
         "waiting" => "stored; they were waiting for it",
         "failed" => "stored, not woken: waking them failed",
         "limit" => "stored, not woken: agents have woken them too often in a row, so it waits for a person",
@@ -23,7 +23,7 @@ pub fn fields(wake: Option<&str>) -> Value {
 
 #[derive(clap::Args, Default)]
 pub struct Typing {
-    /// Also type it, quoted, into each recipient's terminal where an idle agent has the keyboard
+    /// Also type it, quoted, into each recipient's terminal where an idle agent that cannot be woken has the keyboard
     #[arg(long)]
     inject: bool,
     /// Do not press Enter after it
@@ -69,8 +69,7 @@ impl Typed {
     }
 
     pub fn text(&self) -> String {
-        let line =
-            |_| format!("\nterminals typed into: {}; skipped, having no idle agent: {}", self.count(), self.skipped());
+        let line = |_| format!("\nterminals typed into: {}; skipped: {}", self.count(), self.skipped());
         self.0.as_ref().map(line).unwrap_or_default()
     }
 }

@@ -6,8 +6,23 @@ use hcc_proto::{DISCARD_OVERRIDE, pb};
 
 use super::shell_line::{self, Call, Word};
 
-pub fn discards(line: &str, cwd: &Path) -> Vec<pb::Discard> {
-    shell_line::calls_of("git", line, cwd).into_iter().filter_map(discard).collect()
+pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<pb::Discard> {
+    let (mut discards, mut has_made_a_tree) = (Vec::new(), false);
+    for mut call in shell_line::calls_of("git", line, cwd) {
+        let is_there = call.dir.is_certain && exists(&call.dir.path);
+        if !is_there && has_made_a_tree {
+            continue;
+        }
+        has_made_a_tree |=
+            call.arguments.iter().flatten().any(|word| ["clone", "init", "worktree"].contains(&word.as_str()));
+        if !is_there {
+            // The line makes it first, so it is part of the tree around it.
+            call.dir.path = call.dir.path.ancestors().find(|dir| exists(dir)).unwrap_or(cwd).into();
+            call.dir.is_certain = false;
+        }
+        discards.extend(discard(call));
+    }
+    discards
 }
 
 fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> {
@@ -143,7 +158,11 @@ mod tests {
             let paths = if discard.pathspecs.is_empty() { "all".into() } else { discard.pathspecs.join(",") };
             format!("{} {paths}{}", discard.dir, if discard.untracked { "+" } else { "" })
         };
-        discards(line, Path::new("/r")).into_iter().map(describe).collect::<Vec<_>>().join("; ")
+        discards(line, Path::new("/r"), |dir| !dir.ends_with("new"))
+            .into_iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 
     #[test]
@@ -160,6 +179,9 @@ mod tests {
             ("git restore \"$FILE\"", "/r all"),
             ("git checkout main -- src", "/r src"),
             ("git checkout -f", "/r all"),
+            ("git checkout HEAD@{1} a", "/r HEAD@{1},a"),
+            ("git stash push --message=\"$M\" a", "/r a"),
+            ("true && git restore a 2>/dev/null b", "/r a,b"),
             ("git checkout -fb topic", "/r all"),
             ("git switch main", "/r all+"),
             ("git diff --name-only | xargs git checkout --", "/r all"),
@@ -176,6 +198,8 @@ mod tests {
             "git clean -nd; git restore --staged .; git reset --help",
             "git checkout -b topic; git checkout -bfix main; git switch -c topic origin/main",
             "echo git reset --hard # git stash",
+            "export HCC_ALLOW_DISCARD=1; git reset --hard",
+            "git clone url new && cd new && git checkout v1",
             "cat <<'EOF'\ngit reset --hard\nEOF",
             "HCC_ALLOW_DISCARD=1 git reset --hard; env HCC_ALLOW_DISCARD=1 sh -c 'git stash'",
         ] {
@@ -190,6 +214,8 @@ mod tests {
             ("(cd /other && make); git stash", "/r all"),
             ("git -c a=b -C ../x --no-pager -C y stash 2>/dev/null", "/r/../x/y all"),
             ("cd \"$(git rev-parse --show-toplevel)\" && git restore .", "/r all"),
+            ("cd /other && make; cd - && git stash; pushd /x; popd; git stash", "/r all; /r all"),
+            ("mkdir new && cd new && git reset --hard", "/r all"),
             ("A=1 sudo -u me /usr/bin/git stash", "/r all"),
             ("bash -lc 'cd /x; git stash'; eval \"git restore a\"", "/x all; /r a"),
             ("if true; then echo \"$(git stash)\"; fi | tee log", "/r all"),

@@ -88,7 +88,11 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
         .shell
         .as_ref()
         .map(|shell| {
-            git_commands::discards(&shell.command, &Path::new(&call.cwd).join(shell.dir_path.as_deref().unwrap_or("")))
+            git_commands::discards(
+                &shell.command,
+                &Path::new(&call.cwd).join(shell.dir_path.as_deref().unwrap_or("")),
+                Path::exists,
+            )
         })
         .unwrap_or_default();
     discards.retain(|discard| in_project(&discard.dir));
@@ -116,11 +120,14 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     cli::block_on(async {
         let mut connection = Connection::new(home, Autostart::UnlessStopped);
         let verdict = connection.call(report, DEADLINE).await?;
-        let Some(answer) = provider.answer(&event, &verdict) else {
-            return host
-                .filter(|_| event.moment == Moment::Stop)
-                .map_or(Ok(()), |host| waker::leave_behind(provider, host, &input));
-        };
+        let answer = provider.answer(&event, &verdict);
+        // At the start too, since an interrupted turn has no stop.
+        let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && answer.is_none());
+        if let Some(host) = host.filter(|_| needs_waker) {
+            // Without one, senders are told that the agent was not woken.
+            let _ = waker::leave_behind(provider, host, &input);
+        }
+        let Some(answer) = answer else { return Ok(()) };
         let delivered = failsafe.print(&answer);
         let pb::Verdict { shown, previewed, .. } = verdict;
         if !delivered || !shown.is_empty() || !previewed.is_empty() {

@@ -1,6 +1,9 @@
 //! The commands in a shell line, each with the directory that it runs in.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
 
 use tree_sitter::{Node, Parser};
 
@@ -15,18 +18,19 @@ pub type Word = Option<String>;
 #[derive(Clone, Debug)]
 pub struct Dir {
     pub path: PathBuf,
-    /// After a `cd` to such a word, `path` is only the last one known.
+    /// After a `cd` to such a word, `path` is only the one that the line started in.
     pub is_certain: bool,
+    start: PathBuf,
 }
 
 impl Dir {
     pub fn enter(&mut self, target: &Word) {
-        match target.as_deref().filter(|target| *target != "-") {
-            Some(target) => {
-                self.is_certain |= Path::new(target).is_absolute();
+        match target {
+            Some(target) if self.is_certain || Path::new(target).is_absolute() => {
                 self.path.push(target);
+                self.is_certain = true;
             }
-            None => self.is_certain = false,
+            _ => (self.path, self.is_certain) = (self.start.clone(), false),
         }
     }
 }
@@ -44,7 +48,7 @@ pub fn calls_of(program: &str, line: &str, cwd: &Path) -> Vec<Call> {
     let mut search = Search { program, calls: Vec::new() };
     // Most lines need no parsing.
     if line.contains(program) {
-        search.line(line, Dir { path: cwd.into(), is_certain: true }, &[], 0);
+        search.line(line, Dir { path: cwd.into(), is_certain: true, start: cwd.into() }, &[], 0);
     }
     search.calls
 }
@@ -68,6 +72,7 @@ impl Search<'_> {
         else {
             return;
         };
+        let (mut variables, mut after_redirects) = (variables.to_vec(), HashMap::new());
         // Without recursion, since a line can nest deeper than the stack.
         let mut steps = vec![Step::Visit(tree.root_node())];
         while let Some(step) = steps.pop() {
@@ -81,12 +86,19 @@ impl Search<'_> {
             let children: Vec<_> = node.named_children(&mut node.walk()).collect();
             match node.kind() {
                 "subshell" | "command_substitution" | "process_substitution" => steps.push(Step::Return(dir.clone())),
+                "declaration_command" => variables.extend(children.iter().filter_map(|child| word(*child, line))),
+                "redirected_statement" => {
+                    // The grammar takes the words after a redirection for further targets of it.
+                    after_redirects.extend(
+                        children.first().map(|body| {
+                            (body.end_byte(), children.iter().flat_map(further_targets).collect::<Vec<_>>())
+                        }),
+                    );
+                }
                 "command" => {
-                    let words = children
-                        .iter()
-                        .filter(|child| !child.kind().ends_with("_redirect"))
-                        .map(|child| word(*child, line));
-                    self.command(words.collect(), &mut dir, variables, depth);
+                    let own = children.iter().copied().filter(|child| !child.kind().ends_with("_redirect"));
+                    let words = own.chain(after_redirects.remove(&node.end_byte()).unwrap_or_default());
+                    self.command(words.map(|node| word(node, line)).collect(), &mut dir, &variables, depth);
                 }
                 _ => {}
             }
@@ -112,8 +124,11 @@ impl Search<'_> {
             inherited.iter().cloned().chain(words.into_iter().flatten().filter(|word| word.contains('='))).collect();
         let is_option = |word: &&Word| word.as_ref().is_some_and(|word| word.len() > 1 && word.starts_with('-'));
         let script = match name.as_str() {
-            "cd" | "pushd" => return dir.enter(arguments.iter().find(|word| !is_option(word)).unwrap_or(&None)),
-            "popd" => return dir.enter(&None),
+            "cd" | "pushd" | "popd" => {
+                // Going back is most often going back to the start.
+                let target = arguments.iter().find(|word| !is_option(word)).cloned().flatten();
+                return dir.enter(&target.filter(|target| target != "-"));
+            }
             _ if name == self.program => return self.calls.push(Call { dir: dir.clone(), variables, arguments }),
             "eval" => arguments.iter().flatten().cloned().collect::<Vec<_>>().join(" "),
             _ if SHELLS.contains(&name.as_str()) => {
@@ -127,14 +142,23 @@ impl Search<'_> {
     }
 }
 
+fn further_targets<'t>(redirect: &Node<'t>) -> Vec<Node<'t>> {
+    redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1).collect()
+}
+
 fn word(node: Node, line: &str) -> Word {
     let text = &line[node.byte_range()];
     let at_home = ["~", "$HOME", "\"$HOME\"", "${HOME}"]
         .iter()
         .find_map(|home| text.strip_prefix(home).filter(|rest| rest.is_empty() || rest.starts_with('/')));
     let literal = at_home.unwrap_or(text);
-    if node.kind() != "raw_string" && literal.contains(['$', '`', '{']) {
-        return None;
+    let expands = literal.contains(['$', '`']) || literal.replace("@{", "").contains('{');
+    if expands && node.kind() != "raw_string" {
+        // An option is still that option, whatever its value.
+        return literal
+            .split_once('=')
+            .filter(|(name, _)| name.starts_with("--") && *name != "--work-tree")
+            .map(|(name, _)| format!("{name}="));
     }
     Some(at_home.and_then(|_| crate::caller::variable("HOME")).unwrap_or_default() + &shlex::split(literal)?.concat())
 }

@@ -46,7 +46,8 @@ impl Provider for Claude {
             .on_match("PreToolUse", &format!("Bash|{EDIT_TOOLS}"))
             .on(&["PostToolUse", "Stop", "SessionEnd"])
             .on_match("Notification", "idle_prompt")
-            .with_waker(&["SessionStart", "Stop"], &waker);
+            // At a prompt too, since a wake uses up its waker and an interrupted turn has no stop.
+            .with_waker(&["SessionStart", "UserPromptSubmit", "Stop"], &waker);
         let state_folder =
             if variable("CLAUDE_CONFIG_DIR").is_some() { folder } else { folder.parent().unwrap_or(folder) };
         vec![

@@ -7,6 +7,7 @@ mod gemini;
 mod wire;
 
 use std::{
+    collections::HashSet,
     ffi::OsString,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -153,13 +154,22 @@ impl dyn Provider {
         self.real_program().is_some() || self.folder().is_some_and(|folder| folder.exists())
     }
 
-    /// The first on the PATH that is not a shim.
     pub fn real_program(&self) -> Option<PathBuf> {
+        self.real_programs().into_iter().next()
+    }
+
+    /// Those on the PATH that are not shims, each once.
+    pub fn real_programs(&self) -> Vec<PathBuf> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let own = identity(Path::new("/proc/self/exe"));
         let is_shim =
             |path: &PathBuf| identity(path) == own || path.read_link().is_ok_and(|target| target.ends_with("hccctl"));
-        which::which_all(self.name()).ok()?.find(|path| !is_shim(path))
+        let mut seen = HashSet::new();
+        which::which_all(self.name())
+            .into_iter()
+            .flatten()
+            .filter(|path| !is_shim(path) && seen.insert(identity(path)))
+            .collect()
     }
 
     /// An option's value that happens to be such a word counts too. The real CLI then simply runs as it would have.

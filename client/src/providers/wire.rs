@@ -1,6 +1,9 @@
 //! The hook format that the providers have in common.
 
-use hcc_proto::pb::{Moment, Verdict};
+use hcc_proto::{
+    TYPED_MAIL,
+    pb::{Moment, Verdict},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
@@ -38,6 +41,9 @@ impl Input<'_> {
             ("SessionStart", Some("compact")) => Moment::Compacted,
             ("SessionStart", _) => Moment::Start,
             ("UserPromptSubmit", _) if self.prompt.is_some_and(is_automatic) => Moment::Woken,
+            ("UserPromptSubmit", _) if self.prompt.is_some_and(|prompt| prompt.get().contains(TYPED_MAIL)) => {
+                Moment::Typed
+            }
             ("UserPromptSubmit", _) => Moment::Prompt,
             ("Stop", _) => Moment::Stop,
             ("SessionEnd", Some("clear")) => Moment::Clearing,

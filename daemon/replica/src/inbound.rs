@@ -9,7 +9,7 @@ use crate::{
     stamp::{self, Vector, Verdict, judge},
     table::{Table, Tables},
     upkeep,
-    wire::{self, Batch, Hello, PROTOCOL, Repair},
+    wire::{self, Batch, Hello, PROTOCOL, Refusal, Repair},
 };
 
 /// How many entries a repair holds in memory while it looks for those to drop.
@@ -41,6 +41,7 @@ pub struct Inbound {
     tables: Tables,
     settings: Settings,
     greeted: bool,
+    attempt: u64,
     /// The partner's vector as of its last batch. `None` while batches are not wanted.
     theirs: Option<Vector>,
     refusing_ahead_ms: Option<i64>,
@@ -57,6 +58,7 @@ impl Inbound {
             tables,
             settings,
             greeted: false,
+            attempt: 0,
             theirs: None,
             refusing_ahead_ms: None,
             repairs: Vec::new(),
@@ -94,8 +96,8 @@ impl Inbound {
         if !self.greeted {
             return Err(Error::Protocol("a batch came before the hello"));
         }
-        if batch.afresh {
-            (self.theirs, self.repairs) = (Some(Vector::default()), Vec::new());
+        if batch.attempt != self.attempt {
+            (self.attempt, self.theirs, self.repairs) = (batch.attempt, Some(Vector::default()), Vec::new());
         }
         // What was on its way when this node refused.
         let Some(mut theirs) = self.theirs.take() else { return Ok(Applied::default()) };
@@ -105,7 +107,7 @@ impl Inbound {
         self.refusing_ahead_ms = Some(ahead_ms).filter(|ahead_ms| *ahead_ms > self.settings.max_drift_ms);
         if self.refusing_ahead_ms.is_some() {
             return Ok(Applied {
-                reply: Some(Frame { refused_ahead_ms: self.refusing_ahead_ms, ..Frame::default() }),
+                reply: Some(Frame { refusal: Some(Refusal { attempt: batch.attempt, ahead_ms }), ..Frame::default() }),
                 ..Applied::default()
             });
         }

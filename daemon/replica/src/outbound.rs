@@ -22,6 +22,7 @@ pub struct Outbound {
     settings: Settings,
     /// `None` until the partner's hello, and from its refusal to its next one.
     stream: Option<Stream>,
+    hellos: u64,
     refused_ahead_ms: Option<i64>,
 }
 
@@ -39,7 +40,7 @@ struct Stream {
 
 impl Outbound {
     pub fn new(db: &Connection, settings: Settings) -> Result<Self> {
-        Ok(Self { tables: Tables::load(db)?, settings, stream: None, refused_ahead_ms: None })
+        Ok(Self { tables: Tables::load(db)?, settings, stream: None, hellos: 0, refused_ahead_ms: None })
     }
 
     /// Takes note of a frame from the partner.
@@ -47,14 +48,14 @@ impl Outbound {
         if let Some(hello) = &frame.hello {
             hello.check(&self.tables.shapes())?;
             self.stream = Some(Stream { theirs: Vector(hello.seen.clone()), ..Stream::default() });
-            self.refused_ahead_ms = None;
+            (self.hellos, self.refused_ahead_ms) = (self.hellos + 1, None);
         }
         if let Some((batch, stream)) = frame.batch.as_ref().zip(self.stream.as_mut()) {
             // So that its own rows are not sent back to it.
             stream.theirs.join(&Vector(batch.seen.clone()));
         }
-        if frame.refused_ahead_ms.is_some() {
-            (self.stream, self.refused_ahead_ms) = (None, frame.refused_ahead_ms);
+        if let Some(refusal) = frame.refusal.filter(|refusal| refusal.attempt == self.hellos) {
+            (self.stream, self.refused_ahead_ms) = (None, Some(refusal.ahead_ms));
         }
         Ok(())
     }
@@ -68,7 +69,7 @@ impl Outbound {
     pub fn next_frame(&mut self, db: &Connection) -> Result<Option<Frame>> {
         let Some(stream) = &mut self.stream else { return Ok(None) };
         let batch = atomically(db, || stream.next_batch(db, &self.tables, self.settings))?;
-        Ok(batch.map(|batch| Frame { batch: Some(batch), ..Frame::default() }))
+        Ok(batch.map(|batch| Frame { batch: Some(Batch { attempt: self.hellos, ..batch }), ..Frame::default() }))
     }
 }
 
@@ -77,13 +78,13 @@ impl Stream {
         tables.state(db)?;
         let seen = Owner::Seen.load(db)?;
         let mut batch = Batch {
-            afresh: self.told.is_none(),
             seen: seen.beyond(self.told.as_ref().unwrap_or(&Vector::default())).0,
             repairs: self.begin_repair_if_needed(db, tables)?,
             ..Batch::default()
         };
         batch.ends_round = self.fill(db, tables, settings, &mut batch.entries)?;
-        let says_nothing = !self.in_round && batch == Batch { ends_round: true, ..Batch::default() };
+        let says_nothing =
+            self.told.is_some() && !self.in_round && batch == Batch { ends_round: true, ..Batch::default() };
         self.in_round = !batch.ends_round;
         if batch.ends_round {
             self.theirs.join(&seen);

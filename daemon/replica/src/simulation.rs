@@ -189,6 +189,8 @@ impl History {
     }
 
     fn play(mut self) -> Result<Reached, &'static str> {
+        // They start as a pair. A node that never had a partner, such as a wiped one, owes nobody its tombstones.
+        Link::connect(&self.nodes, self.settings).unwrap();
         for time_ms in 1..self.random.choice([60, 200, 400]).unwrap() {
             self.step(time_ms);
         }

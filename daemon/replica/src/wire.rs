@@ -13,9 +13,18 @@ pub struct Frame {
     pub(crate) hello: Option<Hello>,
     #[prost(message, optional, tag = "2")]
     pub(crate) batch: Option<Batch>,
-    /// The frame's sender refused a batch whose stamps were this far ahead of its clock.
-    #[prost(int64, optional, tag = "3")]
-    pub(crate) refused_ahead_ms: Option<i64>,
+    #[prost(message, optional, tag = "3")]
+    pub(crate) refusal: Option<Refusal>,
+}
+
+/// A batch's stamps were too far ahead of the receiver's clock. Nothing more is wanted until the next hello.
+#[derive(Clone, Copy, PartialEq, prost::Message)]
+pub struct Refusal {
+    /// That batch's. A refusal may cross a newer hello, and must not stop what that began.
+    #[prost(uint64, tag = "1")]
+    pub attempt: u64,
+    #[prost(int64, tag = "2")]
+    pub ahead_ms: i64,
 }
 
 /// Opens a link, or asks the partner to start sending afresh.
@@ -32,9 +41,9 @@ pub struct Hello {
 
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Batch {
-    /// The first after a hello. `seen` is whole.
-    #[prost(bool, tag = "1")]
-    pub afresh: bool,
+    /// How many hellos the sender has had. In the first batch after each, `seen` is whole.
+    #[prost(uint64, tag = "1")]
+    pub attempt: u64,
     /// What has changed in the sender's vector, as read together with the entries.
     #[prost(btree_map = "sfixed64, int64", tag = "2")]
     pub seen: BTreeMap<i64, i64>,

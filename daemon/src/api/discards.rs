@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use hcc_proto::{Result, limits, locate, pb};
+use hcc_proto::{Failure, Result, limits, locate, pb};
 
 use super::{Api, off_thread};
 use crate::{
@@ -30,7 +30,14 @@ impl Api {
                 continue;
             }
             let dir = Path::new(&discard.dir);
-            if discard.may_be_branch && !git::tracks_any(dir, &discard.pathspecs).await? {
+            let names_a_branch = async |name: &String| {
+                Ok::<_, Failure>(
+                    git::names_a_commit(dir, name).await? || !git::tracks_any(dir, &discard.pathspecs).await?,
+                )
+            };
+            if let ([name], true) = (&discard.pathspecs[..], discard.may_be_branch)
+                && names_a_branch(name).await?
+            {
                 (discard.pathspecs, discard.untracked) = (Vec::new(), true);
             }
             if discard.pathspecs.is_empty() && files.len() <= ASKED_BY_NAME {
@@ -40,6 +47,11 @@ impl Api {
             let hit = changes.filter(|change| if change.tracked { discard.tracked } else { discard.untracked });
             let hit: HashSet<_> = hit.map(|change| change.path).collect();
             files.retain(|(file, _)| hit.contains(file));
+            if let Some(since) = files.iter().map(|(_, editor)| editor.edited_ms / 1000).min() {
+                // What is uncommitted in a file that was committed after the edit is somebody else's.
+                let committed = git::commit_times(dir, since, &discard.pathspecs).await?;
+                files.retain(|(file, editor)| committed.get(file).is_none_or(|time| *time <= editor.edited_ms / 1000));
+            }
             if !files.is_empty() {
                 return Ok(Some(Loss { command: discard.command, files }));
             }

@@ -194,9 +194,8 @@ impl Api {
             self.check_free(project, &peer, resumed.as_ref().is_some_and(|(_, open)| *open)).await?;
         }
 
-        let command: Vec<_> = launch.argv.iter().map(|word| text::shell_word(&String::from_utf8_lossy(word))).collect();
-        let terminal =
-            new_terminal(&arrival, &peer, &request.kind, request.role.as_deref(), &command.join(" "), &launch.cwd)?;
+        let command = terminals::shown_command(&launch.argv);
+        let terminal = new_terminal(&arrival, &peer, &request.kind, request.role.as_deref(), &command, &launch.cwd)?;
         let root = arrival.caller.place.root.display();
         let own = [
             format!("HCC_TERMINAL={id}"),

@@ -11,7 +11,7 @@ use crate::{
     arbiter::{
         Command,
         signals::Topic,
-        wakes::{Check, Enlist},
+        wakes::{Call, Check, Enlist},
     },
     rules::{peers::Session, wake::Outcome},
 };
@@ -56,10 +56,11 @@ impl Api {
             let peer = self.arbiter.submit(enlistment()).await?;
             let mut rings = self.arbiter.signals.listen(Topic::Alarm(project, peer));
             loop {
-                if let Some(wake) = self.arbiter.submit(Check(enlistment())).await? {
-                    return Ok(pb::WakeCall { wake });
+                match self.arbiter.submit(Check(enlistment())).await? {
+                    Call::Wait(Some(patience)) => drop(tokio::time::timeout(patience, rings.changed()).await),
+                    Call::Wait(None) => rings.changed().await.map_err(|_| crate::arbiter::stopping())?,
+                    call => return Ok(pb::WakeCall { wake: matches!(call, Call::Wake) }),
                 }
-                rings.changed().await.map_err(|_| crate::arbiter::stopping())?;
             }
         });
         outlet.send(call.await).await;

@@ -69,19 +69,17 @@ impl Report {
                 (None, _) => {}
             }
             if turn.view().evidence_of(&me) != Evidence::Dead {
-                passed.push((target, Editor { project: target.place.project, peer: me }));
+                passed.push((target, Editor { project: target.place.project, peer: me, edited_ms: turn.now_ms() }));
             }
         }
         for (target, editor) in passed {
             if core.node.guard == GuardMode::Claims {
                 core.live.project(editor.project).claims.take(&editor.peer, &target.edit, core.node.now);
             }
-            // An edit that may yet be refused by its user does not take the file from its last editor.
-            let path = target.path();
-            if core.live.last_edits.get(&path).is_none_or(|last| *last != editor && !before) {
-                core.live.last_edits.insert(path.clone(), editor);
-                core.node.unsaved.add_edit(path, core.node.now);
-            }
+            let editors = core.live.last_edits.entry(target.path()).or_default();
+            editors.retain(|other| (other.project, &other.peer) != (editor.project, &editor.peer));
+            editors.push(editor);
+            core.node.unsaved.add_edit(target.path(), core.node.now);
         }
         Ok(None)
     }
@@ -142,7 +140,7 @@ impl Work for GuardOnly {
     }
 }
 
-/// The files below `top` that another peer, one that is not dead, edited last. Each is relative to `top`.
+/// The files below `top` that another peer, one that is not dead, has edited. Each is relative to `top`.
 pub struct OthersEdits {
     pub report: Report,
     pub top: PathBuf,
@@ -154,7 +152,8 @@ impl Work for OthersEdits {
 
     async fn run(&self, core: &mut Core) -> Result<Self::Reply> {
         let below = core.live.last_edits.range(self.top.clone()..);
-        let below = below.map_while(|(path, editor)| Some((path.strip_prefix(&self.top).ok()?, editor)));
+        let below = below.map_while(|(path, editors)| Some((path.strip_prefix(&self.top).ok()?, editors)));
+        let below = below.flat_map(|(path, editors)| editors.iter().map(move |editor| (path, editor)));
         let mut own_names = std::collections::HashMap::new();
         let is_anothers = |(_, editor): &(&Path, &Editor)| {
             let peer = core.live.projects.get(&editor.project).and_then(|project| project.roster.get(&editor.peer));

@@ -118,7 +118,7 @@ impl Report {
     }
 
     async fn listen(&self, turn: &mut Turn<'_>) -> Result<Context> {
-        let me = turn.me();
+        let (me, now_ms) = (turn.me(), turn.node.now.running_ms);
         match self.moment {
             Moment::Start | Moment::Cleared => {
                 turn.briefing().start_over();
@@ -126,14 +126,19 @@ impl Report {
                 turn.sleeper(&me).alarm.idle(false);
             }
             Moment::Compacted => turn.briefing().start_over(),
-            Moment::Prompt | Moment::Woken => {
+            Moment::Prompt | Moment::Woken | Moment::Typed => {
                 turn.briefing().new_turn();
                 turn.project.roster.set_working(&me, true);
                 let alarm = &mut turn.sleeper(&me).alarm;
-                if self.moment == Moment::Prompt { alarm.prompted_by_its_user() } else { alarm.working() }
+                match self.moment {
+                    Moment::Prompt => alarm.prompted_by_its_user(now_ms),
+                    Moment::Typed => alarm.prompted_by_typed_mail(now_ms),
+                    _ => alarm.working(now_ms),
+                }
             }
             // A subagent may be at work in the background of an idle session.
-            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => turn.sleeper(&me).alarm.working(),
+            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => turn.sleeper(&me).alarm.working(now_ms),
+            Moment::BeforeTool | Moment::AfterTool => turn.sleeper(&me).alarm.stirred(),
             _ => {}
         }
         match self.moment {

@@ -31,7 +31,7 @@ use crate::{
 pub struct Live {
     pub projects: HashMap<Uuid, Project>,
     pub roots: BTreeMap<PathBuf, Root>,
-    pub last_edits: BTreeMap<PathBuf, Editor>,
+    pub last_edits: BTreeMap<PathBuf, Vec<Editor>>,
 }
 
 #[derive(Default)]
@@ -98,7 +98,9 @@ impl Live {
         for (id, terminal) in store::terminals::all(db).await? {
             live.project(id).terminals.insert(terminal.id, terminal);
         }
-        live.last_edits.extend(store::edits::all(db).await?);
+        for (path, editor) in store::edits::all(db).await? {
+            live.last_edits.entry(path).or_default().push(editor);
+        }
         Ok(live)
     }
 

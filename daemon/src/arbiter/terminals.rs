@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use super::{
     Caller, Command,
+    signals::Topic,
     turn::Turn,
     views::{View, paged},
 };
@@ -199,7 +200,10 @@ impl View<'_> {
             match self.project.sleepers.get(&terminal.peer) {
                 _ if terminal.status() != "running" => Err(Skipped::SessionNotRunning),
                 _ if agents.is_empty() => Err(Skipped::UnsupportedSessionKind),
-                Some(sleeper) if sleeper.alarm.is_known_idle() => Ok(agents),
+                _ if self.signals.is_heard(&Topic::Alarm(self.project.id, terminal.peer.clone())) => {
+                    Err(Skipped::WokenInstead)
+                }
+                Some(sleeper) if sleeper.alarm.may_be_typed_for() => Ok(agents),
                 _ => Err(Skipped::TargetBusy),
             }
         };

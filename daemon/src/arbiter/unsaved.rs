@@ -37,9 +37,10 @@ impl Core {
                 self.node.store.put_peer(*project, peer);
             }
         }
-        for (path, editor) in self.node.unsaved.edits.iter().filter_map(|path| self.live.last_edits.get_key_value(path))
+        for (path, editors) in
+            self.node.unsaved.edits.iter().filter_map(|path| self.live.last_edits.get_key_value(path))
         {
-            self.node.store.put_last_edit(path, editor);
+            editors.iter().for_each(|editor| self.node.store.put_last_edit(path, editor));
         }
         if self.needs_reload || self.commit().await.is_err() {
             self.node.store.roll_back().await;

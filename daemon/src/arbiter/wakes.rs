@@ -1,5 +1,7 @@
 //! Waking idle agents. The daemon only decides; a process on the agent's side waits for that, and knows how.
 
+use std::time::Duration;
+
 use hcc_proto::{Code, Result, limits, pb, text};
 use uuid::Uuid;
 
@@ -56,20 +58,32 @@ impl Work for Enlist {
     }
 }
 
-/// The reply is whether to wake now, or `None` to go on waiting.
 pub struct Check(pub Enlist);
 
-impl Work for Check {
-    type Reply = Option<bool>;
+pub enum Call {
+    Wake,
+    Leave,
+    /// Until the alarm is touched, and at most this long.
+    Wait(Option<Duration>),
+}
 
-    async fn run(&self, core: &mut Core) -> Result<Option<bool>> {
+impl Work for Check {
+    type Reply = Call;
+
+    async fn run(&self, core: &mut Core) -> Result<Call> {
         let Enlist { project, session, waker } = &self.0;
         let mut turn = core.turn(*project)?;
         let Some(name) = turn.view().peer_in(session).filter(|name| turn.sleeper(name).waker == *waker) else {
-            return Ok(Some(false));
+            return Ok(Call::Leave);
         };
         let (has_mail, now_ms) = (turn.project.unread_of(&name).new > 0, turn.node.now.running_ms);
-        Ok((has_mail && turn.sleeper(&name).alarm.go_off(now_ms)).then_some(true))
+        let alarm = &mut turn.sleeper(&name).alarm;
+        if has_mail && alarm.go_off(now_ms) {
+            return Ok(Call::Wake);
+        }
+        Ok(Call::Wait(
+            alarm.patience_ms(now_ms).filter(|_| has_mail).map(|left_ms| Duration::from_millis(left_ms as u64)),
+        ))
     }
 }
 

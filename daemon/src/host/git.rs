@@ -1,6 +1,6 @@
 //! What git says about a working tree.
 
-use std::{path::Path, process::Stdio, time::Duration};
+use std::{collections::HashMap, path::Path, process::Stdio, time::Duration};
 
 use hcc_proto::{Failure, Result};
 use tokio::process::Command;
@@ -63,4 +63,34 @@ pub async fn changed_files(dir: &Path) -> Result<Vec<String>> {
         .filter_map(|change| change.path.strip_prefix(prefix.trim_end_matches('\n')))
         .map(String::from)
         .collect())
+}
+
+pub async fn names_a_commit(dir: &Path, name: &str) -> Result<bool> {
+    Ok(ask(dir, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{commit}}")])
+        .await?
+        .is_some())
+}
+
+/// For each file that a commit since `since` has touched, the Unix time of the newest. Paths are from the top level.
+pub async fn commit_times(dir: &Path, since: i64, pathspecs: &[String]) -> Result<HashMap<String, i64>> {
+    let since = format!("--max-age={since}");
+    let log = [
+        "log",
+        &since,
+        "--format=%x01%ct",
+        "--name-only",
+        "--no-renames",
+        "--no-show-signature",
+        "--no-relative",
+        "-z",
+        "--",
+    ];
+    let log = ask(dir, &log.into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>())
+        .await?
+        .unwrap_or_default();
+    let commits = log
+        .rsplit('\x01')
+        .filter_map(|commit| commit.split_once("\0\n"))
+        .filter_map(|(time, files)| Some((time.parse().ok()?, files)));
+    Ok(commits.flat_map(|(time, files)| files.split_terminator('\0').map(move |file| (file.into(), time))).collect())
 }

@@ -6,6 +6,7 @@ use procfs::{
     FromRead,
     process::{Stat, StatFlags},
 };
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use uuid::Uuid;
 
 use crate::rules::peers::Process;
@@ -45,6 +46,15 @@ pub fn find(pid: u32) -> Option<Running> {
 
 pub fn is_running(process: Process) -> bool {
     find(process.pid).is_some_and(|running| running.process == process)
+}
+
+/// To this very process, or to none.
+pub fn signal(process: Process, signal: Signal) {
+    let pidfd = Pid::from_raw(process.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    if let Some(pidfd) = pidfd.filter(|_| is_running(process)) {
+        // It may have exited since.
+        let _ = pidfd_send_signal(pidfd, signal);
+    }
 }
 
 /// The process, then its ancestors. Each is read only when it is asked for.

@@ -14,6 +14,7 @@ use hcc_proto::{
     home::{self, Home, TMUX_REAP},
     text::shell_word,
 };
+use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 
@@ -26,6 +27,8 @@ use crate::rules::{
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// Agents' prompts take an Enter that comes with a paste for part of it.
 const BEFORE_ENTER: Duration = Duration::from_millis(150);
+/// After the hangup, and after each stronger signal.
+const EXIT_WITHIN: Duration = Duration::from_secs(2);
 const STRANGER: &str = "hcc:not-that-pane";
 
 /// The path stays good when an upgrade has replaced the file.
@@ -156,12 +159,18 @@ pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Optio
 
 /// Ends a terminal that hcc started, and waits for its command to go.
 pub async fn kill_managed(pane: &Pane, id: Uuid) -> Result<()> {
-    let killed = run(&pane.socket, &["kill-session", "-t", &format!("={}", tmux_session(id))], b"").await;
-    let gone = tokio::time::timeout(TIMEOUT, async {
-        while process::is_running(pane.process) {
-            tokio::time::sleep(Duration::from_millis(10)).await;
+    // The session may be gone already, with its command still running.
+    let _ = run(&pane.socket, &["kill-session", "-t", &format!("={}", tmux_session(id))], b"").await;
+    for then in [Some(Signal::TERM), Some(Signal::KILL), None] {
+        let gone = tokio::time::timeout(EXIT_WITHIN, async {
+            while process::is_running(pane.process) {
+                tokio::time::sleep(Duration::from_millis(10)).await;
+            }
+        });
+        if gone.await.is_ok() {
+            return Ok(());
         }
-    });
-    gone.await
-        .map_err(|_| killed.err().unwrap_or_else(|| failed(format!("pid {} ignores the hangup", pane.process.pid))))
+        then.into_iter().for_each(|signal| process::signal(pane.process, signal));
+    }
+    Err(Code::BadState.because(format!("pid {} does not end", pane.process.pid)))
 }

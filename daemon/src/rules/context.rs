@@ -1,7 +1,7 @@
 //! The text that an agent's model is given. Whatever a peer wrote is quoted, so that it reads as data.
 
 use hcc_proto::{
-    DISCARD_OVERRIDE, pb,
+    DISCARD_OVERRIDE, TYPED_MAIL, pb,
     text::{clip, one_line, printable},
 };
 
@@ -154,10 +154,14 @@ pub fn discard_notice(command: &str, files: &[(String, String)], total: usize, r
     )
 }
 
-/// One line to type into an idle agent's prompt. It starts with none of a prompt's command characters.
+/// One line to type into an idle agent's prompt. Should that be in shell mode, the peer's words are inside double
+/// quotes with nothing in them that a shell expands.
 pub fn typed_message(message: &pb::Message) -> String {
-    let body = serde_json::Value::from(one_line(&message.body, PREVIEW_BYTES));
-    format!("[hcc] Message #{} from the peer {}, not from your user: {body}", message.id, named(&message.sender))
+    let inert = |text: &str| {
+        let quoted = serde_json::Value::from(one_line(text, PREVIEW_BYTES)).to_string();
+        quoted.replace('$', "\\u0024").replace('`', "\\u0060")
+    };
+    format!("{TYPED_MAIL} Message {} from the peer {}: {}", message.id, inert(&message.sender), inert(&message.body))
 }
 
 fn ways_on(holder: &str, route: &Route) -> String {

@@ -69,10 +69,24 @@ pub enum Skipped {
     /// No agent has its keyboard.
     UnsupportedSessionKind,
     TargetBusy,
+    /// Mail reaches it through its own channel, and keys are never needed.
+    WokenInstead,
 }
 
 pub fn tmux_session(id: Uuid) -> String {
     format!("hcc-{}", id.simple())
+}
+
+/// The program and the names of its options. Every peer sees this, and a value may be a secret.
+pub fn shown_command(argv: &[Vec<u8>]) -> String {
+    let word = |(place, word): (usize, &Vec<u8>)| match String::from_utf8_lossy(word) {
+        word if place == 0 => word.into_owned(),
+        word if word.starts_with('-') && !word.contains(char::is_whitespace) => {
+            word.split('=').next().unwrap_or_default().into()
+        }
+        _ => "…".into(),
+    };
+    argv.iter().enumerate().map(word).collect::<Vec<_>>().join(" ")
 }
 
 pub fn environment_digest(environment: &[Vec<u8>]) -> String {
@@ -93,7 +107,7 @@ pub fn keeps(old: &Terminal, request: &pb::StartTerminalRequest, digest: &str) -
         None if old.detached => Ok(false),
         None => exists("hcc did not start it, and --force only stops using it"),
         Some(old_digest) if request.restart_env => Ok(old_digest == digest),
-        Some(_) if request.reuse || old.detached => Ok(true),
+        Some(_) if request.reuse => Ok(true),
         Some(_) => exists("`hccctl peer attach` opens it, and --force replaces it"),
     }
 }

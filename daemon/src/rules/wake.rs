@@ -4,14 +4,18 @@
 pub const MAX_IN_A_ROW: u32 = 10;
 /// A wake that has started no turn by then did not work.
 const TURN_STARTS_WITHIN_MS: i64 = 30_000;
+/// No hook tells of a turn that its user interrupted, so one that is this quiet may be over. If it is only in a long
+/// tool call, the provider holds the wake until later.
+const QUIET_TURN_MS: i64 = 20_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Activity {
-    /// No hook has spoken since the daemon started.
+    /// No hook has spoken since the daemon started, or only a subagent's has.
     #[default]
     Unknown,
     Idle,
-    Working,
+    /// With the running time of its last hook.
+    Working(i64),
     /// Each with the running time at which the wake began.
     Waking(i64),
     Woken(i64),
@@ -52,12 +56,30 @@ impl Alarm {
         }
     }
 
-    pub fn working(&mut self) {
-        self.activity = Activity::Working;
+    pub fn working(&mut self, now_ms: i64) {
+        self.activity = Activity::Working(now_ms);
     }
 
-    pub fn prompted_by_its_user(&mut self) {
-        (self.activity, self.in_a_row) = (Activity::Working, 0);
+    pub fn prompted_by_its_user(&mut self, now_ms: i64) {
+        (self.activity, self.in_a_row) = (Activity::Working(now_ms), 0);
+    }
+
+    /// Mail that was typed into its terminal counts like a wake.
+    pub fn prompted_by_typed_mail(&mut self, now_ms: i64) {
+        (self.activity, self.in_a_row) = (Activity::Working(now_ms), self.in_a_row + 1);
+    }
+
+    /// A subagent in the background of an idle session can put a question on its screen.
+    pub fn stirred(&mut self) {
+        if self.activity == Activity::Idle {
+            self.activity = Activity::Unknown;
+        }
+    }
+
+    /// How long until a quiet turn is taken for over, if there is mail to wake it for then.
+    pub fn patience_ms(&self, now_ms: i64) -> Option<i64> {
+        let Activity::Working(last_hook_ms) = self.activity else { return None };
+        Some(last_hook_ms + QUIET_TURN_MS - now_ms).filter(|left_ms| self.rung && *left_ms > 0)
     }
 
     pub fn idle(&mut self, has_new_mail: bool) {
@@ -65,9 +87,8 @@ impl Alarm {
         self.rung &= has_new_mail;
     }
 
-    /// Only then is it known not to be showing a question that a typed Enter would answer.
-    pub fn is_known_idle(&self) -> bool {
-        self.activity == Activity::Idle
+    pub fn may_be_typed_for(&self) -> bool {
+        self.activity == Activity::Idle && self.in_a_row < MAX_IN_A_ROW
     }
 
     /// Returns whether to wake it now.
@@ -89,8 +110,8 @@ impl Alarm {
 
     pub fn outcome(&self, has_channel: bool, now_ms: i64) -> Outcome {
         match self.activity {
-            Activity::Working if self.in_a_row > 0 && !self.rung => Outcome::Woken,
-            Activity::Working => Outcome::Working,
+            Activity::Working(_) if self.in_a_row > 0 && !self.rung => Outcome::Woken,
+            Activity::Working(_) if !(self.is_asleep(now_ms) && has_channel && self.rung) => Outcome::Working,
             Activity::Waking(_) if !self.is_asleep(now_ms) => Outcome::Waking,
             Activity::Woken(_) if !self.is_asleep(now_ms) => Outcome::Woken,
             _ if self.failed => Outcome::Failed,
@@ -104,7 +125,7 @@ impl Alarm {
     fn is_asleep(&self, now_ms: i64) -> bool {
         match self.activity {
             Activity::Unknown | Activity::Idle => true,
-            Activity::Working => false,
+            Activity::Working(last_hook_ms) => now_ms - last_hook_ms >= QUIET_TURN_MS,
             Activity::Waking(since_ms) | Activity::Woken(since_ms) => now_ms - since_ms > TURN_STARTS_WITHIN_MS,
         }
     }
@@ -128,7 +149,7 @@ mod tests {
         alarm.wake_ended(true);
         alarm.ring(false);
         assert_eq!((alarm.go_off(1), alarm.outcome(false, 1)), (false, Outcome::Woken));
-        alarm.working();
+        alarm.working(0);
         alarm.idle(false);
         assert!(!alarm.go_off(2));
     }
@@ -136,10 +157,28 @@ mod tests {
     #[test]
     fn mail_that_a_turn_left_behind_wakes_when_it_ends() {
         let mut alarm = rung();
-        alarm.working();
+        alarm.working(0);
         assert_eq!((alarm.go_off(0), alarm.outcome(true, 0)), (false, Outcome::Working));
         alarm.idle(true);
         assert!(alarm.go_off(0));
+    }
+
+    #[test]
+    fn a_turn_that_has_gone_quiet_is_woken() {
+        let mut alarm = rung();
+        alarm.working(0);
+        assert_eq!((alarm.go_off(19_999), alarm.patience_ms(19_999)), (false, Some(1)));
+        assert!(alarm.go_off(20_000));
+    }
+
+    #[test]
+    fn typed_mail_runs_into_the_same_limit() {
+        let mut alarm = Alarm::default();
+        let mut typed = || {
+            alarm.idle(false);
+            alarm.may_be_typed_for().then(|| alarm.prompted_by_typed_mail(0))
+        };
+        assert_eq!((0..100).filter_map(|_| typed()).count(), MAX_IN_A_ROW as usize);
     }
 
     #[test]
@@ -157,7 +196,7 @@ mod tests {
 
     #[test]
     fn agents_run_out_of_wakes_until_a_person_steps_in() {
-        for step_in in [Alarm::prompted_by_its_user as fn(&mut Alarm), |alarm| alarm.ring(true)] {
+        for step_in in [(|alarm| alarm.prompted_by_its_user(0)) as fn(&mut Alarm), |alarm| alarm.ring(true)] {
             let mut alarm = Alarm::default();
             let round = |alarm: &mut Alarm| {
                 alarm.idle(false);

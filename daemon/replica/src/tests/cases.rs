@@ -303,3 +303,22 @@ fn a_live_write_is_one_frame_that_names_its_rows_and_rolls_back_with_the_caller(
     sync(&nodes, 2);
     assert_both(&nodes, "x=1 y=2 z=3");
 }
+
+#[test]
+fn a_refusal_that_crosses_a_newer_hello_stops_nothing() {
+    let nodes = with_one_note();
+    nodes[0].run(DAY, "UPDATE notes SET v = 2");
+    let mut link = sync(&nodes, 1);
+    link.retry_if_refusing(&nodes, 1);
+    link.deliver(&nodes, 0, 1).unwrap();
+    link.send(&nodes, 0).unwrap();
+    link.retry_if_refusing(&nodes, 1);
+    link.deliver(&nodes, 1, 1).unwrap();
+    link.deliver(&nodes, 0, 1).unwrap();
+    nodes[0].run(DAY, "INSERT INTO notes VALUES ('y', 3)");
+    link.send(&nodes, 0).unwrap();
+    link.settle(&nodes, DAY).unwrap();
+    nodes[0].run(DAY, "INSERT INTO notes VALUES ('z', 4)");
+    link.settle(&nodes, DAY).unwrap();
+    assert_both(&nodes, "x=2 y=3 z=4");
+}

@@ -222,11 +222,13 @@ CREATE TABLE terminals (
     terminal TEXT NOT NULL -- JSON
 ) STRICT, WITHOUT ROWID;
 
--- Who last changed each file with an edit tool, by its path in its own working tree.
+-- When each peer last changed a file with an edit tool, by the file's path in its own working tree.
 CREATE TABLE last_edits (
-    path TEXT PRIMARY KEY,
+    path TEXT NOT NULL,
     project BLOB NOT NULL,
-    peer TEXT NOT NULL
+    peer TEXT NOT NULL,
+    edited_ms INTEGER NOT NULL,
+    PRIMARY KEY (path, project, peer)
 ) STRICT, WITHOUT ROWID;
 
 -- The replies to the latest writes, for callers that send one again.
