@@ -133,7 +133,8 @@ pub fn dial(home: &Home) -> Result<Option<UnixStream>> {
         Ok(socket) => Ok(Some(socket)),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(None),
         Err(error) if error.raw_os_error() == Some(rustix::io::Errno::PERM.raw_os_error()) => Err(unreachable(
-            "a sandbox blocks sockets here; use the tools of the MCP server hcc instead, such as status, lock_acquire and send_message",
+            "a sandbox blocks sockets here; use the tools of the MCP server hcc instead, such as status, \
+             lock_acquire and send_message",
         )),
         Err(error) => Err(unreachable(format!("{}: {error}", home.socket().display()))),
     }

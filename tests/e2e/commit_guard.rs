@@ -59,7 +59,12 @@ fn it_says_so_when_it_could_not_check_and_is_silent_outside_a_project() {
 #[test]
 fn a_linked_hook_keeps_running_and_its_target_is_not_touched() {
     let world = World::ready();
-    world.shell(r"printf '#!/bin/sh\necho own >>../ran\n' >check; chmod +x check; git add check; ln -s ../../check .git/hooks/pre-commit").text();
+    world
+        .shell(
+            r"printf '#!/bin/sh\necho own >>../ran\n' >check; chmod +x check; git add check
+                  ln -s ../../check .git/hooks/pre-commit",
+        )
+        .text();
     world.ok("guard install");
     commit_as(&world, "b").text();
     assert_eq!(world.shell("cat ../ran check; git status --porcelain").text(), "own\n#!/bin/sh\necho own >>../ran\n");

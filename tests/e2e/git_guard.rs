@@ -84,7 +84,8 @@ fn an_edit_is_protected_under_a_later_one_and_only_until_a_commit_has_touched_th
     world.git(&world.repo, "branch own.md");
     assert!(denial(&b, "git checkout -f own.md").is_some(), "a branch beats a file of its name");
 
-    let later = r#"GIT_COMMITTER_DATE="$(($(date +%s) + 5)) +0000" git -c user.name=t -c user.email=t@example.com commit -qm later src/a.rs"#;
+    let later = r#"GIT_COMMITTER_DATE="$(($(date +%s) + 5)) +0000" \
+                   git -c user.name=t -c user.email=t@example.com commit -qm later src/a.rs"#;
     world.shell(&format!("{later}; echo formatted >src/a.rs")).text();
     assert_eq!(denial(&b, "git restore src/a.rs"), None);
 }

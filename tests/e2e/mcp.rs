@@ -10,7 +10,11 @@ struct Server(Process);
 impl Server {
     fn start(world: &World) -> Self {
         let mut server = Self(Process::piped(&mut world.hccctl("mcp")));
-        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}});
+        let hello = json!({
+            "protocolVersion": "2025-06-18",
+            "capabilities": {},
+            "clientInfo": {"name": "test", "version": "1"},
+        });
         assert_eq!(server.ask("initialize", hello)["result"]["serverInfo"]["name"], "hcc");
         server.0.write_line(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
         server

@@ -117,7 +117,9 @@ fn two_claude_codes_cannot_overwrite_each_other() {
             "HOLDER": [
                 bash("hccctl lock acquire --resource src/ --reason 'moving the parser'"),
                 write(world, "src/own.rs"),
-                bash(r#"echo >../held; read -r writer <../asked; hccctl msg send --to "$writer" --body "$(echo PING | rev)"; echo >../mailed; read -r <../finished"#),
+                bash(r#"echo >../held; read -r writer <../asked
+                        hccctl msg send --to "$writer" --body "$(echo PING | rev)"
+                        echo >../mailed; read -r <../finished"#),
             ],
             "WRITER": [
                 tool("Read", json!({"file_path": world.repo.join("src/a.rs")})),
@@ -149,7 +151,8 @@ fn two_claude_codes_cannot_overwrite_each_other() {
 fn claude_code_is_guarded_and_is_the_same_peer_through_mcp() {
     let run = Run::of("one_agent.sh claude", |world| {
         let read = tool("Read", json!({"file_path": world.repo.join("src/a.rs")}));
-        json!({"AGENT": [read, write(world, "src/a.rs"), tool("mcp__hcc__lock_acquire", json!({"resources": ["b.md"]})), write(world, "b.md")]})
+        let lock = tool("mcp__hcc__lock_acquire", json!({"resources": ["b.md"]}));
+        json!({"AGENT": [read, write(world, "src/a.rs"), lock, write(world, "b.md")]})
     });
     run.assert_was_guarded_and_got_its_mail();
     run.assert_events_in_order(&["agent guard.denied", "agent lock.acquired"]);
@@ -160,7 +163,9 @@ fn gemini_is_guarded_also_when_it_names_only_the_end_of_a_path() {
     let run = Run::of("one_agent.sh gemini", |_| {
         json!({"AGENT": [
             tool("write_file", json!({"file_path": "src/a.rs", "content": "written\n"})),
-            tool("replace", json!({"file_path": "a.rs", "instruction": "Change it", "old_string": "original", "new_string": "written"})),
+            tool("replace", json!({
+                "file_path": "a.rs", "instruction": "Change it", "old_string": "original", "new_string": "written",
+            })),
             tool("mcp_hcc_lock_acquire", json!({"resources": ["b.md"]})),
             tool("run_shell_command", json!({"command": "hccctl note set from shell"})),
             tool("write_file", json!({"file_path": "b.md", "content": "written\n"})),
@@ -175,7 +180,8 @@ fn codex_is_guarded_and_works_through_mcp_from_its_sandbox() {
     let run = Run::of("one_agent.sh codex", |_| {
         json!({"AGENT": [
             patch(CHANGE_A),
-            patch("*** Add File: harmless.md\n+x\n*** Add File: mine.md\n+x\n*** Update File: src/a.rs\n*** Move to: moved.rs\n@@\n-original\n+x"),
+            patch("*** Add File: harmless.md\n+x\n*** Add File: mine.md\n+x\n*** Update File: src/a.rs\n\
+                   *** Move to: moved.rs\n@@\n-original\n+x"),
             codex("exec_command", json!({"cmd": format!("{} status; echo exit code $?", binary("hccctl").display())})),
             codex("mcp__hcc__task_create", json!({"title": "Write b"})),
             codex("mcp__hcc__task_claim", json!({})),
@@ -206,7 +212,8 @@ fn claude_code_and_codex_work_as_a_team() {
     let run = Run::of("claude_and_codex.sh", |_| {
         json!({
             "LEAD": [
-                bash("hccctl lock acquire --resource src/a.rs --reason reading && hccctl task dispatch --to worker --title 'Change a'"),
+                bash("hccctl lock acquire --resource src/a.rs --reason reading && \
+                      hccctl task dispatch --to worker --title 'Change a'"),
                 until_mail_says("may I have it"),
                 bash("hccctl lock release --resource src/a.rs"),
                 until_mail_says("a is changed"),

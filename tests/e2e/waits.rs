@@ -132,7 +132,10 @@ fn a_waiter_passes_the_queue_once_the_one_ahead_depends_on_it() {
 fn nested_runs_of_one_peer_that_would_deadlock_are_refused() {
     let world = World::ready();
     let nested = |outer: &str, inner: &str| {
-        let mut run = world.start(&format!("lock run --peer a --resource {outer} -- sh -c 'echo; read -r _; hccctl --json lock run --resource {inner} --wait 5m -- true'"));
+        let mut run = world.start(&format!(
+            "lock run --peer a --resource {outer} -- sh -c 'echo; read -r _; \
+            hccctl --json lock run --resource {inner} --wait 5m -- true'"
+        ));
         run.read_line();
         run
     };

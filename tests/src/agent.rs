@@ -34,7 +34,12 @@ impl Agent<'_> {
     }
 
     pub fn payload(&self, event: &str, fields: Value) -> Vec<u8> {
-        let mut payload = json!({"session_id": self.session, "transcript_path": "/dev/null", "cwd": self.world.repo, "hook_event_name": event});
+        let mut payload = json!({
+            "session_id": self.session,
+            "transcript_path": "/dev/null",
+            "cwd": self.world.repo,
+            "hook_event_name": event,
+        });
         payload.as_object_mut().unwrap().extend(fields.as_object().cloned().unwrap_or_default());
         payload.to_string().into_bytes()
     }

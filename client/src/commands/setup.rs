@@ -35,7 +35,9 @@ impl Up {
         let mut warnings: Vec<_> =
             hindered.map(|(title, hindrance)| format!("{title}: {}; {}", hindrance.problem, hindrance.fix)).collect();
         if found.is_empty() {
-            warnings.push("none of claude, codex and gemini was found, so no edit is guarded yet; install one, and run `hccctl up` again".into());
+            let warning = "none of claude, codex and gemini was found, so no edit is guarded yet; \
+                           install one, and run `hccctl up` again";
+            warnings.push(warning.into());
         }
         if caller::variable("HCC_HOME").is_some() {
             warnings.push("HCC_HOME is set; agents need the same value in their environment".into());
@@ -46,7 +48,15 @@ impl Up {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
         }
         let detected: Vec<_> = found.iter().map(|provider| provider.name()).collect();
-        let details = json!({"db": daemon.db, "pid": daemon.pid, "hooks": hooks, "guidance": null, "shims": client.connection.home.shims().exists(), "detected": detected, "warnings": warnings});
+        let details = json!({
+            "db": daemon.db,
+            "pid": daemon.pid,
+            "hooks": hooks,
+            "guidance": null,
+            "shims": client.connection.home.shims().exists(),
+            "detected": detected,
+            "warnings": warnings,
+        });
         Ok(Output::new(with(project, details), lines.join("\n")))
     }
 }

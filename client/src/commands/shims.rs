@@ -54,7 +54,12 @@ impl Command {
         let (installed, complete) =
             (shims.iter().any(|shim| shim.installed), !shims.is_empty() && shims.iter().all(|shim| shim.installed));
         Ok(Output::new(
-            json!({"shimDir": home.shims().to_string_lossy(), "tools": tools, "installed": installed, "complete": complete}),
+            json!({
+                "shimDir": home.shims().to_string_lossy(),
+                "tools": tools,
+                "installed": installed,
+                "complete": complete,
+            }),
             lines.join("\n"),
         ))
     }

@@ -55,7 +55,8 @@ fn summary(status: &pb::ProjectStatus) -> String {
         .clock_grace_until
         .map(|until| format!("\nThe clock jumped. No lease ends until the grace does, {}.", from_now(until)));
     format!(
-        "{root}\nYou are {peer}, with {unread} unread.\nPeers: {active_peers} active, {stale_peers} gone. Locks: {active_locks}. Tasks: {tasks}.{}",
+        "{root}\nYou are {peer}, with {unread} unread.\nPeers: {active_peers} active, {stale_peers} gone. \
+         Locks: {active_locks}. Tasks: {tasks}.{}",
         grace.unwrap_or_default()
     )
 }

@@ -224,7 +224,8 @@ impl List {
 }
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("change").args(["title", "body", "priority", "after", "not_after"]).required(true).multiple(true))]
+#[command(group = clap::ArgGroup::new("change").required(true).multiple(true)
+    .args(["title", "body", "priority", "after", "not_after"]))]
 pub struct Edit {
     #[command(flatten)]
     id: Id,

@@ -202,7 +202,8 @@ pub fn start_request(argv: Vec<OsString>, cwd: String) -> pb::StartTerminalReque
 pub struct Attach {
     /// The peer
     peer: String,
-    /// The pane, such as %3, on the tmux server that you are in [default: this one, if the peer has no managed terminal]
+    /// The pane, such as %3, on the tmux server that you are in [default: this one, if the peer has no managed
+    /// terminal]
     #[arg(long)]
     pane: Option<String>,
     /// What runs in the pane

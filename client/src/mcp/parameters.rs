@@ -39,7 +39,8 @@ macro_rules! parameters {
 
 parameters! {
     pub struct LockAcquire {
-        /// Paths, globs such as src/**/*.rs, or names such as port:3000. Relative ones start where your session started.
+        /// Paths, globs such as src/**/*.rs, or names such as port:3000. Relative ones start where your session
+        /// started.
         resources: Vec<String>,
         /// Why. Others see it when they are refused.
         reason: Option<String>,

@@ -101,8 +101,8 @@ impl Provider for Claude {
     }
 
     fn headless_words(&self) -> &'static str {
-        "-p --print --bg --bare --safe-mode --restricted accept-program agents attach auth auto-mode doctor gateway import \
-         install logs mcp plugin plugins purge respawn rm setup-token stop kill ultrareview update upgrade"
+        "-p --print --bg --bare --safe-mode --restricted accept-program agents attach auth auto-mode doctor gateway \
+         import install logs mcp plugin plugins purge respawn rm setup-token stop kill ultrareview update upgrade"
     }
 
     fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {

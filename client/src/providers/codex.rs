@@ -188,7 +188,8 @@ fn hooks_are_trusted() -> Option<bool> {
 mod tests {
     #[test]
     fn a_patch_names_its_files_and_not_those_that_its_text_mentions() {
-        let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n*** Update File: /x/指南\r\n*** End Patch";
+        let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n\
+                     *** Update File: /x/指南\r\n*** End Patch";
         assert_eq!(super::patched_files(patch), ["a b.md", "/x/指南"]);
     }
 }

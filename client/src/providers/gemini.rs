@@ -92,8 +92,8 @@ impl Provider for Gemini {
     }
 
     fn headless_words(&self) -> &'static str {
-        "-p --prompt --acp --experimental-acp -l --list-* --delete-session mcp extension extensions skill skills hook hooks \
-         gemma models"
+        "-p --prompt --acp --experimental-acp -l --list-* --delete-session mcp extension extensions skill skills \
+         hook hooks gemma models"
     }
 
     fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {

@@ -89,5 +89,11 @@ pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Valu
 
 /// With any further key, Codex would let the edit through.
 pub fn deny_permission(event: &Event, reason: String) -> Value {
-    json!({"hookSpecificOutput": {"hookEventName": event.name, "permissionDecision": "deny", "permissionDecisionReason": reason}})
+    json!({
+        "hookSpecificOutput": {
+            "hookEventName": event.name,
+            "permissionDecision": "deny",
+            "permissionDecisionReason": reason,
+        },
+    })
 }

@@ -67,7 +67,8 @@ impl Inbound {
         })
     }
 
-    /// The first frame to send. While [`Self::refusing_ahead_ms`] is set, sending another asks the partner to try again.
+    /// The first frame to send. While [`Self::refusing_ahead_ms`] is set, sending another asks the partner to try
+    /// again.
     pub fn hello(&self, db: &Connection) -> Result<Frame> {
         let hello = Hello { protocol: PROTOCOL, shapes: self.tables.shapes(), seen: Owner::Seen.load(db)?.0 };
         Ok(Frame { hello: Some(hello), ..Frame::default() })
@@ -209,7 +210,8 @@ impl Landing<'_> {
     /// What the partner has seen and no longer lists, it has deleted and pruned.
     fn drop_unlisted(&mut self, table: &Table, reaches: i64) -> Result<()> {
         let unlisted = select_entries!(
-            "NOT INDEXED WHERE position > ? AND position <= ? AND tbl = ? AND position NOT IN replica_listed ORDER BY position LIMIT ?"
+            "NOT INDEXED WHERE position > ? AND position <= ? AND tbl = ? AND position NOT IN replica_listed \
+             ORDER BY position LIMIT ?"
         );
         let mut after = 0;
         loop {

@@ -52,7 +52,8 @@ impl Replica {
     pub fn register(&mut self, db: &Connection, table: &str, filter: Option<&str>) -> Result<()> {
         atomically(db, || {
             let (id, old_filter): (i64, Option<String>) = db.query_row(
-                "INSERT INTO replica_tables (name) VALUES (?) ON CONFLICT DO UPDATE SET name = name RETURNING id, filter",
+                "INSERT INTO replica_tables (name) VALUES (?)
+                 ON CONFLICT DO UPDATE SET name = name RETURNING id, filter",
                 [table],
                 |row| row.try_into(),
             )?;
@@ -105,7 +106,8 @@ impl Replica {
             self.change_writer(db)?;
             // The new stamps must be above every one that stays, here or on the partner.
             let highest_kept = "SELECT max(?2, coalesce(max(clock), 0))
-                                FROM (SELECT clock FROM replica_ledger UNION ALL SELECT clock FROM replica_vectors) WHERE clock <= ?1";
+                                FROM (SELECT clock FROM replica_ledger UNION ALL SELECT clock FROM replica_vectors)
+                                WHERE clock <= ?1";
             let present: i64 = db.query_row(highest_kept, [limit, clock_at(now_ms)], |row| row.get(0))?;
             db.execute("UPDATE replica_vectors SET clock = ?2 WHERE clock > ?1", [limit, present])?;
             db.execute("UPDATE replica_state SET clock = ?, generation = generation + 1", [present])?;
@@ -175,7 +177,8 @@ fn triggers(table: &Table) -> String {
              INSERT INTO replica_ledger (position, tbl, key, clock, writer, deleted)
              SELECT position, {}, {}, clock, writer, {deleted} FROM replica_state WHERE changes() > 0
              ON CONFLICT (tbl, key) DO UPDATE SET position = excluded.position, clock = excluded.clock,
-                 writer = excluded.writer, deleted = excluded.deleted, settled_ms = NULL, refusal = NULL, letter = NULL;",
+                 writer = excluded.writer, deleted = excluded.deleted,
+                 settled_ms = NULL, refusal = NULL, letter = NULL;",
             table.id,
             table.key_sql(row)
         )
@@ -199,14 +202,16 @@ fn triggers(table: &Table) -> String {
     let trigger = |(event, body): (&str, String)| {
         let (id, name) = (table.id, quoted(&table.name));
         format!(
-            "CREATE TRIGGER replica_{id}_{event} AFTER {event} ON {name} WHEN NOT (SELECT applying FROM replica_state) BEGIN {body} END;"
+            "CREATE TRIGGER replica_{id}_{event} AFTER {event} ON {name} \
+             WHEN NOT (SELECT applying FROM replica_state) BEGIN {body} END;"
         )
     };
     bodies.map(trigger).concat()
 }
 
 fn trigger_definitions(db: &Connection, table: i64) -> Result<Option<String>> {
-    let sql = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema WHERE type = 'trigger' AND name GLOB 'replica_' || ? || '_*'";
+    let sql = "SELECT group_concat(sql ORDER BY name) FROM sqlite_schema
+               WHERE type = 'trigger' AND name GLOB 'replica_' || ? || '_*'";
     Ok(db.query_row(sql, [table], |row| row.get(0))?)
 }
 

@@ -28,7 +28,8 @@ pub fn status(db: &Connection) -> Result<Status> {
     atomically(db, || {
         let (seen, partner_seen) = (Owner::Seen.load(db)?, Owner::PartnerSeen.load(db)?);
         let count = |rows: &str| db.query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0));
-        let uncovered = "replica_ledger l LEFT JOIN replica_vectors v ON v.owner = -1 AND v.writer = l.writer WHERE l.clock > coalesce(v.clock, 0)";
+        let uncovered = "replica_ledger l LEFT JOIN replica_vectors v ON v.owner = -1 AND v.writer = l.writer \
+            WHERE l.clock > coalesce(v.clock, 0)";
         Ok(Status {
             backlog: if partner_seen.includes(&seen) { 0 } else { count(uncovered)? },
             tombstones: count("replica_ledger WHERE deleted")?,

@@ -118,11 +118,19 @@ impl History {
         let (parent, tag) = (self.random.i64(0..3), self.random.i64(0..4));
         self.record(side, |node| {
             tick(&node.db, now_ms).unwrap();
-            let run = |sql: &str, values: &[i64]| node.db.prepare_cached(sql).unwrap().execute(rusqlite::params_from_iter(values));
+            let run = |sql: &str, values: &[i64]| {
+                node.db.prepare_cached(sql).unwrap().execute(rusqlite::params_from_iter(values))
+            };
             let _ = match table {
                 _ if deletes => run(&format!("DELETE FROM {table} WHERE k = ?"), &[key]),
-                "child" => run("INSERT INTO child VALUES (?1, ?2, ?3, ?4) ON CONFLICT (k) DO UPDATE SET v = ?2, parent = ?3, tag = ?4", &[key, value, parent, tag]),
-                _ => run(&format!("INSERT INTO {table} VALUES (?1, ?2) ON CONFLICT DO UPDATE SET v = ?2"), &[key, value]),
+                "child" => run(
+                    "INSERT INTO child VALUES (?1, ?2, ?3, ?4)
+                     ON CONFLICT (k) DO UPDATE SET v = ?2, parent = ?3, tag = ?4",
+                    &[key, value, parent, tag],
+                ),
+                _ => {
+                    run(&format!("INSERT INTO {table} VALUES (?1, ?2) ON CONFLICT DO UPDATE SET v = ?2"), &[key, value])
+                }
             };
         });
     }

@@ -138,7 +138,8 @@ impl Api {
         let Place { root, tree, .. } = arrival.caller.place.clone();
         let is_home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == root);
         if !arrival.caller.place.is_registered() && (is_home || root == Path::new("/")) {
-            let why = "is too wide to become a project by itself; go to a repository, or run `hccctl init` in the directory you mean";
+            let why = "is too wide to become a project by itself; go to a repository, or run `hccctl init` in \
+                the directory you mean";
             return Err(Code::BadState.because(format!("{} {why}", root.display())));
         }
         self.register(&arrival.ancestry, Candidate { root, tree }, false).await

@@ -83,7 +83,11 @@ impl Core {
         if let Some(jump) = jump.filter(|_| starts_grace) {
             tracing::warn!(%jump, by_ms = now.wall_ms - expected_ms, "the clock jumped; the grace starts");
             self.node.clock.start_grace(now);
-            let payload = json!({"direction": jump.to_string(), "by_sec": (now.wall_ms - expected_ms) / 1000, "grace_sec": GRACE_MS / 1000});
+            let payload = json!({
+                "direction": jump.to_string(),
+                "by_sec": (now.wall_ms - expected_ms) / 1000,
+                "grace_sec": GRACE_MS / 1000,
+            });
             self.each_project(|turn| {
                 if turn.project.locks.count() > 0 {
                     turn.record("clock.grace", None, payload.clone());

@@ -232,7 +232,8 @@ impl Turn<'_> {
                 "reason": reason,
                 "previous_owner": lock.terms.owner,
                 "owner_evidence_state": self.view().evidence_for(lock).to_string(),
-                "owner_evidence_reason": self.project.roster.get(&lock.terms.owner).map(|owner| owner.evidence_reason()),
+                "owner_evidence_reason":
+                    self.project.roster.get(&lock.terms.owner).map(|owner| owner.evidence_reason()),
             });
             self.free_lock(lock, event, details);
         }
@@ -317,7 +318,12 @@ fn owned_by_another(lock: &Lock, advice: &str) -> Failure {
 }
 
 fn describe(lock: &Lock, details: Value) -> Value {
-    let mut payload = json!({"resource": lock.resource.text, "scope": lock.terms.scope, "owner": lock.terms.owner, "fence": lock.fence});
+    let mut payload = json!({
+        "resource": lock.resource.text,
+        "scope": lock.terms.scope,
+        "owner": lock.terms.owner,
+        "fence": lock.fence,
+    });
     if let (Some(payload), Value::Object(details)) = (payload.as_object_mut(), details) {
         payload.extend(details);
     }

@@ -140,7 +140,13 @@ impl Turn<'_> {
             answers.map(|original| (original.uuid, original.thread.unwrap_or(original.uuid))).unzip();
         let message = Message { uuid: Uuid::now_v7(), task, reply_to, thread, row };
         self.node.store.put_message(self.project.id, &message, body, self.node.now.wall_ms);
-        let payload = json!({"message_id": id, "recipient": to, "kind": kind, "reply_to": message.row.reply_to, "thread_id": message.row.thread_id});
+        let payload = json!({
+            "message_id": id,
+            "recipient": to,
+            "kind": kind,
+            "reply_to": message.row.reply_to,
+            "thread_id": message.row.thread_id,
+        });
         self.record("message.sent", task, payload);
 
         let is_present = |peer: &&Peer| peer.evidence() != Evidence::Dead && peer.name != sender;

@@ -212,7 +212,14 @@ impl Turn<'_> {
         after.into_iter().for_each(|after| self.node.store.put_dependency(self.project.id, key.uuid, after));
         self.project.version += 1;
         let pb::Task { title, assignee, priority, parent_id, team_role, after, .. } = &task.row;
-        let payload = json!({"title": title, "assignee": assignee, "priority": priority, "parent_id": parent_id, "team_role": team_role, "after": after});
+        let payload = json!({
+            "title": title,
+            "assignee": assignee,
+            "priority": priority,
+            "parent_id": parent_id,
+            "team_role": team_role,
+            "after": after,
+        });
         self.record("task.created", Some(key), payload);
         task
     }

@@ -148,7 +148,8 @@ pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Optio
         return None;
     }
     let then = format!(
-        "display-message -p -t {target} '#{{pane_dead_status}}:#{{pane_dead_signal}}' ; capture-pane -p -J -S -{lines} -t {target}"
+        "display-message -p -t {target} '#{{pane_dead_status}}:#{{pane_dead_signal}}' ; capture-pane -p -J -S \
+         -{lines} -t {target}"
     );
     let reap = TMUX_REAP.into_iter().chain([";"]).map(String::from).filter(|_| !process::is_running(pane.process));
     let said = run(&pane.socket, &reap.chain(if_still(pane, &then, "")).collect::<Vec<_>>(), b"").await.ok()?;

@@ -128,8 +128,8 @@ pub fn locked_notice(edit: &Edit, path: &str, lock: &Lock, route: &Route) -> Str
 
 pub fn claimed_notice(claim: &Claim, route: &Route) -> String {
     format!(
-        "[hcc] {} was not changed: {} is editing it. {} It is free when their turn ends, or {} s after their last edit; \
-         read it again before you retry.",
+        "[hcc] {} was not changed: {} is editing it. {} It is free when their turn ends, or {} s after their last \
+         edit; read it again before you retry.",
         quoted(&claim.edit.file.text),
         named(&claim.peer),
         ways_on(&claim.peer, route),
@@ -146,8 +146,8 @@ pub fn elsewhere_notice(claim: &Claim) -> String {
 pub fn discard_notice(command: &str, files: &[(String, String)], total: usize, route: &Route) -> String {
     let listed = list(files.iter().map(|(file, peer)| format!("{} by {}", quoted(file), named(peer))), total);
     format!(
-        "[hcc] {} was not run: it would discard or move uncommitted work of others: {listed}. Name only your own files, \
-         use a worktree of your own, or ask them to commit with {}. If your user wants it anyway, put \
+        "[hcc] {} was not run: it would discard or move uncommitted work of others: {listed}. Name only your own \
+         files, use a worktree of your own, or ask them to commit with {}. If your user wants it anyway, put \
          {DISCARD_OVERRIDE}=1 in front of the command.",
         quoted(command),
         route.send(&files[0].1)
@@ -238,7 +238,8 @@ mod tests {
         fn context_is_bounded_makes_progress_and_shows_whole_what_it_reports(
             bodies in prop::collection::vec(("[a-z好\n]{1,20}", 1..400usize), 1..8)
         ) {
-            let letters: Vec<_> = bodies.iter().zip(0..).map(|((text, times), id)| letter(id, &text.repeat(*times))).collect();
+            let letters: Vec<_> =
+                bodies.iter().zip(0..).map(|((text, times), id)| letter(id, &text.repeat(*times))).collect();
             let context = delivered(&letters);
             let text = context.text().unwrap();
             prop_assert!(text.len() <= MAX_BYTES);

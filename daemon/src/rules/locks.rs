@@ -260,7 +260,8 @@ pub mod tests {
             }
             let mut found: Vec<_> = table.overlapping(&wanted).map(|lock| lock.fence).collect();
             found.sort();
-            let scanned: Vec<_> = table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.fence).collect();
+            let scanned: Vec<_> =
+                table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.fence).collect();
             prop_assert_eq!(found, scanned);
             prop_assert_eq!(table.count_of("a"), table.count());
         }

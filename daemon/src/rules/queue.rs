@@ -154,7 +154,8 @@ mod tests {
             while !queue.is_empty() {
                 held.retain(|holder| waits(&queue, &holder.terms.owner));
                 let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
-                let next = (0..queue.len()).find(|at| obstacle(&locks, &waiting, waiting[*at], Place::Behind(*at)).is_none());
+                let next =
+                    (0..queue.len()).find(|at| obstacle(&locks, &waiting, waiting[*at], Place::Behind(*at)).is_none());
                 prop_assert!(next.is_some(), "stuck");
                 queue.remove(next.unwrap());
             }

@@ -12,7 +12,8 @@ use super::{
 const HANDOFFS: Table = Table {
     name: "handoffs",
     key: "uuid",
-    rest: "project, number, task, from_peer, from_node, to_peer, to_node, created_ms, summary, changed_files, tests, risks",
+    rest: "project, number, task, from_peer, from_node, to_peer, to_node, created_ms, summary, changed_files, \
+        tests, risks",
 };
 
 /// Newest first.

@@ -48,7 +48,8 @@ pub async fn all(db: &mut Db) -> Result<Vec<(Uuid, Lock)>> {
         Ok((row.try_get("project")?, lock))
     };
     let query = "SELECT locks.*, process, tasks.number AS task_id
-                 FROM locks LEFT JOIN lock_processes USING (request, ordinal) LEFT JOIN tasks ON tasks.uuid = locks.task";
+                 FROM locks LEFT JOIN lock_processes USING (request, ordinal)
+                 LEFT JOIN tasks ON tasks.uuid = locks.task";
     sqlx::query(query).try_map(lock).fetch_all(db).await.map_err(failed)
 }
 

@@ -17,7 +17,8 @@ use crate::rules::{
 const MESSAGES: Table = Table {
     name: "messages",
     key: "uuid",
-    rest: "project, number, sender, sender_node, recipient, recipient_node, task, kind, reply_to, thread, created_ms, body",
+    rest: "project, number, sender, sender_node, recipient, recipient_node, task, kind, reply_to, thread, \
+        created_ms, body",
 };
 const DELIVERIES: Table =
     Table { name: "deliveries", key: "project, node, peer, position, message", rest: "previewed_ms, read_ms" };
@@ -54,7 +55,8 @@ macro_rules! select_messages {
             "SELECT m.uuid, m.number, m.sender, m.recipient, m.task, m.kind, m.reply_to, m.thread, m.created_ms,
                     (SELECT number FROM tasks WHERE uuid = m.task) AS task_id,
                     (SELECT number FROM messages WHERE uuid = m.reply_to) AS reply_to_id,
-                    iif(m.thread IS NULL, m.number, (SELECT number FROM messages WHERE uuid = m.thread)) AS thread_id, ",
+                    iif(m.thread IS NULL, m.number, (SELECT number FROM messages WHERE uuid = m.thread))
+                        AS thread_id, ",
             $columns,
             " FROM ",
             $($rest),+
@@ -106,7 +108,8 @@ impl<'a> Inbox<'a> {
         let sql = select_messages!(
             "substr(m.body, 1, ?4) AS body, octet_length(m.body) AS body_bytes, d.read_ms",
             "deliveries d INDEXED BY deliveries_unread CROSS JOIN messages m ON m.uuid = d.message
-             WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3 AND d.read_ms IS NULL AND (?5 OR d.previewed_ms IS NULL)
+             WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3 AND d.read_ms IS NULL
+                 AND (?5 OR d.previewed_ms IS NULL)
              ORDER BY d.position LIMIT ?6"
         );
         let letter = |row: SqliteRow| {

@@ -34,7 +34,9 @@ pub async fn migrate(db: &mut Db) -> anyhow::Result<()> {
 
 /// All but the files' sizes.
 pub async fn check(db: &mut Db) -> hcc_proto::Result<pb::DatabaseHealth> {
-    let sql = "SELECT (SELECT group_concat(integrity_check, '; ') FROM (SELECT * FROM pragma_integrity_check LIMIT 10)), user_version, journal_mode
+    let sql =
+        "SELECT (SELECT group_concat(integrity_check, '; ') FROM (SELECT * FROM pragma_integrity_check LIMIT 10)),
+               user_version, journal_mode
                FROM pragma_user_version, pragma_journal_mode";
     let (integrity_check, schema_version, journal_mode) = sqlx::query_as(sql).fetch_one(db).await.map_err(failed)?;
     Ok(pb::DatabaseHealth { integrity_check, schema_version, journal_mode, ..pb::DatabaseHealth::default() })

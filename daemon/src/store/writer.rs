@@ -167,7 +167,8 @@ macro_rules! value_from {
     )*};
 }
 
-value_from!(i64 => Integer, bool => Integer, &str => Text, &String => Text, String => Text, Uuid => Id, Vec<u8> => Blob);
+value_from!(i64 => Integer, bool => Integer, Uuid => Id, Vec<u8> => Blob);
+value_from!(&str => Text, &String => Text, String => Text);
 
 impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Self {

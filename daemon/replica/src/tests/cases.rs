@@ -83,7 +83,11 @@ fn the_hard_cap_bounds_an_undelivered_tombstone_and_a_lone_node_prunes_by_age() 
 #[test]
 fn a_tombstone_that_the_hard_cap_takes_in_the_middle_of_a_round_is_not_missed() {
     let nodes = with_one_note();
-    nodes[0].run(2, "INSERT INTO notes SELECT value, printf('%100s', '') FROM json_each('[1, 2, 3]'); DELETE FROM notes WHERE k = 'x'");
+    nodes[0].run(
+        2,
+        "INSERT INTO notes SELECT value, printf('%100s', '') FROM json_each('[1, 2, 3]');
+         DELETE FROM notes WHERE k = 'x'",
+    );
     let mut link = Link::connect(&nodes, SMALL_BATCHES).unwrap();
     link.send(&nodes, 0).unwrap();
     assert_eq!(nodes[0].prune(Retention { after_delivery_ms: 0, hard_cap_ms: Some(0) }, 3), 1);
@@ -152,7 +156,11 @@ fn a_filter_keeps_rows_at_home_and_can_only_be_widened() {
     let register = |node: &mut Node, filter| node.replica.register(&node.db, "notes", Some(filter));
     nodes.iter_mut().for_each(|node| register(node, "v IN shared").unwrap());
     nodes[1].run(1, "INSERT INTO notes VALUES ('same', 9)");
-    nodes[0].run(1, "INSERT INTO notes VALUES ('a', 1), ('private', 2), ('leaves', 1), ('same', 1); DELETE FROM notes WHERE k = 'same'");
+    nodes[0].run(
+        1,
+        "INSERT INTO notes VALUES ('a', 1), ('private', 2), ('leaves', 1), ('same', 1);
+         DELETE FROM notes WHERE k = 'same'",
+    );
     let mut link = sync(&nodes, 1);
     assert_eq!(nodes[1].notes(), "a=1 leaves=1 same=9");
 
@@ -186,12 +194,17 @@ fn every_way_of_changing_a_row_is_captured() {
 #[test]
 fn odd_names_composite_keys_and_all_values_survive_and_so_does_a_row_over_the_budget() {
     let nodes = pair(
-        r#"CREATE TABLE "a ""b""" ("it's", "x,y", "select" REAL, doubled AS ("select" * 2), PRIMARY KEY ("x,y", "it's"))"#,
+        r#"CREATE TABLE "a ""b""" ("it's", "x,y", "select" REAL, doubled AS ("select" * 2),
+           PRIMARY KEY ("x,y", "it's"))"#,
         &["a \"b\""],
     );
-    let keys = "(9223372036854775807), (-9223372036854775808), (0.1), (1e300), ('1'), ('a,''b'), (''), (x''), (x'00ff'), ('指' || char(0) || '南'), (CAST(x'ff' AS TEXT))";
+    let keys = "(9223372036854775807), (-9223372036854775808), (0.1), (1e300), ('1'), ('a,''b'), (''), (x''), \
+        (x'00ff'), ('指' || char(0) || '南'), (CAST(x'ff' AS TEXT))";
     let contents = |node: &Node| {
-        node.one::<String>(r#"SELECT group_concat(typeof("it's") || hex("it's") || hex("x,y") || length("select"), ' ' ORDER BY 1) FROM (SELECT * FROM "a ""b""" ORDER BY 1, 2)"#)
+        node.one::<String>(
+            r#"SELECT group_concat(typeof("it's") || hex("it's") || hex("x,y") || length("select"), ' ' ORDER BY 1)
+               FROM (SELECT * FROM "a ""b""" ORDER BY 1, 2)"#,
+        )
     };
     nodes[0].run(
         1,
