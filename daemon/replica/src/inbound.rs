@@ -134,9 +134,9 @@ impl Inbound {
         for entry in &batch.entries {
             let table = self.tables.at(entry.table)?;
             let mine = Entry::find(db, table, &entry.key)?;
-            if let Some(mine) =
-                mine.as_ref().filter(|mine| !self.repairs.is_empty() && mine.position <= self.repair_reaches)
-            {
+            // A tombstone vouches for no row. It may even bear that row's stamp, where dropping it was refused.
+            let is_listed = |mine: &&Entry| mine.position <= self.repair_reaches && (mine.deleted || !entry.deleted);
+            if let Some(mine) = mine.as_ref().filter(is_listed).filter(|_| !self.repairs.is_empty()) {
                 db.prepare_cached("INSERT OR IGNORE INTO replica_listed VALUES (?)")?.execute([mine.position])?;
             }
             landing.weigh(table, entry, mine)?;

@@ -140,6 +140,7 @@ impl Stream {
                     clock: entry.stamp.clock,
                     writer: entry.stamp.writer,
                     row,
+                    deleted: entry.deleted,
                 };
                 bytes += sent.encoded_len();
                 if bytes > settings.batch_bytes && !entries.is_empty() {

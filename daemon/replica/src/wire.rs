@@ -77,6 +77,8 @@ pub struct Entry {
     /// Absent for a delete, and for an entry that is only listed because the receiver covers it.
     #[prost(bytes = "vec", optional, tag = "5")]
     pub row: Option<Vec<u8>>,
+    #[prost(bool, tag = "6")]
+    pub deleted: bool,
 }
 
 impl Entry {

@@ -121,6 +121,25 @@ fn a_restored_partner_gets_its_later_writes_back_and_drops_what_was_pruned() {
 }
 
 #[test]
+fn a_row_that_a_repair_could_not_drop_does_not_stay_alive_on_a_restored_partner() {
+    let mut nodes = pair(&format!("{NOTES}; CREATE TABLE pins (note REFERENCES notes)"), &["notes"]);
+    nodes[0].run(1, "INSERT INTO notes VALUES ('x', 1)");
+    sync(&nodes, 1);
+    let backups = [nodes[0].copy(3), nodes[1].copy(4)];
+    nodes[0].run(2, "DELETE FROM notes");
+    sync(&nodes, 2);
+    assert_eq!([2, 8 * DAY].map(|now_ms| nodes[0].prune(WEEK, now_ms)), [0, 1]);
+    backups[1].run(2, "INSERT INTO pins VALUES ('x')");
+    for (side, backup) in backups.into_iter().enumerate().rev() {
+        nodes[side] = backup;
+        sync(&nodes, 8 * DAY);
+    }
+    nodes[1].run(8 * DAY, "DELETE FROM pins");
+    assert_eq!(crate::retry_dead_letters(&nodes[1].db).unwrap().len(), 1);
+    assert_eq!(nodes.each_ref().map(|node| node.one::<i64>("SELECT count(*) FROM notes")), [0, 0]);
+}
+
+#[test]
 fn rows_from_before_registration_converge_and_a_new_table_is_copied_alone() {
     let mut nodes =
         pair(&format!("{NOTES}; CREATE TABLE first (k PRIMARY KEY); INSERT INTO first VALUES (random())"), &["first"]);
