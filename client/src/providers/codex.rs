@@ -155,8 +155,9 @@ fn patched_files(patch: &str) -> Vec<String> {
 /// Only Codex knows how it hashes a hook, so it is asked.
 fn hooks_are_trusted() -> Option<bool> {
     let mut server = Command::new((&Codex as &dyn Provider).real_program()?);
-    let mut server =
-        server.arg("app-server").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+    // With plugins on, it would begin to download their catalogue.
+    server.args(["-c", "features.plugins=false", "app-server"]);
+    let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (mut questions, answers) = (server.stdin.take()?, BufReader::new(server.stdout.take()?));
     let (sender, listing) = mpsc::channel();
     std::thread::spawn(move || {
