@@ -62,7 +62,7 @@ fn anywhere_but_an_interactive_launch_in_a_project_the_real_cli_runs_untouched()
     untouched("echo | claude x", "<x>");
     untouched("claude x 2>/dev/null", "<x>");
     untouched("claude <(true)", "</dev/fd/63>");
-    untouched("PATH=${PATH%%:/usr/bin*}; claude without-tmux", "<without-tmux>");
+    untouched("PATH=${PATH%:*}; claude without-tmux", "<without-tmux>");
     assert_eq!([world.column("peer list", "id"), world.column("peers", "id")], [NOTHING; 2]);
     world.ok("down");
     untouched("claude without-daemon", "<without-daemon>");

@@ -5,6 +5,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::LazyLock,
 };
 
 use hcc_proto::{Rpc, home::Home, pb};
@@ -20,6 +21,19 @@ pub fn binary(name: &str) -> PathBuf {
     let found = own.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built; use tests/run.sh"))
 }
+
+/// Links to the system's programs, less the agent CLIs: those may only run cut off from the network.
+static SYSTEM_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    let links = binary("hccctl").with_file_name("system-programs");
+    fs::create_dir_all(&links).unwrap();
+    for program in ["/usr/bin", "/bin", "/usr/sbin", "/sbin"].into_iter().flat_map(fs::read_dir).flatten().flatten() {
+        let link = links.join(program.file_name());
+        if !["claude", "codex", "gemini"].iter().any(|agent| program.file_name() == *agent) && !link.is_symlink() {
+            std::os::unix::fs::symlink(program.path(), link).unwrap();
+        }
+    }
+    links
+});
 
 pub struct World {
     pub top: PathBuf,
@@ -70,13 +84,12 @@ impl World {
     }
 
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        let path = format!(
-            "{}:{}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
-            binary("hccctl").parent().unwrap().display(),
-            self.top.display()
-        );
+        let path = [binary("hccctl").parent().unwrap(), &self.top.join("bin"), &SYSTEM_PROGRAMS].map(Path::to_owned);
+        let path = std::env::join_paths(path).unwrap();
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("HOME", self.top.join("home")).env("HCC_HOME", &self.home.data);
+        // Else tmux takes the account's own, which may be nologin.
+        command.env("SHELL", "/bin/sh");
         command.current_dir(&self.repo).stdin(Stdio::null());
         command
     }
