@@ -92,6 +92,14 @@ pub fn limit(text: &str) -> Result<usize, String> {
     text.parse().ok().filter(|limit| *limit > 0).ok_or_else(|| "not a number above 0".into())
 }
 
+/// Refuses as soon as it is past the limit, without reading the rest.
+pub fn read_stdin(what: &str, limit: limits::Limit) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = std::io::stdin().take(limit.bytes as u64 + 1).read_to_end(&mut bytes);
+    limit.check(what, read.map_err(|error| Failure::io("stdin", error))?)?;
+    Ok(bytes)
+}
+
 /// Text given on the command line, or on stdin for `-`.
 #[derive(Clone)]
 pub struct Body(String);
@@ -118,10 +126,7 @@ impl Body {
         if self.0 != "-" {
             return Ok(self.0);
         }
-        let mut bytes = Vec::new();
-        let read = std::io::stdin().take(limits::BODY.bytes as u64 + 1).read_to_end(&mut bytes);
-        limits::BODY.check("text on stdin", read.map_err(|error| Failure::io("stdin", error))?)?;
-        let text = String::from_utf8(bytes)
+        let text = String::from_utf8(read_stdin("text on stdin", limits::BODY)?)
             .map_err(|error| Code::BadArgs.because(format!("stdin is not UTF-8 text: {error}")))?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }

@@ -29,9 +29,7 @@ pub fn variable(name: &str) -> Option<String> {
 
 /// With a new request id.
 pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Session>) -> Result<pb::Call> {
-    let in_shell_of = PROVIDERS.into_iter().find_map(|provider| Some((provider, provider.session_in_shell()?)));
-    let env_session =
-        in_shell_of.as_ref().map(|(provider, id)| pb::Session { provider: provider.name().into(), id: id.clone() });
+    let env_session = PROVIDERS.into_iter().find_map(|provider| Some(provider.session(&provider.session_in_shell()?)));
     // A shared server passes on the variables of whichever session started it. So may one that a sandbox hides.
     let provider = session.as_ref().or(env_session.as_ref()).and_then(|session| providers::named(&session.provider));
     let is_foreign = provider.filter(|provider| provider.has_shared_server()).is_some_and(|provider| {

@@ -42,6 +42,13 @@ impl Connection {
         Self { home, autostart: if forbidden { Autostart::Never } else { autostart }, open: None }
     }
 
+    /// From now on a daemon that `hccctl down` stopped stays stopped.
+    pub fn respect_down(&mut self) {
+        if self.autostart == Autostart::Always {
+            self.autostart = Autostart::UnlessStopped;
+        }
+    }
+
     /// A write is safe to send again because it carries a request id.
     pub async fn call<R: Rpc>(&mut self, request: R, deadline: Duration) -> Result<R::Reply> {
         if request.encoded_len() > limits::REQUEST.bytes {
@@ -97,9 +104,7 @@ impl Connection {
             None => start::daemon(&self.home, self.autostart).await?,
         };
         // Reconnecting must not undo a `down` that came in between.
-        if self.autostart == Autostart::Always {
-            self.autostart = Autostart::UnlessStopped;
-        }
+        self.respect_down();
         let socket = socket
             .set_nonblocking(true)
             .and_then(|()| tokio::net::UnixStream::from_std(socket))

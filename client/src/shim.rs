@@ -25,13 +25,14 @@ const PASSED: &str = "HCC_SHIM_PASSED";
 pub fn run_if_called_as_one(args: &[OsString]) -> Option<ExitCode> {
     let (called_as, arguments) = args.split_first()?;
     let provider = providers::of_program(called_as)?;
-    let mut candidates = provider.real_programs().into_iter().skip(wrappers_passed());
+    let wrappers = wrappers_passed();
+    let mut candidates = provider.real_programs().into_iter().skip(wrappers);
     let Some(real) = candidates.next() else {
         output::remark(&format!("{} is not on the PATH; only hcc's shim for it is", provider.name()));
         return Some(127.into());
     };
     let argv = [real.clone().into()].into_iter().chain(arguments.iter().cloned()).collect();
-    let passed = candidates.next().map(|_| (PASSED, format!("{}:{}", std::process::id(), wrappers_passed() + 1)));
+    let passed = candidates.next().map(|_| (PASSED, format!("{}:{}", std::process::id(), wrappers + 1)));
     Some(
         in_terminal(provider, argv)
             .unwrap_or_else(|| become_command(Command::new(real).args(arguments).envs(passed)).into()),

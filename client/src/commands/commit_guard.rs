@@ -15,7 +15,6 @@ use super::Client;
 use crate::{
     args::Actor,
     caller,
-    connection::Autostart,
     output::Output,
     settings::{Lines, Settings},
 };
@@ -132,9 +131,7 @@ async fn check(client: &mut Client, dir: &Path) -> Result<Output> {
         .map(|file| top.join(file));
     let paths: Vec<_> =
         files.filter(|file| caller::is_in_project(&roots, file)).map(|file| file.display().to_string()).collect();
-    if client.connection.autostart == Autostart::Always {
-        client.connection.autostart = Autostart::UnlessStopped;
-    }
+    client.connection.respect_down();
     for paths in paths.chunks(limits::ITEMS) {
         client.call(pb::CheckFilesRequest { call: None, paths: paths.into() }).await.map_err(|mut failure| {
             if failure.code == Code::LockHeld {

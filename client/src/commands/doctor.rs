@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{Client, SLOW_DEADLINE, shims};
 use crate::{
-    connection::{Autostart, DEADLINE},
+    connection::DEADLINE,
     output::{Output, with},
     providers::{PROVIDERS, Provider},
     settings::Settings,
@@ -41,9 +41,7 @@ impl Checks {
 
 pub async fn run(client: &mut Client) -> Result<Output> {
     let mut checks = Checks::default();
-    if client.connection.autostart == Autostart::Always {
-        client.connection.autostart = Autostart::UnlessStopped;
-    }
+    client.connection.respect_down();
     let facts = daemon(client, &mut checks).await.unwrap_or_else(|failure| {
         checks.problem("daemon", &failure, fix_for(&failure));
         Value::Null

@@ -177,9 +177,8 @@ impl Start {
 /// For `argv`, with this process's environment and terminal size.
 pub fn start_request(argv: Vec<OsString>, cwd: String) -> pb::StartTerminalRequest {
     let provider = providers::of_program(&argv[0]);
-    let resumes = provider.and_then(|provider| {
-        Some(pb::Session { provider: provider.name().into(), id: provider.resumed_by(&providers::lossy(&argv[1..]))? })
-    });
+    let resumes =
+        provider.and_then(|provider| Some(provider.session(&provider.resumed_by(&providers::lossy(&argv[1..]))?)));
     let argv = provider.map_or(argv.clone(), |provider| provider.launched(argv));
     let entry = |(name, value): (OsString, OsString)| [name.into_vec(), value.into_vec()].join(&b'=');
     // It can only be read by setting it.

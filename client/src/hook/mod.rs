@@ -5,16 +5,11 @@ mod git_commands;
 mod shell_line;
 mod waker;
 
-use std::{
-    ffi::OsString,
-    io::{self, Read},
-    path::Path,
-    process::ExitCode,
-};
+use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::Parser;
 use hcc_proto::{
-    Code, Failure, Result,
+    Code, Result,
     home::Home,
     limits,
     pb::{self, Moment},
@@ -22,6 +17,7 @@ use hcc_proto::{
 
 use self::failsafe::Failsafe;
 use crate::{
+    args,
     caller::{self, Roots},
     cli,
     connection::{Autostart, Connection, DEADLINE},
@@ -103,8 +99,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
         return Ok(());
     }
-    let (call, session) =
-        (Some(call), Some(pb::Session { provider: provider.name().into(), id: event.session_id.clone() }));
+    let (call, session) = (Some(call), Some(provider.session(&event.session_id)));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
@@ -148,10 +143,7 @@ fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Root
 }
 
 fn read_input() -> Result<Vec<u8>> {
-    let mut input = Vec::new();
-    let read = io::stdin().take(limits::HOOK_INPUT.bytes as u64 + 1).read_to_end(&mut input);
-    limits::HOOK_INPUT.check("hook's input", read.map_err(|error| Failure::io("stdin", error))?)?;
-    Ok(input)
+    args::read_stdin("hook's input", limits::HOOK_INPUT)
 }
 
 fn parse(provider: &dyn Provider, input: &[u8]) -> Result<Option<Event>> {

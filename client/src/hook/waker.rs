@@ -50,7 +50,7 @@ async fn wait(provider: &dyn Provider, host: Host) -> Result<ExitCode> {
     else {
         return Ok(ExitCode::SUCCESS);
     };
-    let session = Some(pb::Session { provider: provider.name().into(), id: event.session_id.clone() });
+    let session = Some(provider.session(&event.session_id));
     let mut retries = 0;
     loop {
         let call =

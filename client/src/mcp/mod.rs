@@ -3,7 +3,7 @@
 mod parameters;
 mod reading;
 
-use hcc_proto::{Code, Failure, Result, home::Home, pb, text::clip};
+use hcc_proto::{Code, Failure, Result, home::Home, text::clip};
 use rmcp::{
     RoleServer, ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -45,9 +45,9 @@ impl Tools {
                 Code::NotFound.because("this directory is not an hcc project, so there is nobody to coordinate with")
             );
         }
-        let session = PROVIDERS.into_iter().find_map(|provider| {
-            provider.session_in_mcp_call(&context.meta).map(|id| pb::Session { provider: provider.name().into(), id })
-        });
+        let session = PROVIDERS
+            .into_iter()
+            .find_map(|provider| provider.session_in_mcp_call(&context.meta).map(|id| provider.session(&id)));
         Ok(Client::guest(self.home.clone(), Autostart::UnlessStopped, session))
     }
 

@@ -113,6 +113,9 @@ pub trait Provider: Sync {
     fn host(&self) -> Option<Host> {
         self.recognize(&crate::ancestors::ancestors().find(|ancestor| !ancestor.is_shell())?)
     }
+    fn session(&self, id: &str) -> pb::Session {
+        pb::Session { provider: self.name().into(), id: id.into() }
+    }
     /// The session of the agent whose shell this is.
     fn session_in_shell(&self) -> Option<String> {
         None
