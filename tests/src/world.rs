@@ -154,7 +154,7 @@ impl World {
     #[track_caller]
     pub fn tmux(&self, socket: &str, line: &str) -> String {
         let mut tmux = self.command("tmux");
-        tmux.env("SHELL", "/bin/sh").args(["-u", "-f", "/dev/null", "-S"]).arg(self.top.join(socket));
+        tmux.args(["-u", "-f", "/dev/null", "-S"]).arg(self.top.join(socket));
         Process::piped(tmux.args(shlex::split(line).unwrap())).finish().text()
     }
 

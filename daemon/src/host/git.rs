@@ -33,6 +33,12 @@ pub async fn branch(dir: &Path) -> Option<String> {
     Some(ask(dir, &["symbolic-ref", "--short", "--quiet", "HEAD"]).await.ok()??.trim().into())
 }
 
+/// A listing for `pathspecs`. It is empty if git refuses.
+async fn ask_about(dir: &Path, args: &[&str], pathspecs: &[String]) -> Result<String> {
+    let args: Vec<_> = args.iter().copied().chain(["--"]).chain(pathspecs.iter().map(String::as_str)).collect();
+    Ok(ask(dir, &args).await?.unwrap_or_default())
+}
+
 /// A file that differs from the last commit, relative to the top level.
 pub struct Change {
     pub path: String,
@@ -40,18 +46,14 @@ pub struct Change {
 }
 
 pub async fn changes(dir: &Path, pathspecs: &[String]) -> Result<Vec<Change>> {
-    let status =
-        ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty", "--"];
-    let listing = ask(dir, &status.into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>()).await?;
+    let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
+    let listing = ask_about(dir, &status, pathspecs).await?;
     let change = |entry: &str| Some(Change { path: entry.get(3..)?.into(), tracked: !entry.starts_with("??") });
-    Ok(listing.iter().flat_map(|listing| listing.split('\0')).filter_map(change).collect())
+    Ok(listing.split('\0').filter_map(change).collect())
 }
 
 pub async fn tracks_any(dir: &Path, pathspecs: &[String]) -> Result<bool> {
-    let listing =
-        ask(dir, &["ls-files", "--"].into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>())
-            .await?;
-    Ok(listing.is_some_and(|listing| !listing.is_empty()))
+    Ok(!ask_about(dir, &["ls-files"], pathspecs).await?.is_empty())
 }
 
 /// The staged, unstaged and untracked files below `dir`, relative to it.
@@ -83,11 +85,8 @@ pub async fn commit_times(dir: &Path, since: i64, pathspecs: &[String]) -> Resul
         "--no-show-signature",
         "--no-relative",
         "-z",
-        "--",
     ];
-    let log = ask(dir, &log.into_iter().chain(pathspecs.iter().map(String::as_str)).collect::<Vec<_>>())
-        .await?
-        .unwrap_or_default();
+    let log = ask_about(dir, &log, pathspecs).await?;
     let commits = log
         .rsplit('\x01')
         .filter_map(|commit| commit.split_once("\0\n"))
