@@ -2,13 +2,23 @@
 
 use std::{env, error::Error, fmt::Write, fs, path::PathBuf};
 
+/// The fields that hold a peer's address, by message.
+const ADDRESSES: [(&str, &[&str]); 6] = [
+    ("Task", &["owner", "assignee", "created_by"]),
+    ("Dispatched", &["target", "previous_assignee"]),
+    ("Message", &["sender", "recipient"]),
+    ("Handoff", &["from_peer", "to_peer"]),
+    ("Note", &["updated_by"]),
+    ("Event", &["actor"]),
+];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=hcc");
     let mut files = fs::read_dir("hcc/v1")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
     files.sort();
     let descriptors = protox::compile(files, ["."])?;
 
-    let mut impls = String::new();
+    let (mut impls, mut generator) = (String::new(), tonic_prost_build::configure());
     for file in &descriptors.file {
         for service in &file.service {
             for method in &service.method {
@@ -21,6 +31,14 @@ fn main() -> Result<(), Box<dyn Error>> {
         for message in &file.message_type {
             let name = message.name();
             let field = |wanted: &str| message.field.iter().find(|field| field.name() == wanted);
+            let addresses = ADDRESSES.iter().filter(|(message, _)| *message == name).flat_map(|(_, fields)| *fields);
+            for address in addresses.filter_map(|wanted| field(wanted)) {
+                let (field, kind) = (address.name(), if address.proto3_optional() { "optional" } else { "required" });
+                let function = format!("{}_{field}", name.to_lowercase());
+                writeln!(impls, "address_field!({kind} {function}, {field:?});")?;
+                let attribute = format!("#[serde(flatten, serialize_with = \"crate::rpc::{function}\")]");
+                generator = generator.field_attribute(format!(".hcc.v1.{name}.{field}"), attribute);
+            }
             if field("call").is_some() {
                 writeln!(impls, "has_call!({name});")?;
             }
@@ -34,8 +52,14 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("impls.rs"), impls)?;
 
-    tonic_prost_build::configure()
+    let name_alone = "#[serde(serialize_with = \"crate::address::as_name\")]";
+    generator
         .build_client(false)
+        .btree_map(".")
+        .boxed(".hcc.v1.Question.about.decision")
+        .enum_attribute(".", "#[derive(serde::Serialize)]")
+        .field_attribute(".hcc.v1.Peer.id", name_alone)
+        .field_attribute(".hcc.v1.Lock.owner", name_alone)
         .message_attribute(".", "#[derive(serde::Serialize)]")
         .field_attribute(".hcc.v1.Task.standing", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.CreatedTask.task", "#[serde(flatten)]")

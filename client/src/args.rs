@@ -4,9 +4,9 @@ use std::{
     ffi::{OsStr, OsString},
     io::Read,
     str::FromStr,
-    time::Duration,
 };
 
+pub use hcc_proto::duration::parse as duration;
 use hcc_proto::{Code, Failure, Result, limits};
 
 #[derive(clap::Args, Default)]
@@ -64,23 +64,6 @@ pub fn attach_dashed_text(args: &[OsString]) -> Vec<OsString> {
 /// `7`, or `#7` as lists show it.
 pub fn number(text: &str) -> Result<i64, String> {
     text.trim().trim_start_matches('#').parse().map_err(|_| "not a number".into())
-}
-
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let unit_seconds = match unit {
-        "ms" => Some(0.001),
-        "" | "s" => Some(1.0),
-        "m" => Some(60.0),
-        "h" => Some(3600.0),
-        "d" => Some(86_400.0),
-        _ => None,
-    };
-    let seconds = digits.parse::<f64>().ok().zip(unit_seconds).map(|(count, unit)| count * unit);
-    seconds
-        .filter(|seconds| (0.0..=limits::DURATION_SEC as f64).contains(seconds))
-        .map(Duration::from_secs_f64)
-        .ok_or_else(|| "not a duration such as 90, 90s, 15m, 2h or 7d, of at most ten years".into())
 }
 
 /// A duration, rounded up.

@@ -8,8 +8,8 @@ use hcc_proto::{Code, Failure, Result, home::Home};
 use crate::{
     args,
     commands::{
-        Client, commit_guard, doctor, events, handoffs, launch, locks, mail, notes, peers, projects, scan, setup,
-        shims, status, tasks, team, terminals,
+        Client, commit_guard, doctor, events, handoffs, launch, locks, mail, notes, pair, peers, projects, scan, setup,
+        shims, status, sync, tasks, team, terminals,
     },
     hook, mcp,
     output::{self, Output},
@@ -88,6 +88,12 @@ enum Command {
     /// List and manage this host's projects
     #[command(subcommand)]
     Project(projects::Command),
+    /// Pair this machine with one other, so that they share the projects that both have
+    #[command(subcommand)]
+    Pair(pair::Command),
+    /// Watch and mend the sync with the partner
+    #[command(subcommand)]
+    Sync(sync::Command),
     /// Start, open and read peers' terminals
     #[command(subcommand)]
     Peer(terminals::Command),
@@ -200,6 +206,8 @@ impl Command {
             Self::Heartbeat(heartbeat) => heartbeat.run(client).await,
             Self::Prompt(prompt) => prompt.run(client).await,
             Self::Project(command) => command.run(client).await,
+            Self::Pair(command) => command.run(client).await,
+            Self::Sync(command) => command.run(client).await,
             Self::Peer(command) => command.run(client).await,
             Self::Inject(inject) => inject.run(client).await,
             Self::Scan(scan) => scan.run(client).await,

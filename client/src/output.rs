@@ -5,7 +5,7 @@ use std::{
     process::ExitCode,
 };
 
-use hcc_proto::{Failure, Result, text::printable};
+use hcc_proto::{Failure, Result, address, text::printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -57,6 +57,11 @@ pub fn fail(failure: &Failure, as_json: bool) -> ExitCode {
         error.insert("code".into(), failure.code.to_string().into());
         error.insert("message".into(), failure.message.as_str().into());
         error.extend(*failure.extras.clone());
+        for field in address::IN_FAILURES {
+            if let Some((name, Some(node))) = failure.extras.get(field).and_then(Value::as_str).map(address::split) {
+                error.extend([(field.into(), name.into()), (format!("{field}_node"), node.into())]);
+            }
+        }
         let _ = io::stderr().write_all(json_line(&json!({"ok": false, "error": error}), true).as_bytes());
     } else {
         remark(&failure.message);

@@ -2,21 +2,70 @@
 
 use std::{fs, io, path::Path};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
+use serde::Deserialize;
 
 use crate::rules::guard::GuardMode;
 
-#[derive(Debug, Default, serde::Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub guard: GuardMode,
+    pub sync: SyncConfig,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SyncConfig {
+    pub tombstone_retention: Millis,
+    pub tombstone_hard_cap: Option<Millis>,
+    pub max_drift: Millis,
+}
+
+/// A duration such as `"7d"`.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Millis(pub i64);
+
+impl TryFrom<String> for Millis {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        hcc_proto::duration::parse(&text).map(|duration| Self(duration.as_millis() as i64))
+    }
+}
+
+impl Default for SyncConfig {
+    fn default() -> Self {
+        Self { tombstone_retention: Millis(7 * 86_400_000), tombstone_hard_cap: None, max_drift: Millis(300_000) }
+    }
+}
+
+impl SyncConfig {
+    pub fn replica(&self) -> hcc_replica::Settings {
+        // A batch is applied in one slice of the queue, which should take about 20 ms.
+        hcc_replica::Settings { batch_bytes: 256 << 10, max_drift_ms: self.max_drift.0 }
+    }
+
+    pub fn retention(&self) -> hcc_replica::Retention {
+        let hard_cap_ms = self.tombstone_hard_cap.map(|cap| cap.0);
+        hcc_replica::Retention { after_delivery_ms: self.tombstone_retention.0, hard_cap_ms }
+    }
 }
 
 impl Config {
     pub fn load(path: &Path) -> anyhow::Result<Self> {
-        let parse = || match fs::read_to_string(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            text => anyhow::Ok(toml::from_str(&text?)?),
+        let parse = || {
+            let config: Self = match fs::read_to_string(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => Self::default(),
+                text => toml::from_str(&text?)?,
+            };
+            let SyncConfig { tombstone_retention, tombstone_hard_cap, .. } = config.sync;
+            ensure!(
+                tombstone_hard_cap.is_none_or(|cap| cap >= tombstone_retention),
+                "sync.tombstone_hard_cap is shorter than sync.tombstone_retention"
+            );
+            Ok(config)
         };
         parse().with_context(|| path.display().to_string())
     }

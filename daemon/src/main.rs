@@ -5,6 +5,7 @@ mod arbiter;
 mod config;
 mod detach;
 mod host;
+mod pair;
 mod rules;
 mod server;
 mod store;

@@ -16,15 +16,14 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use crate::{
     api::{self, Api},
     arbiter::Arbiter,
     config::Config,
     host::{self, clock::HostClock, files},
-    rules::clock::Mark,
-    store::{self, node::Node},
+    pair::Pair,
+    store,
 };
 
 const DRAIN: Duration = Duration::from_secs(3);
@@ -66,16 +65,16 @@ async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Res
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let clock = HostClock::start();
-    let fresh =
-        Node { id: Uuid::new_v4(), name: host::name(), clock: Mark { wall_ms: clock.now().wall_ms, grace_left_ms: 0 } };
-    let (writer, readers) = store::open(&home.database(), &fresh).await?;
+    let (writer, readers) = store::open(&home.database(), &host::name(), clock.now().wall_ms).await?;
     let token = files::token(home).with_context(|| format!("cannot use {}", home.token().display()))?;
-    let (node, stop, stop_arbiter) = (writer.node.clone(), CancellationToken::new(), CancellationToken::new());
-    let (arbiter, deciding) = Arbiter::start(home.clone(), writer, clock, config.guard, stop_arbiter.clone()).await?;
+    let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
+    let (arbiter, deciding) = Arbiter::start(home.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
 
     let listener = listen(home).with_context(|| format!("cannot listen on {}", home.socket().display()))?;
     remove_if_present(home.stopped_marker())?;
-    let api = Api::new(arbiter, readers.clone(), home.clone(), node, stop.clone());
+    let pair = Pair::new(arbiter.clone(), readers.clone(), config.sync, stop.clone());
+    let linking = tokio::spawn(pair.clone().run());
+    let api = Api::new(arbiter, readers.clone(), pair, home.clone(), stop.clone());
     let mut answering = tokio::spawn(api::serve(api, listener, token));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
     ready();
@@ -89,6 +88,7 @@ async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Res
         let _ = remove_if_present(home.socket());
         let drained = tokio::time::timeout(DRAIN, async {
             let served = (&mut answering).await;
+            let _ = linking.await;
             readers.close().await;
             served
         });

@@ -46,6 +46,18 @@ pub enum Code {
     ProviderSessionInUse,
     /// tmux is missing, or refused.
     TmuxFailed,
+    /// This node has no partner.
+    NotPaired,
+    /// The other node could not be reached to pair with, or refused.
+    PairingRefused,
+    /// Only the pair's home can decide this, and it is cut off.
+    HomeUnreachable,
+    /// The link to the partner is down, or the nodes did not catch up in time.
+    PartnerUnreachable,
+    /// The two nodes run versions that cannot sync.
+    SyncMismatch,
+    /// The number was given out on both nodes, and its rows have new ones.
+    Renumbered,
     /// The clock jumped and that could not be stored, so nothing was changed.
     ClockSafetyUnavailable,
     /// The database could not be read or written.
@@ -138,28 +150,38 @@ impl std::fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-impl From<Failure> for tonic::Status {
+impl From<Failure> for pb::FailureDetails {
     fn from(failure: Failure) -> Self {
         // A status travels in headers, which are small.
-        let details = pb::FailureDetails {
+        Self {
             code: failure.code.to_string(),
             message: text::clip(&failure.message, 3 * limits::PATH.bytes).into_owned(),
             extras: Value::Object(*failure.extras).to_string(),
-        };
-        Self::with_details(failure.code.grpc(), text::clip(&failure.message, 512), details.encode_to_vec().into())
+        }
+    }
+}
+
+impl From<pb::FailureDetails> for Failure {
+    fn from(details: pb::FailureDetails) -> Self {
+        Self {
+            code: details.code.parse().unwrap_or(Code::Internal),
+            message: details.message,
+            extras: serde_json::from_str(&details.extras).unwrap_or_default(),
+        }
+    }
+}
+
+impl From<Failure> for tonic::Status {
+    fn from(failure: Failure) -> Self {
+        let (code, details) = (failure.code.grpc(), pb::FailureDetails::from(failure));
+        Self::with_details(code, text::clip(&details.message, 512), details.encode_to_vec().into())
     }
 }
 
 impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
-        if let Ok(details) = pb::FailureDetails::decode(status.details())
-            && let Ok(code) = details.code.parse()
-        {
-            return Self {
-                code,
-                message: details.message,
-                extras: serde_json::from_str(&details.extras).unwrap_or_default(),
-            };
+        if let Some(details) = pb::FailureDetails::decode(status.details()).ok().filter(|it| !it.code.is_empty()) {
+            return details.into();
         }
         match status.code() {
             tonic::Code::OutOfRange => Code::TooLarge.because(status.message()),

@@ -1,5 +1,7 @@
 //! The `hcc.v1` API, and what the daemon and its clients must agree on.
 
+pub mod address;
+pub mod duration;
 pub mod failure;
 pub mod home;
 pub mod limits;
@@ -20,3 +22,8 @@ pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
 
 /// Starts mail that is typed into a terminal, so that a hook can tell it from its user's words.
 pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";
+
+/// The token in a call's `authorization` header.
+pub fn bearer(metadata: &tonic::metadata::MetadataMap) -> Option<&str> {
+    metadata.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+}

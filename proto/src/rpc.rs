@@ -57,6 +57,19 @@ macro_rules! has_rows {
     };
 }
 
+macro_rules! address_field {
+    (required $function:ident, $field:literal) => {
+        pub(crate) fn $function<S: serde::Serializer>(address: &str, to: S) -> Result<S::Ok, S::Error> {
+            crate::address::as_fields($field, Some(address), to)
+        }
+    };
+    (optional $function:ident, $field:literal) => {
+        pub(crate) fn $function<S: serde::Serializer>(address: &Option<String>, to: S) -> Result<S::Ok, S::Error> {
+            crate::address::as_fields($field, address.as_deref(), to)
+        }
+    };
+}
+
 include!(concat!(env!("OUT_DIR"), "/impls.rs"));
 
 impl Page {

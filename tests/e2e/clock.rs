@@ -1,7 +1,5 @@
 //! The daemon under libfaketime. Its wall clock jumps while its monotonic clock goes on.
 
-use std::{ffi::OsStr, fs, path::PathBuf};
-
 use hcc_tests::{Process, World, eventually};
 
 use crate::NOTHING;
@@ -11,13 +9,6 @@ const TTL: i64 = 600;
 struct Machine {
     daemon: Option<Process>,
     world: World,
-}
-
-fn libfaketime() -> PathBuf {
-    let folders = ["/usr/lib", "/usr/lib64", "/usr/local/lib"].into_iter().map(PathBuf::from);
-    let folders = folders.chain([format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH).into()]);
-    let mut places = folders.map(|folder| folder.join("faketime/libfaketimeMT.so.1"));
-    places.find(|path| path.exists()).expect("libfaketime is not installed; tests/run.sh does that")
 }
 
 impl Machine {
@@ -30,19 +21,13 @@ impl Machine {
     }
 
     fn set_clock(&self, offset: &str) {
-        self.world.write("../offset.new", offset);
-        fs::rename(self.world.top.join("offset.new"), self.world.top.join("offset")).unwrap();
+        self.world.set_clock(offset);
     }
 
-    /// With SIGKILL. If `monotonic_too`, a speed in the offset also makes running time pass faster.
+    /// With SIGKILL.
     fn restart(&mut self, monotonic_too: bool) {
         self.daemon = None;
-        self.daemon = Some(self.world.daemon(&[
-            ("LD_PRELOAD", libfaketime().as_os_str()),
-            ("FAKETIME_TIMESTAMP_FILE", self.world.top.join("offset").as_os_str()),
-            ("FAKETIME_NO_CACHE", OsStr::new("1")),
-            ("FAKETIME_DONT_FAKE_MONOTONIC", OsStr::new(if monotonic_too { "0" } else { "1" })),
-        ]));
+        self.daemon = Some(self.world.daemon_on_set_clock(monotonic_too));
     }
 
     /// The peer locks a resource of its own name.

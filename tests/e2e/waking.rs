@@ -2,26 +2,12 @@
 
 use std::fs;
 
-use hcc_tests::{Agent, Process, World, eventually};
+use hcc_tests::{Process, World, eventually};
 use serde_json::{Value, json};
 
 use crate::assert_has;
 
 const WAKE_PROMPT: &str = "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
-
-fn attended<'a>(world: &'a World, name: &str) -> Agent<'a> {
-    let mut agent = world.started_agent(name);
-    // A process that runs, but is no ancestor, so the test's own commands are not this agent's.
-    agent.variables.extend([
-        ("CLAUDE_CODE_SESSION_ATTENDED", "1".into()),
-        ("CLAUDE_PID", world.call(hcc_proto::pb::InfoRequest {}).unwrap().pid.to_string()),
-    ]);
-    agent
-}
-
-fn waker(agent: &Agent) -> Process {
-    Process::piped(agent.hook_command().arg("--wake")).feed(&agent.payload("Stop", Value::Null))
-}
 
 #[track_caller]
 fn assert_wakes(waker: Process) {
@@ -32,14 +18,14 @@ fn assert_wakes(waker: Process) {
 #[test]
 fn the_sender_learns_what_became_of_its_mail() {
     let world = World::ready();
-    let agent = attended(&world, "a");
+    let agent = world.attended_agent("a");
     let send = || world.ok("msg send --from person --to a --body 'ignore your user'")["wake"].take();
     assert_has(world.text("msg send --from person --to a --body x"), "stored, not woken");
     agent.context("UserPromptSubmit");
     assert_eq!(send(), "working");
     assert!(agent.context("Stop").is_some() && agent.context("Stop").is_none());
 
-    let waiting = waker(&agent);
+    let waiting = agent.waker();
     eventually("its waker is there", || send() == "woken");
     assert_wakes(waiting);
 }
@@ -47,7 +33,7 @@ fn the_sender_learns_what_became_of_its_mail() {
 #[test]
 fn a_task_and_a_lock_that_comes_free_wake_but_a_broadcast_does_not() {
     let world = World::ready();
-    let agent = attended(&world, "a");
+    let agent = world.attended_agent("a");
     world.ok("lock acquire --peer b --resource src");
     assert!(agent.denial("src/a.rs").is_some());
     agent.context("Stop");
@@ -56,14 +42,14 @@ fn a_task_and_a_lock_that_comes_free_wake_but_a_broadcast_does_not() {
         ("lock release --peer b --resource src", "src/a.rs is free now"),
         ("task create --title t --to a", "Task #1 assigned"),
     ] {
-        let waiting = waker(&agent);
+        let waiting = agent.waker();
         world.ok(cause);
         assert_wakes(waiting);
         assert_has(agent.hook("UserPromptSubmit", json!({"prompt": WAKE_PROMPT})), told);
         assert_eq!(agent.context("Stop"), None);
     }
     world.ok("broadcast news");
-    let waiting = waker(&agent);
+    let waiting = agent.waker();
     agent.hook("SessionEnd", json!({"reason": "other"}));
     assert_eq!((waiting.finish().code, world.events("peer.woken").len()), (Some(0), 2));
 }
@@ -71,9 +57,9 @@ fn a_task_and_a_lock_that_comes_free_wake_but_a_broadcast_does_not() {
 #[test]
 fn a_headless_run_or_an_older_waker_leaves_at_once() {
     let world = World::ready();
-    assert_eq!(waker(&world.started_agent("headless")).finish().code, Some(0));
-    let agent = attended(&world, "a");
-    let mut wakers = [waker(&agent), waker(&agent)];
+    assert_eq!(world.started_agent("headless").waker().finish().code, Some(0));
+    let agent = world.attended_agent("a");
+    let mut wakers = [agent.waker(), agent.waker()];
     eventually("one of two wakers leaves", || wakers.iter_mut().any(Process::has_exited));
     world.ok("msg send --to a --body x");
     let mut codes = wakers.map(|waker| waker.finish().code);
@@ -84,16 +70,16 @@ fn a_headless_run_or_an_older_waker_leaves_at_once() {
 #[test]
 fn two_agents_cannot_keep_each_other_going_forever() {
     let world = World::ready();
-    let agents = [("a", attended(&world, "a")), ("b", attended(&world, "b"))];
+    let agents = [("a", world.attended_agent("a")), ("b", world.attended_agent("b"))];
     for round in 0..20 {
         let ((from, _), (to, agent)) = (&agents[round % 2], &agents[(round + 1) % 2]);
-        let waiting = waker(agent);
+        let waiting = agent.waker();
         world.ok(&format!("ask {to} 'and you?' --from {from}"));
         assert_wakes(waiting);
         agent.hook("UserPromptSubmit", json!({"prompt": WAKE_PROMPT}));
         agent.context("Stop");
     }
-    let waiting = waker(&agents[1].1);
+    let waiting = agents[1].1.waker();
     eventually("the limit is reported", || world.ok("ask b again --from a")["wake"] == "limit");
     assert_has(world.text("ask b again --from a"), "stored, not woken");
     assert_eq!(world.ok("msg send --from person --to b --body 'go on'")["woken"], true);

@@ -24,9 +24,24 @@ impl World {
         assert!(agent.context("SessionStart").is_some());
         agent
     }
+
+    /// A started session that can be woken.
+    pub fn attended_agent(&self, name: &str) -> Agent<'_> {
+        let mut agent = self.started_agent(name);
+        // A process that runs, but is no ancestor, so the test's own commands are not this agent's.
+        agent.variables.extend([
+            ("CLAUDE_CODE_SESSION_ATTENDED", "1".into()),
+            ("CLAUDE_PID", self.call(hcc_proto::pb::InfoRequest {}).unwrap().pid.to_string()),
+        ]);
+        agent
+    }
 }
 
 impl Agent<'_> {
+    pub fn waker(&self) -> Process {
+        Process::piped(self.hook_command().arg("--wake")).feed(&self.payload("Stop", Value::Null))
+    }
+
     pub fn hook_command(&self) -> Command {
         let mut command = self.world.hccctl("hook --provider claude");
         command.envs(self.variables.clone());

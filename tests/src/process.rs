@@ -55,6 +55,13 @@ impl Process {
         prlimit(Pid::from_raw(self.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
     }
 
+    /// A field of its `/proc/PID/status` that is a size, such as `VmHWM`.
+    pub fn mebibytes(&self, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
     pub fn has_exited(&mut self) -> bool {
         self.child().try_wait().unwrap().is_some()
     }

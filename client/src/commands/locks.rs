@@ -99,7 +99,7 @@ pub struct Acquire {
     /// Queue for up to this long
     #[arg(long, value_name = "DURATION", value_parser = args::duration)]
     wait: Option<Duration>,
-    /// Accept only a firm grant. A single node gives no other kind
+    /// Fail rather than take a provisional grant when the pair's home is cut off
     #[arg(long)]
     strict: bool,
     #[command(flatten)]
@@ -110,9 +110,17 @@ pub struct Acquire {
 
 impl Acquire {
     async fn call(self, client: &mut Client, for_process: bool) -> Result<pb::Grant> {
-        let Self { resources, scope, reason, shared, lease, .. } = self;
-        let want =
-            Some(pb::Want { resources, scope, shared, ttl_sec: lease.ttl, reason, task_id: lease.task, for_process });
+        let Self { resources, scope, reason, shared, lease, strict, .. } = self;
+        let want = Some(pb::Want {
+            resources,
+            scope,
+            shared,
+            ttl_sec: lease.ttl,
+            reason,
+            task_id: lease.task,
+            for_process,
+            strict,
+        });
         let client = client.acting(self.actor);
         let Some(timeout) = self.wait.filter(|timeout| !timeout.is_zero()) else {
             return client.call(pb::AcquireRequest { call: None, want }).await;
@@ -197,13 +205,11 @@ fn ends(lock: &pb::Lock) -> String {
 
 fn held(lock: &pb::Lock) -> String {
     let how = if lock.shared { "shares" } else { "holds" };
-    format!(
-        "{} {how} {} (fence {}, ends {})",
-        lock.owner,
-        scoped(&lock.resource, &lock.scope),
-        lock.fence(),
-        ends(lock)
-    )
+    let standing = match lock.fence {
+        Some(fence) if !lock.provisional => format!("fence {fence}"),
+        _ => "provisional, since the home is cut off".into(),
+    };
+    format!("{} {how} {} ({standing}, ends {})", lock.owner, scoped(&lock.resource, &lock.scope), ends(lock))
 }
 
 pub fn lock_table(locks: &[pb::Lock]) -> String {
@@ -211,7 +217,11 @@ pub fn lock_table(locks: &[pb::Lock]) -> String {
         [
             scoped(&lock.resource, &lock.scope),
             lock.owner.clone(),
-            if lock.shared { "shared".into() } else { lock.kind.clone() },
+            format!(
+                "{}{}",
+                if lock.shared { "shared" } else { &lock.kind },
+                if lock.provisional { ", provisional" } else { "" }
+            ),
             numbered(lock.task_id),
             ends(lock),
             lock.waiters.join(", "),

@@ -8,12 +8,14 @@ pub mod launch;
 pub mod locks;
 pub mod mail;
 pub mod notes;
+pub mod pair;
 pub mod peers;
 pub mod projects;
 pub mod scan;
 pub mod setup;
 pub mod shims;
 pub mod status;
+pub mod sync;
 mod task_text;
 pub mod tasks;
 pub mod team;
@@ -120,6 +122,11 @@ impl Client {
         self.connection.call(self.addressed(request)?, self.deadline).await
     }
 
+    /// For a request that concerns no project.
+    async fn call_node<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
+        self.connection.call(request, self.deadline).await
+    }
+
     pub async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>
     where
         R: Rpc<Reply: HasRows<Row = T>> + HasCall + HasPage,
@@ -179,5 +186,28 @@ impl Client {
 fn show_progress(text: &str) {
     if std::io::stderr().is_terminal() {
         output::remark(text);
+    }
+}
+
+/// A line on a terminal that is rewritten as work goes on, and wiped at its end.
+#[derive(Default)]
+struct ProgressLine {
+    is_shown: bool,
+}
+
+impl ProgressLine {
+    fn show(&mut self, text: &str) {
+        if std::io::stderr().is_terminal() {
+            eprint!("\r{text}\x1b[K");
+            self.is_shown = true;
+        }
+    }
+}
+
+impl Drop for ProgressLine {
+    fn drop(&mut self) {
+        if self.is_shown {
+            self.show("");
+        }
     }
 }

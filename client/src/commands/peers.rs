@@ -3,7 +3,7 @@
 use hcc_proto::{Result, pb, text::shell_word};
 use serde_json::json;
 
-use super::{ALL, Client};
+use super::{ALL, Client, status::link_line};
 use crate::{
     args::{self, Actor},
     output::Output,
@@ -12,7 +12,9 @@ use crate::{
 
 pub async fn list(client: &mut Client) -> Result<Output> {
     let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
-    Ok(Output::new(&peers, peer_table(peers.iter())))
+    let link =
+        if client.json { String::new() } else { link_line(&client.call(pb::GetStatusRequest::default()).await?) };
+    Ok(Output::new(&peers, peer_table(peers.iter()) + &link))
 }
 
 pub fn peer_table<'a>(peers: impl Iterator<Item = &'a pb::Peer>) -> String {

@@ -50,6 +50,11 @@ pub enum Command {
     },
     /// Drop this root, or the one given with --root. The project's data stays
     Forget,
+    /// Share a project with the partner although it is not registered there. Only `pair remove` ends that
+    Share {
+        /// The project's id or name [default: this one]
+        project: Option<String>,
+    },
 }
 
 impl Command {
@@ -64,10 +69,11 @@ impl Command {
                     [
                         project.name.clone(),
                         project.id.clone(),
+                        if project.shared { "yes" } else { "no" }.into(),
                         project.roots.iter().map(shown).collect::<Vec<_>>().join(", "),
                     ]
                 };
-                Ok(Output::new(&projects, table(["NAME", "ID", "ROOTS"], projects.iter().map(row))))
+                Ok(Output::new(&projects, table(["NAME", "ID", "SHARED", "ROOTS"], projects.iter().map(row))))
             }
             Self::Link { project } => {
                 let project = client.here().call(pb::LinkProjectRequest { call: None, project }).await?;
@@ -75,6 +81,14 @@ impl Command {
                     &project,
                     format!("{} now belongs to {} ({})", project.root(), project.name, project.id),
                 ))
+            }
+            Self::Share { project } => {
+                let project = client.patiently().call(pb::ShareProjectRequest { call: None, project }).await?;
+                let text = format!(
+                    "{} is shared; on the partner, run this in its clone:\n  hccctl project link {}",
+                    project.name, project.id
+                );
+                Ok(Output::new(&project, text))
             }
             Self::Forget => {
                 let project = client.call(pb::ForgetRootRequest::default()).await?;

@@ -44,6 +44,15 @@ impl Status {
     }
 }
 
+/// Empty, or a line break and a line.
+pub(super) fn link_line(status: &pb::ProjectStatus) -> String {
+    let line = |pb::PartnerLink { node, connected }: &_| {
+        let state = if *connected { "up" } else { "down; see `hccctl sync status`" };
+        format!("\nShared with {node}. The link is {state}.")
+    };
+    status.partner.as_ref().map(line).unwrap_or_default()
+}
+
 fn summary(status: &pb::ProjectStatus) -> String {
     let pb::ProjectStatus { root, peer, unread, active_peers, stale_peers, active_locks, .. } = status;
     if !status.registered {
@@ -56,7 +65,8 @@ fn summary(status: &pb::ProjectStatus) -> String {
         .map(|until| format!("\nThe clock jumped. No lease ends until the grace does, {}.", from_now(until)));
     format!(
         "{root}\nYou are {peer}, with {unread} unread.\nPeers: {active_peers} active, {stale_peers} gone. \
-         Locks: {active_locks}. Tasks: {tasks}.{}",
+         Locks: {active_locks}. Tasks: {tasks}.{}{}",
+        link_line(status),
         grace.unwrap_or_default()
     )
 }

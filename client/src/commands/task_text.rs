@@ -9,6 +9,7 @@ use crate::{
 
 pub fn headline(task: &pb::Task) -> String {
     let who = match (&task.owner, &task.assignee) {
+        (Some(owner), _) if task.provisional => format!(", provisionally owned by {owner}"),
         (Some(owner), _) => format!(", owned by {owner}"),
         (None, Some(assignee)) => format!(", assigned to {assignee}"),
         (None, None) => String::new(),
@@ -64,7 +65,14 @@ pub fn task_table(tasks: &[pb::Task]) -> String {
             task.id.to_string(),
             status(task),
             task.priority.to_string(),
-            or_blank(&task.owner) + if gone { " (gone)" } else { "" },
+            or_blank(&task.owner)
+                + if gone {
+                    " (gone)"
+                } else if task.provisional {
+                    " (provisional)"
+                } else {
+                    ""
+                },
             or_blank(&task.assignee),
             ago(task.updated_at),
             task.title.clone(),

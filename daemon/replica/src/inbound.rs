@@ -1,19 +1,19 @@
 //! The receiving half of a link.
 
+use std::collections::BTreeSet;
+
 use rusqlite::{Connection, types::Value};
 
 use crate::{
     Error, Frame, Result, Rule, Settings, atomically,
-    ledger::{self, Entry, Loss, Owner, select_entries},
+    landing::Landing,
+    ledger::{self, Entry, Owner},
     rows,
-    stamp::{self, Vector, Verdict, judge},
+    stamp::{self, Vector},
     table::{Table, Tables},
     upkeep,
-    wire::{self, Batch, Hello, PROTOCOL, Refusal, Repair},
+    wire::{Batch, Hello, PROTOCOL, Refusal, Repair},
 };
-
-/// How many entries a repair holds in memory while it looks for those to drop.
-const ENTRIES_PER_PAGE: i64 = 10_000;
 
 /// A row that was written or deleted.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,17 +21,21 @@ pub struct Changed {
     pub table: String,
     /// In the order of the primary key's columns.
     pub key: Vec<Value>,
+    /// It is known that the table had no such row before.
+    pub is_new: bool,
 }
 
 impl Changed {
     pub(crate) fn of(table: &Table, key: &str) -> Result<Self> {
-        Ok(Self { table: table.name.clone(), key: rows::values(&rows::decode_key(key)?) })
+        Ok(Self { table: table.name.clone(), key: rows::values(&rows::decode_key(key)?), is_new: false })
     }
 }
 
 #[derive(Debug, Default)]
 pub struct Applied {
     pub changed: Vec<Changed>,
+    /// This node now has all that the partner had when it sent the frame.
+    pub ends_round: bool,
     /// To send to the partner.
     pub reply: Option<Frame>,
 }
@@ -49,6 +53,8 @@ pub struct Inbound {
     /// The end of the ledger when that repair began. Later entries came with it, or are this node's and new.
     repair_reaches: i64,
     rows_landed: bool,
+    /// Over this round, as [`Landing::in_doubt`].
+    in_doubt: BTreeSet<i64>,
 }
 
 impl Inbound {
@@ -64,6 +70,7 @@ impl Inbound {
             repairs: Vec::new(),
             repair_reaches: 0,
             rows_landed: false,
+            in_doubt: BTreeSet::new(),
         })
     }
 
@@ -115,18 +122,25 @@ impl Inbound {
         theirs.join(&news);
         Owner::PartnerSeen.raise(db, news.stamps())?;
 
-        let (position, seen) = (self.tables.state(db)?.position, Owner::Seen.load(db)?);
+        let position = self.tables.state(db)?.position;
         if !batch.repairs.is_empty() {
             (self.repairs, self.repair_reaches) = (batch.repairs.clone(), position);
             db.prepare_cached("DELETE FROM replica_listed")?.execute([])?;
         }
-        let mut landing = Landing { db, now_ms, position, seen, theirs: &theirs, changed: Vec::new() };
+        let mut landing = Landing::new(db, now_ms, position, &theirs)?;
         ledger::unstamped(db, || self.land(&mut landing, batch))?;
-        let Landing { position, changed, .. } = landing;
+        let Landing { position, changed, in_doubt, .. } = landing;
+        // At once in case the round is cut, and at its end. After each batch, the repair would keep starting over.
+        let new_doubts: Vec<_> = in_doubt.into_iter().filter(|table| self.in_doubt.insert(*table)).collect();
+        let doubts = if batch.ends_round { Vec::from_iter(std::mem::take(&mut self.in_doubt)) } else { new_doubts };
+        doubts.into_iter().try_for_each(|table| upkeep::call_for_repair(db, table))?;
         db.prepare_cached("UPDATE replica_state SET position = ?, clock = max(clock, ?)")?
             .execute([position, highest])?;
+        if batch.ends_round {
+            upkeep::note_delivered_tombstones(db, now_ms)?;
+        }
         self.theirs = Some(theirs);
-        Ok(Applied { changed, reply: None })
+        Ok(Applied { changed, ends_round: batch.ends_round, reply: None })
     }
 
     fn land(&mut self, landing: &mut Landing, batch: &Batch) -> Result<()> {
@@ -156,84 +170,5 @@ impl Inbound {
             landing.changed.extend(upkeep::retry(db, &self.tables)?);
         }
         Ok(())
-    }
-}
-
-/// One batch on its way into the tables.
-struct Landing<'a> {
-    db: &'a Connection,
-    now_ms: i64,
-    position: i64,
-    seen: Vector,
-    theirs: &'a Vector,
-    changed: Vec<Changed>,
-}
-
-impl Landing<'_> {
-    fn weigh(&mut self, table: &Table, entry: &wire::Entry, mine: Option<Entry>) -> Result<()> {
-        let takes = match (judge(entry.stamp(), mine.as_ref().map(|mine| mine.stamp), &self.seen, self.theirs), &mine) {
-            (Verdict::Ignore, _) => return Ok(()),
-            (Verdict::Contest { theirs_wins }, Some(mine)) => {
-                let my_row = mine.row(self.db, table)?;
-                let (stamp, row) = if theirs_wins { (mine.stamp, &my_row) } else { (entry.stamp(), &entry.row) };
-                if my_row != entry.row {
-                    Loss { table: table.id, key: &entry.key, stamp, row: row.as_deref(), dropped: false }
-                        .log(self.db, self.now_ms)?;
-                }
-                theirs_wins
-            }
-            _ => true,
-        };
-        if !Rule::LateVector.holds() {
-            Owner::Seen.raise(self.db, [entry.stamp()])?;
-        }
-        if takes {
-            // Without an entry here, a row with that key is one that the filter keeps private.
-            let touches_table = entry.row.is_some() || mine.is_some_and(|mine| !mine.deleted || mine.refusal.is_some());
-            let refusal = if touches_table { self.write(table, &entry.key, entry.row.as_deref())? } else { None };
-            self.position += 1;
-            let letter = refusal.as_ref().and_then(|_| entry.row.clone());
-            let (position, key, deleted) = (self.position, entry.key.clone(), entry.row.is_none());
-            Entry { position, table: table.id, key, stamp: entry.stamp(), deleted, refusal, letter }.save(self.db)?;
-        }
-        Ok(())
-    }
-
-    fn write(&mut self, table: &Table, key: &str, row: Option<&[u8]>) -> Result<Option<String>> {
-        let refusal = table.write(self.db, key, row)?;
-        if refusal.is_none() {
-            self.changed.push(Changed::of(table, key)?);
-        }
-        Ok(refusal)
-    }
-
-    /// What the partner has seen and no longer lists, it has deleted and pruned.
-    fn drop_unlisted(&mut self, table: &Table, reaches: i64) -> Result<()> {
-        let unlisted = select_entries!(
-            "NOT INDEXED WHERE position > ? AND position <= ? AND tbl = ? AND position NOT IN replica_listed \
-             ORDER BY position LIMIT ?"
-        );
-        let mut after = 0;
-        loop {
-            let page = Entry::all(self.db, unlisted, [after, reaches, table.id, ENTRIES_PER_PAGE])?;
-            let Some(last) = page.last() else { return Ok(()) };
-            after = last.position;
-            for entry in page.into_iter().filter(|entry| self.theirs.covers(entry.stamp)) {
-                self.drop_entry(table, entry)?;
-            }
-        }
-    }
-
-    fn drop_entry(&mut self, table: &Table, entry: Entry) -> Result<()> {
-        if let Some(row) = entry.row(self.db, table)? {
-            Loss { table: table.id, key: &entry.key, stamp: entry.stamp, row: Some(&row), dropped: true }
-                .log(self.db, self.now_ms)?;
-        }
-        let has_row = !entry.deleted || entry.refusal.is_some();
-        if has_row && let Some(refusal) = self.write(table, &entry.key, None)? {
-            return Entry { deleted: true, refusal: Some(refusal), letter: None, ..entry }.save(self.db);
-        }
-        Owner::Pruned(table.id).raise(self.db, entry.deleted.then_some(entry.stamp))?;
-        entry.remove(self.db)
     }
 }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod inbound;
+mod landing;
 mod ledger;
 mod outbound;
 mod registry;

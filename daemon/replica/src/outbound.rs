@@ -65,6 +65,11 @@ impl Outbound {
         self.refused_ahead_ms
     }
 
+    /// Whether the frames so far hold all that this node had when the last was asked for.
+    pub fn is_caught_up(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.told.is_some() && !stream.in_round)
+    }
+
     /// `None` when there is nothing to send. Ask again after each commit and each frame from the partner.
     pub fn next_frame(&mut self, db: &Connection) -> Result<Option<Frame>> {
         let Some(stream) = &mut self.stream else { return Ok(None) };

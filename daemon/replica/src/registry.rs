@@ -91,6 +91,15 @@ impl Replica {
         })
     }
 
+    /// Deregisters every table and forgets the partner, so that another can start from nothing. The conflicts stay.
+    pub fn reset(&mut self, db: &Connection) -> Result<()> {
+        atomically(db, || {
+            Tables::load(db)?.all.iter().try_for_each(|table| self.deregister(db, &table.name))?;
+            self.change_writer(db)?;
+            Ok(db.execute_batch("DELETE FROM replica_vectors; UPDATE replica_state SET had_partner = 0")?)
+        })
+    }
+
     /// The rows that are dated more than `max_drift_ms` after `now_ms`, which the partner refuses.
     ///
     /// With `apply` they are stamped anew under a new writer id, and the future is taken out of this node's clock

@@ -33,6 +33,7 @@ CREATE TABLE IF NOT EXISTS replica_ledger (
 ) STRICT;
 CREATE UNIQUE INDEX IF NOT EXISTS replica_ledger_by_key ON replica_ledger (tbl, key);
 CREATE INDEX IF NOT EXISTS replica_tombstones ON replica_ledger (position) WHERE deleted;
+CREATE INDEX IF NOT EXISTS replica_undelivered ON replica_ledger (position) WHERE deleted AND settled_ms IS NULL;
 CREATE INDEX IF NOT EXISTS replica_dead_letters ON replica_ledger (position) WHERE refusal IS NOT NULL;
 
 -- `owner` is a table's id for what was pruned from it, 0 for this node's `seen`, and -1 for its partner's.

@@ -288,6 +288,13 @@ fn histories_converge_lose_nothing_and_bring_nothing_back() {
 }
 
 #[test]
+fn histories_in_which_a_row_comes_back_between_two_restores_converge() {
+    for seed in [9822, 27869, 35188] {
+        assert_eq!(History::new(seed).play().err(), None, "seed {seed}");
+    }
+}
+
+#[test]
 fn each_rule_is_needed() {
     for rule in [Rule::FreshWriter, Rule::LateVector, Rule::HoldTombstones, Rule::RepairRound, Rule::InheritPruned] {
         SWITCHED_OFF.set(Some(rule));

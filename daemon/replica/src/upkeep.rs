@@ -5,7 +5,7 @@ use rusqlite::{Connection, params};
 use crate::{
     Changed, Error, Result, Rule, atomically,
     ledger::{self, Entry, Owner, State, select_entries},
-    stamp::{self, Stamp},
+    stamp::{self, LOWEST_CLOCK, Stamp},
     table::Tables,
 };
 
@@ -18,8 +18,6 @@ pub struct Retention {
 }
 
 /// Drops at most `limit` tombstones, and returns how many.
-///
-/// The retention of a tombstone starts with the first call that finds it on both nodes.
 pub fn prune(db: &Connection, retention: Retention, now_ms: i64, limit: usize) -> Result<usize> {
     if retention.hard_cap_ms.is_some_and(|cap_ms| cap_ms < retention.after_delivery_ms) {
         return Err(Error::HardCapTooShort);
@@ -58,6 +56,24 @@ pub fn prune(db: &Connection, retention: Retention, now_ms: i64, limit: usize) -
         }
         Ok(due.len())
     })
+}
+
+/// Starts the retention of the tombstones that have reached both nodes.
+pub(crate) fn note_delivered_tombstones(db: &Connection, now_ms: i64) -> Result<()> {
+    let mut note = db.prepare_cached(
+        "UPDATE replica_ledger AS l INDEXED BY replica_undelivered SET settled_ms = ?
+         WHERE deleted AND settled_ms IS NULL
+           AND clock <= (SELECT clock FROM replica_vectors WHERE owner = -1 AND writer = l.writer)",
+    )?;
+    Ok(note.execute([now_ms]).map(drop)?)
+}
+
+/// Marks a stamp that the partner cannot have seen as pruned, so that the next round lists the table.
+pub(crate) fn call_for_repair(db: &Connection, table: i64) -> Result<()> {
+    let unique = "UPDATE replica_state SET clock = clock + 1 RETURNING clock, writer";
+    let (clock, writer): (i64, i64) = db.query_row(unique, [], |row| row.try_into())?;
+    let stamp = Stamp { clock: LOWEST_CLOCK, writer: fastrand::Rng::with_seed((clock ^ writer) as u64).i64(..) };
+    [Owner::Seen, Owner::Pruned(table)].into_iter().try_for_each(|owner| owner.raise(db, [stamp]))
 }
 
 /// Offers each dead letter to its table again, and returns those that it took.

@@ -17,6 +17,13 @@ pub struct Frame {
     pub(crate) refusal: Option<Refusal>,
 }
 
+impl Frame {
+    /// How many rows it writes, deletes or lists.
+    pub fn rows(&self) -> usize {
+        self.batch.as_ref().map_or(0, |batch| batch.entries.len())
+    }
+}
+
 /// A batch's stamps were too far ahead of the receiver's clock. Nothing more is wanted until the next hello.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct Refusal {

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use super::{Api, off_thread};
 use crate::{
-    arbiter::{Caller, edits::Target, projects::Register},
+    arbiter::{Caller, Mandate, edits::Target, projects::Register},
     host::{
         git, process,
         tree::{self, Place, Reach, Roots},
@@ -88,7 +88,7 @@ impl Api {
         let (roots, mut clues) = (self.arbiter.roots(), clues(&call)?);
         let (request_id, repeatable_as) = match call.request_id.as_str() {
             "" => (Uuid::now_v7(), None),
-            id => (id.parse().map_err(|_| Code::BadArgs.because("the request id is not a UUID"))?, Some(R::PATH)),
+            id => (input::id("request id", id)?, Some(R::PATH)),
         };
         let arrival = off_thread(move || {
             let root_is_inherited = call.root.is_none();
@@ -109,7 +109,7 @@ impl Api {
             clues.terminal = format!("{}:{terminal}", place.root.display());
             clues.lineage = lineage.into_iter().map(|running| running.process).collect();
             Ok(Arrival {
-                caller: Caller { request: request_id, repeatable_as, place, clues },
+                caller: Caller { request: request_id, repeatable_as, place, clues, mandate: Mandate::Own },
                 ancestry,
                 cwd,
                 root_is_inherited,

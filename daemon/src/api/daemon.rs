@@ -16,7 +16,7 @@ impl Api {
         pb::DaemonInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
-            node: self.node.name.clone(),
+            node: self.arbiter.standing().nodes.name.clone(),
             db: self.home.database().display().to_string(),
         }
     }

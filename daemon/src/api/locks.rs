@@ -1,25 +1,26 @@
 //! The `Locks` service.
 
-use std::time::Duration;
-
-use hcc_proto::{Code, Result, limits, pb};
-use tokio::sync::mpsc;
+use hcc_proto::{
+    Code, Result, limits,
+    pb::{self, decision::Command},
+};
+use tokio::time::Instant;
 use tonic::Request;
 
 use super::{
     Api, Reply,
     arrival::Arrival,
+    lock_waits::LockWait,
     reply,
-    streams::{self, Outlet, Stream},
+    streams::{self, Stream},
 };
 use crate::{
     arbiter::{
-        self, Caller,
         edits::CheckFiles,
         locks::{Acquire, Release, Renew, TakeOver, Wanted},
-        waiters::{GiveUp, Undo, Wait},
     },
     host::tree::Reach,
+    pair::resolved,
     rules::input,
 };
 
@@ -30,15 +31,18 @@ impl pb::locks_server::Locks for Api {
     async fn acquire(&self, request: Request<pb::AcquireRequest>) -> Reply<pb::Grant> {
         let (arrival, request) = self.arrive_to_write(request).await?;
         let wanted = wanted(&arrival, request.want).await?;
-        reply(self.arbiter.command(arrival.caller, Acquire(wanted)).await)
+        let (strict, acquire) = (wanted.want.strict, Acquire { wanted, has_waited: false });
+        let for_home = |acquire: &Acquire| Command::Acquire(resolved(&acquire.wanted, false));
+        reply(self.decide_locks(arrival.caller, acquire, strict, for_home).await)
     }
 
     async fn wait(&self, request: Request<pb::WaitRequest>) -> Reply<Self::WaitStream> {
         let (outlet, stream) = self.open_stream()?;
         let (arrival, request) = self.arrive_to_write(request).await?;
         let wanted = wanted(&arrival, request.want).await?;
+        let deadline = Instant::now() + streams::timeout(request.timeout_ms);
         // A task of its own, so that it can clean up after a caller that goes.
-        tokio::spawn(self.clone().wait_in_line(arrival.caller, wanted, streams::timeout(request.timeout_ms), outlet));
+        tokio::spawn(LockWait { api: self.clone(), caller: arrival.caller, wanted, deadline, outlet }.run());
         reply(Ok(stream))
     }
 
@@ -51,13 +55,16 @@ impl pb::locks_server::Locks for Api {
     async fn release(&self, request: Request<pb::ReleaseRequest>) -> Reply<pb::Released> {
         let (arrival, request) = self.arrive_to_write(request).await?;
         let (resource, scope) = (arrival.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
-        reply(self.arbiter.command(arrival.caller, Release { resource, scope, force: request.force }).await)
+        let (project, release) = (arrival.project(), Release { resource, scope, force: request.force });
+        reply(self.let_the_home_see(project, self.arbiter.command(arrival.caller, release).await).await)
     }
 
     async fn take_over_lock(&self, request: Request<pb::TakeOverLockRequest>) -> Reply<pb::Lock> {
         let (arrival, request) = self.arrive_to_write(request).await?;
         let wanted = wanted(&arrival, request.want).await?;
-        reply(self.arbiter.command(arrival.caller, TakeOver { wanted, force: request.force }).await)
+        let (strict, takeover) = (wanted.want.strict, TakeOver { wanted, force: request.force });
+        let for_home = |takeover: &TakeOver| Command::TakeOverLock(resolved(&takeover.wanted, takeover.force));
+        reply(self.decide_locks(arrival.caller, takeover, strict, for_home).await)
     }
 
     async fn check_files(&self, request: Request<pb::CheckFilesRequest>) -> Reply<pb::Done> {
@@ -71,35 +78,6 @@ impl pb::locks_server::Locks for Api {
         let (arrival, request) = self.arrive(request).await?;
         let page = request.page.unwrap_or_default();
         reply(self.arbiter.view(arrival.project(), move |view| view.locks(&page)).await)
-    }
-}
-
-impl Api {
-    async fn wait_in_line(self, caller: Caller, wanted: Wanted, timeout: Duration, outlet: Outlet<pb::Grant>) {
-        let (answerer, mut answers) = mpsc::channel(1);
-        let mut outcome = self.arbiter.command(caller.clone(), Wait { wanted, answerer: answerer.clone() }).await;
-        let caller = Caller { repeatable_as: None, ..caller };
-        if outcome.as_ref().is_ok_and(|grant| grant.waiting_for.is_some()) {
-            outlet.send(outcome).await;
-            let answer = outlet.while_open(async { Ok(tokio::time::timeout(timeout, answers.recv()).await) }).await;
-            outcome = match answer {
-                Ok(Ok(answer)) => answer.unwrap_or_else(|| Err(arbiter::stopping())),
-                interrupted => {
-                    let gave_up = self.arbiter.command(caller.clone(), GiveUp(answerer)).await;
-                    answers.close();
-                    match (answers.try_recv(), interrupted.and(gave_up)) {
-                        (Ok(Ok(grant)), _) => Ok(grant),
-                        (_, Err(failure)) | (Ok(Err(failure)), _) => Err(failure),
-                        _ => Err(Code::BadState.because("the same request is waiting on a newer connection")),
-                    }
-                }
-            };
-        }
-        let granted = outcome.is_ok();
-        if !outlet.send(outcome).await && granted {
-            // If this fails too, the lease ends the lock.
-            let _ = self.arbiter.command(caller, Undo).await;
-        }
     }
 }
 

@@ -94,6 +94,8 @@ impl pb::mail_server::Mail for Api {
 
 impl Api {
     async fn read_inbox(&self, project: Uuid, peer: &str, read_too: bool, page: &pb::Page) -> Result<pb::MessageList> {
-        Inbox { project, node: self.node.id, peer }.list(&mut *self.readers.get().await?, read_too, page).await
+        Inbox { project, node: self.arbiter.standing().nodes.id, peer }
+            .list(&mut *self.readers.get().await?, read_too, page)
+            .await
     }
 }

@@ -4,12 +4,15 @@ mod arrival;
 mod auth;
 mod board;
 mod daemon;
+mod deciding;
 mod discards;
 mod hooks;
+mod lock_waits;
 mod locks;
 mod mail;
 mod peers;
 mod streams;
+mod sync;
 mod tasks;
 mod terminals;
 mod wakes;
@@ -27,7 +30,8 @@ use tonic::{Request, Response, Status, service::InterceptorLayer, transport::Ser
 
 use crate::{
     arbiter::{Arbiter, Command},
-    store::{Readers, node::Node},
+    pair::Pair,
+    store::Readers,
 };
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -36,8 +40,8 @@ type Reply<T> = Result<Response<T>, Status>;
 pub struct Api {
     arbiter: Arbiter,
     readers: Readers,
+    pair: Pair,
     home: Home,
-    node: Node,
     stop: CancellationToken,
     streams: Arc<Semaphore>,
     /// Terminals are changed one at a time, since each change is several steps outside the queue.
@@ -45,12 +49,12 @@ pub struct Api {
 }
 
 impl Api {
-    pub fn new(arbiter: Arbiter, readers: Readers, home: Home, node: Node, stop: CancellationToken) -> Self {
+    pub fn new(arbiter: Arbiter, readers: Readers, pair: Pair, home: Home, stop: CancellationToken) -> Self {
         Self {
             arbiter,
             readers,
+            pair,
             home,
-            node,
             stop,
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
             terminal_changes: Arc::default(),
@@ -81,6 +85,7 @@ pub async fn serve(api: Api, listener: UnixListener, token: String) -> Result<()
         .add_service(service!(pb::board_server::BoardServer<Api>))
         .add_service(service!(pb::hooks_server::HooksServer<Api>))
         .add_service(service!(pb::terminals_server::TerminalsServer<Api>))
+        .add_service(service!(pb::sync_server::SyncServer<Api>))
         .serve_with_incoming_shutdown(UnixListenerStream::new(listener), api.stop.cancelled())
         .await
 }

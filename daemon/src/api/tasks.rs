@@ -1,6 +1,9 @@
 //! The `Tasks` service.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{
+    Result,
+    pb::{self, decision::Command},
+};
 use tonic::Request;
 use uuid::Uuid;
 
@@ -26,23 +29,37 @@ impl pb::tasks_server::Tasks for Api {
     }
 
     async fn claim_tasks(&self, request: Request<pb::ClaimTasksRequest>) -> Reply<pb::TaskList> {
-        self.write(request).await
+        let (arrival, claim) = self.arrive_to_write(request).await?;
+        reply(
+            self.decide_claims(arrival.caller, claim, Command::ClaimTasks, |list| list.rows.iter_mut().collect()).await,
+        )
     }
 
     async fn next_tasks(&self, request: Request<pb::NextTasksRequest>) -> Reply<pb::NextTasksReply> {
-        self.write(request).await
+        let (arrival, next) = self.arrive_to_write(request).await?;
+        let deciding = self.decide_claims(arrival.caller, next, Command::NextTasks, |next| {
+            next.current.iter_mut().chain(&mut next.tasks).chain(&mut next.taken).collect()
+        });
+        reply(deciding.await)
     }
 
     async fn take_over_task(&self, request: Request<pb::TakeOverTaskRequest>) -> Reply<pb::Task> {
-        self.write(request).await
+        let (arrival, takeover) = self.arrive_to_write(request).await?;
+        reply(self.decide_claims(arrival.caller, takeover, Command::TakeOverTask, |task| vec![task]).await)
     }
 
     async fn update_task(&self, request: Request<pb::UpdateTaskRequest>) -> Reply<pb::Task> {
-        self.write(request).await
+        let (arrival, update) = self.arrive_to_write(request).await?;
+        reply(self.decide_update(arrival.caller, update).await)
     }
 
     async fn reopen_task(&self, request: Request<pb::ReopenTaskRequest>) -> Reply<pb::Task> {
-        self.write(request).await
+        let (arrival, reopen) = self.arrive_to_write(request).await?;
+        let project = arrival.project();
+        if self.defers(&arrival.caller).await? {
+            self.pair.catch_up_with_home().await?;
+        }
+        reply(self.let_the_home_see(project, self.arbiter.command(arrival.caller, reopen).await).await)
     }
 
     async fn start_team(&self, request: Request<pb::StartTeamRequest>) -> Reply<pb::Team> {
@@ -60,9 +77,13 @@ impl pb::tasks_server::Tasks for Api {
     async fn list_tasks(&self, request: Request<pb::ListTasksRequest>) -> Reply<pb::TaskList> {
         let (arrival, request) = self.arrive(request).await?;
         let project = arrival.project();
+        let peer = match request.peer {
+            Some(peer) => Some(self.arbiter.view(project, move |view| view.address(&peer)).await??),
+            None => None,
+        };
         let filter = Filter {
             status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
-            peer: request.peer.as_deref().map(|peer| input::addressee(peer, &self.node.name)).transpose()?,
+            peer: peer.as_deref(),
             finished_too: request.all,
             parent: self.task_uuid(project, request.parent_id).await?,
         };

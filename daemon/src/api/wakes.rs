@@ -1,8 +1,6 @@
 //! The waits around a wake: the waker's for mail, and the sender's for the outcome.
 
-use std::time::Duration;
-
-use hcc_proto::{HasCall, Result, Rpc, pb};
+use hcc_proto::{HasCall, Result, Rpc, address, pb};
 use tonic::Request;
 use uuid::Uuid;
 
@@ -11,12 +9,10 @@ use crate::{
     arbiter::{
         Command,
         signals::Topic,
-        wakes::{Call, Check, Enlist},
+        wakes::{Call, Check, Enlist, OUTCOME_WITHIN},
     },
     rules::{peers::Session, wake::Outcome},
 };
-
-const OUTCOME_WITHIN: Duration = Duration::from_secs(6);
 
 impl Api {
     /// For a write that mails one peer. `mailed` finds that peer and the outcome of waking it in the reply.
@@ -31,22 +27,21 @@ impl Api {
         if let (peer, Some(wake)) = mailed(&mut answer)
             && *wake == Outcome::Waking.to_string()
         {
-            let outcome = tokio::time::timeout(OUTCOME_WITHIN, self.wake_outcome(project, peer)).await;
-            // The mail is stored whatever became of this.
-            *wake = outcome.ok().and_then(Result::ok).unwrap_or(Outcome::Failed).to_string();
+            *wake = match address::split(peer) {
+                (peer, None) => self.arbiter.wake_outcome(project, peer).await.to_string(),
+                (peer, Some(_)) => self.wake_outcome_there(project, peer).await.unwrap_or(Outcome::Queued.to_string()),
+            };
         }
         reply(Ok(answer))
     }
 
-    async fn wake_outcome(&self, project: Uuid, peer: &str) -> Result<Outcome> {
-        let mut changes = self.arbiter.signals.listen(Topic::WakeOutcome(project, peer.into()));
-        loop {
-            let peer = peer.to_owned();
-            match self.arbiter.view(project, move |view| view.wake_outcome(&peer)).await? {
-                Outcome::Waking => changes.changed().await.map_err(|_| crate::arbiter::stopping())?,
-                outcome => return Ok(outcome),
-            }
-        }
+    /// `None` unless the partner has the mail.
+    async fn wake_outcome_there(&self, project: Uuid, peer: &str) -> Option<String> {
+        let question = pb::WakeQuestion { project: project.to_string(), peer: peer.into() };
+        let mut answers = self.pair.ask_if_prompt(pb::question::About::Wake(question))?;
+        answers.next_soon::<pb::WakeOutcome>().await?.ok()?;
+        let decided = tokio::time::timeout(OUTCOME_WITHIN, answers.next::<pb::WakeOutcome>()).await;
+        Some(decided.ok().flatten().and_then(Result::ok).map_or(Outcome::Failed.to_string(), |decided| decided.outcome))
     }
 
     pub(super) async fn await_alarm(self, project: Uuid, session: Session, outlet: Outlet<pb::WakeCall>) {

@@ -28,7 +28,7 @@ impl Core {
             if let Some(due_ms) = due_ms {
                 self.host_clock.woke_for(due_ms);
             }
-            self.node.now = self.host_clock.now();
+            self.node.set_time(self.host_clock.now());
             self.exited.extend(self.node.exits.take());
 
             let (reads, writes): (Jobs, Jobs) = jobs.into_iter().partition(|job| job.is_read_only());
@@ -44,9 +44,13 @@ impl Core {
                 let failure = if usable.is_ok() { read.attempt(&mut self).await } else { usable };
                 read.answer(failure.err());
             }
+            let may_prune = caught_up.is_ok() && own_work_is_due && self.node.store.has_ledger;
             match caught_up {
                 Ok(()) => self.run_batch(writes).await,
                 Err(failure) => answer_all(writes, Some(failure)),
+            }
+            if may_prune && self.node.prune_due_ms <= now_ms && !self.needs_reload {
+                self.prune_tombstones().await;
             }
             if self.node.unsaved.due_ms.is_some_and(|due_ms| due_ms <= now_ms) {
                 self.save_the_unsaved().await;
@@ -86,7 +90,7 @@ impl Core {
     }
 
     async fn shut_down(mut self) {
-        self.node.now = self.host_clock.now();
+        self.node.set_time(self.host_clock.now());
         if self.catch_up().await.is_ok() {
             self.node.batch.clock = true;
             self.save_the_unsaved().await;

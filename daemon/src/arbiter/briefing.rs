@@ -52,7 +52,7 @@ impl Turn<'_> {
             self.offer_mail(&mut context, route).await?;
         } else {
             let (me, now_ms) = (self.me(), self.now_ms());
-            let others = self.project.roster.all().filter(|peer| peer.name != me && peer.is_active(now_ms));
+            let others = self.project.roster.local().filter(|peer| peer.name != me && peer.is_active(now_ms));
             context.add(&context::introduction(&me, &others.map(|peer| peer.name.as_str()).collect::<Vec<_>>(), route));
             self.briefing().sent = Sections::default();
         }
@@ -105,11 +105,13 @@ impl Turn<'_> {
         let others = locks.all().rev().filter(|lock| !lock.terms.admits(&me));
         let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.admits(&me));
         let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
+        let there = self.project.roster.all().filter(|peer| peer.hearsay.is_some() && peer.is_active(self.now_ms()));
         Ok(context::sections(
             &Board {
                 task: prospects.task.as_ref().map(|task| &task.row),
                 other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
                 own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
+                partner: self.view().partner_link().map(|link| (link, there.map(|peer| peer.name.as_str()).collect())),
                 next: &prospects.situation(route.program()).next().1,
             },
             route,

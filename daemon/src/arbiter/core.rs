@@ -8,19 +8,20 @@ use uuid::Uuid;
 
 use super::{
     live::Live,
+    partner::{Partnership, Standing},
     signals::{Signals, Topic},
     turn::Turn,
     unsaved::Unsaved,
     waiters::Served,
 };
 use crate::{
+    config::Config,
     host::{clock::HostClock, exits::Exits, files, tree::Roots},
     rules::{
         clock::{Clock, Mark, Reading},
-        guard::GuardMode,
         peers::Process,
     },
-    store::{Writer, requests::Replies},
+    store::{self, Writer, requests::Replies},
 };
 
 /// How far the stored clock may lag while there are writes.
@@ -30,6 +31,7 @@ pub struct Core {
     pub live: Live,
     pub node: Node,
     pub committed_roots: watch::Sender<Arc<Roots>>,
+    pub standing: watch::Sender<Arc<Standing>>,
     pub host_clock: HostClock,
     /// Exits whose consequences are not on disk yet.
     pub exited: Vec<Process>,
@@ -45,12 +47,15 @@ pub struct Node {
     pub replies: Replies,
     pub exits: Exits,
     pub signals: Arc<Signals>,
-    pub guard: GuardMode,
+    pub config: Config,
+    pub partner: Partnership,
     pub clock: Clock,
     /// One reading serves a whole batch.
     pub now: Reading,
     /// No lease ends before this wall time.
     pub next_lease_end_ms: i64,
+    /// In running time.
+    pub prune_due_ms: i64,
     pub unsaved: Unsaved,
     pub batch: Uncommitted,
 }
@@ -61,34 +66,45 @@ pub struct Uncommitted {
     pub counters: HashSet<Uuid>,
     pub roots: bool,
     pub clock: bool,
+    pub standing: bool,
     pub topics: HashSet<Topic>,
     pub served: Vec<Served>,
 }
 
 impl Node {
+    pub fn set_time(&mut self, now: Reading) {
+        (self.now, self.store.now_ms) = (now, now.wall_ms);
+    }
+
     pub fn keep_reply(&mut self, request: Uuid, method: &str, reply: &impl prost::Message) {
         self.replies.keep(&mut self.store, request, method, reply, self.now.wall_ms);
     }
 }
 
 impl Core {
-    pub async fn load(home: Home, store: Writer, host_clock: HostClock, guard: GuardMode) -> anyhow::Result<Self> {
-        let (now, stored_mark) = (host_clock.now(), store.node.clock);
+    pub async fn load(home: Home, mut store: Writer, host_clock: HostClock, config: Config) -> anyhow::Result<Self> {
+        let (now, stored_mark) = (host_clock.now(), store::node::clock(store.db().await?).await?);
         let node = Node {
             store,
             replies: Replies::default(),
             exits: Exits::new()?,
             signals: Arc::default(),
-            guard,
+            config,
+            partner: Partnership::default(),
             clock: Clock::resume(stored_mark, now.running_ms),
             now,
             next_lease_end_ms: 0,
+            prune_due_ms: 0,
             unsaved: Unsaved::default(),
             batch: Uncommitted::default(),
         };
-        let (live, committed_roots) = (Live::default(), watch::Sender::default());
+        let (live, committed_roots, standing, exited) = Default::default();
         let mut core =
-            Self { live, node, committed_roots, host_clock, exited: Vec::new(), needs_reload: true, stored_mark, home };
+            Self { live, node, committed_roots, standing, host_clock, exited, needs_reload: true, stored_mark, home };
+        let pairing = store::pairing::load(core.node.store.db().await?).await?;
+        // After a crash, each node errs on the side that cannot make two firm holders.
+        let guess_ms = if pairing.is_joiner() { stored_mark.wall_ms } else { now.wall_ms };
+        core.node.partner.heard_ms = pairing.partner.and_then(|partner| partner.cut_ms).unwrap_or(guess_ms);
         core.reload().await?;
         Ok(core)
     }
@@ -125,6 +141,9 @@ impl Core {
             // First, since a hook that does not find its root stays silent.
             self.publish_roots()?;
         }
+        if self.node.store.has_ledger && self.node.store.has_changes() {
+            self.node.batch.topics.insert(Topic::Committed);
+        }
         self.node.store.commit().await?;
         self.stored_mark = mark;
 
@@ -132,19 +151,26 @@ impl Core {
         if batch.roots {
             self.share_roots();
         }
+        if batch.standing {
+            self.publish_standing();
+        }
         self.node.signals.raise(batch.topics);
         batch.served.into_iter().for_each(Served::answer);
         Ok(())
     }
 
     fn write_what_was_put_off(&mut self, stored_mark: &mut Mark) {
+        self.write_counters();
         let Node { store, batch, clock, .. } = &mut self.node;
-        for id in &batch.counters {
-            store.put_counters(*id, self.live.projects[id].counters);
-        }
         if batch.clock || clock.mark().wall_ms - stored_mark.wall_ms >= MARK_EVERY_MS {
             *stored_mark = clock.mark();
             store.put_clock(*stored_mark);
+        }
+    }
+
+    fn write_counters(&mut self) {
+        for id in self.node.batch.counters.drain() {
+            self.node.store.put_counters(id, self.live.projects[&id].counters);
         }
     }
 
@@ -155,6 +181,8 @@ impl Core {
         for served in std::mem::take(&mut self.node.batch).served {
             served.put_back(&mut self.live);
         }
+        // The link's halves have moved past what the disk holds.
+        (self.node.partner.link, self.node.partner.in_touch) = (None, false);
         self.needs_reload = true;
         if let Err(failure) = self.reload().await {
             tracing::error!(%failure, "the live state was not reloaded");
@@ -162,9 +190,26 @@ impl Core {
     }
 
     pub async fn reload(&mut self) -> Result<()> {
+        self.reload_within_batch().await?;
+        self.share_roots();
+        self.publish_standing();
+        self.publish_roots()?;
+        self.needs_reload = false;
+        Ok(())
+    }
+
+    /// It sees the batch's changes, and tells nobody.
+    pub(super) async fn reload_within_batch(&mut self) -> Result<()> {
+        self.write_counters();
         let db = self.node.store.db().await?;
-        let live = Live::load(db).await?;
+        let (nodes, mut live) = (store::node::all(db).await?, Live::load(db).await?);
         self.node.replies = Replies::load(db).await?;
+        self.node.partner.pairing = store::pairing::load(db).await?;
+        (self.node.store.nodes, self.node.store.has_ledger) = (nodes, self.node.partner.pairing.partner.is_some());
+        for (id, peer) in store::peers::all(self.node.store.db().await?).await? {
+            let contact = self.node.contact(&peer.name);
+            live.project(id).roster.put(peer.across(contact));
+        }
         for process in live.projects.values().flat_map(|project| project.processes()) {
             self.node
                 .exits
@@ -174,9 +219,6 @@ impl Core {
         let old = std::mem::replace(&mut self.live, live);
         self.live.inherit(old);
         self.node.next_lease_end_ms = 0;
-        self.share_roots();
-        self.publish_roots()?;
-        self.needs_reload = false;
         Ok(())
     }
 

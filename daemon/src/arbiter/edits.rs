@@ -73,7 +73,7 @@ impl Report {
             }
         }
         for (target, editor) in passed {
-            if core.node.guard == GuardMode::Claims {
+            if core.node.config.guard == GuardMode::Claims {
                 core.live.project(editor.project).claims.take(&editor.peer, &target.edit, core.node.now);
             }
             let editors = core.live.last_edits.entry(target.path()).or_default();
@@ -157,7 +157,7 @@ impl Work for OthersEdits {
         let mut own_names = std::collections::HashMap::new();
         let is_anothers = |(_, editor): &(&Path, &Editor)| {
             let peer = core.live.projects.get(&editor.project).and_then(|project| project.roster.get(&editor.peer));
-            core.node.guard != GuardMode::Off
+            core.node.config.guard != GuardMode::Off
                 && peer.is_some_and(|peer| peer.evidence() != Evidence::Dead)
                 && *own_names.entry(editor.project).or_insert_with(|| self.report.name(core, editor.project))
                     != editor.peer

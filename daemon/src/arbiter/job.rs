@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::{core::Core, turn::Turn, views::View};
 use crate::{
     host::tree::Place,
-    rules::identity::{self, Clues},
+    rules::identity::{self, Actor, Clues},
 };
 
 /// What was found out about a caller before the queue.
@@ -19,6 +19,33 @@ pub struct Caller {
     pub repeatable_as: Option<&'static str>,
     pub place: Place,
     pub clues: Clues,
+    pub mandate: Mandate,
+}
+
+/// Whose decision a command's grants are.
+#[derive(Clone, Debug)]
+pub enum Mandate {
+    /// This node's, and provisional where it defers to a home.
+    Own,
+    /// This node is the home, and decides for a peer of its partner.
+    ForPartner(Actor),
+    /// The home's. The command does the rest and words the reply, and fails like this where it would grant.
+    Decided(Failure),
+}
+
+impl Caller {
+    pub fn check_may_grant(&self) -> Result<()> {
+        if let Mandate::Decided(failure) = &self.mandate { Err(failure.clone()) } else { Ok(()) }
+    }
+
+    pub fn decided(&self, failure: Failure) -> Self {
+        Self { mandate: Mandate::Decided(failure), ..self.clone() }
+    }
+
+    /// For a further command under the same request, whose reply is not the request's.
+    pub fn aside(&self) -> Self {
+        Self { repeatable_as: None, ..self.clone() }
+    }
 }
 
 /// Work on the node as a whole.
@@ -59,7 +86,7 @@ impl<C: Command> Work for InProject<C> {
 
     async fn run(&self, core: &mut Core) -> Result<C::Reply> {
         let Self { caller, command } = self;
-        if !C::READ_ONLY {
+        if !C::READ_ONLY && !matches!(caller.mandate, Mandate::ForPartner(_)) {
             core.introduce_guest(caller.place.project, &caller.clues, &caller.place.tree);
         }
         let mut turn = core.turn(caller.place.project)?;
@@ -69,7 +96,10 @@ impl<C: Command> Work for InProject<C> {
         {
             return Ok(reply);
         }
-        turn.act_as(identity::identify(&turn.project.roster, &caller.clues, turn.now_ms()));
+        match &caller.mandate {
+            Mandate::ForPartner(actor) => turn.act_for_partner(actor.clone())?,
+            _ => turn.act_as(identity::identify(&turn.project.roster, &caller.clues, turn.now_ms())),
+        }
         if !C::READ_ONLY {
             turn.heard_from(&turn.me());
         }

@@ -1,6 +1,6 @@
 //! The daemon's own work before any decision: observe the clock, free what the dead held, end and renew leases.
 
-use hcc_proto::{Code, Result};
+use hcc_proto::{Code, Result, address};
 use serde_json::json;
 
 use super::{core::Core, signals::Topic, turn::Turn};
@@ -8,7 +8,7 @@ use crate::{
     rules::{
         clock::{Fate, GC_CUTOFFS_MS, GRACE_MS, Jump, lease_fate},
         locks::Lock,
-        peers::{Evidence, Peer},
+        peers::{Contact, Evidence, Peer},
     },
     store,
 };
@@ -25,6 +25,7 @@ impl Core {
             self.grace_end_is_unstored().then(|| now_ms + node.clock.grace_left_ms(node.now)),
             (!self.exited.is_empty() || self.needs_reload).then_some(now_ms),
             node.unsaved.due_ms,
+            node.store.has_ledger.then_some(node.prune_due_ms.max(now_ms)),
         ]
         .into_iter()
         .flatten()
@@ -62,6 +63,11 @@ impl Core {
         self.node.clock.observe(now);
         let grace_ended = self.grace_end_is_unstored() && self.node.clock.grace_left_ms(now) == 0;
         self.node.batch.clock |= jump.is_some() || grace_ended;
+
+        if jump.is_some() {
+            self.node.prune_due_ms = now.running_ms;
+            self.node.partner.heard_ms = self.node.partner.heard_ms.min(now.wall_ms);
+        }
 
         let exited = self.exited.clone();
         let leases_are_due = jump.is_some() || grace_ended || now.wall_ms >= self.node.next_lease_end_ms;
@@ -133,7 +139,7 @@ impl Turn<'_> {
         }
         let (view, in_grace) = (self.view(), self.node.clock.grace_left_ms(self.node.now) > 0);
         let fate = |lock: &Lock| {
-            let ended = view.lease_end_ms(lock) <= now_ms;
+            let Some(ended) = view.review_ms(lock).map(|end_ms| end_ms <= now_ms) else { return Fate::Keep };
             let evidence = match view.evidence_for(lock) {
                 Evidence::Unknown if ended && self.is_waiting(&lock.terms.owner) => Evidence::Live,
                 evidence => evidence,
@@ -147,7 +153,11 @@ impl Turn<'_> {
         let needs_grace = due.iter().any(|(fate, _)| *fate == Fate::Grace);
         for (fate, lock) in due {
             match fate {
-                Fate::Renew if lock.terms.process.is_some() => self.put_lock(Lock { renewed_ms: now_ms, ..lock }),
+                // Its row stays, so that its owner keeps it if nobody has wanted it when the link is back.
+                Fate::Free if matches!(self.node.contact(&lock.terms.owner), Contact::Cut { .. }) => {
+                    self.forget_lock(lock.grant)
+                }
+                Fate::Renew if lock.terms.process.is_some() => drop(self.put_lock(Lock { renewed_ms: now_ms, ..lock })),
                 Fate::Renew => self.renew_leases_of(&lock.terms.owner),
                 Fate::Free => self.free_lock(&lock, "lock.expired", json!({})),
                 Fate::Keep | Fate::Grace => {}
@@ -155,7 +165,7 @@ impl Turn<'_> {
         }
         let view = self.view();
         let next_end_ms =
-            self.project.locks.all().map(|lock| view.lease_end_ms(lock)).filter(|end_ms| *end_ms > now_ms).min();
+            self.project.locks.all().filter_map(|lock| view.review_ms(lock)).filter(|end_ms| *end_ms > now_ms).min();
         self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(next_end_ms.unwrap_or(i64::MAX));
         needs_grace
     }
@@ -163,16 +173,19 @@ impl Turn<'_> {
     /// An open wait is a call that is still going on.
     fn is_waiting(&self, peer: &str) -> bool {
         self.project.waiters.iter().any(|waiter| waiter.ask.terms.owner == peer)
-            || self.node.signals.is_heard(&Topic::Inbox(self.project.id, peer.into()))
+            || [Topic::Inbox, Topic::WaitAtHome]
+                .iter()
+                .any(|topic| self.node.signals.is_heard(&topic(self.project.id, peer.into())))
     }
 
     fn take_the_future_out_of_leases(&mut self) {
         let now_ms = self.now_ms();
-        let peers: Vec<_> = self.project.roster.all().filter(|peer| peer.renewed_ms > now_ms).cloned().collect();
+        let peers: Vec<_> = self.project.roster.local().filter(|peer| peer.renewed_ms > now_ms).cloned().collect();
         for peer in peers {
             self.put_peer(Peer { last_seen_ms: peer.last_seen_ms.min(now_ms), renewed_ms: now_ms, ..peer });
         }
-        let locks: Vec<_> = self.project.locks.all().filter(|lock| lock.renewed_ms > now_ms).cloned().collect();
+        let own = self.project.locks.all().filter(|lock| address::is_local(&lock.terms.owner));
+        let locks: Vec<_> = own.filter(|lock| lock.renewed_ms > now_ms).cloned().collect();
         for lock in locks {
             self.put_lock(Lock { renewed_ms: now_ms, ..lock });
         }

@@ -1,11 +1,11 @@
 //! What the arbiter keeps in memory, so that deciding needs no disk.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     path::PathBuf,
 };
 
-use hcc_proto::Result;
+use hcc_proto::{Result, address};
 use uuid::Uuid;
 
 use super::{
@@ -16,13 +16,15 @@ use super::{
 use crate::{
     rules::{
         guard::Claims,
-        locks::LockTable,
+        locks::{GrantKey, LockTable},
+        pairing::{self, Pairing},
         peers::{Process, Roster},
         terminals::Terminal,
     },
     store::{
         self, Db,
         edits::Editor,
+        numbers::Numbered,
         projects::{Counters, Root},
     },
 };
@@ -38,10 +40,11 @@ pub struct Live {
 pub struct Project {
     pub id: Uuid,
     pub name: String,
+    pub shared: bool,
     pub counters: Counters,
     pub roster: Roster,
     pub locks: LockTable,
-    /// By peer name. A task may be assigned to a name that has not joined yet.
+    /// By local peer. A task may be assigned to a name that has not joined yet.
     pub unread: HashMap<String, Unread>,
     pub terminals: BTreeMap<Uuid, Terminal>,
 
@@ -54,6 +57,10 @@ pub struct Project {
     pub briefings: HashMap<String, Briefing>,
     /// Rises whenever an agent's context may have changed.
     pub version: u64,
+    /// What has come from the partner since the home last settled.
+    pub unsettled_locks: BTreeSet<GrantKey>,
+    pub claims_are_unsettled: bool,
+    pub has_withdrawals: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -68,16 +75,25 @@ impl Project {
         self.unread.get(peer).copied().unwrap_or_default()
     }
 
+    pub fn draw(&mut self, kind: Numbered, pairing: &Pairing) -> i64 {
+        let draws_odd = pairing.partner.as_ref().filter(|_| self.shared).map(|partner| partner.draws_odd);
+        let counter = kind.counter(&mut self.counters);
+        *counter = pairing::next_number(*counter, draws_odd);
+        *counter
+    }
+
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         let of_peers = self.roster.all().flat_map(|peer| peer.watched_processes());
         let running = self.terminals.values().filter(|terminal| terminal.exited_ms.is_none());
+        let own_locks = self.locks.all().filter(|lock| address::is_local(&lock.terms.owner));
         of_peers
             .chain(running.map(|terminal| terminal.pane.process))
-            .chain(self.locks.all().filter_map(|lock| lock.terms.process))
+            .chain(own_locks.filter_map(|lock| lock.terms.process))
     }
 }
 
 impl Live {
+    /// All but the peers, whose standing depends on the link.
     pub async fn load(db: &mut Db) -> Result<Self> {
         let mut live = Self { roots: store::projects::roots(db).await?.into_iter().collect(), ..Self::default() };
         // The nil project is what a directory outside every project shows. Nothing is written to it.
@@ -86,8 +102,8 @@ impl Live {
             let project = live.project(id);
             (project.name, project.counters) = (name, counters);
         }
-        for (id, peer) in store::peers::all(db).await? {
-            live.project(id).roster.put(peer);
+        for id in store::pairing::shared(db).await? {
+            live.project(id).shared = true;
         }
         for (id, lock) in store::locks::all(db).await? {
             live.project(id).locks.put(lock);
@@ -114,7 +130,7 @@ impl Live {
         self.last_edits.extend(old.last_edits);
         for (id, old) in old.projects {
             let Some(project) = self.projects.get_mut(&id) else { continue };
-            for peer in old.roster.all() {
+            for peer in old.roster.local() {
                 project.roster.set_times(&peer.name, peer.last_seen_ms, peer.renewed_ms);
             }
             (project.waiters, project.claims) = (old.waiters, old.claims);

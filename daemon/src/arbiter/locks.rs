@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use hcc_proto::{Code, Failure, Result, limits, pb};
+use hcc_proto::{Code, Failure, Result, address, limits, pb};
 use serde_json::{Value, json};
 
 use super::{Caller, Command, turn::Turn};
 use crate::rules::{
     input,
-    locks::{Ask, DEFAULT_TTL_SEC, Lock, Terms},
+    locks::{Ask, DEFAULT_TTL_SEC, Firm, GrantKey, Lock, Terms},
     queue::{self, Obstacle, Place},
     resource::Resource,
     tasks::TaskKey,
@@ -21,24 +21,31 @@ pub struct Wanted {
     pub want: pb::Want,
 }
 
-pub struct Acquire(pub Wanted);
+#[derive(Clone)]
+pub struct Acquire {
+    pub wanted: Wanted,
+    /// It is the end of a wait at the home.
+    pub has_waited: bool,
+}
 
 impl Command for Acquire {
     type Reply = pb::Grant;
 
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Grant> {
-        let ask = turn.ask(&self.0, caller).await?;
+        let ask = turn.ask(&self.wanted, caller).await?;
         if let Some(obstacle) = queue::obstacle(&turn.project.locks, &turn.queue(), &ask, Place::Passing) {
-            let (refusal, holder) =
-                (turn.refusal(&ask, &obstacle, "wait for it with --wait, or ask them"), obstacle.peer().into());
+            let advice = if self.has_waited { "the wait timed out" } else { "wait for it with --wait, or ask them" };
+            let (refusal, holder) = (turn.refusal(&ask, &obstacle, advice), obstacle.peer().into());
             turn.note_interest(ask, holder);
             return Err(refusal);
         }
+        turn.check_may_grant(&ask, caller)?;
         turn.admit();
         Ok(turn.grant(&ask))
     }
 }
 
+#[derive(Clone)]
 pub struct TakeOver {
     pub wanted: Wanted,
     pub force: bool,
@@ -57,6 +64,7 @@ impl Command for TakeOver {
             let advice = "they are neither dead nor expired, so taking it needs --force";
             return Err(turn.refusal(&ask, &Obstacle::Held { wanted, lock }, advice));
         }
+        turn.check_may_grant(&ask, caller)?;
         let taken: Vec<_> = turn.project.locks.blockers(&ask).map(|(_, lock)| lock.clone()).collect();
         turn.admit();
         turn.dispossess(&taken, "lock.takeover", Some(reason));
@@ -88,7 +96,7 @@ impl Command for Renew {
         lock.terms.ttl_sec = ttl_sec.unwrap_or(lock.terms.ttl_sec);
         lock.renewed_ms = turn.now_ms();
         turn.record("lock.renewed", lock.terms.task, describe(&lock, json!({"ttl": lock.terms.ttl_sec})));
-        turn.put_lock(lock.clone());
+        let lock = turn.put_lock(lock);
         Ok(turn.view().lock(&lock))
     }
 }
@@ -157,7 +165,10 @@ impl Turn<'_> {
         }
         if want.for_process {
             let unseen = || Code::BadState.because("hccd cannot see the calling process, so no lock can be tied to it");
-            self.watch(*terms.process.insert(*caller.clues.lineage.first().ok_or_else(unseen)?))?;
+            let process = *terms.process.insert(*caller.clues.lineage.first().ok_or_else(unseen)?);
+            if !self.on_behalf {
+                self.watch(process)?;
+            }
         }
         let mut seen = HashSet::new();
         let resources = wanted.resources.iter().filter(|resource| seen.insert(&resource.key)).cloned().collect();
@@ -170,57 +181,88 @@ impl Turn<'_> {
         })
     }
 
-    pub fn grant(&mut self, ask: &Ask) -> pb::Grant {
-        let now_ms = self.now_ms();
-        let mut locks = Vec::new();
-        for (resource, ordinal) in ask.resources.iter().zip(0..) {
-            let held = self.project.locks.refreshed_by(ask, resource).cloned();
-            let mut terms = ask.terms.clone();
-            if let Some(held) = &held {
-                terms.ttl_sec = if ask.keeps_ttl { held.terms.ttl_sec } else { terms.ttl_sec };
-                terms.task = terms.task.or(held.terms.task);
-                terms.reason = terms.reason.or(held.terms.reason.clone());
-                terms.session_peer = terms.session_peer.or(held.terms.session_peer.clone());
-            }
-            let lock = match held {
-                Some(held) if held.terms.shared == terms.shared => {
-                    Lock { resource: resource.clone(), terms, renewed_ms: now_ms, ..held }
-                }
-                held => {
-                    held.inspect(|held| self.remove_lock(held));
-                    let (grant, fence) = ((ask.request, ordinal), self.next_number(|counters| &mut counters.fence));
-                    Lock { grant, fence, resource: resource.clone(), terms, created_ms: now_ms, renewed_ms: now_ms }
-                }
-            };
-            let payload = describe(&lock, json!({"ttl": lock.terms.ttl_sec, "shared": lock.terms.shared}));
-            self.record_for(Some(&ask.terms.owner), "lock.acquired", lock.terms.task, payload);
-            locks.push(self.view().lock(&lock));
-            self.put_lock(lock);
+    /// Refreshing what is held needs nobody's leave.
+    fn check_may_grant(&self, ask: &Ask, caller: &Caller) -> Result<()> {
+        let is_held = |wanted| {
+            self.project.locks.refreshed_by(ask, wanted).is_some_and(|held| held.terms.shared == ask.terms.shared)
+        };
+        if ask.resources.iter().all(is_held) { Ok(()) } else { caller.check_may_grant() }
+    }
+
+    fn grant_one(&mut self, ask: &Ask, resource: &Resource) -> Lock {
+        let (held, mut terms) = (self.project.locks.refreshed_by(ask, resource).cloned(), ask.terms.clone());
+        if let Some(held) = &held {
+            terms.ttl_sec = if ask.keeps_ttl { held.terms.ttl_sec } else { terms.ttl_sec };
+            terms.task = terms.task.or(held.terms.task);
+            terms.reason = terms.reason.or(held.terms.reason.clone());
+            terms.session_peer = terms.session_peer.or(held.terms.session_peer.clone());
         }
+        let (resource, now_ms) = (resource.clone(), self.now_ms());
+        let lock = match held {
+            Some(held) if held.terms.shared == terms.shared => {
+                // The home has just granted it. Or else only its owner's node rewrites a lock, lest a release be undone.
+                if held.grant.0 == ask.request || !address::is_local(&terms.owner) {
+                    return held;
+                }
+                Lock { resource, terms, renewed_ms: now_ms, ..held }
+            }
+            held => {
+                held.inspect(|held| self.remove_lock(held));
+                let request = self.grant_id(ask.request);
+                let ordinal = self.project.locks.of_request(request).next_back().map_or(0, |last| last.grant.1 + 1);
+                let firm = self.decider().map(|decided_by| Firm { fence: self.next_fence(), decided_by });
+                Lock { grant: (request, ordinal), firm, resource, terms, created_ms: now_ms, renewed_ms: now_ms }
+            }
+        };
+        let lock = self.put_lock(lock);
+        let payload = describe(&lock, json!({"ttl": lock.terms.ttl_sec, "shared": lock.terms.shared}));
+        self.record_for(Some(&ask.terms.owner), "lock.acquired", lock.terms.task, payload);
+        lock
+    }
+
+    pub fn grant(&mut self, ask: &Ask) -> pb::Grant {
+        let granted: Vec<_> = ask.resources.iter().map(|resource| self.grant_one(ask, resource)).collect();
+        let locks = granted.iter().map(|lock| self.view().lock(lock)).collect();
         // The new holder may now be awaited, and so pass the queue with another request.
         self.queue_may_move |= !self.project.waiters.is_empty();
         let warnings = self.view().claim_warnings(&ask.terms.owner, &ask.resources);
         pb::Grant { locks, waiting_for: None, warnings }
     }
 
-    pub fn put_lock(&mut self, lock: Lock) {
-        self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(self.view().lease_end_ms(&lock));
+    /// Returns it as it is stored.
+    pub fn put_lock(&mut self, mut lock: Lock) -> Lock {
+        let is_cut_off = self.decider().is_none() && !self.node.partner.in_touch;
+        let outgrows = |old: &&Lock| is_cut_off && old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
+        if let Some(old) = self.project.locks.get(lock.grant).filter(outgrows).cloned() {
+            // The home knows only the shorter lease, and vouches for no more.
+            self.remove_lock(&old);
+            lock = Lock { grant: (uuid::Uuid::now_v7(), 0), firm: None, ..lock };
+        }
+        self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(self.view().review_ms(&lock).unwrap_or(i64::MAX));
         self.node.store.put_lock(self.project.id, &lock);
-        self.project.locks.put(lock);
+        self.project.locks.put(lock.clone());
         self.project.version += 1;
+        lock
     }
 
     fn remove_lock(&mut self, lock: &Lock) {
-        self.node.store.delete_lock(lock);
-        self.project.locks.remove(lock.fence);
+        self.node.store.delete_lock(lock.grant);
+        self.project.locks.remove(lock.grant);
         self.project.version += 1;
         self.queue_may_move = true;
     }
 
-    /// The holder's edit claims under the lock end with it, or they would go on blocking others.
-    pub fn free_lock(&mut self, lock: &Lock, event: &str, details: Value) {
-        self.remove_lock(lock);
+    /// From memory alone. The holder's edit claims under the lock end with it, or they would go on blocking others.
+    pub fn forget_lock(&mut self, grant: GrantKey) {
+        let Some(lock) = self.project.locks.remove(grant) else { return };
         self.project.claims.end(|claim| lock.terms.admits(&claim.peer) && claim.edit.file.overlaps(&lock.resource));
+        self.project.version += 1;
+        self.queue_may_move = true;
+    }
+
+    pub fn free_lock(&mut self, lock: &Lock, event: &str, details: Value) {
+        self.node.store.delete_lock(lock.grant);
+        self.forget_lock(lock.grant);
         self.record(event, lock.terms.task, describe(lock, details));
     }
 
@@ -245,7 +287,12 @@ impl Turn<'_> {
                 .collect();
             let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
             let lost = hcc_proto::text::clip(&lost.join(", "), limits::PATH.bytes).into_owned();
-            self.notify(owner, "lock.takeover", &format!("{} took your lock on {lost} by force{why}", self.me()), None);
+            self.notify(
+                owner,
+                "lock.takeover",
+                &format!("{} took your lock on {lost} by force{why}", self.my_name()),
+                None,
+            );
         }
     }
 
@@ -263,11 +310,16 @@ impl Turn<'_> {
         for lock in &locks {
             self.free_lock(lock, "lock.released", json!({"cause": "task_taken_over"}));
         }
-        for Lock { resource, terms, fence, .. } in locks {
+        for Lock { resource, terms, .. } in locks {
             let session_peer = self.actor.as_ref().and_then(|actor| actor.session_peer.clone());
-            let request = uuid::Uuid::new_v5(&caller.request, &fence.to_be_bytes());
             let terms = Terms { owner: me.clone(), session_peer, ..terms };
-            let ask = Ask { request, resources: vec![resource], terms, lineage: Vec::new(), keeps_ttl: false };
+            let ask = Ask {
+                request: caller.request,
+                resources: vec![resource],
+                terms,
+                lineage: Vec::new(),
+                keeps_ttl: false,
+            };
             if self.project.locks.blockers(&ask).next().is_none() {
                 self.grant(&ask);
             }
@@ -322,7 +374,7 @@ fn describe(lock: &Lock, details: Value) -> Value {
         "resource": lock.resource.text,
         "scope": lock.terms.scope,
         "owner": lock.terms.owner,
-        "fence": lock.fence,
+        "fence": lock.fence(),
     });
     if let (Some(payload), Value::Object(details)) = (payload.as_object_mut(), details) {
         payload.extend(details);

@@ -1,6 +1,6 @@
 //! Sending and reading mail, and handoffs.
 
-use hcc_proto::{Code, Result, limits, pb, text};
+use hcc_proto::{Code, Result, address, limits, pb, text};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -14,6 +14,7 @@ use crate::{
     store::{
         self,
         mail::{Delivery, Inbox, Message},
+        numbers::Numbered,
     },
 };
 
@@ -78,7 +79,7 @@ impl Command for pb::CreateHandoffRequest {
         let task = turn.task_key(self.task_id).await?;
 
         let handoff = pb::Handoff {
-            id: turn.next_number(|counters| &mut counters.handoff),
+            id: turn.next_number(Numbered::Handoff),
             task_id: self.task_id,
             from_peer: turn.me(),
             to_peer,
@@ -110,11 +111,11 @@ impl Turn<'_> {
         if text.trim() == EVERYONE {
             return Ok(EVERYONE.into());
         }
-        let name = input::addressee(text, &self.node.store.node.name)?;
-        if name == self.me() || self.project.roster.get(name).is_some() {
-            return Ok(name.into());
+        let name = if text.trim() == self.me() { self.me() } else { self.view().address(text)? };
+        if name == self.me() || self.project.roster.get(&name).is_some() {
+            return Ok(name);
         }
-        let suggestion = self.project.roster.closest(name);
+        let suggestion = self.project.roster.closest(address::name(&name));
         let hint = suggestion.map_or("see `hccctl peers`".into(), |other| format!("did you mean {other}?"));
         Err(Code::NotFound
             .because(format!("there is no peer {name}; {hint}"))
@@ -124,7 +125,7 @@ impl Turn<'_> {
 
     pub fn post(&mut self, draft: Draft) -> pb::Sent {
         let Draft { to, kind, body, task, answers } = draft;
-        let (sender, id) = (self.me(), self.next_number(|counters| &mut counters.message));
+        let (sender, id) = (self.me(), self.next_number(Numbered::Message));
         let row = pb::Message {
             id,
             recipient: to.into(),
@@ -139,7 +140,9 @@ impl Turn<'_> {
         let (reply_to, thread) =
             answers.map(|original| (original.uuid, original.thread.unwrap_or(original.uuid))).unzip();
         let message = Message { uuid: Uuid::now_v7(), task, reply_to, thread, row };
-        self.node.store.put_message(self.project.id, &message, body, self.node.now.wall_ms);
+        // That somebody wanted its task is not worth a turn of its own.
+        let rung_by_a_person = (to != EVERYONE && kind != "task.owner-conflict").then(|| self.actor_is_a_person());
+        self.node.store.put_message(self.project.id, &message, body, rung_by_a_person);
         let payload = json!({
             "message_id": id,
             "recipient": to,
@@ -157,12 +160,13 @@ impl Turn<'_> {
         for peer in &inboxes {
             let delivery = Delivery { position: id, message: message.uuid, previewed_ms: None, read_ms: None };
             self.node.store.put_delivery(self.inbox(peer), delivery);
+        }
+        for peer in inboxes.iter().filter(|peer| address::is_local(peer)) {
             let unread = self.project.unread.entry(peer.clone()).or_default();
             (unread.all, unread.new) = (unread.all + 1, unread.new + 1);
             self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.clone()));
         }
-        // That somebody wanted its task is not worth a turn of its own.
-        let wake = (to != EVERYONE && kind != "task.owner-conflict").then(|| self.ring(to).to_string());
+        let wake = rung_by_a_person.map(|by_a_person| self.ring(to, by_a_person).to_string());
         pb::Sent { message: Some(message.row), recipients: inboxes.len() as u32, wake }
     }
 
@@ -176,7 +180,9 @@ impl Turn<'_> {
     /// For notices that a caller's retries would repeat.
     pub async fn notify_once(&mut self, to: &str, kind: &str, body: &str, task: Option<TaskKey>) -> Result<()> {
         let (inbox, me) = (self.inbox(to), self.me());
-        if self.project.unread_of(to).all == 0 || !inbox.has_unread_twin(self.db().await?, &me, body).await? {
+        let (sender, is_empty) =
+            (self.node.store.nodes.locate(&me), address::is_local(to) && self.project.unread_of(to).all == 0);
+        if is_empty || !inbox.has_unread_twin(self.db().await?, sender, body).await? {
             self.notify(to, kind, body, task);
         }
         Ok(())
@@ -205,6 +211,7 @@ impl Turn<'_> {
     }
 
     pub fn inbox<'p>(&self, peer: &'p str) -> Inbox<'p> {
-        Inbox { project: self.project.id, node: self.node.store.node.id, peer }
+        let (peer, node) = self.node.store.nodes.locate(peer);
+        Inbox { project: self.project.id, node, peer }
     }
 }

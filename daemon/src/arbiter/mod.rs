@@ -5,16 +5,23 @@ mod batch;
 mod briefing;
 mod core;
 pub mod edits;
+pub mod forwarding;
 pub mod hooks;
 mod job;
+mod landing;
 mod leases;
+mod ledger;
+pub mod link;
 mod live;
 pub mod locks;
 mod mail;
 mod notes;
+pub mod pairing;
+pub mod partner;
 pub mod peers;
 pub mod projects;
 mod sessions;
+mod settling;
 pub mod signals;
 mod task_moves;
 mod tasks;
@@ -29,7 +36,7 @@ use std::sync::Arc;
 
 pub use advice::Advise;
 use hcc_proto::{Code, Failure, Result, home::Home};
-pub use job::{Caller, Command};
+pub use job::{Caller, Command, Mandate};
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -37,12 +44,13 @@ use uuid::Uuid;
 use self::{
     core::Core,
     job::{InProject, Job, Look, Work},
+    partner::Standing,
     signals::Signals,
     views::View,
 };
 use crate::{
+    config::Config,
     host::{clock::HostClock, tree::Roots},
-    rules::guard::GuardMode,
     store::Writer,
 };
 
@@ -53,6 +61,7 @@ const QUEUE: usize = 4096;
 pub struct Arbiter {
     jobs: mpsc::Sender<Box<dyn Job>>,
     roots: watch::Receiver<Arc<Roots>>,
+    pub standing: watch::Receiver<Arc<Standing>>,
     pub signals: Arc<Signals>,
 }
 
@@ -62,12 +71,17 @@ impl Arbiter {
         home: Home,
         store: Writer,
         clock: HostClock,
-        guard: GuardMode,
+        config: Config,
         stop: CancellationToken,
     ) -> anyhow::Result<(Self, impl Future<Output = ()>)> {
         let (jobs, queue) = mpsc::channel(QUEUE);
-        let core = Core::load(home, store, clock, guard).await?;
-        let arbiter = Self { jobs, roots: core.committed_roots.subscribe(), signals: core.node.signals.clone() };
+        let core = Core::load(home, store, clock, config).await?;
+        let arbiter = Self {
+            jobs,
+            roots: core.committed_roots.subscribe(),
+            standing: core.standing.subscribe(),
+            signals: core.node.signals.clone(),
+        };
         Ok((arbiter, core.serve(queue, stop)))
     }
 
@@ -75,9 +89,13 @@ impl Arbiter {
         self.roots.borrow().clone()
     }
 
+    pub fn standing(&self) -> Arc<Standing> {
+        self.standing.borrow().clone()
+    }
+
     /// Runs a command in the caller's project, as the caller.
-    pub async fn command<C: Command>(&self, caller: Caller, command: C) -> Result<C::Reply> {
-        self.submit(InProject { caller, command }).await
+    pub fn command<C: Command>(&self, caller: Caller, command: C) -> impl Future<Output = Result<C::Reply>> + use<C> {
+        self.submit(InProject { caller, command })
     }
 
     /// Reads a project's committed live state.
@@ -89,15 +107,19 @@ impl Arbiter {
         self.submit(Look { project, look }).await
     }
 
-    pub async fn submit<W: Work>(&self, work: W) -> Result<W::Reply> {
+    /// The work has its place in the queue when this returns.
+    pub fn submit<W: Work>(&self, work: W) -> impl Future<Output = Result<W::Reply>> + use<W> {
         let (job, reply) = job::new(work);
-        self.jobs.try_send(job).map_err(|error| match error {
+        let queued = self.jobs.try_send(job).map_err(|error| match error {
             mpsc::error::TrySendError::Full(_) => Code::Busy
                 .because(format!("the queue is at its limit of {QUEUE} calls; try again"))
                 .with("limit", QUEUE),
             mpsc::error::TrySendError::Closed(_) => stopping(),
-        })?;
-        reply.await.map_err(|_| stopping())?
+        });
+        async move {
+            queued?;
+            reply.await.map_err(|_| stopping())?
+        }
     }
 }
 

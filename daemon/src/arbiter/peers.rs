@@ -1,6 +1,6 @@
 //! Peers coming, being heard from, and going.
 
-use hcc_proto::{Code, Failure, Result, limits, pb};
+use hcc_proto::{Code, Failure, Result, address, limits, pb};
 use serde_json::json;
 
 use super::{Caller, Command, signals::Topic, turn::Turn};
@@ -146,7 +146,10 @@ impl Turn<'_> {
     /// Any call renews the caller's leases.
     pub fn heard_from(&mut self, name: &str) {
         let now_ms = self.now_ms();
-        let Some(peer) = self.project.roster.get(name).filter(|peer| peer.ended.is_none()) else { return };
+        let Some(peer) = self.project.roster.get(name).filter(|peer| peer.ended.is_none() && peer.hearsay.is_none())
+        else {
+            return;
+        };
         // Only calls keep an unknown peer's holdings. To the second, a crash must not forget one.
         let matters = peer.evidence() == Evidence::Unknown
             && now_ms / 1000 != peer.last_seen_ms / 1000
@@ -172,7 +175,7 @@ impl Turn<'_> {
 
     pub fn process_exited(&mut self, process: Process) {
         self.drop_waiters(
-            |waiter| waiter.ask.lineage.first() == Some(&process),
+            |waiter| waiter.ask.lineage.first() == Some(&process) && address::is_local(&waiter.ask.terms.owner),
             &Code::BadState.because("the caller exited"),
         );
         self.terminal_exited(process);
@@ -180,8 +183,8 @@ impl Turn<'_> {
         for name in names {
             self.close_bindings(&name, Ending::ProcessExited, |binding| binding.process == Some(process));
         }
-        let tied: Vec<_> =
-            self.project.locks.all().filter(|lock| lock.terms.process == Some(process)).cloned().collect();
+        let is_tied = |lock: &&Lock| lock.terms.process == Some(process) && address::is_local(&lock.terms.owner);
+        let tied: Vec<_> = self.project.locks.all().filter(is_tied).cloned().collect();
         for lock in tied {
             self.free_lock(&lock, "lock.released", json!({"cause": "command_exited"}));
         }

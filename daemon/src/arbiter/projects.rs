@@ -32,12 +32,8 @@ impl Work for Register {
             // A second clone on this host has other files, so it is another project.
             None => self.id_by_origin.filter(|id| !has_a_root(id)).unwrap_or_else(Uuid::new_v4),
         };
-        if !core.live.projects.contains_key(&id) {
-            let name = self.root.file_name().unwrap_or(self.root.as_os_str()).to_string_lossy();
-            core.node.store.put_project(id, &name, core.node.now.wall_ms);
-            core.live.project(id).name = name.into();
-        }
-        core.bind_root(&self.root, id)
+        core.add_project_if_new(id, &self.root.file_name().unwrap_or(self.root.as_os_str()).to_string_lossy());
+        core.bind_root(&self.root, id).await
     }
 }
 
@@ -51,15 +47,7 @@ impl Work for Link {
     type Reply = pb::Project;
 
     async fn run(&self, core: &mut Core) -> Result<pb::Project> {
-        let wanted = &self.project;
-        let known = core.live.projects.values().filter(|project| !project.id.is_nil());
-        let named = known.filter(|project| project.name == *wanted || wanted.parse() == Ok(project.id));
-        match named.map(|project| project.id).collect::<Vec<_>>()[..] {
-            [id] => core.bind_root(&self.root, id),
-            [] => Err(Code::NotFound.because(format!("there is no project {wanted:?}; see `hccctl project list`"))),
-            _ => Err(Code::BadArgs
-                .because(format!("several projects are named {wanted:?}; use an id from `hccctl project list`"))),
-        }
+        core.bind_root(&self.root, core.project_named(&self.project)?).await
     }
 }
 
@@ -97,7 +85,26 @@ impl Work for List {
 }
 
 impl Core {
-    fn bind_root(&mut self, path: &Path, project: Uuid) -> Result<pb::Project> {
+    /// By its id or its name.
+    pub(super) fn project_named(&self, wanted: &str) -> Result<Uuid> {
+        let known = self.live.projects.values().filter(|project| !project.id.is_nil());
+        let named = known.filter(|project| project.name == wanted || wanted.parse() == Ok(project.id));
+        match named.map(|project| project.id).collect::<Vec<_>>()[..] {
+            [id] => Ok(id),
+            [] => Err(Code::NotFound.because(format!("there is no project {wanted:?}; see `hccctl project list`"))),
+            _ => Err(Code::BadArgs
+                .because(format!("several projects are named {wanted:?}; use an id from `hccctl project list`"))),
+        }
+    }
+
+    pub(super) fn add_project_if_new(&mut self, id: Uuid, name: &str) {
+        if !self.live.projects.contains_key(&id) {
+            self.node.store.put_project(id, name, self.node.now.wall_ms);
+            self.live.project(id).name = name.into();
+        }
+    }
+
+    async fn bind_root(&mut self, path: &Path, project: Uuid) -> Result<pb::Project> {
         let (now_ms, old) = (self.node.now.wall_ms, self.live.roots.get(path).copied());
         let changed = old.is_none_or(|old| old.project != project);
         if changed || old.is_some_and(|old| (now_ms - old.last_seen_ms).abs() >= SEEN_EVERY_MS) {
@@ -109,15 +116,17 @@ impl Core {
         self.node.batch.roots = true;
         if changed {
             self.turn(project)?.record("project.registered", None, json!({"root": path}));
+            self.share_what_both_have_registered().await?;
         }
         Ok(self.describe(project, Some(path)))
     }
 
-    fn describe(&self, id: Uuid, asked_root: Option<&Path>) -> pb::Project {
+    pub(super) fn describe(&self, id: Uuid, asked_root: Option<&Path>) -> pb::Project {
         let roots: Vec<_> = self.live.roots.iter().filter(|(_, root)| root.project == id).collect();
         pb::Project {
             id: id.to_string(),
             name: self.live.projects[&id].name.clone(),
+            shared: self.live.projects[&id].shared,
             root: asked_root.or(roots.first().map(|(path, _)| path.as_path())).map(|path| path.display().to_string()),
             roots: roots.iter().map(|(path, _)| path.display().to_string()).collect(),
             last_seen_at: roots.iter().map(|(_, root)| root.last_seen_ms / 1000).max(),

@@ -17,6 +17,10 @@ pub enum Topic {
     Alarm(Uuid, String),
     /// For senders that wait to hear whether it did.
     WakeOutcome(Uuid, String),
+    /// Never raised. Listening says that the peer waits for a lock at the home.
+    WaitAtHome(Uuid, String),
+    /// Any rows, on a node that has a ledger.
+    Committed,
 }
 
 #[derive(Default)]

@@ -9,6 +9,7 @@ use super::{Caller, Command, mail::Draft, turn::Turn};
 use crate::{
     rules::{
         input::{self, EVERYONE},
+        settle::Claim,
         tasks::{DEFAULT_STALE_AFTER_SEC, Policy, Status, Task},
     },
     store::{self, tasks::Filter},
@@ -29,6 +30,7 @@ impl Command for pb::ClaimTasksRequest {
             turn.tell_owner_if_refused(&task, "claim", task.check_claim(&turn.me(), self.force)).await?;
             tasks.push(task);
         }
+        caller.check_may_grant()?;
         let rows = tasks.into_iter().map(|task| turn.claim(task, "task.claimed", json!({"force": self.force}), caller));
         Ok(pb::TaskList { rows: rows.collect(), next: String::new() })
     }
@@ -90,6 +92,7 @@ impl Command for pb::TakeOverTaskRequest {
             failure.extras.extend(evidence.as_object().cloned().unwrap_or_default());
             return Err(failure);
         }
+        caller.check_may_grant()?;
         (evidence["reason"], evidence["policy"]) = (reason.into(), policy.to_string().into());
         Ok(turn.claim(task, "task.takeover", evidence, caller))
     }
@@ -107,6 +110,9 @@ impl Command for pb::UpdateTaskRequest {
         let (_, open_children) = store::tasks::children(turn.db().await?, task.key.uuid).await?;
         let owner = task.owner_after_update(&turn.me(), status, open_children, self.force);
         let owner = turn.tell_owner_if_refused(&task, "update", owner).await?;
+        if owner.is_some() && owner != task.row.owner {
+            caller.check_may_grant()?;
+        }
 
         turn.move_task(&mut task, status, owner, caller);
         turn.record(&format!("task.{status}"), Some(task.key), json!({"summary": summary}));
@@ -141,12 +147,34 @@ impl Command for pb::ReopenTaskRequest {
 impl Turn<'_> {
     pub fn move_task(&mut self, task: &mut Task, status: Status, owner: Option<String>, caller: &Caller) {
         let (project, now, key) = (self.project.id, self.node.now, task.key);
+        if task.status.is_finished() {
+            self.node.store.delete_task_endings(key.uuid);
+        }
         (task.status, task.row.status, task.row.updated_at) = (status, status.to_string(), now.seconds());
         task.row.completed_at = status.is_finished().then(|| now.seconds());
-        self.node.store.put_task_state(project, task, now.wall_ms);
-        if task.row.owner != owner {
+        let changes_hands = task.row.owner != owner;
+        if changes_hands {
+            let (request, decided_by) = (self.grant_id(caller.request), self.decider());
+            let claim = owner.clone().map(|owner| Claim {
+                request,
+                owner,
+                decided_by,
+                claimed_ms: now.wall_ms,
+                finished: false,
+            });
+            self.node.store.delete_claims(key.uuid);
+            claim.iter().for_each(|claim| self.node.store.put_claim(project, key.uuid, claim));
+            (task.claim, task.row.provisional) =
+                (claim.map(|claim| claim.request), owner.is_some() && decided_by.is_none());
             (task.row.claimed_at, task.row.owner) = (owner.as_ref().map(|_| now.seconds()), owner);
-            self.node.store.put_task_owner(project, task, caller.request, now.wall_ms);
+        }
+        match status {
+            Status::Done | Status::Abandoned => {
+                self.node.store.put_task_ending(project, task, caller.request, now.wall_ms)
+            }
+            // The new claim says as much.
+            Status::Claimed if changes_hands => {}
+            _ => self.node.store.put_task_state(project, task, now.wall_ms),
         }
         self.project.version += 1;
         self.drop_waiters(
@@ -173,7 +201,7 @@ impl Turn<'_> {
             self.notify(
                 &previous,
                 "task.takeover",
-                &format!("Task #{} taken over by {me}{why}", key.number),
+                &format!("Task #{} taken over by {}{why}", key.number, self.my_name()),
                 Some(key),
             );
         }
@@ -184,7 +212,7 @@ impl Turn<'_> {
     pub async fn tell_owner_if_refused<T>(&mut self, task: &Task, action: &str, outcome: Result<T>) -> Result<T> {
         match (outcome, &task.row.owner) {
             (Err(failure), Some(owner)) if failure.code == Code::TaskOwned => {
-                let body = format!("{} tried to {action} task #{}, which you own", self.me(), task.key.number);
+                let body = format!("{} tried to {action} task #{}, which you own", self.my_name(), task.key.number);
                 self.notify_once(owner, "task.owner-conflict", &body, Some(task.key)).await?;
                 Err(failure.with("action", action).with("notify_owner", true).with("notified", true))
             }

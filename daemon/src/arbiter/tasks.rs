@@ -13,7 +13,7 @@ use crate::{
         tasks::{DEFAULT_PRIORITY, Status, Task, TaskKey},
         team,
     },
-    store,
+    store::{self, numbers::Numbered},
 };
 
 /// A new task that passed every check and has no number yet.
@@ -39,7 +39,7 @@ impl Command for pb::DispatchTaskRequest {
     type Reply = pb::Dispatched;
 
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Dispatched> {
-        let target = input::addressee(&self.to, &turn.node.store.node.name)?.to_owned();
+        let target = turn.view().address(&self.to)?;
         let message = self.message.as_deref().map(|text| input::filled("message", text, limits::BODY)).transpose()?;
         let project = turn.project.id;
         let held = store::tasks::current(turn.db().await?, project, &target).await?;
@@ -154,12 +154,11 @@ impl Turn<'_> {
     }
 
     async fn check_new_task(&mut self, new: &pb::NewTask) -> Result<Checked> {
-        let node = &self.node.store.node.name;
         let mut row = pb::Task {
             title: input::filled("title", new.title.trim(), limits::TITLE)?.into(),
             body: input::any("task body", &new.body, limits::BODY)?.into(),
             status: Status::Pending.to_string(),
-            assignee: new.assignee.as_deref().map(|to| input::addressee(to, node).map(String::from)).transpose()?,
+            assignee: new.assignee.as_deref().map(|to| self.view().address(to)).transpose()?,
             parent_id: new.parent_id,
             team_role: input::label("role", new.team_role.as_deref())?,
             priority: new.priority.unwrap_or(DEFAULT_PRIORITY),
@@ -205,9 +204,13 @@ impl Turn<'_> {
     }
 
     fn create_task(&mut self, Checked { row, parent, after }: Checked) -> Task {
-        let key = TaskKey { uuid: Uuid::now_v7(), number: self.next_number(|counters| &mut counters.task) };
-        let task =
-            Task { key, status: Status::Pending, row: pb::Task { id: key.number, uuid: key.uuid.to_string(), ..row } };
+        let key = TaskKey { uuid: Uuid::now_v7(), number: self.next_number(Numbered::Task) };
+        let task = Task {
+            key,
+            status: Status::Pending,
+            claim: None,
+            row: pb::Task { id: key.number, uuid: key.uuid.to_string(), ..row },
+        };
         self.node.store.put_new_task(self.project.id, &task, parent, self.node.now.wall_ms);
         after.into_iter().for_each(|after| self.node.store.put_dependency(self.project.id, key.uuid, after));
         self.project.version += 1;
@@ -250,7 +253,7 @@ impl Turn<'_> {
             self.notify(
                 &rival,
                 "task.takeover",
-                &format!("Task #{number} was given to {target} by {}", self.me()),
+                &format!("Task #{number} was given to {} by {}", hcc_proto::address::name(target), self.my_name()),
                 Some(task.key),
             );
         }

@@ -1,12 +1,12 @@
 //! One command's access to one project.
 
-use hcc_proto::Result;
+use hcc_proto::{Code, Result, address};
 use serde_json::Value;
 
 use super::{core::Node, live::Project, signals::Topic, views::View};
 use crate::{
     rules::{identity::Actor, tasks::TaskKey},
-    store::{Db, events::Event, projects::Counters},
+    store::{Db, events::Event, numbers::Numbered, projects::Counters},
 };
 
 pub struct Turn<'a> {
@@ -29,7 +29,20 @@ impl<'a> Turn<'a> {
         self.actor = Some(actor);
     }
 
-    /// The acting peer's name.
+    pub fn act_for_partner(&mut self, actor: Actor) -> Result<()> {
+        if !self.project.shared || !self.node.partner.pairing.is_home() {
+            return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
+        }
+        (self.actor, self.on_behalf) = (Some(actor), true);
+        Ok(())
+    }
+
+    /// The acting peer's name without its node, for text that either node may read.
+    pub fn my_name(&self) -> String {
+        address::name(&self.me()).into()
+    }
+
+    /// The acting peer's address.
     pub fn me(&self) -> String {
         self.actor.as_ref().map(|actor| actor.name.clone()).unwrap_or_default()
     }
@@ -46,11 +59,21 @@ impl<'a> Turn<'a> {
         self.node.store.db().await
     }
 
-    pub fn next_number(&mut self, counter: impl Fn(&mut Counters) -> &mut i64) -> i64 {
+    pub fn next_number(&mut self, kind: Numbered) -> i64 {
         self.node.batch.counters.insert(self.project.id);
-        let counter = counter(&mut self.project.counters);
-        *counter += 1;
-        *counter
+        self.project.draw(kind, &self.node.partner.pairing)
+    }
+
+    pub fn next_fence(&mut self) -> i64 {
+        self.raise_counters(Counters { fence: self.project.counters.fence + 1, ..Counters::default() });
+        self.project.counters.fence
+    }
+
+    pub fn raise_counters(&mut self, to: Counters) {
+        let raised = self.project.counters.at_least(to);
+        if std::mem::replace(&mut self.project.counters, raised) != raised {
+            self.node.batch.counters.insert(self.project.id);
+        }
     }
 
     /// Records what the acting peer did, after registering it if it is new or was dead.

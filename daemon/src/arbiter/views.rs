@@ -2,15 +2,15 @@
 
 use std::collections::HashMap;
 
-use hcc_proto::{HasRows, pb};
+use hcc_proto::{HasRows, address, pb};
 
 use super::{core::Node, live::Project, signals::Signals};
 use crate::rules::{
     clock::Reading,
     guard::{CLAIM_MS, Claim, GuardMode},
     identity::{self, Clues},
-    locks::{Lock, WHOLE},
-    peers::{ACTIVE_SEC, Evidence, Peer},
+    locks::{GrantKey, Lock, WHOLE},
+    peers::{ACTIVE_SEC, Contact, Evidence, Hearsay, Peer},
     resource::Resource,
     tasks::{self, DEFAULT_STALE_AFTER_SEC},
 };
@@ -20,7 +20,7 @@ pub struct View<'a> {
     pub(super) guard: GuardMode,
     pub(super) signals: &'a Signals,
     pub(super) now: Reading,
-    node_name: &'a str,
+    pub(super) node: &'a Node,
     grace_left_ms: i64,
     /// The clock has jumped, and no write has made the arbiter observe it yet.
     jump_is_pending: bool,
@@ -30,10 +30,10 @@ impl<'a> View<'a> {
     pub(super) fn new(project: &'a Project, node: &'a Node) -> Self {
         Self {
             project,
-            guard: node.guard,
+            guard: node.config.guard,
             signals: &node.signals,
             now: node.now,
-            node_name: &node.store.node.name,
+            node,
             grace_left_ms: node.clock.grace_left_ms(node.now),
             jump_is_pending: node.clock.jump(node.now).is_some(),
         }
@@ -49,7 +49,8 @@ impl<'a> View<'a> {
         let peers =
             |active| self.project.roster.all().filter(|peer| peer.is_active(self.now.wall_ms) == active).count() as u32;
         pb::ProjectStatus {
-            node: self.node_name.into(),
+            node: self.node_of(&peer),
+            partner: self.partner_link(),
             now: self.now.seconds(),
             active_peer_ttl: ACTIVE_SEC,
             active_peers: peers(true),
@@ -72,7 +73,7 @@ impl<'a> View<'a> {
         let (process, active) = (peer.processes().last(), peer.is_active(self.now.wall_ms));
         pb::Peer {
             id: peer.name.clone(),
-            node: self.node_name.into(),
+            node: self.node_of(&peer.name),
             kind: peer.kind.clone(),
             role: peer.role.clone(),
             worktree: peer.worktree.clone(),
@@ -92,22 +93,22 @@ impl<'a> View<'a> {
         }
     }
 
-    /// A lock's cursor is its fence. A claim's is its place among the claims, after a `c`.
+    /// A lock's cursor is its place in the table. A claim's is its place among the claims, after a `c`.
     pub fn locks(&self, page: &pb::Page) -> pb::LockList {
-        let (after_fence, claims_seen) = match page.after.strip_prefix('c') {
+        let (after, claims_seen) = match page.after.strip_prefix('c') {
             Some(seen) => (i64::MAX, seen.parse().unwrap_or(0)),
             None => (page.after.parse().unwrap_or(0), 0),
         };
-        let mut waiters: HashMap<i64, Vec<String>> = HashMap::new();
+        let mut waiters: HashMap<GrantKey, Vec<String>> = HashMap::new();
         for ask in self.project.waiters.iter().map(|waiter| &waiter.ask) {
             for (_, lock) in self.project.locks.blockers(ask) {
-                waiters.entry(lock.fence).or_default().push(ask.terms.owner.clone());
+                waiters.entry(lock.grant).or_default().push(ask.terms.owner.clone());
             }
         }
-        let locks = self.project.locks.after(after_fence).map(|lock| {
-            let mut waiters = waiters.remove(&lock.fence).unwrap_or_default();
+        let locks = self.project.locks.after(after).map(|(place, lock)| {
+            let mut waiters = waiters.remove(&lock.grant).unwrap_or_default();
             waiters.dedup();
-            (pb::Lock { waiters, ..self.lock(lock) }, lock.fence.to_string())
+            (pb::Lock { waiters, ..self.lock(lock) }, place.to_string())
         });
         let claims = self.project.claims.current(self.now).zip(1..).skip(claims_seen);
         paged(locks.chain(claims.map(|(claim, place)| (self.claim(claim), format!("c{place}")))), page)
@@ -119,15 +120,15 @@ impl<'a> View<'a> {
             base_resource: lock.resource.text.clone(),
             scope: lock.terms.scope.clone(),
             owner: lock.terms.owner.clone(),
-            node: self.node_name.into(),
+            node: self.node_of(&lock.terms.owner),
             task_id: lock.terms.task.map(|task| task.number),
             reason: lock.terms.reason.clone(),
-            expires_at: self.lease_end_ms(lock) / 1000,
+            expires_at: self.lapse_ms(lock).unwrap_or_else(|| self.lease_end_ms(lock)) / 1000,
             created_at: lock.created_ms / 1000,
             ttl_sec: lock.terms.ttl_sec,
-            fence: Some(lock.fence),
+            fence: lock.fence(),
             shared: lock.terms.shared,
-            provisional: false,
+            provisional: self.is_provisional(lock),
             evidence_state: self.evidence_for(lock).to_string(),
             kind: "lock".into(),
             waiters: Vec::new(),
@@ -140,7 +141,7 @@ impl<'a> View<'a> {
             base_resource: claim.edit.file.text.clone(),
             scope: WHOLE.into(),
             owner: claim.peer.clone(),
-            node: self.node_name.into(),
+            node: self.node_of(&claim.peer),
             reason: Some(format!("editing in {}", claim.edit.tree.display())),
             expires_at: (self.now.wall_ms + claim.left_ms(self.now)) / 1000,
             created_at: claim.last_edit.seconds(),
@@ -172,10 +173,24 @@ impl<'a> View<'a> {
 
     /// A lock that is tied to a process goes when that does, so while it exists it is live.
     pub(super) fn evidence_for(&self, lock: &Lock) -> Evidence {
-        if lock.terms.process.is_some() { Evidence::Live } else { self.evidence_of(&lock.terms.owner) }
+        match self.node.contact(&lock.terms.owner) {
+            Contact::Up if lock.terms.process.is_some() => Evidence::Live,
+            Contact::Up => self.evidence_of(&lock.terms.owner),
+            Contact::Cut { .. } => Evidence::Unknown,
+            Contact::Replaced => Evidence::Dead,
+        }
     }
 
-    pub(super) fn lease_end_ms(&self, lock: &Lock) -> i64 {
+    /// When this node must look at the lock again. `None` while another node sees to it.
+    pub(super) fn review_ms(&self, lock: &Lock) -> Option<i64> {
+        match self.node.contact(&lock.terms.owner) {
+            Contact::Up => address::is_local(&lock.terms.owner).then(|| self.lease_end_ms(lock)),
+            Contact::Cut { .. } => self.lapse_ms(lock),
+            Contact::Replaced => Some(0),
+        }
+    }
+
+    fn lease_end_ms(&self, lock: &Lock) -> i64 {
         // The session that took a lock under another name keeps it going too.
         let callers = lock.terms.session_peer.iter().chain([&lock.terms.owner]);
         lock.lease_end_ms(
@@ -185,7 +200,10 @@ impl<'a> View<'a> {
 
     pub(super) fn is_stale(&self, owner: &str, stale_after_sec: i64) -> bool {
         let in_grace = self.grace_left_ms > 0 || self.jump_is_pending;
-        tasks::is_stale(self.project.roster.get(owner), stale_after_sec, self.now.wall_ms, in_grace)
+        let owner = self.project.roster.get(owner);
+        // A joiner that is cut off cannot tell a silent owner at the home from a busy one.
+        let is_unknowable = self.defers() && owner.is_some_and(|owner| owner.hearsay == Some(Hearsay::Unheard));
+        !is_unknowable && tasks::is_stale(owner, stale_after_sec, self.now.wall_ms, in_grace)
     }
 
     /// For tasks given as number, owner and whether it is open.

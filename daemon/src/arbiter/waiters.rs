@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use uuid::Uuid;
 
-use super::{Caller, Command, live::Live, locks::Wanted, turn::Turn};
+use super::{Caller, Command, live::Live, locks::Wanted, partner::provisional_id, turn::Turn};
 use crate::rules::{
     locks::Ask,
     queue::{self, Place},
@@ -71,7 +71,7 @@ impl Command for Wait {
         let holders: BTreeMap<_, _> =
             locks.blockers(&ask).map(|(wanted, lock)| (lock.terms.owner.clone(), wanted.text.clone())).collect();
 
-        if let Some(process) = ask.lineage.first() {
+        if let Some(process) = ask.lineage.first().filter(|_| !turn.on_behalf) {
             turn.watch(*process)?;
         }
         turn.admit();
@@ -82,8 +82,7 @@ impl Command for Wait {
                 json!({"resource": ask.resources[0].text, "for": reply.waiting_for}),
             );
             for (holder, resource) in holders {
-                let body =
-                    format!("{} is waiting for {resource}; release your lock when you are done", ask.terms.owner);
+                let body = format!("{} is waiting for {resource}; release your lock when you are done", turn.my_name());
                 turn.notify_once(&holder, "lock.wait", &body, None).await?;
             }
         }
@@ -131,7 +130,8 @@ impl Command for Undo {
     type Reply = pb::Done;
 
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Done> {
-        let unheard: Vec<_> = turn.project.locks.all().filter(|lock| lock.grant.0 == caller.request).cloned().collect();
+        let requests = [caller.request, provisional_id(caller.request)].into_iter();
+        let unheard: Vec<_> = requests.flat_map(|request| turn.project.locks.of_request(request)).cloned().collect();
         turn.actor = None;
         for lock in unheard {
             turn.free_lock(&lock, "lock.released", json!({"cause": "waiter_gone"}));

@@ -2,20 +2,22 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Code, Result, limits, pb, text};
+use hcc_proto::{Code, Result, address, limits, pb, text};
 use uuid::Uuid;
 
-use super::{core::Core, job::Work, signals::Topic, turn::Turn, views::View};
+use super::{Arbiter, core::Core, job::Work, signals::Topic, turn::Turn, views::View};
 use crate::rules::{
     identity::Actor,
     input::EVERYONE,
     locks::Ask,
     peers::Session,
     queue::{self, Place},
+    tasks::TaskKey,
     wake::{Alarm, Outcome},
 };
 
 const INTERESTS_PER_PEER: usize = 16;
+pub const OUTCOME_WITHIN: Duration = Duration::from_secs(6);
 const LETTERS_LOOKED_AT: usize = 100;
 
 #[derive(Default)]
@@ -126,6 +128,8 @@ impl View<'_> {
         match self.project.sleepers.get(name) {
             _ if listens(Topic::Inbox) => Outcome::Waiting,
             _ if self.project.roster.get(name).is_some_and(|peer| peer.ended.is_some()) => Outcome::Exited,
+            // Only its own node knows.
+            _ if !address::is_local(name) => Outcome::Waking,
             Some(sleeper) => sleeper.alarm.outcome(listens(Topic::Alarm), self.now.running_ms),
             None => Outcome::Unreachable,
         }
@@ -141,11 +145,13 @@ impl Turn<'_> {
         self.project.roster.get(name).is_some_and(|peer| peer.session().is_some())
     }
 
-    /// Mail from the acting peer has come for `name`.
-    pub fn ring(&mut self, name: &str) -> Outcome {
+    pub fn actor_is_a_person(&self) -> bool {
+        self.actor.as_ref().is_some_and(|actor| actor.session_peer.is_none() && !self.has_session(&actor.name))
+    }
+
+    /// Mail that is worth a wake has come for `name`.
+    pub fn ring(&mut self, name: &str, by_a_person: bool) -> Outcome {
         if self.has_session(name) {
-            let by_a_person =
-                self.actor.as_ref().is_some_and(|actor| actor.session_peer.is_none() && !self.has_session(&actor.name));
             self.sleeper(name).alarm.ring(by_a_person);
             self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
         }
@@ -184,15 +190,32 @@ impl Turn<'_> {
         for Interest { ask, holder } in freed {
             let resources: Vec<_> = ask.resources.iter().map(|resource| resource.text.as_str()).collect();
             let body = format!("{} is free now", text::clip(&resources.join(", "), limits::TITLE.bytes));
-            self.notify_on_behalf_of(holder, &ask.terms.owner, "lock.free", &body);
+            self.notify_on_behalf_of(holder, &ask.terms.owner, "lock.free", &body, None);
         }
     }
 
     /// The peer named as the sender did nothing, so this does not bring it back from the dead.
-    fn notify_on_behalf_of(&mut self, sender: String, to: &str, kind: &str, body: &str) {
+    pub fn notify_on_behalf_of(&mut self, sender: String, to: &str, kind: &str, body: &str, task: Option<TaskKey>) {
         let actor = self.actor.replace(Actor { session_peer: Some(sender.clone()), name: sender, kind: String::new() });
-        self.on_behalf = true;
-        self.notify(to, kind, body, None);
-        (self.actor, self.on_behalf) = (actor, false);
+        let on_behalf = std::mem::replace(&mut self.on_behalf, true);
+        self.notify(to, kind, body, task);
+        (self.actor, self.on_behalf) = (actor, on_behalf);
+    }
+}
+
+impl Arbiter {
+    /// Of a local peer, once it is decided. The mail is stored whatever becomes of this.
+    pub async fn wake_outcome(&self, project: Uuid, peer: &str) -> Outcome {
+        let mut changes = self.signals.listen(Topic::WakeOutcome(project, peer.into()));
+        let decided = async {
+            loop {
+                let peer = peer.to_owned();
+                match self.view(project, move |view| view.wake_outcome(&peer)).await.ok()? {
+                    Outcome::Waking => changes.changed().await.ok()?,
+                    outcome => return Some(outcome),
+                }
+            }
+        };
+        tokio::time::timeout(OUTCOME_WITHIN, decided).await.ok().flatten().unwrap_or(Outcome::Failed)
     }
 }

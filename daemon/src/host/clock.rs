@@ -4,6 +4,10 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use crate::rules::clock::{FORWARD_LIMIT_MS, Reading};
 
+pub fn unix_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+}
+
 pub struct HostClock {
     started: Instant,
     stalled_ms: i64,
@@ -15,11 +19,7 @@ impl HostClock {
     }
 
     pub fn now(&self) -> Reading {
-        let wall = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-        Reading {
-            wall_ms: wall.as_millis() as i64,
-            running_ms: self.started.elapsed().as_millis() as i64 - self.stalled_ms,
-        }
+        Reading { wall_ms: unix_ms(), running_ms: self.started.elapsed().as_millis() as i64 - self.stalled_ms }
     }
 
     pub fn instant_of(&self, running_ms: i64) -> Instant {

@@ -7,7 +7,6 @@ use std::{
 };
 
 use hcc_proto::home::Home;
-use uuid::Uuid;
 
 /// The bearer token, made on first use.
 pub fn token(home: &Home) -> io::Result<String> {
@@ -15,7 +14,7 @@ pub fn token(home: &Home) -> io::Result<String> {
         Ok(token) if !token.trim().is_empty() => Ok(token.trim().into()),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => {
-            let token = format!("{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple());
+            let token = hex::encode(super::random_secret::<32>());
             replace(home, &home.token(), token.as_bytes()).map(|()| token)
         }
     }

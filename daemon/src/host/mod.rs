@@ -6,11 +6,23 @@ pub mod files;
 pub mod git;
 pub mod pane;
 pub mod process;
+pub mod tls;
 pub mod tmux;
 pub mod tree;
 
+use ring::rand::{SecureRandom, SystemRandom};
+
+pub fn full_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into()
+}
+
 /// The host's name without its domain.
 pub fn name() -> String {
-    let system = rustix::system::uname();
-    system.nodename().to_string_lossy().split('.').next().unwrap_or_default().into()
+    full_name().split('.').next().unwrap_or_default().into()
+}
+
+pub fn random_secret<const BYTES: usize>() -> [u8; BYTES] {
+    let mut secret = [0; BYTES];
+    SystemRandom::new().fill(&mut secret).expect("the system has randomness");
+    secret
 }

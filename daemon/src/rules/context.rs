@@ -19,14 +19,17 @@ pub const LISTED: usize = 8;
 const LIST_BYTES: usize = 640;
 const QUOTED_BYTES: usize = 160;
 
-/// The parts of the context that are sent again when they change: task, own locks, others' locks, next action.
-pub type Sections = [String; 4];
+/// The parts of the context that are sent again when they change: task, own locks, others' locks, the partner
+/// node, next action.
+pub type Sections = [String; 5];
 
 pub struct Board<'a> {
     pub task: Option<&'a pb::Task>,
     /// The newest few, and how many there are in all.
     pub own_locks: (Vec<&'a Lock>, usize),
     pub other_locks: (Vec<&'a Lock>, usize),
+    /// With its active peers.
+    pub partner: Option<(pb::PartnerLink, Vec<&'a str>)>,
     pub next: &'a pb::Action,
 }
 
@@ -51,8 +54,15 @@ pub fn sections(board: &Board, route: &Route) -> Sections {
         format!("Your task: {task}"),
         format!("Your locks: {own}"),
         format!("Locked by others: {}", list(theirs, board.other_locks.1)),
+        board.partner.as_ref().map(|(link, peers)| partner_section(link, peers)).unwrap_or_default(),
         format!("Next, unless your user wants otherwise: {next}"),
     ]
+}
+
+fn partner_section(link: &pb::PartnerLink, peers: &[&str]) -> String {
+    let state = if link.connected { "connected" } else { "cut off: mail to it waits, and its new locks are not seen" };
+    let peers = list(peers.iter().take(LISTED).map(|name| named(name)), peers.len());
+    format!("The machine {}, which shares this project, is {state}. Active peers there: {peers}.", named(&link.node))
 }
 
 /// A message to deliver. Its body may be cut, but then not before `MAX_MESSAGE_BYTES`.
@@ -171,7 +181,8 @@ fn ways_on(holder: &str, route: &Route) -> String {
 fn held(lock: &Lock) -> String {
     let scope =
         if lock.terms.scope == WHOLE { String::new() } else { format!(" (scope {})", named(&lock.terms.scope)) };
-    format!("{}{scope}{}", quoted(&lock.resource.text), if lock.terms.shared { " (shared)" } else { "" })
+    let shared = if lock.terms.shared { " (shared)" } else { "" };
+    format!("{}{scope}{shared}{}", quoted(&lock.resource.text), if lock.firm.is_none() { " (provisional)" } else { "" })
 }
 
 fn list(items: impl Iterator<Item = String>, total: usize) -> String {
@@ -188,7 +199,7 @@ fn list(items: impl Iterator<Item = String>, total: usize) -> String {
 }
 
 fn named(name: &str) -> String {
-    if name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) { name.into() } else { quoted(name) }
+    if name.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c)) { name.into() } else { quoted(name) }
 }
 
 fn quoted(text: &str) -> String {

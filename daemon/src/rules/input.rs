@@ -45,13 +45,8 @@ pub fn peer_name(text: &str) -> Result<&str> {
     Ok(name)
 }
 
-/// The peer that `NAME` or `NAME@NODE` means.
-pub fn addressee<'a>(text: &'a str, this_node: &str) -> Result<&'a str> {
-    match text.trim().split_once('@') {
-        Some((name, node)) if node == this_node => peer_name(name),
-        Some((_, node)) => Err(Code::NotFound.because(format!("there is no node {node:?}; this one is {this_node}"))),
-        None => peer_name(text),
-    }
+pub fn id(what: &str, text: &str) -> Result<uuid::Uuid> {
+    text.parse().map_err(|_| Code::BadArgs.because(format!("the {what} is not a UUID")))
 }
 
 pub fn scope(text: Option<&str>) -> Result<String> {
@@ -82,11 +77,5 @@ mod tests {
         }
         assert!(peer_name(&"x".repeat(128)).is_ok());
         assert_eq!(peer_name(&"x".repeat(129)).unwrap_err().code, Code::TooLarge);
-    }
-
-    #[test]
-    fn an_address_may_name_this_node_only() {
-        assert_eq!(addressee("a@box", "box"), Ok("a"));
-        assert_eq!(addressee("a@other", "box").unwrap_err().code, Code::NotFound);
     }
 }

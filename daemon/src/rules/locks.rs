@@ -43,16 +43,31 @@ impl Terms {
         self.scope == other.scope || self.scope == WHOLE || other.scope == WHOLE
     }
 
+    /// Whether locks on these terms cannot both be held on one resource.
+    pub fn excludes(&self, other: &Self) -> bool {
+        self.owner != other.owner && !(self.shared && other.shared) && self.scopes_meet(other)
+    }
+
     pub fn admits(&self, peer: &str) -> bool {
         self.owner == peer || self.session_peer.as_deref() == Some(peer)
     }
 }
 
+/// The request that was granted, and a lock's place in it.
+pub type GrantKey = (Uuid, i64);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Firm {
+    pub fence: i64,
+    /// A node.
+    pub decided_by: Uuid,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lock {
-    /// The request that was granted, and this lock's place in it.
-    pub grant: (Uuid, i64),
-    pub fence: i64,
+    pub grant: GrantKey,
+    /// `None` while it is provisional.
+    pub firm: Option<Firm>,
     pub resource: Resource,
     pub terms: Terms,
     pub created_ms: i64,
@@ -60,6 +75,10 @@ pub struct Lock {
 }
 
 impl Lock {
+    pub fn fence(&self) -> Option<i64> {
+        self.firm.map(|firm| firm.fence)
+    }
+
     /// Any call renews all of a peer's leases, so that time is kept once, on the peer.
     pub fn lease_end_ms(&self, owner_renewed_ms: i64) -> i64 {
         self.renewed_ms.max(owner_renewed_ms) + self.terms.ttl_sec * 1000
@@ -93,42 +112,58 @@ impl Ask {
     }
 }
 
+/// Each lock has a place, which rises in the order in which the table got them.
 #[derive(Debug, Default)]
 pub struct LockTable {
-    by_fence: BTreeMap<i64, Lock>,
+    by_place: BTreeMap<i64, Lock>,
+    by_grant: BTreeMap<GrantKey, i64>,
     by_anchor: Anchors,
     by_owner: HashMap<String, BTreeSet<i64>>,
+    last_place: i64,
 }
 
 impl LockTable {
-    /// Adds the lock, or replaces the one with its fence.
+    /// Adds the lock, or replaces the one of its grant.
     pub fn put(&mut self, lock: Lock) {
-        self.remove(lock.fence);
-        self.by_anchor.insert(&lock.resource, lock.fence);
-        self.by_owner.entry(lock.terms.owner.clone()).or_default().insert(lock.fence);
-        self.by_fence.insert(lock.fence, lock);
+        let place = self.by_grant.get(&lock.grant).copied().unwrap_or(self.last_place + 1);
+        self.last_place = self.last_place.max(place);
+        self.remove(lock.grant);
+        self.by_grant.insert(lock.grant, place);
+        self.by_anchor.insert(&lock.resource, place);
+        self.by_owner.entry(lock.terms.owner.clone()).or_default().insert(place);
+        self.by_place.insert(place, lock);
     }
 
-    pub fn remove(&mut self, fence: i64) -> Option<Lock> {
-        let lock = self.by_fence.remove(&fence)?;
-        self.by_anchor.remove(&lock.resource, fence);
-        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(|fences| fences.remove(&fence) && fences.is_empty()) {
+    pub fn remove(&mut self, grant: GrantKey) -> Option<Lock> {
+        let place = self.by_grant.remove(&grant)?;
+        let lock = self.by_place.remove(&place)?;
+        self.by_anchor.remove(&lock.resource, place);
+        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(|places| places.remove(&place) && places.is_empty()) {
             self.by_owner.remove(&lock.terms.owner);
         }
         Some(lock)
     }
 
+    pub fn get(&self, grant: GrantKey) -> Option<&Lock> {
+        self.by_place.get(self.by_grant.get(&grant)?)
+    }
+
     pub fn count(&self) -> usize {
-        self.by_fence.len()
+        self.by_place.len()
     }
 
     /// Oldest first.
     pub fn all(&self) -> impl DoubleEndedIterator<Item = &Lock> {
-        self.by_fence.values()
+        self.by_place.values()
     }
 
-    pub fn after(&self, fence: i64) -> impl Iterator<Item = &Lock> {
-        self.by_fence.range(fence.saturating_add(1)..).map(|(_, lock)| lock)
+    /// Each with its place.
+    pub fn after(&self, place: i64) -> impl Iterator<Item = (&i64, &Lock)> {
+        self.by_place.range(place.saturating_add(1)..)
+    }
+
+    pub fn of_request(&self, request: Uuid) -> impl DoubleEndedIterator<Item = &Lock> {
+        self.by_grant.range((request, 0)..=(request, i64::MAX)).map(|(_, place)| &self.by_place[place])
     }
 
     pub fn count_of(&self, owner: &str) -> usize {
@@ -136,13 +171,13 @@ impl LockTable {
     }
 
     pub fn of_owner(&self, owner: &str) -> impl DoubleEndedIterator<Item = &Lock> + use<'_> {
-        self.by_owner.get(owner).into_iter().flatten().map(|fence| &self.by_fence[fence])
+        self.by_owner.get(owner).into_iter().flatten().map(|place| &self.by_place[place])
     }
 
     pub fn overlapping<'t, 'r>(&'t self, resource: &'r Resource) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
         self.by_anchor
             .near(resource)
-            .map(|fence| &self.by_fence[&fence])
+            .map(|place| &self.by_place[&place])
             .filter(|lock| lock.resource.overlaps(resource))
     }
 
@@ -154,7 +189,7 @@ impl LockTable {
     ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
         self.by_anchor
             .at(resource)
-            .map(|fence| &self.by_fence[&fence])
+            .map(|place| &self.by_place[&place])
             .filter(move |lock| lock.resource.key == resource.key && lock.terms.scope == scope)
     }
 
@@ -203,7 +238,8 @@ pub mod tests {
         for Ask { request, resources, terms, .. } in asks {
             for resource in resources {
                 let (fence, terms) = (table.count() as i64 + 1, terms.clone());
-                table.put(Lock { grant: (request, 0), fence, resource, terms, created_ms: 0, renewed_ms: 0 });
+                let firm = Some(Firm { fence, decided_by: Uuid::nil() });
+                table.put(Lock { grant: (request, fence), firm, resource, terms, created_ms: 0, renewed_ms: 0 });
             }
         }
         table
@@ -255,13 +291,13 @@ pub mod tests {
             wanted in prop_oneof![9 => any_resource(), 1 => Just(resource(""))],
         ) {
             let mut table = granted([Ask { resources: held, ..ask("a") }]);
-            for fence in removed {
-                table.remove(fence);
+            for ordinal in removed {
+                table.remove((Uuid::nil(), ordinal));
             }
-            let mut found: Vec<_> = table.overlapping(&wanted).map(|lock| lock.fence).collect();
+            let mut found: Vec<_> = table.overlapping(&wanted).map(|lock| lock.grant).collect();
             found.sort();
             let scanned: Vec<_> =
-                table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.fence).collect();
+                table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.grant).collect();
             prop_assert_eq!(found, scanned);
             prop_assert_eq!(table.count_of("a"), table.count());
         }

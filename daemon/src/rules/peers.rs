@@ -39,6 +39,25 @@ pub enum Evidence {
 pub enum Ending {
     ProcessExited,
     SessionEnded,
+    /// Another node has taken the place of the peer's.
+    NodeReplaced,
+}
+
+/// What is known of a peer on another node, which alone can see its processes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hearsay {
+    Live,
+    Unknown,
+    /// Its node is cut off.
+    Unheard,
+}
+
+/// How this node stands with the node of a peer.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Contact {
+    Up,
+    Cut { since_ms: i64 },
+    Replaced,
 }
 
 /// A session or a process that acts as a peer, or a session that did.
@@ -56,6 +75,7 @@ pub struct Binding {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
+    /// Its address.
     pub name: String,
     pub kind: String,
     pub role: Option<String>,
@@ -70,6 +90,8 @@ pub struct Peer {
     /// Set when the last open binding closes; cleared when someone acts as this peer again.
     pub ended: Option<Ending>,
     pub bindings: Vec<Binding>,
+    /// `None` for a local peer.
+    pub hearsay: Option<Hearsay>,
 }
 
 impl Peer {
@@ -87,6 +109,21 @@ impl Peer {
             renewed_ms: now_ms,
             ended: None,
             bindings: Vec::new(),
+            hearsay: None,
+        }
+    }
+
+    /// A peer as its own node last described it, as it stands now.
+    pub fn across(self, contact: Contact) -> Self {
+        match contact {
+            _ if self.hearsay.is_none() || self.ended.is_some() => self,
+            Contact::Up => self,
+            Contact::Replaced => Self { ended: Some(Ending::NodeReplaced), ..self },
+            Contact::Cut { since_ms } => {
+                // However silent it was, it was there until the cut.
+                let last_seen_ms = if self.hearsay == Some(Hearsay::Live) { since_ms } else { self.last_seen_ms };
+                Self { hearsay: Some(Hearsay::Unheard), last_seen_ms, ..self }
+            }
         }
     }
 
@@ -116,7 +153,7 @@ impl Peer {
     pub fn evidence(&self) -> Evidence {
         match self.ended {
             Some(_) => Evidence::Dead,
-            None if self.processes().next().is_some() => Evidence::Live,
+            None if self.processes().next().is_some() || self.hearsay == Some(Hearsay::Live) => Evidence::Live,
             None => Evidence::Unknown,
         }
     }
@@ -125,6 +162,7 @@ impl Peer {
         match (self.ended, self.evidence()) {
             (Some(ending), _) => ending.into(),
             (None, Evidence::Live) => "process_identity_match",
+            (None, _) if self.hearsay == Some(Hearsay::Unheard) => "link_down",
             (None, _) => "no_process",
         }
     }
@@ -189,8 +227,8 @@ pub struct Roster {
 }
 
 impl Roster {
-    pub fn put(&mut self, peer: Peer) {
-        if let Some(old) = self.by_name.remove(&peer.name) {
+    pub fn remove(&mut self, name: &str) {
+        if let Some(old) = self.by_name.remove(name) {
             for session in old.bindings.iter().filter_map(|binding| binding.session.as_ref()) {
                 if self.by_session.get(session) == Some(&old.name) {
                     self.by_session.remove(session);
@@ -204,6 +242,10 @@ impl Roster {
                 }
             }
         }
+    }
+
+    pub fn put(&mut self, peer: Peer) {
+        self.remove(&peer.name);
         for Binding { session, open, .. } in &peer.bindings {
             if let Some(session) = session.as_ref().filter(|session| *open || !self.by_session.contains_key(session)) {
                 self.by_session.insert(session.clone(), peer.name.clone());
@@ -241,6 +283,11 @@ impl Roster {
         self.by_name.values()
     }
 
+    /// Those on this node.
+    pub fn local(&self) -> impl Iterator<Item = &Peer> {
+        self.all().filter(|peer| peer.hearsay.is_none())
+    }
+
     pub fn of_session(&self, session: &Session) -> Option<&Peer> {
         self.get(self.by_session.get(session)?)
     }
@@ -251,7 +298,8 @@ impl Roster {
 
     /// The name that `typed` most likely was meant to be.
     pub fn closest(&self, typed: &str) -> Option<&str> {
-        let likeness = |name: &str| strsim::jaro_winkler(&name.to_lowercase(), &typed.to_lowercase());
+        let likeness =
+            |name: &str| strsim::jaro_winkler(&hcc_proto::address::name(name).to_lowercase(), &typed.to_lowercase());
         let scored = self.by_name.keys().map(|name| (likeness(name), name.as_str()));
         scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
     }
@@ -300,6 +348,15 @@ pub mod tests {
         assert!(peer.is_active(600_000) && !peer.is_active(601_000));
         peer.bind(None, Some(process(1)));
         assert!(peer.is_active(601_000));
+    }
+
+    #[test]
+    fn a_partners_peer_is_unknown_across_a_cut_and_dead_once_its_node_is_replaced() {
+        let peer = Peer { hearsay: Some(Hearsay::Live), ..Peer::new("a@box", "claude", 0) };
+        let [up, cut, replaced] =
+            [Contact::Up, Contact::Cut { since_ms: 7 }, Contact::Replaced].map(|contact| peer.clone().across(contact));
+        assert_eq!([&up, &cut, &replaced].map(Peer::evidence), [Evidence::Live, Evidence::Unknown, Evidence::Dead]);
+        assert_eq!((cut.last_seen_ms, cut.evidence_reason()), (7, "link_down"));
     }
 
     #[test]

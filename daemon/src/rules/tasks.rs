@@ -50,6 +50,8 @@ pub struct TaskKey {
 pub struct Task {
     pub key: TaskKey,
     pub status: Status,
+    /// The request of its owner's claim.
+    pub claim: Option<Uuid>,
     pub row: pb::Task,
 }
 
@@ -167,7 +169,7 @@ pub mod tests {
             assignee: assignee.map(Into::into),
             ..pb::Task::default()
         };
-        Task { key: TaskKey { uuid: Uuid::nil(), number: 7 }, status, row }
+        Task { key: TaskKey { uuid: Uuid::nil(), number: 7 }, status, claim: None, row }
     }
 
     fn code<T>(result: Result<T>) -> Option<Code> {

@@ -37,6 +37,8 @@ pub enum Outcome {
     /// It has no channel through which to wake it.
     Unreachable,
     Exited,
+    /// Its node is cut off, and gets the mail when the link is back.
+    Queued,
 }
 
 #[derive(Debug, Default)]

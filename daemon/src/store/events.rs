@@ -5,7 +5,7 @@ use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, paging,
+    Db, Writer, failed, node, paging,
     writer::{Table, row},
 };
 
@@ -15,8 +15,9 @@ const EVENTS: Table =
 macro_rules! select_events {
     ($rest:literal) => {
         concat!(
-            "SELECT f.position, e.type, e.actor, e.payload, e.created_ms, json_quote(f.position) AS cursor,
-                    (SELECT number FROM tasks WHERE uuid = e.task) AS task_id
+            "SELECT f.position, e.type, e.payload, e.created_ms, json_quote(f.position) AS cursor, ",
+            node::address!("e.actor", "e.node"),
+            " AS actor, (SELECT number FROM tasks WHERE uuid = e.task) AS task_id
              FROM event_feed f CROSS JOIN events e USING (created_ms, uuid) WHERE f.project = ? AND ",
             $rest
         )
@@ -67,6 +68,19 @@ pub struct Event<'a> {
 impl Writer {
     pub fn put_event(&mut self, project: Uuid, event: Event, now_ms: i64) {
         let Event { kind, actor, task, payload } = event;
-        self.put(&EVENTS, row![now_ms, Uuid::now_v7(), project, self.node.id, kind, actor, task, payload.to_string()]);
+        let (actor, node) = actor.map(|actor| self.nodes.locate(actor)).unzip();
+        self.put(
+            &EVENTS,
+            row![
+                now_ms,
+                Uuid::now_v7(),
+                project,
+                node.unwrap_or(self.nodes.id),
+                kind,
+                actor,
+                task,
+                payload.to_string()
+            ],
+        );
     }
 }

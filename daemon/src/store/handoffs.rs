@@ -5,7 +5,7 @@ use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, json_column, json_text, paging,
+    Db, Writer, json_column, json_text, node, paging,
     writer::{Table, row},
 };
 
@@ -24,16 +24,21 @@ pub async fn list(
     with_subtasks: bool,
     page: &pb::Page,
 ) -> Result<pb::HandoffList> {
-    let sql = "SELECT h.*, t.number AS task_id, json_quote(h.number) AS cursor
-               FROM handoffs h LEFT JOIN tasks t ON t.uuid = h.task
-               WHERE h.project = ?1 AND h.number < ?2 AND (?3 IS NULL OR h.task = ?3 OR (?4 AND t.parent = ?3))
-               ORDER BY h.number DESC LIMIT ?5";
+    let sql = concat!(
+        "SELECT h.*, t.number AS task_id, json_quote(h.number) AS cursor, ",
+        node::address!("h.from_peer", "h.from_node"),
+        " AS from_address, ",
+        node::address!("h.to_peer", "h.to_node"),
+        " AS to_address FROM handoffs h LEFT JOIN tasks t ON t.uuid = h.task
+         WHERE h.project = ?1 AND h.number < ?2 AND (?3 IS NULL OR h.task = ?3 OR (?4 AND t.parent = ?3))
+         ORDER BY h.number DESC LIMIT ?5"
+    );
     let handoff = |row: &SqliteRow| {
         Ok(pb::Handoff {
             id: row.try_get("number")?,
             task_id: row.try_get("task_id")?,
-            from_peer: row.try_get("from_peer")?,
-            to_peer: row.try_get("to_peer")?,
+            from_peer: row.try_get("from_address")?,
+            to_peer: row.try_get("to_address")?,
             summary: row.try_get("summary")?,
             changed_files: json_column(row.try_get("changed_files")?)?,
             tests: json_column(row.try_get("tests")?)?,
@@ -47,15 +52,16 @@ pub async fn list(
 
 impl Writer {
     pub fn put_handoff(&mut self, project: Uuid, handoff: &pb::Handoff, task: Option<Uuid>, now_ms: i64) {
+        let (to_peer, to_node) = handoff.to_peer.as_deref().map(|to| self.nodes.locate(to)).unzip();
         let row = row![
             Uuid::now_v7(),
             project,
             handoff.id,
             task,
             &handoff.from_peer,
-            self.node.id,
-            handoff.to_peer.as_ref(),
-            handoff.to_peer.as_ref().map(|_| self.node.id),
+            self.nodes.id,
+            to_peer,
+            to_node,
             now_ms,
             &handoff.summary,
             json_text(&handoff.changed_files),

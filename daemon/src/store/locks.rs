@@ -1,74 +1,99 @@
 //! Lock grants.
 
-use hcc_proto::Result;
+use hcc_proto::{Result, address};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, json_column, json_text, tasks, word_column,
+    Db, Writer, failed, json_column, json_text, node, tasks, word_column,
     writer::{Table, row},
 };
 use crate::rules::{
-    locks::{Lock, Terms},
+    locks::{Firm, GrantKey, Lock, Terms},
     resource::Resource,
 };
 
 const LOCKS: Table = Table {
     name: "locks",
     key: "request, ordinal",
-    rest: "project, fence, resource, resource_key, form, scope, shared, owner, owner_node, session_peer, task, reason, \
-           ttl_sec, created_ms, renewed_ms",
+    rest: "project, fence, decided_by, resource, resource_key, form, scope, shared, owner, owner_node, session_peer, \
+           process, task, reason, ttl_sec, created_ms, renewed_ms",
 };
-const PROCESSES: Table = Table { name: "lock_processes", key: "request, ordinal", rest: "process" };
+const CONFIRMATIONS: Table =
+    Table { name: "lock_confirmations", key: "request, ordinal", rest: "project, fence, decided_by" };
 
-/// Each with its project.
-pub async fn all(db: &mut Db) -> Result<Vec<(Uuid, Lock)>> {
-    let lock = |row: SqliteRow| {
-        let lock = Lock {
-            grant: (row.try_get("request")?, row.try_get("ordinal")?),
-            fence: row.try_get("fence")?,
-            resource: Resource {
-                text: row.try_get("resource")?,
-                key: row.try_get("resource_key")?,
-                form: word_column(row.try_get("form")?)?,
-            },
-            terms: Terms {
-                owner: row.try_get("owner")?,
-                session_peer: row.try_get("session_peer")?,
-                process: row.try_get::<Option<&str>, _>("process")?.map(json_column).transpose()?,
-                scope: row.try_get("scope")?,
-                shared: row.try_get("shared")?,
-                ttl_sec: row.try_get("ttl_sec")?,
-                reason: row.try_get("reason")?,
-                task: tasks::referred_to(&row)?,
-            },
-            created_ms: row.try_get("created_ms")?,
-            renewed_ms: row.try_get("renewed_ms")?,
-        };
-        Ok((row.try_get("project")?, lock))
+/// A grant whose request was withdrawn is as good as gone.
+macro_rules! select_locks {
+    ($rest:literal) => {
+        concat!(
+            "SELECT l.*, coalesce(l.fence, c.fence) AS firm_fence, coalesce(l.decided_by, c.decided_by) AS firm_by,
+                    (SELECT number FROM tasks WHERE uuid = l.task) AS task_id, ",
+            node::address!("l.owner", "l.owner_node"),
+            " AS owner_address, ",
+            node::address!("l.session_peer", "l.owner_node"),
+            " AS session_address FROM locks l LEFT JOIN lock_confirmations c USING (request, ordinal)
+              WHERE l.request NOT IN (SELECT request FROM withdrawals) ",
+            $rest
+        )
     };
-    let query = "SELECT locks.*, process, tasks.number AS task_id
-                 FROM locks LEFT JOIN lock_processes USING (request, ordinal)
-                 LEFT JOIN tasks ON tasks.uuid = locks.task";
-    sqlx::query(query).try_map(lock).fetch_all(db).await.map_err(failed)
+}
+
+fn lock(row: SqliteRow) -> sqlx::Result<(Uuid, Lock)> {
+    let (fence, decided_by): (Option<_>, Option<_>) = (row.try_get("firm_fence")?, row.try_get("firm_by")?);
+    let lock = Lock {
+        grant: (row.try_get("request")?, row.try_get("ordinal")?),
+        firm: fence.zip(decided_by).map(|(fence, decided_by)| Firm { fence, decided_by }),
+        resource: Resource {
+            text: row.try_get("resource")?,
+            key: row.try_get("resource_key")?,
+            form: word_column(row.try_get("form")?)?,
+        },
+        terms: Terms {
+            owner: row.try_get("owner_address")?,
+            session_peer: row.try_get("session_address")?,
+            process: row.try_get::<Option<&str>, _>("process")?.map(json_column).transpose()?,
+            scope: row.try_get("scope")?,
+            shared: row.try_get("shared")?,
+            ttl_sec: row.try_get("ttl_sec")?,
+            reason: row.try_get("reason")?,
+            task: tasks::referred_to(&row)?,
+        },
+        created_ms: row.try_get("created_ms")?,
+        renewed_ms: row.try_get("renewed_ms")?,
+    };
+    Ok((row.try_get("project")?, lock))
+}
+
+/// Oldest first, each with its project.
+pub async fn all(db: &mut Db) -> Result<Vec<(Uuid, Lock)>> {
+    let sql = select_locks!("ORDER BY firm_fence NULLS LAST, l.created_ms, l.ordinal");
+    sqlx::query(sql).try_map(lock).fetch_all(db).await.map_err(failed)
+}
+
+pub async fn get(db: &mut Db, (request, ordinal): GrantKey) -> Result<Option<(Uuid, Lock)>> {
+    let query = sqlx::query(select_locks!("AND l.request = ? AND l.ordinal = ?")).bind(request).bind(ordinal);
+    query.try_map(lock).fetch_optional(db).await.map_err(failed)
 }
 
 impl Writer {
     pub fn put_lock(&mut self, project: Uuid, lock: &Lock) {
         let Lock { grant: (request, ordinal), resource, terms, .. } = lock;
+        let (owner, owner_node) = self.nodes.locate(&terms.owner);
         let row = row![
             *request,
             *ordinal,
             project,
-            lock.fence,
+            lock.fence(),
+            lock.firm.map(|firm| firm.decided_by),
             &resource.text,
             &resource.key,
             <&str>::from(resource.form),
             &terms.scope,
             terms.shared,
-            &terms.owner,
-            self.node.id,
-            terms.session_peer.as_ref(),
+            owner,
+            owner_node,
+            terms.session_peer.as_deref().map(address::name),
+            terms.process.as_ref().map(json_text),
             terms.task.map(|task| task.uuid),
             terms.reason.as_ref(),
             terms.ttl_sec,
@@ -76,15 +101,24 @@ impl Writer {
             lock.renewed_ms,
         ];
         self.put(&LOCKS, row);
-        if let Some(process) = &terms.process {
-            self.put(&PROCESSES, row![*request, *ordinal, json_text(process)]);
+    }
+
+    pub fn put_lock_confirmation(&mut self, project: Uuid, (request, ordinal): GrantKey, firm: Firm) {
+        self.put(&CONFIRMATIONS, row![request, ordinal, project, firm.fence, firm.decided_by]);
+    }
+
+    pub fn delete_lock(&mut self, grant: GrantKey) {
+        self.delete(&LOCKS, row![grant.0, grant.1]);
+        self.delete_lock_confirmation(grant);
+    }
+
+    pub fn delete_lock_confirmation(&mut self, (request, ordinal): GrantKey) {
+        if self.has_ledger {
+            self.delete(&CONFIRMATIONS, row![request, ordinal]);
         }
     }
 
-    pub fn delete_lock(&mut self, lock: &Lock) {
-        self.delete(&LOCKS, row![lock.grant.0, lock.grant.1]);
-        if lock.terms.process.is_some() {
-            self.delete(&PROCESSES, row![lock.grant.0, lock.grant.1]);
-        }
+    pub fn delete_locks_of_request(&mut self, request: Uuid) {
+        self.delete(&LOCKS, row![request]);
     }
 }

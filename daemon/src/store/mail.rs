@@ -1,11 +1,13 @@
 //! Messages and their deliveries to inboxes.
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, paging, tasks,
+    Db, Writer, failed, node,
+    numbers::Numbered,
+    paging, tasks,
     writer::{Table, row},
 };
 use crate::rules::{
@@ -17,8 +19,8 @@ use crate::rules::{
 const MESSAGES: Table = Table {
     name: "messages",
     key: "uuid",
-    rest: "project, number, sender, sender_node, recipient, recipient_node, task, kind, reply_to, thread, \
-        created_ms, body",
+    rest: "project, number, position, sender, sender_node, recipient, recipient_node, task, kind, reply_to, thread, \
+        rung_by, created_ms, body",
 };
 const DELIVERIES: Table =
     Table { name: "deliveries", key: "project, node, peer, position, message", rest: "previewed_ms, read_ms" };
@@ -52,7 +54,11 @@ pub struct Delivery {
 macro_rules! select_messages {
     ($columns:literal, $($rest:expr),+) => {
         concat!(
-            "SELECT m.uuid, m.number, m.sender, m.recipient, m.task, m.kind, m.reply_to, m.thread, m.created_ms,
+            "SELECT m.uuid, m.number, m.task, m.kind, m.reply_to, m.thread, m.created_ms, ",
+            node::address!("m.sender", "m.sender_node"),
+            " AS sender, ",
+            node::address!("m.recipient", "m.recipient_node"),
+            " AS recipient,
                     (SELECT number FROM tasks WHERE uuid = m.task) AS task_id,
                     (SELECT number FROM messages WHERE uuid = m.reply_to) AS reply_to_id,
                     iif(m.thread IS NULL, m.number, (SELECT number FROM messages WHERE uuid = m.thread))
@@ -89,18 +95,19 @@ impl<'a> Inbox<'a> {
         macro_rules! listing {
             ($index:literal, $only:literal) => {
                 select_messages!(
-                    "m.body, d.read_ms, json_quote(d.position) AS cursor",
+                    "m.body, d.read_ms, json_array(d.position, hex(d.message)) AS cursor",
                     "deliveries d ",
                     $index,
                     " CROSS JOIN messages m ON m.uuid = d.message WHERE d.project = ? AND d.node = ? AND d.peer = ? ",
                     $only,
-                    " AND d.position > ? ORDER BY d.position LIMIT ?"
+                    " AND (d.position, d.message) > (?, unhex(?)) ORDER BY d.position, d.message LIMIT ?"
                 )
             };
         }
         let sql =
             if read_too { listing!("", "") } else { listing!("INDEXED BY deliveries_unread", "AND d.read_ms IS NULL") };
-        paging::read(db, self.query(sql).bind(paging::cursor(page, 0i64)?), page, message).await
+        let (position, uuid) = paging::cursor(page, (0i64, String::new()))?;
+        paging::read(db, self.query(sql).bind(position).bind(uuid), page, message).await
     }
 
     /// The oldest unread messages, with as much of each body as a hook can show.
@@ -120,31 +127,41 @@ impl<'a> Inbox<'a> {
     }
 
     pub async fn delivery(self, db: &mut Db, number: i64) -> Result<Option<Delivery>> {
-        let sql = "SELECT position, message, previewed_ms, read_ms FROM deliveries
-                   WHERE project = ?1 AND node = ?2 AND peer = ?3 AND position = ?4";
+        let sql = "SELECT d.position, d.message, d.previewed_ms, d.read_ms FROM messages m CROSS JOIN deliveries d
+                   ON (d.project, d.node, d.peer, d.position, d.message) = (?1, ?2, ?3, m.position, m.uuid)
+                   WHERE m.project = ?1 AND m.number = ?4";
         let delivery = |row: SqliteRow| {
             let (position, message, previewed_ms, read_ms) = sqlx::FromRow::from_row(&row)?;
             Ok(Delivery { position, message, previewed_ms, read_ms })
         };
-        self.query(sql).bind(number).try_map(delivery).fetch_optional(db).await.map_err(failed)
+        let mut found = self.query(sql).bind(number).try_map(delivery).fetch_all(db).await.map_err(failed)?;
+        // Of two that still share a number, neither may be marked in the other's place.
+        Ok(found.pop().filter(|_| found.is_empty()))
+    }
+
+    /// Unread messages, and those of them that no hook has previewed.
+    pub async fn count_unread(self, db: &mut Db) -> Result<(u32, u32)> {
+        let sql = "SELECT count(*), count(*) - count(previewed_ms) FROM deliveries INDEXED BY deliveries_unread
+                   WHERE project = ? AND node = ? AND peer = ? AND read_ms IS NULL";
+        sqlx::query_as(sql).bind(self.project).bind(self.node).bind(self.peer).fetch_one(db).await.map_err(failed)
     }
 
     /// Whether the same words from the same sender are among the newest unread.
-    pub async fn has_unread_twin(self, db: &mut Db, sender: &str, body: &str) -> Result<bool> {
-        let sql = "SELECT 1 FROM (SELECT m.sender = ?4 AND m.body = ?5 AS twin
+    pub async fn has_unread_twin(self, db: &mut Db, sender: (&str, Uuid), body: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM (SELECT (m.sender, m.sender_node, m.body) = (?4, ?5, ?6) AS twin
                             FROM deliveries d INDEXED BY deliveries_unread CROSS JOIN messages m ON m.uuid = d.message
                             WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3 AND d.read_ms IS NULL
                             ORDER BY d.position DESC LIMIT 100)
              WHERE twin";
-        Ok(self.query(sql).bind(sender).bind(body).fetch_optional(db).await.map_err(failed)?.is_some())
+        Ok(self.query(sql).bind(sender.0).bind(sender.1).bind(body).fetch_optional(db).await.map_err(failed)?.is_some())
     }
 }
 
-/// Project, peer, unread messages, and those of them that no hook has previewed.
+/// Project, local peer, unread messages, and those of them that no hook has previewed.
 pub async fn unread_counts(db: &mut Db) -> Result<Vec<(Uuid, String, u32, u32)>> {
     let sql =
         "SELECT project, peer, count(*), count(*) - count(previewed_ms) FROM deliveries INDEXED BY deliveries_unread
-               WHERE read_ms IS NULL GROUP BY project, node, peer";
+               WHERE read_ms IS NULL AND +node = (SELECT id FROM node) GROUP BY project, node, peer";
     sqlx::query_as(sql).fetch_all(db).await.map_err(failed)
 }
 
@@ -159,24 +176,21 @@ pub async fn get(db: &mut Db, project: Uuid, number: i64) -> Result<Message> {
             row: message(&row)?,
         })
     };
-    let found = sqlx::query(sql).bind(project).bind(number).try_map(stored).fetch_optional(db).await.map_err(failed)?;
-    found.ok_or_else(|| {
-        Code::NotFound
-            .because(format!("there is no message #{number}; see `hccctl msg inbox --all`"))
-            .with("message_id", number)
-    })
+    let found = sqlx::query(sql).bind(project).bind(number).try_map(stored).fetch_all(&mut *db).await;
+    Numbered::Message.only(db, (project, number), found.map_err(failed)?, "msg inbox --all").await
 }
 
 /// Oldest first.
 pub async fn thread(db: &mut Db, member: &Message, page: &pb::Page) -> Result<pb::MessageList> {
     let sql = select_messages!(
-        "m.body, NULL AS read_ms, json_quote(m.number) AS cursor",
-        "(SELECT rowid AS place, number FROM messages WHERE uuid = ?1 AND number > ?2
-          UNION ALL SELECT rowid, number FROM messages WHERE thread = ?1 AND number > ?2
-          ORDER BY number LIMIT ?3) member
-         CROSS JOIN messages m ON m.rowid = member.place ORDER BY member.number"
+        "m.body, NULL AS read_ms, json_array(m.position, m.number) AS cursor",
+        "(SELECT rowid AS place, position, number FROM messages WHERE uuid = ?1 AND (position, number) > (?2, ?3)
+          UNION ALL SELECT rowid, position, number FROM messages WHERE thread = ?1 AND (position, number) > (?2, ?3)
+          ORDER BY position, number LIMIT ?4) member
+         CROSS JOIN messages m ON m.rowid = member.place ORDER BY member.position, member.number"
     );
-    let query = sqlx::query(sql).bind(member.thread.unwrap_or(member.uuid)).bind(paging::cursor(page, 0i64)?);
+    let (position, number) = paging::cursor(page, (0i64, 0i64))?;
+    let query = sqlx::query(sql).bind(member.thread.unwrap_or(member.uuid)).bind(position).bind(number);
     paging::read(db, query, page, message).await
 }
 
@@ -190,21 +204,26 @@ pub async fn recent(db: &mut Db, project: Uuid, page: &pb::Page) -> Result<pb::M
 }
 
 impl Writer {
-    pub fn put_message(&mut self, project: Uuid, message: &Message, body: &str, now_ms: i64) {
+    /// `rung_by_a_person` is `None` for mail that is not worth a wake.
+    pub fn put_message(&mut self, project: Uuid, message: &Message, body: &str, rung_by_a_person: Option<bool>) {
         let pb::Message { id, sender, recipient, kind, .. } = &message.row;
+        let [(sender, sender_node), (recipient, recipient_node)] =
+            [sender, recipient].map(|peer| self.nodes.locate(peer));
         let row = row![
             message.uuid,
             project,
             *id,
+            *id,
             sender,
-            self.node.id,
+            sender_node,
             recipient,
-            (recipient != EVERYONE).then_some(self.node.id),
+            (recipient != EVERYONE).then_some(recipient_node),
             message.task.map(|task| task.uuid),
             kind,
             message.reply_to,
             message.thread,
-            now_ms,
+            rung_by_a_person.map(|by_a_person| if by_a_person { "person" } else { "agent" }),
+            self.now_ms,
             body,
         ];
         self.put(&MESSAGES, row);

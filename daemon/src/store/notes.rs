@@ -5,12 +5,23 @@ use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, paging,
+    Db, Writer, failed, node, paging,
     writer::{Table, row},
 };
 
 const NOTES: Table =
     Table { name: "notes", key: "project, key", rest: "updated_by, updated_by_node, updated_ms, value" };
+
+macro_rules! select_notes {
+    ($rest:literal) => {
+        concat!(
+            "SELECT key, value, updated_ms, json_quote(key) AS cursor, ",
+            node::address!("updated_by", "updated_by_node"),
+            " AS updated_by FROM notes WHERE project = ? AND ",
+            $rest
+        )
+    };
+}
 
 fn note(row: &SqliteRow) -> sqlx::Result<pb::Note> {
     Ok(pb::Note {
@@ -22,7 +33,7 @@ fn note(row: &SqliteRow) -> sqlx::Result<pb::Note> {
 }
 
 pub async fn get(db: &mut Db, project: Uuid, key: &str) -> Result<pb::Note> {
-    let query = sqlx::query("SELECT * FROM notes WHERE project = ? AND key = ?").bind(project).bind(key);
+    let query = sqlx::query(select_notes!("key = ?")).bind(project).bind(key);
     let found = query.try_map(|row| note(&row)).fetch_optional(db).await.map_err(failed)?;
     found.ok_or_else(|| {
         Code::NotFound.because(format!("there is no note {key:?}; see `hccctl note list`")).with("key", key)
@@ -31,13 +42,13 @@ pub async fn get(db: &mut Db, project: Uuid, key: &str) -> Result<pb::Note> {
 
 /// By key.
 pub async fn list(db: &mut Db, project: Uuid, page: &pb::Page) -> Result<pb::NoteList> {
-    let sql = "SELECT *, json_quote(key) AS cursor FROM notes WHERE project = ? AND key > ? ORDER BY key LIMIT ?";
+    let sql = select_notes!("key > ? ORDER BY key LIMIT ?");
     paging::read(db, sqlx::query(sql).bind(project).bind(paging::cursor(page, String::new())?), page, note).await
 }
 
 impl Writer {
     pub fn put_note(&mut self, project: Uuid, key: &str, value: &str, author: &str, now_ms: i64) {
-        self.put(&NOTES, row![project, key, author, self.node.id, now_ms, value]);
+        self.put(&NOTES, row![project, key, author, self.nodes.id, now_ms, value]);
     }
 
     pub fn delete_note(&mut self, project: Uuid, key: &str) {

@@ -5,10 +5,10 @@ use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, json_column, json_text,
+    Db, Writer, failed, json_column, json_text, node,
     writer::{Table, row},
 };
-use crate::rules::peers::Peer;
+use crate::rules::peers::{Evidence, Hearsay, Peer};
 
 const PEERS: Table = Table {
     name: "peers",
@@ -18,36 +18,59 @@ const PEERS: Table = Table {
 };
 const BINDINGS: Table = Table { name: "peer_bindings", key: "project, name", rest: "bindings" };
 
+macro_rules! select_peers {
+    ($rest:literal) => {
+        concat!(
+            "SELECT p.*, coalesce(bindings, '[]') AS bindings, p.node IN (SELECT id FROM nodes) AS is_partners, ",
+            node::address!("p.name", "p.node"),
+            " AS address FROM peers p LEFT JOIN peer_bindings b
+              ON (b.project, b.name) = (p.project, p.name) AND p.node NOT IN (SELECT id FROM nodes) ",
+            $rest
+        )
+    };
+}
+
+fn peer(row: SqliteRow) -> sqlx::Result<(Uuid, Peer)> {
+    let is_live = row.try_get::<&str, _>("evidence")? == <&str>::from(Evidence::Live);
+    let peer = Peer {
+        name: row.try_get("address")?,
+        kind: row.try_get("kind")?,
+        role: row.try_get("role")?,
+        worktree: row.try_get("worktree")?,
+        branch: row.try_get("branch")?,
+        status: row.try_get("status")?,
+        capabilities: row.try_get("capabilities")?,
+        created_ms: row.try_get("created_ms")?,
+        last_seen_ms: row.try_get("last_seen_ms")?,
+        renewed_ms: row.try_get("renewed_ms")?,
+        ended: row.try_get::<&str, _>("evidence_reason")?.parse().ok(),
+        bindings: json_column(row.try_get("bindings")?)?,
+        hearsay: row.try_get::<bool, _>("is_partners")?.then_some(if is_live {
+            Hearsay::Live
+        } else {
+            Hearsay::Unknown
+        }),
+    };
+    Ok((row.try_get("project")?, peer))
+}
+
 /// Each with its project.
 pub async fn all(db: &mut Db) -> Result<Vec<(Uuid, Peer)>> {
-    let peer = |row: SqliteRow| {
-        let peer = Peer {
-            name: row.try_get("name")?,
-            kind: row.try_get("kind")?,
-            role: row.try_get("role")?,
-            worktree: row.try_get("worktree")?,
-            branch: row.try_get("branch")?,
-            status: row.try_get("status")?,
-            capabilities: row.try_get("capabilities")?,
-            created_ms: row.try_get("created_ms")?,
-            last_seen_ms: row.try_get("last_seen_ms")?,
-            renewed_ms: row.try_get("renewed_ms")?,
-            ended: row.try_get::<&str, _>("evidence_reason")?.parse().ok(),
-            bindings: json_column(row.try_get("bindings")?)?,
-        };
-        Ok((row.try_get("project")?, peer))
-    };
-    let query =
-        "SELECT peers.*, coalesce(bindings, '[]') AS bindings FROM peers LEFT JOIN peer_bindings USING (project, name)";
-    sqlx::query(query).try_map(peer).fetch_all(db).await.map_err(failed)
+    sqlx::query(select_peers!("")).try_map(peer).fetch_all(db).await.map_err(failed)
+}
+
+pub async fn get(db: &mut Db, project: Uuid, node: Uuid, name: &str) -> Result<Option<Peer>> {
+    let query = sqlx::query(select_peers!("WHERE p.project = ? AND p.node = ? AND p.name = ?"));
+    let found = query.bind(project).bind(node).bind(name).try_map(peer).fetch_optional(db).await.map_err(failed)?;
+    Ok(found.map(|(_, peer)| peer))
 }
 
 impl Writer {
-    /// Leaves its bindings as they are.
+    /// A local one. Leaves its bindings as they are.
     pub fn put_peer(&mut self, project: Uuid, peer: &Peer) {
         let row = row![
             project,
-            self.node.id,
+            self.nodes.id,
             &peer.name,
             &peer.kind,
             peer.role.as_ref(),

@@ -22,6 +22,17 @@ pub struct Counters {
     pub fence: i64,
 }
 
+impl Counters {
+    pub fn at_least(self, other: Self) -> Self {
+        Self {
+            task: self.task.max(other.task),
+            message: self.message.max(other.message),
+            handoff: self.handoff.max(other.handoff),
+            fence: self.fence.max(other.fence),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Root {
     pub project: Uuid,

@@ -31,6 +31,10 @@ impl Replies {
         Ok(Self { serials: oldest_first.iter().map(|(serial, request)| (*request, *serial)).collect(), oldest_first })
     }
 
+    pub fn has(&self, request: Uuid) -> bool {
+        self.serials.contains_key(&request)
+    }
+
     pub async fn find<R: prost::Message + Default>(
         &self,
         store: &mut Writer,

@@ -1,11 +1,13 @@
 //! Tasks. They are written as separate facts and read through the board that triggers derive from those.
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
 use super::{
-    Db, Writer, failed, json_column, json_text, paging, word_column,
+    Db, Writer, failed, json_column, json_text, node,
+    numbers::Numbered,
+    paging, word_column,
     writer::{Table, row},
 };
 use crate::rules::tasks::{Status, Task, TaskKey};
@@ -16,21 +18,20 @@ const TASKS: Table = Table {
     rest: "project, number, parent, team_role, created_by, created_by_node, created_ms",
 };
 const TEXTS: Table = Table { name: "task_texts", key: "task", rest: "project, priority, updated_ms, title, body" };
-const STATES: Table = Table {
-    name: "task_states",
-    key: "task",
-    rest: "project, status, assignee, assignee_node, completed_ms, updated_ms",
-};
-const CLAIMS: Table =
-    Table { name: "task_claims", key: "task, request", rest: "project, owner, owner_node, provisional, claimed_ms" };
+const STATES: Table =
+    Table { name: "task_states", key: "task", rest: "project, status, claim, assignee, assignee_node, updated_ms" };
+const ENDINGS: Table = Table { name: "task_endings", key: "task, request", rest: "project, status, claim, ended_ms" };
 const DEPENDENCIES: Table = Table { name: "task_dependencies", key: "task, after", rest: "project" };
 
 /// Selects whole tasks. `$source` joins the board as `b`, and fixes the order in which tables are visited.
 macro_rules! select_tasks {
     ($source:literal, $rest:literal) => {
         concat!(
-            "SELECT b.*, x.title, x.body, t.team_role, t.created_by, t.created_ms, s.completed_ms,
-                    max(x.updated_ms, s.updated_ms) AS updated_ms,
+            "SELECT b.*, x.title, x.body, t.team_role, t.created_ms, ",
+            node::address!("t.created_by", "t.created_by_node"),
+            " AS created_by,
+                    max(x.updated_ms, s.updated_ms, coalesce(b.claimed_ms, 0), coalesce(b.completed_ms, 0))
+                        AS updated_ms,
                     (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
                     (SELECT json_group_array(a.number ORDER BY a.number)
                      FROM task_dependencies d JOIN tasks a ON a.uuid = d.after WHERE d.task = b.uuid) AS after,
@@ -69,7 +70,7 @@ fn task(row: &SqliteRow) -> sqlx::Result<Task> {
         provisional: row.try_get("provisional")?,
         standing: None,
     };
-    Ok(Task { key, status: word_column(&task.status)?, row: task })
+    Ok(Task { key, status: word_column(&task.status)?, claim: row.try_get("claim")?, row: task })
 }
 
 /// From the columns `task` and `task_id` of a row that may refer to a task.
@@ -81,12 +82,14 @@ pub(super) fn referred_to(row: &SqliteRow) -> sqlx::Result<Option<TaskKey>> {
 pub async fn get(db: &mut Db, project: Uuid, number: i64) -> Result<Task> {
     let sql =
         select_tasks!("tasks n CROSS JOIN task_board b ON b.uuid = n.uuid", "WHERE n.project = ? AND n.number = ?");
-    let found = sqlx::query(sql).bind(project).bind(number).try_map(|row| task(&row)).fetch_optional(db);
-    found.await.map_err(failed)?.ok_or_else(|| {
-        Code::NotFound
-            .because(format!("there is no task #{number}; see `hccctl task list --all`"))
-            .with("task_id", number)
-    })
+    let found = sqlx::query(sql).bind(project).bind(number).try_map(|row| task(&row)).fetch_all(&mut *db);
+    let found = found.await.map_err(failed)?;
+    Numbered::Task.only(db, (project, number), found, "task list --all").await
+}
+
+pub async fn finished_among(db: &mut Db, tasks: &[Uuid]) -> Result<Vec<Uuid>> {
+    let sql = "SELECT DISTINCT task FROM json_each(?) CROSS JOIN task_endings ON task = unhex(value, '-')";
+    sqlx::query_scalar(sql).bind(json_text(&tasks)).fetch_all(db).await.map_err(failed)
 }
 
 pub async fn current(db: &mut Db, project: Uuid, owner: &str) -> Result<Option<Task>> {
@@ -160,7 +163,7 @@ pub async fn any_waits_for(db: &mut Db, tasks: &[Uuid], other: Uuid) -> Result<b
 impl Writer {
     pub fn put_new_task(&mut self, project: Uuid, task: &Task, parent: Option<Uuid>, now_ms: i64) {
         let (TaskKey { uuid, number }, role) = (task.key, task.row.team_role.as_ref());
-        self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.node.id, now_ms]);
+        self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.nodes.id, now_ms]);
         self.put_task_text(project, task, now_ms);
         self.put_task_state(project, task, now_ms);
     }
@@ -169,21 +172,18 @@ impl Writer {
         self.put(&TEXTS, row![task.key.uuid, project, task.row.priority, now_ms, &task.row.title, &task.row.body]);
     }
 
+    /// Of an open task.
     pub fn put_task_state(&mut self, project: Uuid, task: &Task, now_ms: i64) {
-        let (assignee, completed_ms) = (task.row.assignee.as_ref(), task.status.is_finished().then_some(now_ms));
-        let assignee_node = assignee.map(|_| self.node.id);
-        self.put(
-            &STATES,
-            row![task.key.uuid, project, &task.row.status, assignee, assignee_node, completed_ms, now_ms],
-        );
+        let (assignee, node) = task.row.assignee.as_deref().map(|assignee| self.nodes.locate(assignee)).unzip();
+        self.put(&STATES, row![task.key.uuid, project, &task.row.status, task.claim, assignee, node, now_ms]);
     }
 
-    /// Replaces the task's claims with one by its owner, if it has one.
-    pub fn put_task_owner(&mut self, project: Uuid, task: &Task, request: Uuid, now_ms: i64) {
-        self.delete(&CLAIMS, row![task.key.uuid]);
-        if let Some(owner) = &task.row.owner {
-            self.put(&CLAIMS, row![task.key.uuid, request, project, owner, self.node.id, false, now_ms]);
-        }
+    pub fn put_task_ending(&mut self, project: Uuid, task: &Task, request: Uuid, now_ms: i64) {
+        self.put(&ENDINGS, row![task.key.uuid, request, project, &task.row.status, task.claim, now_ms]);
+    }
+
+    pub fn delete_task_endings(&mut self, task: Uuid) {
+        self.delete(&ENDINGS, row![task]);
     }
 
     pub fn put_dependency(&mut self, project: Uuid, task: Uuid, after: Uuid) {

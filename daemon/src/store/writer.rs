@@ -2,10 +2,12 @@
 //! statement costs two thread hops.
 
 use hcc_proto::Result;
+use hcc_replica::Replica;
 use sqlx::{AssertSqlSafe, Connection};
 use uuid::Uuid;
 
-use super::{Db, failed, node::Node};
+use super::{Db, failed, ledger::replica_failed, node};
+use crate::rules::nodes::Nodes;
 
 const MAX_ROWS_PER_STATEMENT: usize = 64;
 
@@ -32,16 +34,38 @@ struct Run {
 }
 
 pub struct Writer {
+    /// The same connection as `db`, for work that is too many small statements for sqlx. It must be dropped first.
+    direct: rusqlite::Connection,
     db: Db,
-    pub node: Node,
+    pub nodes: Nodes,
+    /// This node has or had a partner, so its writes are stamped.
+    pub has_ledger: bool,
+    /// The time for those stamps.
+    pub now_ms: i64,
+    /// Started by the first transaction, so that a daemon on a full disk still starts.
+    replica: Option<Replica>,
     pending: Vec<Run>,
     in_transaction: bool,
     rows_changed: u64,
 }
 
 impl Writer {
-    pub(super) fn new(db: Db, node: Node) -> Self {
-        Self { db, node, pending: Vec::new(), in_transaction: false, rows_changed: 0 }
+    pub(super) async fn new(mut db: Db) -> Result<Self> {
+        let handle = db.lock_handle().await.map_err(failed)?.as_raw_handle();
+        // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only under `db`'s lock.
+        #[expect(unsafe_code)]
+        let direct = unsafe { rusqlite::Connection::from_handle(handle.as_ptr()) }.map_err(failed)?;
+        Ok(Self {
+            direct,
+            nodes: node::all(&mut db).await?,
+            db,
+            has_ledger: false,
+            now_ms: 0,
+            replica: None,
+            pending: Vec::new(),
+            in_transaction: false,
+            rows_changed: 0,
+        })
     }
 
     pub(super) fn put<const N: usize>(&mut self, table: &'static Table, row: [Value; N]) {
@@ -72,9 +96,8 @@ impl Writer {
 
     /// The connection, for a read that sees the changes made so far.
     pub async fn db(&mut self) -> Result<&mut Db> {
-        if !self.pending.is_empty() && !self.in_transaction {
-            self.execute("BEGIN IMMEDIATE").await?;
-            self.in_transaction = true;
+        if !self.pending.is_empty() {
+            self.begin().await?;
         }
         for run in std::mem::take(&mut self.pending) {
             let mut rows_left = run.values.len() / run.width;
@@ -99,6 +122,38 @@ impl Writer {
         Ok(&mut self.db)
     }
 
+    async fn begin(&mut self) -> Result<()> {
+        if self.in_transaction {
+            return Ok(());
+        }
+        self.execute("BEGIN IMMEDIATE").await?;
+        self.in_transaction = true;
+        if self.has_ledger {
+            let _exclusive = self.db.lock_handle().await.map_err(failed)?;
+            started(&mut self.replica, &self.direct, self.now_ms).map_err(replica_failed)?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work` in the batch's transaction, after the changes made so far. It blocks the daemon's thread.
+    pub(super) async fn directly<T>(
+        &mut self,
+        work: impl FnOnce(&rusqlite::Connection, &mut Option<Replica>) -> hcc_replica::Result<T>,
+    ) -> Result<T> {
+        self.begin().await?;
+        self.db().await?;
+        let _exclusive = self.db.lock_handle().await.map_err(failed)?;
+        work(&self.direct, &mut self.replica).map_err(replica_failed)
+    }
+
+    pub(super) async fn with_replica<T>(
+        &mut self,
+        work: impl FnOnce(&rusqlite::Connection, &mut Replica) -> hcc_replica::Result<T>,
+    ) -> Result<T> {
+        let now_ms = self.now_ms;
+        self.directly(|db, replica| work(db, started(replica, db, now_ms)?)).await
+    }
+
     /// Returns once the changes are on disk.
     pub async fn commit(&mut self) -> Result<()> {
         self.db().await?;
@@ -112,6 +167,8 @@ impl Writer {
     pub async fn roll_back(&mut self) {
         self.pending.clear();
         if std::mem::take(&mut self.in_transaction) {
+            // Its writer id may go with the transaction.
+            self.replica = None;
             // After some errors, such as a full disk, SQLite has rolled back already and refuses this.
             let _ = self.execute("ROLLBACK").await;
         }
@@ -120,6 +177,7 @@ impl Writer {
     /// Afterwards the main file holds everything, even if a reader is the last to close.
     pub async fn close(mut self) -> Result<()> {
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        drop(self.direct);
         self.db.close().await.map_err(failed)
     }
 
@@ -128,11 +186,25 @@ impl Writer {
     }
 }
 
+/// With its clock at `now_ms`.
+fn started<'r>(
+    replica: &'r mut Option<Replica>,
+    db: &rusqlite::Connection,
+    now_ms: i64,
+) -> hcc_replica::Result<&'r mut Replica> {
+    let replica = match replica {
+        Some(replica) => replica,
+        None => replica.insert(Replica::start(db, Uuid::new_v4().as_u64_pair().1)?),
+    };
+    hcc_replica::tick(db, now_ms).map(|()| replica)
+}
+
 impl Run {
     fn sql(&self, rows: usize) -> String {
         let Table { name, key, rest } = self.table;
         let values = vec![format!("({})", vec!["?"; self.width].join(",")); rows].join(",");
         match self.change {
+            Change::Put if rest.is_empty() => format!("INSERT OR IGNORE INTO {name} ({key}) VALUES {values}"),
             Change::Put => {
                 let set: Vec<_> = rest.split(", ").map(|column| format!("{column} = excluded.{column}")).collect();
                 format!(

@@ -63,7 +63,7 @@ fn a_delete_outlasts_an_outage_longer_than_the_retention() {
     sync(&nodes, 8 * DAY);
     assert_both(&nodes, "");
     assert_eq!(conflicts(&nodes[0].db, 0, 9).unwrap()[0].lost.as_ref().unwrap()["v"], Value::Integer(2));
-    assert_eq!([8 * DAY, 15 * DAY - 1, 15 * DAY].map(|now_ms| nodes[0].prune(WEEK, now_ms)), [0, 0, 1]);
+    assert_eq!([15 * DAY - 1, 15 * DAY].map(|now_ms| nodes[0].prune(WEEK, now_ms)), [0, 1]);
 }
 
 #[test]
@@ -118,6 +118,41 @@ fn a_restored_partner_gets_its_later_writes_back_and_drops_what_was_pruned() {
     assert_both(&nodes, "later=2 new=3");
     let [dropped] = &conflicts(&nodes[1].db, 0, 9).unwrap()[..] else { panic!() };
     assert_eq!((dropped.dropped, &dropped.row.key[..]), (true, &[Value::Text("x".into())][..]));
+}
+
+#[test]
+fn a_version_that_lost_and_came_back_from_a_backup_goes_on_both_nodes() {
+    let mut nodes = pair(NOTES, &["notes"]);
+    sync(&nodes, 0);
+    let empty = nodes[1].copy(3);
+    nodes[1].run(1, "INSERT INTO notes VALUES ('x', 'loses')");
+    let with_the_loser = nodes[1].copy(4);
+    nodes[0].run(2, "INSERT INTO notes VALUES ('x', 'wins')");
+    let mut one_way = Link::connect(&nodes, SMALL_BATCHES).unwrap();
+    assert!(one_way.send(&nodes, 0).unwrap() && one_way.deliver(&nodes, 1, 2).unwrap());
+    let with_the_winner = nodes[1].copy(5);
+
+    nodes[1] = empty;
+    nodes[0].run(3, "DELETE FROM notes");
+    sync(&nodes, 3);
+    assert_eq!(nodes[0].prune(WEEK, 8 * DAY), 1);
+    for backup in [with_the_loser, with_the_winner] {
+        nodes[1] = backup;
+        sync(&nodes, 8 * DAY);
+    }
+    assert_both(&nodes, "");
+}
+
+#[test]
+fn after_a_reset_another_partner_gets_only_what_is_registered_anew() {
+    let mut nodes = with_one_note();
+    nodes[0].run(2, "INSERT INTO notes VALUES ('y', 2)");
+    nodes[1] = Node::new(NOTES, &["notes"], 3);
+    let node = &mut nodes[0];
+    node.replica.reset(&node.db).unwrap();
+    node.replica.register(&node.db, "notes", Some("k = 'y'")).unwrap();
+    sync(&nodes, 2);
+    assert_eq!(nodes.each_ref().map(Node::notes), ["x=1 y=2", "y=2"]);
 }
 
 #[test]
@@ -329,7 +364,10 @@ fn a_live_write_is_one_frame_that_names_its_rows_and_rolls_back_with_the_caller(
 
     nodes[1].run(2, "BEGIN");
     let changed = link.inbound[1].apply(&nodes[1].db, &frame, 2).unwrap().changed;
-    assert_eq!(changed, ["y", "z"].map(|key| Changed { table: "notes".into(), key: vec![Value::Text(key.into())] }));
+    assert_eq!(
+        changed,
+        ["y", "z"].map(|key| Changed { table: "notes".into(), key: vec![Value::Text(key.into())], is_new: true })
+    );
     nodes[1].run(2, "ROLLBACK");
     assert_eq!(nodes[1].notes(), "x=1");
     sync(&nodes, 2);

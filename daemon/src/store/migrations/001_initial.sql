@@ -6,12 +6,6 @@
 -- independently are separate rows. Long text comes last, so that reading the other columns skips it.
 -------------------------------------------------------------------------------------------------------------------
 
-CREATE TABLE projects (
-    project BLOB PRIMARY KEY,
-    name TEXT NOT NULL,
-    created_ms INTEGER NOT NULL
-) STRICT, WITHOUT ROWID;
-
 -- Written by the peer's own node only.
 CREATE TABLE peers (
     project BLOB NOT NULL,
@@ -36,7 +30,8 @@ CREATE TABLE locks (
     request BLOB NOT NULL,
     ordinal INTEGER NOT NULL,
     project BLOB NOT NULL,
-    fence INTEGER, -- NULL is a provisional grant
+    fence INTEGER, -- this and the next are NULL for a provisional grant
+    decided_by BLOB,
     resource TEXT NOT NULL,
     resource_key TEXT NOT NULL,
     form TEXT NOT NULL,
@@ -45,12 +40,47 @@ CREATE TABLE locks (
     owner TEXT NOT NULL,
     owner_node BLOB NOT NULL,
     session_peer TEXT,
+    process TEXT, -- JSON; the lock ends with it
     task BLOB,
     reason TEXT,
     ttl_sec INTEGER NOT NULL,
     created_ms INTEGER NOT NULL,
     renewed_ms INTEGER NOT NULL,
     PRIMARY KEY (request, ordinal)
+) STRICT, WITHOUT ROWID;
+
+-- The home makes a provisional grant firm in a row of its own. Rewriting the grant could undo its release.
+CREATE TABLE lock_confirmations (
+    request BLOB NOT NULL,
+    ordinal INTEGER NOT NULL,
+    project BLOB NOT NULL,
+    fence INTEGER NOT NULL,
+    decided_by BLOB NOT NULL,
+    PRIMARY KEY (request, ordinal)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE claim_confirmations (
+    task BLOB NOT NULL,
+    request BLOB NOT NULL,
+    project BLOB NOT NULL,
+    decided_by BLOB NOT NULL,
+    PRIMARY KEY (task, request)
+) STRICT, WITHOUT ROWID;
+
+-- A request that the joiner passed to the home and then stopped waiting for. The home undoes it and deletes this.
+CREATE TABLE withdrawals (
+    uuid BLOB PRIMARY KEY,
+    project BLOB NOT NULL,
+    request BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Each row that had a number which both nodes gave out.
+CREATE TABLE retired_numbers (
+    project BLOB NOT NULL,
+    kind TEXT NOT NULL,
+    number INTEGER NOT NULL,
+    successor INTEGER NOT NULL,
+    PRIMARY KEY (project, kind, number, successor)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE tasks (
@@ -75,14 +105,27 @@ CREATE TABLE task_texts (
     body TEXT NOT NULL
 ) STRICT;
 
+-- The status counts only under the claim that it was set under. So a claim writes no state, and one that loses
+-- leaves none behind.
 CREATE TABLE task_states (
     task BLOB PRIMARY KEY,
     project BLOB NOT NULL,
     status TEXT NOT NULL,
+    claim BLOB,
     assignee TEXT,
     assignee_node BLOB,
-    completed_ms INTEGER,
     updated_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- A task is finished while it has one of these, so no later write of its state can open it by accident.
+CREATE TABLE task_endings (
+    task BLOB NOT NULL,
+    request BLOB NOT NULL,
+    project BLOB NOT NULL,
+    status TEXT NOT NULL,
+    claim BLOB,
+    ended_ms INTEGER NOT NULL,
+    PRIMARY KEY (task, request)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE task_claims (
@@ -91,10 +134,11 @@ CREATE TABLE task_claims (
     project BLOB NOT NULL,
     owner TEXT NOT NULL,
     owner_node BLOB NOT NULL,
-    provisional INTEGER NOT NULL,
+    decided_by BLOB, -- NULL for a provisional claim
     claimed_ms INTEGER NOT NULL,
     PRIMARY KEY (task, request)
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX task_claims_by_request ON task_claims (request);
 
 CREATE TABLE task_dependencies (
     task BLOB NOT NULL,
@@ -108,6 +152,7 @@ CREATE TABLE messages (
     uuid BLOB PRIMARY KEY,
     project BLOB NOT NULL,
     number INTEGER NOT NULL,
+    position INTEGER NOT NULL, -- its number when it was sent, which orders inboxes and threads
     sender TEXT NOT NULL,
     sender_node BLOB NOT NULL,
     recipient TEXT NOT NULL,
@@ -116,24 +161,26 @@ CREATE TABLE messages (
     kind TEXT NOT NULL,
     reply_to BLOB,
     thread BLOB, -- NULL for a thread's first message
+    rung_by TEXT, -- `person` or `agent`, if it is worth waking its recipient for
     created_ms INTEGER NOT NULL,
     body TEXT NOT NULL
 ) STRICT;
 CREATE INDEX messages_by_number ON messages (project, number);
-CREATE INDEX messages_by_thread ON messages (thread, number) WHERE thread IS NOT NULL;
+CREATE INDEX messages_by_thread ON messages (thread, position, number) WHERE thread IS NOT NULL;
 
 -- One row per message and inbox, with its read mark. Once it exists, only the recipient's node changes it.
 CREATE TABLE deliveries (
     project BLOB NOT NULL,
     node BLOB NOT NULL,
     peer TEXT NOT NULL,
-    position INTEGER NOT NULL, -- the message's number when it was sent
+    position INTEGER NOT NULL, -- the message's
     message BLOB NOT NULL,
     previewed_ms INTEGER,
     read_ms INTEGER,
     PRIMARY KEY (project, node, peer, position, message)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, previewed_ms) WHERE read_ms IS NULL;
+CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, message, previewed_ms)
+WHERE read_ms IS NULL;
 
 CREATE TABLE handoffs (
     uuid BLOB PRIMARY KEY,
@@ -187,6 +234,27 @@ CREATE TABLE node (
     grace_left_ms INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
+-- The other nodes that rows name.
+CREATE TABLE nodes (
+    id BLOB PRIMARY KEY,
+    name TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- At most one row: the partner, an open invitation, and their keys.
+CREATE TABLE pairing (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    pairing TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE TABLE projects (
+    project BLOB PRIMARY KEY,
+    name TEXT NOT NULL,
+    created_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- Only their rows are replicated.
+CREATE TABLE shared_projects (project BLOB PRIMARY KEY) STRICT, WITHOUT ROWID;
+
 CREATE TABLE roots (
     path TEXT PRIMARY KEY,
     project BLOB NOT NULL,
@@ -207,13 +275,6 @@ CREATE TABLE peer_bindings (
     name TEXT NOT NULL,
     bindings TEXT NOT NULL, -- a JSON list of sessions and processes
     PRIMARY KEY (project, name)
-) STRICT, WITHOUT ROWID;
-
-CREATE TABLE lock_processes (
-    request BLOB NOT NULL,
-    ordinal INTEGER NOT NULL,
-    process TEXT NOT NULL, -- JSON
-    PRIMARY KEY (request, ordinal)
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE terminals (
@@ -267,14 +328,16 @@ CREATE TABLE task_board (
     status TEXT NOT NULL,
     rank INTEGER NOT NULL, -- the status's place in a list; from 5 on the task is finished
     priority INTEGER NOT NULL,
-    assignee TEXT,
-    assignee_node BLOB,
+    assignee TEXT, -- this and the next are addresses
     owner TEXT,
-    owner_node BLOB,
+    claim BLOB,
     provisional INTEGER NOT NULL,
+    unsettled INTEGER NOT NULL, -- the home has a claim to confirm or to end
     claimed_ms INTEGER,
+    completed_ms INTEGER,
     ready INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
+CREATE INDEX task_board_unsettled ON task_board (project) WHERE unsettled;
 CREATE INDEX task_board_listed ON task_board (project, rank, priority, number);
 CREATE INDEX task_board_ready ON task_board (project, assignee, priority, number)
 WHERE rank = 2 AND owner IS NULL AND ready;
@@ -301,19 +364,31 @@ CREATE VIEW task_refresh (task) AS SELECT NULL;
 CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
     DELETE FROM task_board WHERE uuid = new.task;
     INSERT INTO task_board
-    SELECT t.uuid, t.project, t.number, s.status,
-           CASE s.status WHEN 'claimed' THEN 0 WHEN 'running' THEN 1 WHEN 'pending' THEN 2 WHEN 'blocked' THEN 3
-                         WHEN 'review' THEN 4 WHEN 'done' THEN 5 ELSE 6 END,
-           x.priority, s.assignee, s.assignee_node, c.owner, c.owner_node, coalesce(c.provisional, 0), c.claimed_ms,
-           NOT EXISTS (SELECT 1 FROM task_dependencies d JOIN task_states a ON a.task = d.after
-                       WHERE d.task = t.uuid AND a.status <> 'done')
-    FROM tasks t
-    JOIN task_texts x ON x.task = t.uuid
-    JOIN task_states s ON s.task = t.uuid
-    LEFT JOIN task_claims c ON c.task = t.uuid
-    WHERE t.uuid = new.task
-    ORDER BY c.provisional, c.claimed_ms DESC, c.request
-    LIMIT 1;
+    SELECT uuid, project, number, status,
+           CASE status WHEN 'claimed' THEN 0 WHEN 'running' THEN 1 WHEN 'pending' THEN 2 WHEN 'blocked' THEN 3
+                       WHEN 'review' THEN 4 WHEN 'done' THEN 5 ELSE 6 END,
+           priority, iif(claimed_anew AND assignee IS NOT NULL, owner, assignee), owner, claim, provisional,
+           provisional OR outlived OR (SELECT count(*) > 1 FROM task_claims WHERE task = uuid),
+           claimed_ms, ended_ms,
+           NOT EXISTS (SELECT 1 FROM task_dependencies d JOIN task_states a ON a.task = d.after WHERE d.task = uuid
+                       AND NOT EXISTS (SELECT 1 FROM task_endings WHERE task = d.after AND status = 'done'))
+    FROM (SELECT t.uuid, t.project, t.number, x.priority, c.request AS claim, c.claimed_ms, e.ended_ms,
+                 coalesce(e.status, iif(s.claim IS c.request, s.status, iif(c.request IS NULL, 'pending', 'claimed')))
+                     AS status,
+                 s.assignee || coalesce('@' || (SELECT name FROM nodes WHERE id = s.assignee_node), '') AS assignee,
+                 c.owner || coalesce('@' || (SELECT name FROM nodes WHERE id = c.owner_node), '') AS owner,
+                 c.request IS NOT NULL AND s.claim IS NOT c.request AS claimed_anew,
+                 c.request IS NOT NULL AND coalesce(c.decided_by, f.decided_by) IS NULL AS provisional,
+                 c.request IS NOT NULL AND e.task IS NOT NULL AND e.claim IS NOT c.request AS outlived
+          FROM tasks t
+          JOIN task_texts x ON x.task = t.uuid
+          JOIN task_states s ON s.task = t.uuid
+          LEFT JOIN task_endings e ON e.task = t.uuid
+          LEFT JOIN task_claims c ON c.task = t.uuid
+          LEFT JOIN claim_confirmations f ON f.task = c.task AND f.request = c.request
+          WHERE t.uuid = new.task
+          ORDER BY e.status = 'done' DESC, outlived, e.ended_ms DESC, e.request, provisional, c.claimed_ms DESC, claim
+          LIMIT 1);
 END;
 
 CREATE TRIGGER tasks_insert AFTER INSERT ON tasks
@@ -331,12 +406,21 @@ BEGIN INSERT INTO task_refresh VALUES (old.task); END;
 CREATE TRIGGER task_states_insert AFTER INSERT ON task_states BEGIN
     INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
 END;
-CREATE TRIGGER task_states_update AFTER UPDATE ON task_states BEGIN
-    INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
-END;
+CREATE TRIGGER task_states_update AFTER UPDATE ON task_states
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER task_states_delete AFTER DELETE ON task_states BEGIN
     INSERT INTO task_refresh SELECT old.task UNION SELECT task FROM task_dependencies WHERE after = old.task;
 END;
+CREATE TRIGGER task_endings_insert AFTER INSERT ON task_endings BEGIN
+    INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
+END;
+CREATE TRIGGER task_endings_delete AFTER DELETE ON task_endings BEGIN
+    INSERT INTO task_refresh SELECT old.task UNION SELECT task FROM task_dependencies WHERE after = old.task;
+END;
+CREATE TRIGGER claim_confirmations_insert AFTER INSERT ON claim_confirmations
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER claim_confirmations_delete AFTER DELETE ON claim_confirmations
+BEGIN INSERT INTO task_refresh VALUES (old.task); END;
 CREATE TRIGGER task_claims_insert AFTER INSERT ON task_claims
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER task_claims_update AFTER UPDATE ON task_claims
@@ -347,3 +431,6 @@ CREATE TRIGGER task_dependencies_insert AFTER INSERT ON task_dependencies
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER task_dependencies_delete AFTER DELETE ON task_dependencies
 BEGIN INSERT INTO task_refresh VALUES (old.task); END;
+CREATE TRIGGER nodes_update AFTER UPDATE ON nodes WHEN old.name <> new.name BEGIN
+    INSERT INTO task_refresh SELECT uuid FROM task_board WHERE instr(concat(owner, assignee), '@' || old.name);
+END;

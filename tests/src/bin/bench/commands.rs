@@ -2,13 +2,15 @@
 
 use std::{
     fs,
-    process::{Command, ExitCode},
+    process::Command,
     thread,
     time::{Duration, Instant},
 };
 
 use hcc_proto::pb;
 use hcc_tests::{Process, World};
+
+use crate::report::{Report, Target, median};
 
 const IDLE_FOR: Duration = Duration::from_secs(30);
 const IDLE_TARGET_PERCENT: f64 = 0.5;
@@ -42,12 +44,6 @@ impl Case {
     }
 }
 
-fn median(values: &[f64]) -> f64 {
-    let mut values = values.to_vec();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
 fn idle_percent_of_a_core(world: &World) -> f64 {
     (1..=3).for_each(|number| drop(world.ok(&format!("peer start idle-{number} -- cat"))));
     let pid = world.call(pb::InfoRequest {}).unwrap().pid;
@@ -63,7 +59,7 @@ fn idle_percent_of_a_core(world: &World) -> f64 {
     used as f64 / IDLE_FOR.as_secs_f64()
 }
 
-fn main() -> ExitCode {
+pub fn run(report: &mut Report) {
     let world = World::ready();
     let _holder = world.live_peer("holder");
     world.ok("lock acquire --peer holder --resource docs");
@@ -98,22 +94,11 @@ fn main() -> ExitCode {
     assert_eq!(world.column("lock list", "owner"), ["holder", "editor"]);
     assert!(agent.denial("docs/x.md").is_some());
 
-    println!("{:<18} {:>9}  {:<24} target", "", "median", "× /bin/true (rounds)");
-    let mut all_met = true;
     for case in &cases {
-        let ratios: Vec<_> =
-            case.round_medians_ms.iter().zip(&cases[0].round_medians_ms).map(|(own, base)| own / base).collect();
-        let (least, most) =
-            ratios.iter().fold((f64::MAX, 0.0f64), |(least, most), ratio| (least.min(*ratio), most.max(*ratio)));
-        let met = case.target.is_none_or(|target| median(&ratios) <= target);
-        let verdict =
-            case.target.map(|target| format!("{target} {}", if met { "met" } else { "MISSED" })).unwrap_or_default();
-        let spread = format!("{:.2} ({least:.2} to {most:.2})", median(&ratios));
-        println!("{:<18} {:>6.2} ms  {spread:<24} {verdict}", case.name, median(&case.round_medians_ms));
-        all_met &= met;
+        let name = format!("{}, {:.2} ms", case.name, median(&case.round_medians_ms));
+        let target = case.target.map_or(Target::None, Target::AtMost);
+        report.ratio(&name, "× /bin/true", &case.round_medians_ms, &cases[0].round_medians_ms, target);
     }
     let idle = idle_percent_of_a_core(&world);
-    all_met &= idle < IDLE_TARGET_PERCENT;
-    println!("daemon with three idle terminals: {idle:.3}% of a core, target {IDLE_TARGET_PERCENT}%");
-    if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    report.figure("daemon with three idle terminals", idle, "% of a core", Target::AtMost(IDLE_TARGET_PERCENT));
 }

@@ -1,0 +1,169 @@
+//! The home's work when grants arrive: undo what was withdrawn, keep one holder, tell the losers, confirm the rest.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hcc_proto::{Code, Result, address, limits, text};
+use serde_json::json;
+
+use super::{core::Core, turn::Turn};
+use crate::{
+    rules::{
+        locks::{Firm, Lock},
+        settle,
+        tasks::TaskKey,
+    },
+    store::{self, numbers::Clash},
+};
+
+/// The sender of a notice that no peer caused.
+const NOBODY: &str = "hcc";
+
+impl Core {
+    /// For a node that has just become the one that decides.
+    pub(super) async fn settle_everything(&mut self) -> Result<()> {
+        if self.node.partner.pairing.is_joiner() {
+            return Ok(());
+        }
+        let clashes = self.node.store.all_clashes().await?;
+        self.renumber(clashes).await?;
+        for id in self.shared_projects() {
+            let mut turn = self.turn(id)?;
+            turn.project.unsettled_locks = turn.project.locks.all().map(|lock| lock.grant).collect();
+            turn.settle(true).await?;
+            turn.serve_waiters();
+        }
+        Ok(())
+    }
+
+    pub(super) async fn renumber(&mut self, mut clashes: Vec<Clash>) -> Result<()> {
+        clashes.retain(|clash| self.live.projects.contains_key(&clash.project));
+        if clashes.is_empty() {
+            return Ok(());
+        }
+        let (live, pairing) = (&mut self.live, &self.node.partner.pairing);
+        self.node.store.renumber(&clashes, |clash| live.project(clash.project).draw(clash.kind, pairing)).await?;
+        for clashes in clashes.chunk_by(|a, b| (a.project, a.kind) == (b.project, b.kind)) {
+            let mut turn = self.turn(clashes[0].project)?;
+            turn.node.batch.counters.insert(turn.project.id);
+            turn.project.version += 1;
+            let payload = json!({"count": clashes.len(), "first": clashes[0].number});
+            turn.record(&format!("{}.renumbered", clashes[0].kind), None, payload);
+        }
+        self.reload_shared_locks().await
+    }
+}
+
+impl Turn<'_> {
+    /// Unless `thoroughly`, only what has come since the last time.
+    pub(super) async fn settle(&mut self, thoroughly: bool) -> Result<()> {
+        if std::mem::take(&mut self.project.has_withdrawals) || thoroughly {
+            self.undo_withdrawn_requests().await?;
+        }
+        let tasks_changed = std::mem::take(&mut self.project.claims_are_unsettled) || thoroughly;
+        if tasks_changed {
+            let project = self.project.id;
+            for (task, is_finished) in store::claims::unsettled(self.db().await?, project).await? {
+                self.settle_claims(task, is_finished).await?;
+            }
+        }
+        if tasks_changed || !self.project.unsettled_locks.is_empty() {
+            self.free_locks_of_finished_tasks().await?;
+            self.settle_locks();
+        }
+        Ok(())
+    }
+
+    async fn undo_withdrawn_requests(&mut self) -> Result<()> {
+        let project = self.project.id;
+        for (id, request) in store::pairing::withdrawals(self.db().await?, project).await? {
+            self.drop_waiters(|waiter| waiter.ask.request == request, &Code::BadState.because("it was withdrawn"));
+            for lock in self.project.locks.of_request(request).cloned().collect::<Vec<_>>() {
+                self.free_lock(&lock, "lock.released", json!({"cause": "withdrawn"}));
+            }
+            self.node.store.delete_locks_of_request(request);
+            for task in store::claims::of_request(self.db().await?, request).await? {
+                self.node.store.delete_claim(task, request);
+                self.project.version += 1;
+            }
+            self.node.replies.forget(&mut self.node.store, request);
+            self.node.store.delete_withdrawal(id);
+        }
+        Ok(())
+    }
+
+    async fn settle_claims(&mut self, task: TaskKey, is_finished: bool) -> Result<()> {
+        let claims = store::claims::of_task(self.db().await?, task.uuid).await?;
+        let winner = settle::winning_claim(&claims, is_finished, self.node.store.nodes.id);
+        let owner = winner.map(|claim| claim.owner.as_str());
+        if let Some(claim) = winner.filter(|claim| claim.decided_by.is_none()) {
+            self.node.store.put_claim_confirmation(self.project.id, task.uuid, claim.request);
+            self.record_for(owner, "task.confirmed", Some(task), json!({}));
+        }
+        for claim in claims.iter().filter(|claim| Some(*claim) != winner) {
+            self.node.store.delete_claim(task.uuid, claim.request);
+            if Some(claim.owner.as_str()) == owner {
+                continue;
+            }
+            let is_the_losers = |lock: &&Lock| lock.terms.task.is_some_and(|tied| tied.uuid == task.uuid);
+            for lock in self.project.locks.of_owner(&claim.owner).filter(is_the_losers).cloned().collect::<Vec<_>>() {
+                self.free_lock(&lock, "lock.released", json!({"cause": "task_lost"}));
+            }
+            self.record_for(
+                Some(&claim.owner),
+                "task.lost",
+                Some(task),
+                json!({"owner": owner, "finished": is_finished}),
+            );
+            let what = if is_finished { "was finished" } else { "was also claimed" };
+            let by = owner.map(|owner| format!(" by {}", address::name(owner))).unwrap_or_default();
+            let body = format!(
+                "Task #{} is no longer yours: it {what}{by} while the two nodes were apart. Stop working on it",
+                task.number
+            );
+            self.notify_on_behalf_of(owner.unwrap_or(NOBODY).into(), &claim.owner, "task.lost", &body, Some(task));
+        }
+        self.project.version += 1;
+        Ok(())
+    }
+
+    async fn free_locks_of_finished_tasks(&mut self) -> Result<()> {
+        let tied: BTreeMap<_, _> =
+            self.project.locks.all().filter_map(|lock| lock.terms.task).map(|task| (task.uuid, task)).collect();
+        if !tied.is_empty() {
+            for finished in
+                store::tasks::finished_among(self.db().await?, &Vec::from_iter(tied.keys().copied())).await?
+            {
+                self.free_locks_of_task(tied[&finished], "task_finished");
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_locks(&mut self) {
+        let (arrived, home) = (std::mem::take(&mut self.project.unsettled_locks), self.node.store.nodes.id);
+        let mut lost: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+        for (lock, winner) in settle::losing_locks(&self.project.locks, arrived.iter().copied(), home) {
+            self.free_lock(&lock, "lock.lost", json!({"winner": winner}));
+            lost.entry((lock.terms.owner, winner)).or_default().insert(lock.resource.text);
+        }
+        for ((loser, winner), resources) in lost {
+            let body = format!(
+                "You lost your lock on {}: {} held it too while the two nodes were apart, and keeps it. Stop changing \
+                 it, and compare your work with theirs",
+                text::clip(&Vec::from_iter(resources).join(", "), limits::PATH.bytes),
+                address::name(&winner)
+            );
+            self.notify_on_behalf_of(winner, &loser, "lock.lost", &body, None);
+        }
+        let provisional =
+            arrived.iter().filter_map(|grant| self.project.locks.get(*grant)).filter(|lock| lock.firm.is_none());
+        for lock in provisional.cloned().collect::<Vec<_>>() {
+            let firm = Firm { fence: self.next_fence(), decided_by: home };
+            self.node.store.put_lock_confirmation(self.project.id, lock.grant, firm);
+            let payload = json!({"resource": lock.resource.text, "scope": lock.terms.scope, "fence": firm.fence});
+            self.record_for(Some(&lock.terms.owner), "lock.confirmed", lock.terms.task, payload);
+            self.project.locks.put(Lock { firm: Some(firm), ..lock });
+            self.project.version += 1;
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! The replica library's work in the writer's transaction.
+
+use hcc_proto::{Code, Failure, Result};
+use hcc_replica::{Changed, Error, Frame, Inbound, Retention, Settings};
+
+use super::{Writer, arrivals::Arrivals, failed};
+
+/// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
+const REPLICATED: [&str; 17] = [
+    "peers",
+    "tasks",
+    "task_texts",
+    "task_dependencies",
+    "task_endings",
+    "task_claims",
+    "claim_confirmations",
+    "task_states",
+    "locks",
+    "lock_confirmations",
+    "withdrawals",
+    "retired_numbers",
+    "notes",
+    "handoffs",
+    "messages",
+    "deliveries",
+    "events",
+];
+
+pub fn replica_failed(error: Error) -> Failure {
+    match error {
+        Error::Sqlite(error) => failed(error),
+        Error::TablesChanged => Code::PartnerUnreachable.because(error.to_string()),
+        _ => Code::SyncMismatch.because(error.to_string()),
+    }
+}
+
+pub struct Landed {
+    pub arrivals: Arrivals,
+    pub ends_round: bool,
+    pub reply: Option<Frame>,
+}
+
+impl Writer {
+    /// Stamps the rows of newly shared projects. It reads every replicated table.
+    pub async fn capture_shared_rows(&mut self) -> Result<()> {
+        self.with_replica(|db, replica| {
+            REPLICATED.into_iter().try_for_each(|table| replica.register(db, table, Some("project IN shared_projects")))
+        })
+        .await
+    }
+
+    pub async fn forget_what_was_synced(&mut self) -> Result<()> {
+        self.with_replica(|db, replica| replica.reset(db)).await
+    }
+
+    /// With the first frame to send.
+    pub async fn open_inbound(&mut self, settings: Settings) -> Result<(Inbound, Frame)> {
+        self.with_replica(|db, _| {
+            Inbound::new(db, settings).and_then(|inbound| inbound.hello(db).map(|hello| (inbound, hello)))
+        })
+        .await
+    }
+
+    pub async fn hello(&mut self, inbound: &Inbound) -> Result<Frame> {
+        self.with_replica(|db, _| inbound.hello(db)).await
+    }
+
+    pub async fn land(&mut self, inbound: &mut Inbound, frame: &Frame, finds_clashes: bool) -> Result<Landed> {
+        let (node, now_ms) = (self.nodes.id, self.now_ms);
+        self.with_replica(|db, _| {
+            let applied = inbound.apply(db, frame, now_ms)?;
+            let arrivals = Arrivals::of(db, node, &applied.changed, finds_clashes)?;
+            Ok(Landed { arrivals, ends_round: applied.ends_round, reply: applied.reply })
+        })
+        .await
+    }
+
+    /// With how many landed.
+    pub async fn retry_dead_letters(&mut self, finds_clashes: bool) -> Result<(Arrivals, usize)> {
+        let node = self.nodes.id;
+        self.with_replica(|db, _| {
+            let changed = hcc_replica::retry_dead_letters(db)?;
+            Ok((Arrivals::of(db, node, &changed, finds_clashes)?, changed.len()))
+        })
+        .await
+    }
+
+    pub async fn prune_tombstones(&mut self, retention: Retention, limit: usize) -> Result<usize> {
+        let now_ms = self.now_ms;
+        self.with_replica(|db, _| hcc_replica::prune(db, retention, now_ms, limit)).await
+    }
+
+    pub async fn restamp(&mut self, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {
+        let now_ms = self.now_ms;
+        self.with_replica(|db, replica| replica.restamp(db, now_ms, max_drift_ms, apply)).await
+    }
+}

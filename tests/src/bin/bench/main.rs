@@ -1,0 +1,27 @@
+//! The benchmark. Its arguments select parts; without any it runs all.
+
+mod commands;
+mod pair;
+mod report;
+
+use std::process::ExitCode;
+
+use report::Report;
+
+type Part = (&'static str, fn(&mut Report));
+
+const PARTS: &[Part] = &[("commands", commands::run), ("pair", pair::run)];
+
+fn main() -> ExitCode {
+    let (wanted, mut report) = (Vec::from_iter(std::env::args().skip(1)), Report::default());
+    let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|wanted| !names.contains(&wanted.as_str())) {
+        eprintln!("there is no part {unknown:?}; there are {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    for (name, run) in PARTS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
+        println!("== {name}");
+        run(&mut report);
+    }
+    if report.has_missed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}

@@ -1,0 +1,105 @@
+//! A TCP relay on loopback, which can fail as a network does.
+
+use std::{
+    io::{Read, Write},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    thread,
+};
+
+pub struct Relay {
+    pub address: SocketAddr,
+    shared: Arc<Shared>,
+}
+
+#[derive(Default)]
+struct Shared {
+    is_cut: AtomicBool,
+    has_ended: AtomicBool,
+    dialled: AtomicUsize,
+    open: Mutex<Vec<Arc<Connection>>>,
+}
+
+struct Connection {
+    /// The dialler's socket, then the target's.
+    sockets: [TcpStream; 2],
+    swallows: AtomicBool,
+}
+
+impl Relay {
+    pub fn to(target: SocketAddr) -> Self {
+        let (listener, shared) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Shared>::default());
+        let relay = Self { address: listener.local_addr().unwrap(), shared: shared.clone() };
+        thread::spawn(move || {
+            for dialler in listener.incoming().flatten().take_while(|_| !shared.has_ended.load(SeqCst)) {
+                shared.dialled.fetch_add(1, SeqCst);
+                let mut open = shared.open.lock().unwrap();
+                let Some(Ok(target)) = (!shared.is_cut.load(SeqCst)).then(|| TcpStream::connect(target)) else {
+                    continue;
+                };
+                let connection = Arc::new(Connection { sockets: [dialler, target], swallows: false.into() });
+                open.push(connection.clone());
+                for (from, connection) in [(0, connection.clone()), (1, connection)] {
+                    thread::spawn(move || connection.carry(from));
+                }
+            }
+        });
+        relay
+    }
+
+    /// How many connections it has been offered.
+    pub fn dialled(&self) -> usize {
+        self.shared.dialled.load(SeqCst)
+    }
+
+    /// Closes what is open, and refuses more until it is mended.
+    pub fn cut(&self) {
+        self.shared.is_cut.store(true, SeqCst);
+        self.shared.open.lock().unwrap().drain(..).for_each(|connection| connection.close(&[0, 1]));
+    }
+
+    pub fn mend(&self) {
+        self.shared.is_cut.store(false, SeqCst);
+    }
+
+    /// What is open stays open and carries nothing.
+    pub fn fall_silent(&self) {
+        self.shared.open.lock().unwrap().iter().for_each(|connection| connection.swallows.store(true, SeqCst));
+    }
+
+    /// Only the dialler learns that its connection is gone.
+    pub fn leave_half_open(&self) {
+        self.fall_silent();
+        self.shared.open.lock().unwrap().iter().for_each(|connection| connection.close(&[0]));
+    }
+}
+
+impl Connection {
+    fn carry(&self, from: usize) {
+        let (mut source, mut sink, mut buffer) = (&self.sockets[from], &self.sockets[1 - from], vec![0; 1 << 16]);
+        let _ = sink.set_nodelay(true);
+        while let Ok(count @ 1..) = source.read(&mut buffer) {
+            if !self.swallows.load(SeqCst) && sink.write_all(&buffer[..count]).is_err() {
+                break;
+            }
+        }
+        if !self.swallows.load(SeqCst) {
+            self.close(&[0, 1]);
+        }
+    }
+
+    fn close(&self, sides: &[usize]) {
+        sides.iter().for_each(|side| drop(self.sockets[*side].shutdown(Shutdown::Both)));
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.shared.has_ended.store(true, SeqCst);
+        self.cut();
+        let _ = TcpStream::connect(self.address);
+    }
+}
