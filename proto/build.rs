@@ -3,7 +3,8 @@
 use std::{env, error::Error, fmt::Write, fs, path::PathBuf};
 
 /// The fields that hold a peer's address, by message.
-const ADDRESSES: [(&str, &[&str]); 6] = [
+const ADDRESSES: [(&str, &[&str]); 7] = [
+    ("Delivery", &["peer"]),
     ("Task", &["owner", "assignee", "created_by"]),
     ("Dispatched", &["target", "previous_assignee"]),
     ("Message", &["sender", "recipient"]),
@@ -58,6 +59,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .btree_map(".")
         .boxed(".hcc.v1.Question.about.decision")
         .enum_attribute(".", "#[derive(serde::Serialize)]")
+        .field_attribute(".hcc.v1.GarbageReport.done", "#[serde(skip)]")
+        .field_attribute(".hcc.v1.ImportReport.done", "#[serde(skip)]")
         .field_attribute(".hcc.v1.Peer.id", name_alone)
         .field_attribute(".hcc.v1.Lock.owner", name_alone)
         .message_attribute(".", "#[derive(serde::Serialize)]")

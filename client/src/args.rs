@@ -4,6 +4,7 @@ use std::{
     ffi::{OsStr, OsString},
     io::Read,
     str::FromStr,
+    time::Duration,
 };
 
 pub use hcc_proto::duration::parse as duration;
@@ -69,6 +70,12 @@ pub fn number(text: &str) -> Result<i64, String> {
 /// A duration, rounded up.
 pub fn seconds(text: &str) -> Result<i64, String> {
     duration(text).map(|duration| duration.as_secs_f64().ceil() as i64)
+}
+
+/// A duration in which a bare number is days.
+pub fn days(text: &str) -> Result<Duration, String> {
+    let with_unit = if text.contains(char::is_alphabetic) { text.into() } else { format!("{text}d") };
+    duration(&with_unit).map_err(|_| "not a number of days or a duration such as 12h, from 0 to ten years".into())
 }
 
 pub fn limit(text: &str) -> Result<usize, String> {

@@ -8,8 +8,8 @@ use hcc_proto::{Code, Failure, Result, home::Home};
 use crate::{
     args,
     commands::{
-        Client, commit_guard, doctor, events, handoffs, launch, locks, mail, notes, pair, peers, projects, scan, setup,
-        shims, status, sync, tasks, team, terminals,
+        Client, commit_guard, copies, doctor, events, gc, handoffs, import, launch, locks, mail, notes, pair, peers,
+        projects, scan, setup, shims, status, sync, tasks, team, terminals,
     },
     hook, mcp,
     output::{self, Output},
@@ -107,6 +107,17 @@ enum Command {
     /// Check commits against other peers' locks
     #[command(subcommand)]
     Guard(commit_guard::Command),
+    /// Remove what is old. It is a dry run without --yes, and keeps history without --history
+    Gc(gc::Gc),
+    /// Tidy up hcc's tmux server
+    #[command(subcommand)]
+    Tmux(gc::Tmux),
+    /// Copy the whole database while the daemon runs, and verify the copy
+    Backup(copies::Backup),
+    /// Print this project as JSON lines
+    Export,
+    /// Bring in the tasks, mail, handoffs, locks and events of hello-cc. Its files stay unchanged
+    Import(import::Import),
     /// Check the installation, and say how to mend it. Exits 1 if there is a problem
     Doctor,
     /// Add the hooks and the MCP server to the user settings of every agent CLI, found or not
@@ -213,6 +224,11 @@ impl Command {
             Self::Scan(scan) => scan.run(client).await,
             Self::Shim(command) => command.run(client),
             Self::Guard(command) => command.run(client).await,
+            Self::Gc(gc) => gc.run(client).await,
+            Self::Tmux(command) => command.run(client).await,
+            Self::Backup(backup) => backup.run(client).await,
+            Self::Export => copies::export(client).await,
+            Self::Import(import) => import.run(client).await,
             Self::Doctor => doctor::run(client).await,
             Self::InstallHooks(install) => install.run(),
             Self::Uninstall(uninstall) => uninstall.run(client).await,

@@ -73,13 +73,17 @@ pub fn remark(text: &str) {
     let _ = io::stderr().write_all(format!("hccctl: {}\n", printable(text)).as_bytes());
 }
 
-/// JSON may hold DEL and the C1 controls as they are, but terminals act on those.
 pub fn json_line(value: &Value, indented: bool) -> String {
-    let mut line = String::new();
-    for c in if indented { format!("{value:#}") } else { value.to_string() }.chars() {
-        if c.is_control() && c != '\n' { line.push_str(&format!("\\u{:04x}", c as u32)) } else { line.push(c) }
+    escape_controls(&if indented { format!("{value:#}\n") } else { format!("{value}\n") })
+}
+
+/// JSON may hold DEL and the C1 controls as they are, but terminals act on those.
+pub fn escape_controls(json: &str) -> String {
+    let mut escaped = String::new();
+    for c in json.chars() {
+        if c.is_control() && c != '\n' { escaped.push_str(&format!("\\u{:04x}", c as u32)) } else { escaped.push(c) }
     }
-    line + "\n"
+    escaped
 }
 
 /// A row with more fields, or other values for some.

@@ -5,6 +5,7 @@ mod arbiter;
 mod config;
 mod detach;
 mod host;
+mod offline;
 mod pair;
 mod rules;
 mod server;
@@ -17,7 +18,7 @@ use hcc_proto::home::{EXIT_HOME_IN_USE, Home};
 
 /// The hcc daemon. hccctl starts it when needed. HCC_HOME selects its folder.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true)]
 struct Args {
     /// Run in the background, logging to hccd.log, and return once calls are answered
     #[arg(long)]
@@ -31,11 +32,29 @@ struct Args {
     /// In a managed terminal: copy stdin to this buffer
     #[arg(long, hide = true)]
     keep_output: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Option<Offline>,
+}
+
+#[derive(clap::Subcommand)]
+enum Offline {
+    /// Read a whole database and say whether it is sound. It changes nothing
+    Check {
+        /// A backup [default: this home's database]
+        file: Option<PathBuf>,
+    },
+    /// Verify a backup and put it in the database's place, keeping the old one. Run `hccctl down` first
+    Restore {
+        /// From `hccctl backup`, or from the folder `backups`
+        file: PathBuf,
+    },
 }
 
 impl Args {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self { command: Some(Offline::Check { file }), .. } => offline::check(&Home::from_env()?, file.as_deref())?,
+            Self { command: Some(Offline::Restore { file }), .. } => offline::restore(&Home::from_env()?, &file)?,
             Self { launch: Some(file), .. } => match host::pane::become_command(&file)? {},
             Self { keep_output: Some(file), .. } => host::pane::keep_output(&file)?,
             Self { detach: true, .. } => return detach::launch(&Home::from_env()?),

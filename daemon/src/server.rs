@@ -23,7 +23,7 @@ use crate::{
     config::Config,
     host::{self, clock::HostClock, files},
     pair::Pair,
-    store,
+    store::{self, trouble},
 };
 
 const DRAIN: Duration = Duration::from_secs(3);
@@ -39,15 +39,20 @@ impl std::fmt::Display for HomeInUse {
 
 impl std::error::Error for HomeInUse {}
 
-pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
-    let config = Config::load(&home.config)?;
+/// The home is the caller's for as long as the file is open.
+pub fn take_home(home: &Home) -> anyhow::Result<fs::File> {
     let lock = home.create().and_then(|()| open_private(&home.daemon_lock()));
     let lock = lock.with_context(|| format!("cannot write to {}", home.data.display()))?;
     match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => return Err(HomeInUse(home.data.clone()).into()),
-        locked => locked?,
+        Err(TryLockError::WouldBlock) => Err(HomeInUse(home.data.clone()).into()),
+        locked => Ok(locked.map(|()| lock)?),
     }
+}
+
+pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+    let config = Config::load(&home.config)?;
+    let _only_daemon = take_home(home)?;
     // Each open wait is a socket and a pidfd, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
@@ -56,7 +61,15 @@ pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(serve(home, config, ready));
     runtime.shutdown_background();
-    outcome
+    match (outcome, trouble::DAMAGE.get()) {
+        (_, Some(damage)) => {
+            // So that the next start looks for it, however large the database is.
+            let _ = open_private(&home.damaged_marker());
+            Err(anyhow::Error::msg(damage).context(trouble::advice_on_damage(home)))
+        }
+        (Err(error), _) if trouble::is_damage(&error) => Err(error.context(trouble::advice_on_damage(home))),
+        (outcome, _) => outcome,
+    }
 }
 
 async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Result<()> {
@@ -65,7 +78,7 @@ async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Res
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let clock = HostClock::start();
-    let (writer, readers) = store::open(&home.database(), &host::name(), clock.now().wall_ms).await?;
+    let (writer, readers) = store::open(home, &host::name(), clock.now().wall_ms).await?;
     let token = files::token(home).with_context(|| format!("cannot use {}", home.token().display()))?;
     let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
     let (arbiter, deciding) = Arbiter::start(home.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
@@ -83,6 +96,7 @@ async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Res
         tokio::select! {
             _ = terminate.recv() => stop.cancel(),
             _ = interrupt.recv() => stop.cancel(),
+            _ = trouble::DAMAGE.wait() => stop.cancel(),
             () = stop.cancelled() => {}
         }
         let _ = remove_if_present(home.socket());

@@ -56,7 +56,7 @@ pub enum Code {
     PartnerUnreachable,
     /// The two nodes run versions that cannot sync.
     SyncMismatch,
-    /// The number was given out on both nodes, and its rows have new ones.
+    /// The number was given out on both nodes or in two merged projects, and its rows have new ones.
     Renumbered,
     /// The clock jumped and that could not be stored, so nothing was changed.
     ClockSafetyUnavailable,

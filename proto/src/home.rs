@@ -45,12 +45,16 @@ impl Home {
 
     /// A folder that exists is made private too, unless it holds files that are not hcc's.
     pub fn create(&self) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.data)?;
+        self.create_folder(&self.data)?;
         let own = self.files();
         if fs::read_dir(&self.data)?.flatten().all(|entry| own.contains(&entry.path())) {
             fs::set_permissions(&self.data, fs::Permissions::from_mode(0o700))?;
         }
         Ok(())
+    }
+
+    pub fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 
     /// Every file and folder that may belong to this home.
@@ -62,7 +66,7 @@ impl Home {
             .into_iter()
             .chain(runtime)
             .chain(terminals)
-            .chain([self.token(), self.roots(), self.config.clone()])
+            .chain([self.token(), self.roots(), self.config.clone(), self.backups(), self.damaged_marker()])
             .collect()
     }
 
@@ -81,6 +85,15 @@ impl Home {
     /// The registered roots as a JSON list, for hooks to read without the daemon.
     pub fn roots(&self) -> PathBuf {
         self.data.join("roots")
+    }
+
+    pub fn backups(&self) -> PathBuf {
+        self.data.join("backups")
+    }
+
+    /// Exists from when the daemon meets damage until a start finds none.
+    pub fn damaged_marker(&self) -> PathBuf {
+        self.data.join("damaged")
     }
 
     /// Terminals' output.

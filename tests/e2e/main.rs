@@ -1,5 +1,6 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
+mod backups;
 mod cli;
 mod clock;
 mod commit_guard;
@@ -7,15 +8,18 @@ mod crashes;
 mod daemon;
 mod doctor;
 mod evidence;
+mod gc;
 mod git_guard;
 mod guard;
 mod hook_failures;
 mod hook_mail;
 mod identity;
+mod import;
 mod limits;
 mod locks;
 mod mail;
 mod mcp;
+mod merging;
 mod pair_decisions;
 mod pair_link;
 mod pair_rows;

@@ -97,11 +97,7 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     let database = client.connection.call(pb::CheckDatabaseRequest {}, SLOW_DEADLINE).await;
     match database.as_ref().map_or_else(|failure| &failure.message, |database| &database.integrity_check).as_str() {
         "ok" => checks.ok("database", &daemon.db),
-        damage => checks.problem(
-            "database",
-            damage,
-            &format!("run `hccctl down`, and put a good copy in place of {}", daemon.db),
-        ),
+        damage => checks.problem("database", damage, "run `hccctl down`, then `hccd restore FILE` with a backup"),
     }
     let project = client.call(pb::GetStatusRequest::default()).await?;
     if project.registered {

@@ -1,9 +1,12 @@
 //! One file per subject: its arguments, its calls and its text.
 
 pub mod commit_guard;
+pub mod copies;
 pub mod doctor;
 pub mod events;
+pub mod gc;
 pub mod handoffs;
+pub mod import;
 pub mod launch;
 pub mod locks;
 pub mod mail;
@@ -39,6 +42,8 @@ use crate::{
 
 /// For calls that scan all mail or run `git status`.
 const SLOW_DEADLINE: Duration = Duration::from_secs(60);
+/// For work on the whole database.
+const LONG_WORK_DEADLINE: Duration = Duration::from_secs(3600);
 const ALL: usize = usize::MAX;
 /// How often a wait or a watch connects again after the daemon died under it with nothing said in between.
 const RECONNECTS: u32 = 5;
@@ -125,6 +130,21 @@ impl Client {
     /// For a request that concerns no project.
     async fn call_node<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
         self.connection.call(request, self.deadline).await
+    }
+
+    /// Gives `take` each item of a stream, until it has the outcome.
+    async fn follow<R: Rpc, T>(
+        &mut self,
+        request: R,
+        mut take: impl FnMut(R::Reply) -> Result<Option<T>>,
+    ) -> Result<T> {
+        let mut stream = self.connection.stream(request).await?;
+        loop {
+            if let Some(outcome) = take(connection::within(LONG_WORK_DEADLINE, connection::next(&mut stream)).await??)?
+            {
+                return Ok(outcome);
+            }
+        }
     }
 
     pub async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>

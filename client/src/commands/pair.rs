@@ -45,7 +45,7 @@ impl Command {
                 let request = pb::JoinPairRequest { code: client.read(code)?, address };
                 let mut status = client.patiently().call_node(request).await?;
                 if status.connected && !client.json && std::io::stderr().is_terminal() {
-                    sync::wait(client, sync::LONG_COPY).await?;
+                    sync::wait(client, super::LONG_WORK_DEADLINE).await?;
                     status = client.call_node(pb::GetSyncStatusRequest {}).await?;
                 }
                 Ok(sync::status(status))

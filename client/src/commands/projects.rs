@@ -1,12 +1,12 @@
 //! `init` and `project`.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 use serde_json::json;
 
-use super::{ALL, Client};
+use super::{ALL, Client, import::changes};
 use crate::{
     output::{Output, with},
-    table::table,
+    table::{blocks, table},
 };
 
 // hello-cc's switches for things that hcc never does.
@@ -48,8 +48,31 @@ pub enum Command {
         /// The project's id or name
         project: String,
     },
+    /// Move all of one project into another, roots too. It is a dry run without --yes
+    Merge {
+        /// The id or name of the project that ends
+        from: String,
+        /// The id or name of the one that remains [default: this one]
+        into: Option<String>,
+        /// Only show what would happen, which is the default
+        #[arg(long, conflicts_with = "yes")]
+        dry_run: bool,
+        /// Merge them
+        #[arg(long)]
+        yes: bool,
+    },
     /// Drop this root, or the one given with --root. The project's data stays
-    Forget,
+    Forget {
+        /// With --purge: a project's id or name, as for one that has no root
+        #[arg(requires = "purge")]
+        project: Option<String>,
+        /// Also delete its data, after a backup
+        #[arg(long)]
+        purge: bool,
+        /// Confirm --purge
+        #[arg(long)]
+        yes: bool,
+    },
     /// Share a project with the partner although it is not registered there. Only `pair remove` ends that
     Share {
         /// The project's id or name [default: this one]
@@ -90,7 +113,19 @@ impl Command {
                 );
                 Ok(Output::new(&project, text))
             }
-            Self::Forget => {
+            Self::Merge { from, into, yes, .. } => {
+                let merged =
+                    client.patiently().call(pb::MergeProjectsRequest { call: None, from, into, apply: yes }).await?;
+                Ok(Output::new(&merged, merge_text(&merged)))
+            }
+            Self::Forget { purge: true, yes: false, .. } => Err(Code::ConfirmRequired
+                .because("--purge deletes the project's tasks, mail and history; add --yes to do that")),
+            Self::Forget { purge: true, project, .. } => {
+                let purged = client.patiently().call(pb::PurgeProjectRequest { call: None, project }).await?;
+                let name = purged.project.as_ref().map_or("", |project| &project.name);
+                Ok(Output::new(&purged, format!("deleted {name}; it is still in the backup {}", purged.backup)))
+            }
+            Self::Forget { .. } => {
                 let project = client.call(pb::ForgetRootRequest::default()).await?;
                 Ok(Output::new(
                     &project,
@@ -99,4 +134,17 @@ impl Command {
             }
         }
     }
+}
+
+fn merge_text(merged: &pb::Merged) -> String {
+    let [from, into] = [&merged.from, &merged.into].map(|project| project.clone().unwrap_or_default());
+    let moved: Vec<_> = merged.moved.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    let verb = if merged.dry_run { "would move" } else { "moved" };
+    let mut lines =
+        vec![format!("{verb} {} ({}) into {} ({}): {}", from.name, from.id, into.name, into.id, moved.join(", "))];
+    lines.extend(changes(&merged.renumbered, &merged.lost_locks));
+    lines.extend(merged.renamed_notes.iter().map(|(old, new)| format!("  its note {old} becomes {new}")));
+    lines.extend(into.shared.then(|| format!("{} is shared, so all of this goes to the partner too.", into.name)));
+    lines.extend(merged.dry_run.then(|| "Nothing was changed. Add --yes to do it; it cannot be undone.".into()));
+    blocks(lines.into_iter())
 }

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use hcc_proto::{Code, Failure, Result, home::open_private, pb};
 use serde_json::{Map, Value, json};
 
-use super::{Client, projects, shims};
+use super::{Client, import::OLD_DATABASE, projects, shims};
 use crate::{
     caller,
     cli::Cli,
@@ -42,11 +42,16 @@ impl Up {
         if caller::variable("HCC_HOME").is_some() {
             warnings.push("HCC_HOME is set; agents need the same value in their environment".into());
         }
-        lines.insert(0, format!("{} is shared through hccd (pid {})", project.root(), daemon.pid));
+        lines.insert(0, format!("{} is coordinated by hccd (pid {})", project.root(), daemon.pid));
         lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
         if !found.is_empty() {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
         }
+        let old_database = Some(std::path::Path::new(project.root()).join(OLD_DATABASE)).filter(|path| path.is_file());
+        lines.extend(old_database.iter().map(|path| {
+            let path = hcc_proto::text::shell_word(&path.to_string_lossy()).to_string();
+            format!("hello-cc has data here. To bring in what is new in it, run:\n  hccctl import {path}")
+        }));
         let detected: Vec<_> = found.iter().map(|provider| provider.name()).collect();
         let details = json!({
             "db": daemon.db,
@@ -55,6 +60,7 @@ impl Up {
             "guidance": null,
             "shims": client.connection.home.shims().exists(),
             "detected": detected,
+            "hello_cc_db": old_database,
             "warnings": warnings,
         });
         Ok(Output::new(with(project, details), lines.join("\n")))

@@ -13,8 +13,6 @@ use crate::{
     table::{ago, blocks, quote, table},
 };
 
-pub(super) const LONG_COPY: Duration = Duration::from_secs(3600);
-
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {

@@ -22,7 +22,7 @@ pub use outbound::Outbound;
 pub use registry::{Replica, tick};
 pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, status};
 pub use stamp::Vector;
-pub use upkeep::{Retention, prune, retry_dead_letters};
+pub use upkeep::{Part, Retention, Swept, expire_conflicts, prune, retry_dead_letters};
 pub use wire::Frame;
 
 #[derive(Clone, Copy, Debug)]

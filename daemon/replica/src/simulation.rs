@@ -169,8 +169,13 @@ impl History {
             ..0.12 => self.write(side, now_ms, false),
             ..0.21 => self.write(side, now_ms, true),
             ..0.29 => drop(
-                prune(&self.nodes[side].db, Retention { after_delivery_ms: 0, hard_cap_ms: None }, now_ms, usize::MAX)
-                    .unwrap(),
+                prune(
+                    &self.nodes[side].db,
+                    Retention { after_delivery_ms: 0, hard_cap_ms: None },
+                    now_ms,
+                    crate::Part::ALL,
+                )
+                .unwrap(),
             ),
             ..0.32 => self.backups[side].push(copy(&self.nodes[side].db)),
             ..0.35 => self.link = None,

@@ -17,8 +17,38 @@ pub struct Retention {
     pub hard_cap_ms: Option<i64>,
 }
 
-/// Drops at most `limit` tombstones, and returns how many.
-pub fn prune(db: &Connection, retention: Retention, now_ms: i64, limit: usize) -> Result<usize> {
+/// A stretch of the tombstones or the conflicts, so that one call's work is bounded.
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    /// 0, or [`Swept::next`].
+    pub after: i64,
+    pub limit: usize,
+    /// Only count.
+    pub dry_run: bool,
+}
+
+impl Part {
+    pub const ALL: Self = Self { after: 0, limit: i64::MAX as usize, dry_run: false };
+
+    fn next(self, looked_at: usize, last: Option<i64>) -> Option<i64> {
+        last.filter(|_| looked_at == self.limit)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Swept {
+    /// These are dropped, unless it is a dry run.
+    pub due: u64,
+    /// Tombstones that the partner does not have.
+    pub undelivered: u64,
+    /// Tombstones whose retention is running.
+    pub retained: u64,
+    /// `None` at the end.
+    pub next: Option<i64>,
+}
+
+/// Drops the tombstones that are due.
+pub fn prune(db: &Connection, retention: Retention, now_ms: i64, part: Part) -> Result<Swept> {
     if retention.hard_cap_ms.is_some_and(|cap_ms| cap_ms < retention.after_delivery_ms) {
         return Err(Error::HardCapTooShort);
     }
@@ -26,11 +56,14 @@ pub fn prune(db: &Connection, retention: Retention, now_ms: i64, limit: usize) -
         let (seen, partner_seen, had_partner) =
             (Owner::Seen.load(db)?, Owner::PartnerSeen.load(db)?, State::load(db)?.had_partner);
         let mut query = db.prepare_cached(
-            "SELECT position, tbl, clock, writer, settled_ms FROM replica_ledger WHERE deleted AND refusal IS NULL",
+            "SELECT position, tbl, clock, writer, settled_ms FROM replica_ledger INDEXED BY replica_tombstones
+             WHERE deleted AND refusal IS NULL AND position > ? ORDER BY position LIMIT ?",
         )?;
-        let (mut due, mut resettled) = (Vec::new(), Vec::new());
-        for tombstone in query.query_map([], |row| <(i64, i64, i64, i64, Option<i64>)>::try_from(row))? {
-            let (position, table, clock, writer, was_settled_ms) = tombstone?;
+        let tombstones = query.query_map([part.after, part.limit as i64], |row| row.try_into())?;
+        let tombstones = tombstones.collect::<rusqlite::Result<Vec<(i64, i64, i64, i64, Option<i64>)>>>()?;
+        let mut swept =
+            Swept { next: part.next(tombstones.len(), tombstones.last().map(|last| last.0)), ..Swept::default() };
+        for (position, table, clock, writer, was_settled_ms) in tombstones {
             let (stamp, written_ms) = (Stamp { clock, writer }, stamp::unix_ms(clock));
             let is_delivered = seen.covers(stamp) && partner_seen.covers(stamp);
             let settled_ms = is_delivered.then(|| was_settled_ms.unwrap_or(now_ms));
@@ -38,23 +71,35 @@ pub fn prune(db: &Connection, retention: Retention, now_ms: i64, limit: usize) -
             let is_due = kept_from_ms.is_some_and(|from_ms| now_ms - from_ms >= retention.after_delivery_ms)
                 || (seen.covers(stamp) && retention.hard_cap_ms.is_some_and(|cap_ms| now_ms - written_ms >= cap_ms))
                 || (seen.covers(stamp) && !Rule::HoldTombstones.holds());
-            if is_due && due.len() == limit {
-                break;
-            } else if is_due {
-                due.push((position, table, stamp));
-            } else if settled_ms != was_settled_ms {
-                resettled.push((position, settled_ms));
+            match kept_from_ms {
+                _ if is_due => swept.due += 1,
+                Some(_) => swept.retained += 1,
+                None => swept.undelivered += 1,
+            }
+            if is_due && !part.dry_run {
+                db.prepare_cached("DELETE FROM replica_ledger WHERE position = ?")?.execute([position])?;
+                Owner::Pruned(table).raise(db, [stamp])?;
+            } else if settled_ms != was_settled_ms && !part.dry_run {
+                db.prepare_cached("UPDATE replica_ledger SET settled_ms = ? WHERE position = ?")?
+                    .execute(params![settled_ms, position])?;
             }
         }
-        for (position, settled_ms) in resettled {
-            db.prepare_cached("UPDATE replica_ledger SET settled_ms = ? WHERE position = ?")?
-                .execute(params![settled_ms, position])?;
+        Ok(swept)
+    })
+}
+
+/// Drops the conflicts that were logged by `until_ms`.
+pub fn expire_conflicts(db: &Connection, until_ms: i64, part: Part) -> Result<Swept> {
+    atomically(db, || {
+        let stretch = "SELECT count(*), max(rowid), count(*) FILTER (WHERE logged_ms <= ?)
+                       FROM (SELECT rowid, logged_ms FROM replica_conflicts WHERE rowid > ? ORDER BY rowid LIMIT ?)";
+        let (looked_at, last, due): (i64, Option<i64>, i64) =
+            db.query_row(stretch, [until_ms, part.after, part.limit as i64], |row| row.try_into())?;
+        if !part.dry_run {
+            let delete = "DELETE FROM replica_conflicts WHERE rowid > ? AND rowid <= ? AND logged_ms <= ?";
+            db.execute(delete, params![part.after, last, until_ms])?;
         }
-        for (position, table, stamp) in &due {
-            db.prepare_cached("DELETE FROM replica_ledger WHERE position = ?")?.execute([position])?;
-            Owner::Pruned(*table).raise(db, [*stamp])?;
-        }
-        Ok(due.len())
+        Ok(Swept { due: due as u64, next: part.next(looked_at as usize, last), ..Swept::default() })
     })
 }
 

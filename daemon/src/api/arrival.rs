@@ -41,6 +41,12 @@ impl Arrival {
         Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
     }
 
+    /// The id or name that the caller gave, else the id of the project that it is in.
+    pub fn project_or(&self, named: Option<String>) -> Result<String> {
+        let here = self.caller.place.is_registered().then(|| self.project().to_string());
+        named.or(here).ok_or_else(|| self.not_a_project())
+    }
+
     /// Each file in its own project. One outside every project is left out.
     pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<Target>> {
         let (roots, cwd) = (self.roots.clone(), self.cwd.clone());
@@ -59,10 +65,7 @@ impl Arrival {
     /// Paths start where the caller stands, or at the project's root if it stands elsewhere.
     pub async fn resources(&self, spelled: Vec<String>, reach: Reach) -> Result<Vec<Resource>> {
         limits::check_items("resources", spelled.len())?;
-        let (mut roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
-        if !roots.contains_key(&place.root) {
-            Arc::make_mut(&mut roots).insert(place.root.clone(), place.project);
-        }
+        let (roots, place, cwd) = (self.roots_with_own(), self.caller.place.clone(), self.cwd.clone());
         let root_is_inherited = self.root_is_inherited;
         off_thread(move || {
             // In another project, with a root that only a variable chose, a path means the file that is here.
@@ -71,6 +74,20 @@ impl Arrival {
             spelled.iter().map(|spelled| tree::resource(&roots, &place, from, spelled, reach)).collect()
         })
         .await
+    }
+
+    pub async fn resource_from(&self, from: PathBuf, spelled: String) -> Result<Resource> {
+        let (roots, place) = (self.roots_with_own(), self.caller.place.clone());
+        off_thread(move || tree::resource(&roots, &place, &from, &spelled, Reach::Tree)).await
+    }
+
+    /// The caller's project may be newer than its call.
+    fn roots_with_own(&self) -> Arc<Roots> {
+        let (mut roots, place) = (self.roots.clone(), &self.caller.place);
+        if !roots.contains_key(&place.root) {
+            Arc::make_mut(&mut roots).insert(place.root.clone(), place.project);
+        }
+        roots
     }
 
     /// One that may be locked already.
@@ -123,15 +140,24 @@ impl Api {
     /// The first write in a directory registers its project.
     pub(super) async fn arrive_to_write<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
         let (mut arrival, request) = self.arrive(request).await?;
+        self.register_on_first_write(&mut arrival).await?;
+        Ok((arrival, request))
+    }
+
+    pub(super) async fn register_on_first_write(&self, arrival: &mut Arrival) -> Result<()> {
         if !arrival.caller.place.is_registered() {
             if arrival.never_register {
                 return Err(arrival.not_a_project());
             }
-            let project = self.register_by_default(&arrival).await?;
-            arrival.caller.place.project =
-                project.id.parse().map_err(|_| Code::Internal.because("a project id is no UUID"))?;
+            arrival.caller.place.project = input::id("project id", &self.register_by_default(arrival).await?.id)?;
         }
-        Ok((arrival, request))
+        Ok(())
+    }
+
+    /// For a stream, which would else wait on a project that nothing is written to any more.
+    pub(super) fn check_still_there(&self, place: &Place) -> Result<()> {
+        let is_there = self.arbiter.roots().get(&place.root) == Some(&place.project);
+        if is_there { Ok(()) } else { Err(crate::arbiter::project_ended()) }
     }
 
     pub(super) async fn register_by_default(&self, arrival: &Arrival) -> Result<pb::Project> {

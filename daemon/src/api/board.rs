@@ -2,7 +2,6 @@
 
 use hcc_proto::{Code, Result, limits, pb};
 use tonic::Request;
-use uuid::Uuid;
 
 use super::{
     Api, Reply, reply,
@@ -10,7 +9,7 @@ use super::{
 };
 use crate::{
     arbiter::{Advise, signals::Topic},
-    host::tree::Reach,
+    host::tree::{Place, Reach},
     rules::input,
     store,
 };
@@ -96,7 +95,7 @@ impl pb::board_server::Board for Api {
             return reply(Err(Code::BadArgs.because(format!("{since} is no cursor here; the last event is {last}"))));
         }
         tokio::spawn(async move {
-            let Err(failure) = outlet.while_open(api.feed(place.project, since, &outlet)).await;
+            let Err(failure) = outlet.while_open(api.feed(&place, since, &outlet)).await;
             outlet.send(Err(failure)).await
         });
         reply(Ok(stream))
@@ -106,10 +105,11 @@ impl pb::board_server::Board for Api {
 impl Api {
     async fn feed(
         &self,
-        project: Uuid,
+        place: &Place,
         mut cursor: i64,
         outlet: &Outlet<pb::EventList>,
     ) -> Result<std::convert::Infallible> {
+        let project = place.project;
         let mut commits = self.arbiter.signals.listen(Topic::Events(project));
         outlet.send(Ok(pb::EventList { rows: Vec::new(), next: cursor.to_string() })).await;
         loop {
@@ -120,6 +120,7 @@ impl Api {
                 outlet.send(Ok(pb::EventList { rows, next: cursor.to_string() })).await;
             }
             if more.is_empty() {
+                self.check_still_there(place)?;
                 commits.changed().await.map_err(|_| crate::arbiter::stopping())?;
             }
         }

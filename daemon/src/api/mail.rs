@@ -44,12 +44,14 @@ impl pb::mail_server::Mail for Api {
         let (outlet, stream) = self.open_stream()?;
         let (arrival, request) = self.arrive_to_write(request).await?;
         let (api, project, page) = (self.clone(), arrival.project(), request.page.unwrap_or_default());
+        let place = arrival.caller.place.clone();
         let peer = self.arbiter.command(arrival.caller, Attend { waits: true }).await?.peer;
         let deadline = tokio::time::Instant::now() + streams::timeout(request.timeout_ms);
         tokio::spawn(async move {
             let mut arrivals = api.arbiter.signals.listen(Topic::Inbox(project, peer.clone()));
             let mail = outlet.while_open(async {
                 loop {
+                    api.check_still_there(&place)?;
                     let list = api.read_inbox(project, &peer, request.all, &page).await?;
                     if !list.rows.is_empty() || tokio::time::timeout_at(deadline, arrivals.changed()).await.is_err() {
                         return Ok(list);

@@ -4,9 +4,12 @@ mod arrival;
 mod auth;
 mod board;
 mod daemon;
+mod data;
 mod deciding;
 mod discards;
+mod gc;
 mod hooks;
+mod import;
 mod lock_waits;
 mod locks;
 mod mail;
@@ -75,6 +78,7 @@ pub async fn serve(api: Api, listener: UnixListener, token: String) -> Result<()
             <$server>::new(api.clone()).max_decoding_message_size(limits::REQUEST.bytes)
         };
     }
+    tokio::spawn(api.stop.clone().run_until_cancelled_owned(api.clone().collect_now_and_then()));
     Server::builder()
         .layer(tower::ServiceBuilder::new().layer(InterceptorLayer::new(auth::Bearer::new(&token))))
         .add_service(service!(pb::daemon_server::DaemonServer<Api>))
@@ -86,6 +90,7 @@ pub async fn serve(api: Api, listener: UnixListener, token: String) -> Result<()
         .add_service(service!(pb::hooks_server::HooksServer<Api>))
         .add_service(service!(pb::terminals_server::TerminalsServer<Api>))
         .add_service(service!(pb::sync_server::SyncServer<Api>))
+        .add_service(service!(pb::data_server::DataServer<Api>))
         .serve_with_incoming_shutdown(UnixListenerStream::new(listener), api.stop.cancelled())
         .await
 }

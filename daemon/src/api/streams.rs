@@ -37,6 +37,15 @@ impl<T> Outlet<T> {
         self.items.send(item.map_err(Status::from)).await.is_ok()
     }
 
+    /// For progress, which a slow caller can do without.
+    pub fn offer(&self, item: T) {
+        let _ = self.items.try_send(Ok(item));
+    }
+
+    pub async fn finish_with(&self, work: impl Future<Output = Result<T>>) {
+        self.send(self.while_open(work).await).await;
+    }
+
     /// Runs `work` until it is done, the caller goes or the daemon stops.
     pub async fn while_open<R>(&self, work: impl Future<Output = Result<R>>) -> Result<R> {
         tokio::select! {

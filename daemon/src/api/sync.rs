@@ -45,8 +45,7 @@ impl pb::sync_server::Sync for Api {
 
     async fn share_project(&self, request: Request<pb::ShareProjectRequest>) -> Reply<pb::Project> {
         let (arrival, request) = self.arrive(request).await?;
-        let here = arrival.caller.place.is_registered().then(|| arrival.project().to_string());
-        reply(self.arbiter.submit(Share(request.project.or(here).ok_or_else(|| arrival.not_a_project())?)).await)
+        reply(self.arbiter.submit(Share(arrival.project_or(request.project)?)).await)
     }
 
     async fn get_sync_status(&self, _: Request<pb::GetSyncStatusRequest>) -> Reply<pb::SyncStatus> {
@@ -135,7 +134,7 @@ impl Api {
     }
 
     /// `None` if the link is down or goes.
-    async fn exchange_rounds(&self) -> Option<Result<()>> {
+    pub(super) async fn exchange_rounds(&self) -> Option<Result<()>> {
         // The first may share a project or bring grants to settle. The second carries what follows from that.
         for _ in 0..2 {
             if let Err(failure) = self.pair.ask(About::Arrival(pb::Done {}))?.next::<pb::Done>().await? {

@@ -153,7 +153,7 @@ impl Api {
         self.arbiter.view(arrival.project(), move |view| view.terminal(&wanted)).await?
     }
 
-    async fn kill(&self, terminal: &Terminal) -> Result<()> {
+    pub(super) async fn kill(&self, terminal: &Terminal) -> Result<()> {
         tmux::kill_managed(&terminal.pane, terminal.id).await?;
         Files::of(&self.home, terminal.id).remove();
         Ok(())

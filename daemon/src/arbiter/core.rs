@@ -56,6 +56,10 @@ pub struct Node {
     pub next_lease_end_ms: i64,
     /// In running time.
     pub prune_due_ms: i64,
+    /// Where pruning goes on.
+    pub prune_after: i64,
+    /// The wall time that it left, and the reading that showed it.
+    pub last_jump_forward: Option<(i64, Reading)>,
     pub unsaved: Unsaved,
     pub batch: Uncommitted,
 }
@@ -67,6 +71,7 @@ pub struct Uncommitted {
     pub roots: bool,
     pub clock: bool,
     pub standing: bool,
+    pub checkpoint: bool,
     pub topics: HashSet<Topic>,
     pub served: Vec<Served>,
 }
@@ -95,6 +100,8 @@ impl Core {
             now,
             next_lease_end_ms: 0,
             prune_due_ms: 0,
+            prune_after: 0,
+            last_jump_forward: None,
             unsaved: Unsaved::default(),
             batch: Uncommitted::default(),
         };
@@ -156,6 +163,11 @@ impl Core {
         }
         self.node.signals.raise(batch.topics);
         batch.served.into_iter().for_each(Served::answer);
+        if batch.checkpoint
+            && let Err(failure) = self.node.store.checkpoint().await
+        {
+            tracing::warn!(%failure, "the WAL was not checkpointed");
+        }
         Ok(())
     }
 
@@ -168,7 +180,7 @@ impl Core {
         }
     }
 
-    fn write_counters(&mut self) {
+    pub(super) fn write_counters(&mut self) {
         for id in self.node.batch.counters.drain() {
             self.node.store.put_counters(id, self.live.projects[&id].counters);
         }

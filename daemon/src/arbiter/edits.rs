@@ -121,6 +121,17 @@ impl Turn<'_> {
     }
 }
 
+impl Core {
+    pub(super) fn forget_edits(&mut self, forgets: impl Fn(&Editor) -> bool) {
+        self.live.last_edits.retain(|path, editors| {
+            editors
+                .extract_if(.., |editor| forgets(editor))
+                .for_each(|editor| self.node.store.delete_last_edit(path, &editor));
+            !editors.is_empty()
+        });
+    }
+}
+
 /// The guard alone, from memory, for when the store takes no writes.
 pub struct GuardOnly(pub Report);
 

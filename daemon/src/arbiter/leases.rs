@@ -64,6 +64,9 @@ impl Core {
         let grace_ended = self.grace_end_is_unstored() && self.node.clock.grace_left_ms(now) == 0;
         self.node.batch.clock |= jump.is_some() || grace_ended;
 
+        if jump == Some(Jump::Forward) {
+            self.node.last_jump_forward = Some((expected_ms, now));
+        }
         if jump.is_some() {
             self.node.prune_due_ms = now.running_ms;
             self.node.partner.heard_ms = self.node.partner.heard_ms.min(now.wall_ms);

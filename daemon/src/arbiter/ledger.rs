@@ -1,11 +1,13 @@
 //! Upkeep of what is replicated: old tombstones, dead letters and stamps from the future.
 
 use hcc_proto::{Result, pb};
+use hcc_replica::Part;
 
 use super::{core::Core, job::Work};
 use crate::store::sync_reports;
 
 const TOMBSTONES_PER_SLICE: usize = 2000;
+const BETWEEN_SLICES_MS: i64 = 5;
 const HOUR_MS: i64 = 3_600_000;
 
 impl Core {
@@ -17,17 +19,19 @@ impl Core {
             self.node.prune_due_ms = now.running_ms + grace_left_ms;
             return;
         }
+        let part = Part { after: self.node.prune_after, limit: TOMBSTONES_PER_SLICE, dry_run: false };
         let pruning = async {
-            let count = self.node.store.prune_tombstones(retention, TOMBSTONES_PER_SLICE).await?;
-            self.commit().await.map(|()| count)
+            let swept = self.node.store.prune_tombstones(retention, now.wall_ms, part).await?;
+            self.commit().await.map(|()| swept.next)
         };
         let outcome = pruning.await;
         if let Err(failure) = &outcome {
             self.abandon(failure).await;
         }
-        let is_done = outcome != Ok(TOMBSTONES_PER_SLICE);
-        self.node.prune_due_ms =
-            now.running_ms + i64::from(is_done) * (retention.after_delivery_ms / 4).clamp(250, HOUR_MS);
+        let next = outcome.ok().flatten();
+        let rest_ms = next.map_or((retention.after_delivery_ms / 4).clamp(250, HOUR_MS), |_| BETWEEN_SLICES_MS);
+        (self.node.prune_after, self.node.prune_due_ms) =
+            (next.unwrap_or(0), self.host_clock.now().running_ms + rest_ms);
     }
 }
 

@@ -89,7 +89,13 @@ impl Command for pb::CreateHandoffRequest {
             risks: self.risks.clone(),
             created_at: turn.node.now.seconds(),
         };
-        turn.node.store.put_handoff(turn.project.id, &handoff, task.map(|task| task.uuid), turn.node.now.wall_ms);
+        turn.node.store.put_handoff(
+            turn.project.id,
+            Uuid::now_v7(),
+            &handoff,
+            task.map(|task| task.uuid),
+            turn.node.now.wall_ms,
+        );
         turn.record("handoff.created", task, json!({"handoff_id": handoff.id, "to": handoff.to_peer}));
         if let Some(to) = &handoff.to_peer {
             let body = format!("Handoff #{}: {summary}", handoff.id);
@@ -142,7 +148,7 @@ impl Turn<'_> {
         let message = Message { uuid: Uuid::now_v7(), task, reply_to, thread, row };
         // That somebody wanted its task is not worth a turn of its own.
         let rung_by_a_person = (to != EVERYONE && kind != "task.owner-conflict").then(|| self.actor_is_a_person());
-        self.node.store.put_message(self.project.id, &message, body, rung_by_a_person);
+        self.node.store.put_message(self.project.id, &message, body, (id, self.node.now.wall_ms), rung_by_a_person);
         let payload = json!({
             "message_id": id,
             "recipient": to,
@@ -158,16 +164,19 @@ impl Turn<'_> {
             _ => vec![to.into()],
         };
         for peer in &inboxes {
-            let delivery = Delivery { position: id, message: message.uuid, previewed_ms: None, read_ms: None };
-            self.node.store.put_delivery(self.inbox(peer), delivery);
-        }
-        for peer in inboxes.iter().filter(|peer| address::is_local(peer)) {
-            let unread = self.project.unread.entry(peer.clone()).or_default();
-            (unread.all, unread.new) = (unread.all + 1, unread.new + 1);
-            self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.clone()));
+            self.deliver(peer, Delivery { position: id, message: message.uuid, previewed_ms: None, read_ms: None });
         }
         let wake = rung_by_a_person.map(|by_a_person| self.ring(to, by_a_person).to_string());
         pb::Sent { message: Some(message.row), recipients: inboxes.len() as u32, wake }
+    }
+
+    pub fn deliver(&mut self, peer: &str, delivery: Delivery) {
+        self.node.store.put_delivery(self.inbox(peer), delivery);
+        if address::is_local(peer) && delivery.read_ms.is_none() {
+            let unread = self.project.unread.entry(peer.into()).or_default();
+            (unread.all, unread.new) = (unread.all + 1, unread.new + 1);
+            self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.into()));
+        }
     }
 
     /// Tells another peer what the acting one did.

@@ -6,7 +6,9 @@ mod briefing;
 mod core;
 pub mod edits;
 pub mod forwarding;
+pub mod gc;
 pub mod hooks;
+pub mod importing;
 mod job;
 mod landing;
 mod leases;
@@ -15,6 +17,7 @@ pub mod link;
 mod live;
 pub mod locks;
 mod mail;
+pub mod merging;
 mod notes;
 pub mod pairing;
 pub mod partner;
@@ -125,4 +128,8 @@ impl Arbiter {
 
 pub fn stopping() -> Failure {
     Code::RuntimeNotRunning.because("hccd is stopping; `hccctl up` starts it again")
+}
+
+pub fn project_ended() -> Failure {
+    Code::BadState.because("this directory's project was merged, purged or changed meanwhile; run the command again")
 }

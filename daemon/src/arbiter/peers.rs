@@ -198,6 +198,10 @@ impl Turn<'_> {
         };
         peer.close(ending, closes);
         let died = peer.evidence() == Evidence::Dead;
+        if died {
+            // However long it was silent, GC counts its age from now.
+            peer.renewed_ms = self.now_ms();
+        }
         self.put_peer(peer);
         self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
         if !died {

@@ -68,6 +68,18 @@ impl Work for Forget {
     }
 }
 
+/// An id or a name.
+pub struct Describe(pub String);
+
+impl Work for Describe {
+    type Reply = pb::Project;
+    const READ_ONLY: bool = true;
+
+    async fn run(&self, core: &mut Core) -> Result<pb::Project> {
+        Ok(core.describe(core.project_named(&self.0)?, None))
+    }
+}
+
 pub struct List(pub pb::Page);
 
 impl Work for List {

@@ -148,7 +148,7 @@ impl Turn<'_> {
         }
         for ((loser, winner), resources) in lost {
             let body = format!(
-                "You lost your lock on {}: {} held it too while the two nodes were apart, and keeps it. Stop changing \
+                "You lost your lock on {}: {} held it too, on the other node or in a project merged since, and keeps it. Stop changing \
                  it, and compare your work with theirs",
                 text::clip(&Vec::from_iter(resources).join(", "), limits::PATH.bytes),
                 address::name(&winner)

@@ -211,7 +211,7 @@ impl Turn<'_> {
             claim: None,
             row: pb::Task { id: key.number, uuid: key.uuid.to_string(), ..row },
         };
-        self.node.store.put_new_task(self.project.id, &task, parent, self.node.now.wall_ms);
+        self.node.store.put_new_task(self.project.id, &task, parent, self.node.now.wall_ms, self.node.now.wall_ms);
         after.into_iter().for_each(|after| self.node.store.put_dependency(self.project.id, key.uuid, after));
         self.project.version += 1;
         let pb::Task { title, assignee, priority, parent_id, team_role, after, .. } = &task.row;

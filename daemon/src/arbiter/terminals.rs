@@ -8,11 +8,15 @@ use uuid::Uuid;
 
 use super::{
     Caller, Command,
+    core::Core,
+    job::Work,
     signals::Topic,
     turn::Turn,
     views::{View, paged},
 };
+use crate::host::tree::Place;
 use crate::rules::{
+    gc,
     input::EVERYONE,
     peers::{Ending, Evidence, Peer, Process, Session},
     terminals::{Skipped, Terminal, tmux_session},
@@ -87,6 +91,34 @@ impl Command for Stop {
             turn.put_terminal(terminal);
         }
         Ok(reply)
+    }
+}
+
+/// The reply has the terminals that may go.
+pub struct Stale {
+    pub place: Place,
+    pub request: pb::CollectTerminalsRequest,
+}
+
+impl Work for Stale {
+    type Reply = (pb::CollectedTerminals, Vec<Terminal>);
+
+    async fn run(&self, core: &mut Core) -> Result<Self::Reply> {
+        let (turn, pb::CollectTerminalsRequest { older_than_ms, peer, apply, .. }) =
+            (core.turn(self.place.project)?, &self.request);
+        let (mut collected, mut stale) = (pb::CollectedTerminals { dry_run: !apply, ..Default::default() }, Vec::new());
+        let in_grace = turn.node.clock.grace_left_ms(turn.node.now) > 0;
+        for terminal in turn.project.terminals.values().filter(|it| peer.as_ref().is_none_or(|peer| *peer == it.peer)) {
+            let described = turn.view().describe_terminal(terminal, &self.place.root);
+            match gc::terminal(terminal.exited_ms, turn.now_ms() - older_than_ms, in_grace) {
+                Some(why) => collected.skipped.push(pb::Terminal { warning: Some(why.into()), ..described }),
+                None => {
+                    collected.candidates.push(described);
+                    stale.push(terminal.clone());
+                }
+            }
+        }
+        Ok((collected, stale))
     }
 }
 

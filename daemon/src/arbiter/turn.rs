@@ -85,7 +85,7 @@ impl<'a> Turn<'a> {
 
     pub fn record_for(&mut self, actor: Option<&str>, kind: &str, task: Option<TaskKey>, payload: Value) {
         let event = Event { kind, actor, task: task.map(|task| task.uuid), payload };
-        self.node.store.put_event(self.project.id, event, self.node.now.wall_ms);
+        self.node.store.put_event(self.project.id, uuid::Uuid::now_v7(), event, self.node.now.wall_ms);
         self.node.batch.topics.insert(Topic::Events(self.project.id));
     }
 }

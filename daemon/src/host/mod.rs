@@ -1,5 +1,6 @@
 //! Facts about this machine: processes, clocks, paths, git and tmux.
 
+pub mod buffers;
 pub mod clock;
 pub mod exits;
 pub mod files;

@@ -5,7 +5,7 @@ use std::{
     ffi::OsStr,
     fs,
     io::{self, Read, Write},
-    os::unix::{ffi::OsStrExt, fs::DirBuilderExt, process::CommandExt},
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
@@ -37,10 +37,6 @@ impl Files {
     pub fn of(home: &Home, terminal: Uuid) -> Self {
         let output = home.buffers().join(format!("{terminal}.out"));
         Self { launch: output.with_extension("launch"), output }
-    }
-
-    pub fn create_folder(home: &Home) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(home.buffers())
     }
 
     pub fn read_output(&self) -> String {

@@ -63,7 +63,8 @@ fn failed(why: impl std::fmt::Display) -> Failure {
 
 /// Starts a pane that waits for its launch file.
 pub async fn start(home: &Home, id: Uuid, columns: u32, rows: u32) -> Result<Pane> {
-    let config = Files::create_folder(home)
+    let config = home
+        .create_folder(&home.buffers())
         .and_then(|()| files::replace(home, &home.tmux_config(), include_bytes!("tmux.conf")));
     config.map_err(|error| Failure::io(home.data.display(), error))?;
     let (files, session, socket) = (Files::of(home, id), tmux_session(id), home.tmux_socket());

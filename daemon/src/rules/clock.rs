@@ -1,14 +1,13 @@
 //! Clock safety: a wall clock that jumps must not cost anybody a lock.
 
-use super::peers::Evidence;
+use super::{gc, peers::Evidence};
 
 const BACKWARD_LIMIT_MS: i64 = 5_000;
 pub const FORWARD_LIMIT_MS: i64 = 120_000;
 pub const GRACE_MS: i64 = 120_000;
 
-const DAY_MS: i64 = 86_400_000;
 /// The ages at which history and dead peers become garbage.
-pub const GC_CUTOFFS_MS: [i64; 2] = [7 * DAY_MS, 30 * DAY_MS];
+pub const GC_CUTOFFS_MS: [i64; 2] = [gc::DEFAULT_AGE_MS, gc::AUTOMATIC_AGE_MS];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reading {
@@ -106,6 +105,8 @@ pub fn lease_fate(owner: Evidence, lease_ended: bool, jump: Option<Jump>, in_gra
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+
+    use crate::rules::gc::DAY_MS;
 
     use super::{Evidence::*, Jump::*, *};
 

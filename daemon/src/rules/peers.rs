@@ -1,6 +1,9 @@
 //! Peers, and the evidence of whether each is still there.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Bound,
+};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -281,6 +284,10 @@ impl Roster {
     /// By name.
     pub fn all(&self) -> impl Iterator<Item = &Peer> {
         self.by_name.values()
+    }
+
+    pub fn after(&self, name: &str) -> impl Iterator<Item = &Peer> + use<'_> {
+        self.by_name.range::<str, _>((Bound::Excluded(name), Bound::Unbounded)).map(|(_, peer)| peer)
     }
 
     /// Those on this node.

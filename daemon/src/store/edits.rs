@@ -29,6 +29,10 @@ pub async fn all(db: &mut Db) -> Result<Vec<(PathBuf, Editor)>> {
 }
 
 impl Writer {
+    pub fn delete_last_edit(&mut self, path: &Path, editor: &Editor) {
+        self.delete(&LAST_EDITS, row![path.display().to_string(), editor.project, &editor.peer]);
+    }
+
     pub fn put_last_edit(&mut self, path: &Path, editor: &Editor) {
         self.put(&LAST_EDITS, row![path.display().to_string(), editor.project, &editor.peer, editor.edited_ms]);
     }

@@ -66,21 +66,12 @@ pub struct Event<'a> {
 }
 
 impl Writer {
-    pub fn put_event(&mut self, project: Uuid, event: Event, now_ms: i64) {
+    pub fn put_event(&mut self, project: Uuid, id: Uuid, event: Event, now_ms: i64) {
         let Event { kind, actor, task, payload } = event;
         let (actor, node) = actor.map(|actor| self.nodes.locate(actor)).unzip();
         self.put(
             &EVENTS,
-            row![
-                now_ms,
-                Uuid::now_v7(),
-                project,
-                node.unwrap_or(self.nodes.id),
-                kind,
-                actor,
-                task,
-                payload.to_string()
-            ],
+            row![now_ms, id, project, node.unwrap_or(self.nodes.id), kind, actor, task, payload.to_string()],
         );
     }
 }

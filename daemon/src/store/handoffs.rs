@@ -51,10 +51,10 @@ pub async fn list(
 }
 
 impl Writer {
-    pub fn put_handoff(&mut self, project: Uuid, handoff: &pb::Handoff, task: Option<Uuid>, now_ms: i64) {
+    pub fn put_handoff(&mut self, project: Uuid, id: Uuid, handoff: &pb::Handoff, task: Option<Uuid>, now_ms: i64) {
         let (to_peer, to_node) = handoff.to_peer.as_deref().map(|to| self.nodes.locate(to)).unzip();
         let row = row![
-            Uuid::now_v7(),
+            id,
             project,
             handoff.id,
             task,

@@ -1,7 +1,7 @@
 //! The replica library's work in the writer's transaction.
 
 use hcc_proto::{Code, Failure, Result};
-use hcc_replica::{Changed, Error, Frame, Inbound, Retention, Settings};
+use hcc_replica::{Changed, Error, Frame, Inbound, Part, Retention, Settings, Swept};
 
 use super::{Writer, arrivals::Arrivals, failed};
 
@@ -85,9 +85,20 @@ impl Writer {
         .await
     }
 
-    pub async fn prune_tombstones(&mut self, retention: Retention, limit: usize) -> Result<usize> {
-        let now_ms = self.now_ms;
-        self.with_replica(|db, _| hcc_replica::prune(db, retention, now_ms, limit)).await
+    pub async fn prune_tombstones(&mut self, retention: Retention, now_ms: i64, part: Part) -> Result<Swept> {
+        self.sweep(part, |db| hcc_replica::prune(db, retention, now_ms, part)).await
+    }
+
+    pub async fn expire_conflicts(&mut self, until_ms: i64, part: Part) -> Result<Swept> {
+        self.sweep(part, |db| hcc_replica::expire_conflicts(db, until_ms, part)).await
+    }
+
+    async fn sweep(
+        &mut self,
+        part: Part,
+        sweep: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<Swept>,
+    ) -> Result<Swept> {
+        if part.dry_run { self.look_directly(sweep).await } else { self.directly(|db, _| sweep(db)).await }
     }
 
     pub async fn restamp(&mut self, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {

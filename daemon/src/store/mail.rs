@@ -205,7 +205,14 @@ pub async fn recent(db: &mut Db, project: Uuid, page: &pb::Page) -> Result<pb::M
 
 impl Writer {
     /// `rung_by_a_person` is `None` for mail that is not worth a wake.
-    pub fn put_message(&mut self, project: Uuid, message: &Message, body: &str, rung_by_a_person: Option<bool>) {
+    pub fn put_message(
+        &mut self,
+        project: Uuid,
+        message: &Message,
+        body: &str,
+        (position, created_ms): (i64, i64),
+        rung_by_a_person: Option<bool>,
+    ) {
         let pb::Message { id, sender, recipient, kind, .. } = &message.row;
         let [(sender, sender_node), (recipient, recipient_node)] =
             [sender, recipient].map(|peer| self.nodes.locate(peer));
@@ -213,7 +220,7 @@ impl Writer {
             message.uuid,
             project,
             *id,
-            *id,
+            position,
             sender,
             sender_node,
             recipient,
@@ -223,7 +230,7 @@ impl Writer {
             message.reply_to,
             message.thread,
             rung_by_a_person.map(|by_a_person| if by_a_person { "person" } else { "agent" }),
-            self.now_ms,
+            created_ms,
             body,
         ];
         self.put(&MESSAGES, row);

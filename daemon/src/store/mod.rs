@@ -4,11 +4,17 @@ pub mod arrivals;
 pub mod claims;
 pub mod edits;
 pub mod events;
+pub mod export;
 pub mod feed;
+pub mod files;
+mod garbage;
 pub mod handoffs;
+pub mod hello_cc;
+pub mod imports;
 pub mod ledger;
 pub mod locks;
 pub mod mail;
+mod moving;
 pub mod node;
 pub mod notes;
 pub mod numbers;
@@ -22,21 +28,19 @@ pub mod search;
 pub mod sync_reports;
 pub mod tasks;
 pub mod terminals;
+pub mod trouble;
 mod writer;
 
-use std::{
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use hcc_proto::{Code, Failure, Result};
-use rusqlite::OpenFlags;
+use hcc_proto::{Result, home::Home};
 use sqlx::{
     ConnectOptions, Sqlite, SqlitePool,
     pool::PoolConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
+use trouble::failed;
 pub use writer::Writer;
 
 pub type Db = sqlx::SqliteConnection;
@@ -46,15 +50,13 @@ const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
 const READERS: u32 = 4;
 
 /// Opens the database, creating or migrating it. A new one is a node of this name.
-pub async fn open(path: &Path, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
+pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
+    let path = &home.database();
     let opened = async {
-        // SQLite gives the WAL and SHM files the mode of this one.
-        drop(hcc_proto::home::open_private(path)?);
+        schema::prepare(home, node_name, now_ms)?;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-        let mut db = durable.statement_cache_capacity(256).connect().await?;
-        schema::migrate(&mut db).await?;
-        node::create_if_missing(&mut db, node_name, now_ms).await?;
+        let db = durable.statement_cache_capacity(256).connect().await?;
         let pool = SqlitePoolOptions::new()
             .max_connections(READERS)
             .test_before_acquire(false)
@@ -86,10 +88,7 @@ impl Readers {
     ) -> Result<T> {
         let path = self.path.clone();
         let reading = tokio::task::spawn_blocking(move || {
-            let db = rusqlite::Connection::open_with_flags(
-                path,
-                OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
-            )?;
+            let db = files::open_read_only(&path)?;
             db.set_prepared_statement_cache_capacity(64);
             read(db)
         });
@@ -99,10 +98,6 @@ impl Readers {
     pub async fn close(&self) {
         self.pool.close().await;
     }
-}
-
-fn failed(error: impl std::fmt::Display) -> Failure {
-    Code::StorageFailed.because(format!("the database failed, and nothing was changed: {error}"))
 }
 
 fn json_column<T: serde::de::DeserializeOwned>(text: &str) -> sqlx::Result<T> {

@@ -1,7 +1,6 @@
 //! This node: its identity, its last look at the clock, and the other nodes that it knows.
 
 use hcc_proto::Result;
-use uuid::Uuid;
 
 use super::{
     Db, Writer, failed,
@@ -19,15 +18,6 @@ macro_rules! address {
     };
 }
 pub(super) use address;
-
-pub(super) async fn create_if_missing(db: &mut Db, name: &str, now_ms: i64) -> Result<()> {
-    // Looking first, since even an insert of nothing needs the write lock.
-    if sqlx::query("SELECT 1 FROM node").fetch_optional(&mut *db).await.map_err(failed)?.is_none() {
-        let insert = sqlx::query("INSERT INTO node VALUES (?, ?, ?, 0)").bind(Uuid::new_v4()).bind(name).bind(now_ms);
-        insert.execute(db).await.map_err(failed)?;
-    }
-    Ok(())
-}
 
 pub async fn clock(db: &mut Db) -> Result<Mark> {
     let query = sqlx::query_as("SELECT clock_ms, grace_left_ms FROM node");

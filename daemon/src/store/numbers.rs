@@ -45,7 +45,7 @@ impl Numbered {
         let sql = "SELECT successor FROM retired_numbers WHERE project = ? AND kind = ? AND number = ?";
         let query = sqlx::query_scalar(sql).bind(project).bind(self.to_string()).bind(number);
         let successors: Vec<i64> = query.fetch_all(db).await.map_err(failed)?;
-        let twice = |now: &str| Code::Renumbered.because(format!("both nodes had a {self} #{number}; {now}"));
+        let twice = |now: &str| Code::Renumbered.because(format!("there was more than one {self} #{number}; {now}"));
         let failure: Failure = if !successors.is_empty() {
             let numbers: Vec<_> = successors.iter().map(|number| format!("#{number}")).collect();
             twice(&format!("they are now {}", numbers.join(" and "))).with("now", successors)
@@ -78,6 +78,12 @@ impl Writer {
             Ok(clashes)
         })
         .await
+    }
+
+    /// How many rows have this number in the two projects.
+    pub async fn holders_of(&mut self, kind: Numbered, [a, b]: [Uuid; 2], number: i64) -> Result<i64> {
+        let sql = format!("SELECT count(*) FROM {} WHERE project IN (?, ?) AND number = ?", kind.table());
+        self.look_directly(|db| Ok(db.prepare_cached(&sql)?.query_row(params![a, b, number], |row| row.get(0))?)).await
     }
 
     /// Gives every row of each clash a number from `draw`, oldest first, and retires the old one.

@@ -87,6 +87,12 @@ impl Writer {
         self.put(&PEERS, row);
     }
 
+    pub fn delete_peer(&mut self, project: Uuid, address: &str) {
+        let (name, node) = self.nodes.locate(address);
+        self.delete(&PEERS, row![project, node, name]);
+        self.delete(&BINDINGS, row![project, address]);
+    }
+
     pub fn put_bindings(&mut self, project: Uuid, peer: &Peer) {
         self.put(&BINDINGS, row![project, &peer.name, json_text(&peer.bindings)]);
     }

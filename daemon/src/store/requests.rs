@@ -22,6 +22,13 @@ pub struct Replies {
     oldest_first: VecDeque<(i64, Uuid)>,
 }
 
+/// The serial, id and time of those from `until_ms` or before.
+pub async fn until(db: &mut Db, until_ms: i64, after_serial: i64, limit: usize) -> Result<Vec<(i64, Uuid, i64)>> {
+    let sql =
+        "SELECT serial, request, created_ms FROM requests WHERE created_ms <= ? AND serial > ? ORDER BY serial LIMIT ?";
+    sqlx::query_as(sql).bind(until_ms).bind(after_serial).bind(limit as i64).fetch_all(db).await.map_err(failed)
+}
+
 impl Replies {
     pub async fn load(db: &mut Db) -> Result<Self> {
         // As one row: fetching thousands would be most of the daemon's start.
@@ -65,7 +72,7 @@ impl Replies {
         }
     }
 
-    /// For a write that was undone: sent again, it must act again.
+    /// Sent again, the request acts again.
     pub fn forget(&mut self, store: &mut Writer, request: Uuid) {
         if let Some(serial) = self.serials.remove(&request) {
             store.delete(&REQUESTS, row![serial]);

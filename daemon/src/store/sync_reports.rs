@@ -69,7 +69,7 @@ fn object(columns: Option<BTreeMap<String, Value>>) -> String {
     columns.map_or(serde_json::Value::Null, fields).to_string()
 }
 
-pub(super) fn json_value(value: Value) -> serde_json::Value {
+fn json_value(value: Value) -> serde_json::Value {
     match value {
         Value::Null => serde_json::Value::Null,
         Value::Integer(number) => number.into(),

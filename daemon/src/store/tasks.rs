@@ -116,6 +116,18 @@ pub async fn one_held_by_any(db: &mut Db, project: Uuid, owners: &[&str]) -> Res
     sqlx::query_scalar(sql).bind(json_text(&owners)).bind(project).fetch_optional(db).await.map_err(failed)
 }
 
+/// Whether the peer owns an open task or is assigned one.
+pub async fn any_open_for(db: &mut Db, project: Uuid, peer: &str) -> Result<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM task_board WHERE project = ?1 AND owner = ?2 AND rank < 5)
+                   OR EXISTS (SELECT 1 FROM task_board WHERE project = ?1 AND assignee = ?2 AND rank < 5)";
+    sqlx::query_scalar(sql).bind(project).bind(peer).fetch_one(db).await.map_err(failed)
+}
+
+pub async fn open_key(db: &mut Db, task: Option<Uuid>) -> Result<Option<TaskKey>> {
+    let query = sqlx::query_as("SELECT uuid, number FROM task_board WHERE uuid = ? AND rank < 5").bind(task);
+    Ok(query.fetch_optional(db).await.map_err(failed)?.map(|(uuid, number)| TaskKey { uuid, number }))
+}
+
 pub struct Filter<'a> {
     pub status: Option<Status>,
     pub peer: Option<&'a str>,
@@ -161,18 +173,17 @@ pub async fn any_waits_for(db: &mut Db, tasks: &[Uuid], other: Uuid) -> Result<b
 }
 
 impl Writer {
-    pub fn put_new_task(&mut self, project: Uuid, task: &Task, parent: Option<Uuid>, now_ms: i64) {
+    pub fn put_new_task(&mut self, project: Uuid, task: &Task, parent: Option<Uuid>, created_ms: i64, updated_ms: i64) {
         let (TaskKey { uuid, number }, role) = (task.key, task.row.team_role.as_ref());
-        self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.nodes.id, now_ms]);
-        self.put_task_text(project, task, now_ms);
-        self.put_task_state(project, task, now_ms);
+        self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.nodes.id, created_ms]);
+        self.put_task_text(project, task, updated_ms);
+        self.put_task_state(project, task, updated_ms);
     }
 
     pub fn put_task_text(&mut self, project: Uuid, task: &Task, now_ms: i64) {
         self.put(&TEXTS, row![task.key.uuid, project, task.row.priority, now_ms, &task.row.title, &task.row.body]);
     }
 
-    /// Of an open task.
     pub fn put_task_state(&mut self, project: Uuid, task: &Task, now_ms: i64) {
         let (assignee, node) = task.row.assignee.as_deref().map(|assignee| self.nodes.locate(assignee)).unzip();
         self.put(&STATES, row![task.key.uuid, project, &task.row.status, task.claim, assignee, node, now_ms]);

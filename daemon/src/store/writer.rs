@@ -55,6 +55,7 @@ impl Writer {
         // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only under `db`'s lock.
         #[expect(unsafe_code)]
         let direct = unsafe { rusqlite::Connection::from_handle(handle.as_ptr()) }.map_err(failed)?;
+        direct.set_prepared_statement_cache_capacity(256);
         Ok(Self {
             direct,
             nodes: node::all(&mut db).await?,
@@ -146,6 +147,16 @@ impl Writer {
         work(&self.direct, &mut self.replica).map_err(replica_failed)
     }
 
+    /// The same for work that writes nothing, which needs no transaction of its own.
+    pub(super) async fn look_directly<T>(
+        &mut self,
+        look: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<T>,
+    ) -> Result<T> {
+        self.db().await?;
+        let _exclusive = self.db.lock_handle().await.map_err(failed)?;
+        look(&self.direct).map_err(replica_failed)
+    }
+
     pub(super) async fn with_replica<T>(
         &mut self,
         work: impl FnOnce(&rusqlite::Connection, &mut Replica) -> hcc_replica::Result<T>,
@@ -174,9 +185,14 @@ impl Writer {
         }
     }
 
+    /// Empties the WAL, unless a reader stays in it for longer than the busy timeout.
+    pub async fn checkpoint(&mut self) -> Result<()> {
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)").await
+    }
+
     /// Afterwards the main file holds everything, even if a reader is the last to close.
     pub async fn close(mut self) -> Result<()> {
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)").await?;
+        self.checkpoint().await?;
         drop(self.direct);
         self.db.close().await.map_err(failed)
     }

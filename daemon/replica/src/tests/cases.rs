@@ -28,8 +28,8 @@ impl Node {
         self.one("SELECT coalesce(group_concat(k || '=' || v, ' ' ORDER BY k), '') FROM notes")
     }
 
-    fn prune(&self, retention: Retention, now_ms: i64) -> usize {
-        prune(&self.db, retention, now_ms, 100).unwrap()
+    fn prune(&self, retention: Retention, now_ms: i64) -> u64 {
+        prune(&self.db, retention, now_ms, Part::ALL).unwrap().due
     }
 
     /// A backup, started as a node.
@@ -77,7 +77,10 @@ fn the_hard_cap_bounds_an_undelivered_tombstone_and_a_lone_node_prunes_by_age() 
 
     lone.run(DAY, "INSERT INTO notes VALUES ('x', 1); DELETE FROM notes");
     assert_eq!([7 * DAY, 8 * DAY].map(|now_ms| lone.prune(WEEK, now_ms)), [0, 1]);
-    assert!(matches!(prune(&lone.db, Retention { hard_cap_ms: Some(DAY), ..WEEK }, 0, 1), Err(Error::HardCapTooShort)));
+    assert!(matches!(
+        prune(&lone.db, Retention { hard_cap_ms: Some(DAY), ..WEEK }, 0, Part::ALL),
+        Err(Error::HardCapTooShort)
+    ));
 }
 
 #[test]

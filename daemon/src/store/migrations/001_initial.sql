@@ -181,6 +181,7 @@ CREATE TABLE deliveries (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, message, previewed_ms)
 WHERE read_ms IS NULL;
+CREATE INDEX deliveries_by_message ON deliveries (message);
 
 CREATE TABLE handoffs (
     uuid BLOB PRIMARY KEY,
@@ -292,6 +293,21 @@ CREATE TABLE last_edits (
     PRIMARY KEY (path, project, peer)
 ) STRICT, WITHOUT ROWID;
 
+-- Each row of hello-cc that was ever imported, by the id that it gets here.
+CREATE TABLE imported (
+    uuid BLOB NOT NULL,
+    project BLOB NOT NULL,
+    PRIMARY KEY (uuid, project)
+) STRICT, WITHOUT ROWID;
+
+-- While an import is unfinished: the project's highest numbers before it.
+CREATE TABLE import_floors (
+    project BLOB PRIMARY KEY,
+    task INTEGER NOT NULL,
+    message INTEGER NOT NULL,
+    handoff INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
 -- The replies to the latest writes, for callers that send one again.
 CREATE TABLE requests (
     serial INTEGER PRIMARY KEY,
@@ -344,6 +360,7 @@ WHERE rank = 2 AND owner IS NULL AND ready;
 -- A peer's current task: running, then claimed, review, blocked.
 CREATE INDEX task_board_held ON task_board (project, owner, iif(rank < 2, 1 - rank, 9 - rank), priority, number)
 WHERE owner IS NOT NULL AND rank < 5;
+CREATE INDEX task_board_assigned ON task_board (project, assignee) WHERE assignee IS NOT NULL AND rank < 5;
 
 CREATE TABLE task_counts (
     project BLOB NOT NULL,

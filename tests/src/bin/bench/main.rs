@@ -1,6 +1,7 @@
 //! The benchmark. Its arguments select parts; without any it runs all.
 
 mod commands;
+mod gc;
 mod pair;
 mod report;
 
@@ -10,7 +11,7 @@ use report::Report;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: &[Part] = &[("commands", commands::run), ("pair", pair::run)];
+const PARTS: &[Part] = &[("commands", commands::run), ("pair", pair::run), ("gc", gc::run)];
 
 fn main() -> ExitCode {
     let (wanted, mut report) = (Vec::from_iter(std::env::args().skip(1)), Report::default());

@@ -1,0 +1,173 @@
+//! The `Data` service.
+
+use std::{
+    fs::File,
+    io::{BufWriter, Read, Seek},
+};
+
+use hcc_proto::{Failure, HasRows, Result, pb};
+use strum::VariantArray;
+use tonic::Request;
+
+use super::{
+    Api, Reply,
+    arrival::Arrival,
+    gc::check_age,
+    off_thread, reply,
+    streams::{Outlet, Stream},
+};
+use crate::{
+    arbiter::{
+        merging::{Merge, Purge},
+        projects::Describe,
+        views::View,
+    },
+    host::clock::unix_ms,
+    rules::gc::Category,
+    store::{export, files},
+};
+
+const PART_BYTES: u64 = 256 << 10;
+
+#[tonic::async_trait]
+impl pb::data_server::Data for Api {
+    type CollectGarbageStream = Stream<pb::GarbageReport>;
+    type BackUpStream = Stream<pb::FilePart>;
+    type ExportStream = Stream<pb::FilePart>;
+    type ImportStream = Stream<pb::ImportReport>;
+
+    async fn collect_garbage(&self, request: Request<pb::CollectGarbageRequest>) -> Reply<Self::CollectGarbageStream> {
+        check_age(request.get_ref().older_than_ms.unwrap_or(0))?;
+        let ((arrival, request), (outlet, stream), api) =
+            (self.arrive(request).await?, self.open_stream()?, self.clone());
+        tokio::spawn(async move {
+            let collecting =
+                api.collect(request, arrival.project(), Category::VARIANTS, |report| outlet.offer(report.clone()));
+            outlet.finish_with(collecting).await
+        });
+        reply(Ok(stream))
+    }
+
+    async fn collect_terminals(&self, request: Request<pb::CollectTerminalsRequest>) -> Reply<pb::CollectedTerminals> {
+        check_age(request.get_ref().older_than_ms)?;
+        let (arrival, request) = self.arrive(request).await?;
+        reply(self.close_stale_terminals(arrival, request).await)
+    }
+
+    async fn merge_projects(&self, request: Request<pb::MergeProjectsRequest>) -> Reply<pb::Merged> {
+        let (arrival, pb::MergeProjectsRequest { from, into, apply, .. }) = self.arrive(request).await?;
+        reply(self.arbiter.submit(Merge { from, into: arrival.project_or(into)?, apply }).await)
+    }
+
+    async fn purge_project(&self, request: Request<pb::PurgeProjectRequest>) -> Reply<pb::Purged> {
+        let (arrival, request) = self.arrive(request).await?;
+        let project =
+            self.arbiter.submit(Purge { project: arrival.project_or(request.project)?, is_backed_up: false }).await?;
+        let backup = self.keep_backup("before-purge").await?;
+        let project = self.arbiter.submit(Purge { project: project.id, is_backed_up: true }).await?;
+        reply(Ok(pb::Purged { project: Some(project), backup }))
+    }
+
+    async fn back_up(&self, request: Request<pb::BackUpRequest>) -> Reply<Self::BackUpStream> {
+        let ((outlet, stream), api) = (self.open_stream()?, self.clone());
+        tokio::spawn(async move {
+            let backing_up = async {
+                if !request.get_ref().download {
+                    return Ok(pb::FilePart {
+                        path: Some(api.keep_backup("backup").await?),
+                        is_last: true,
+                        bytes: Vec::new(),
+                    });
+                }
+                let database = api.home.database();
+                // Not in the home, whose disk may be the reason for the backup.
+                let copy = move || {
+                    anyhow::Ok(files::copy(&files::open_read_only(&database)?, &std::env::temp_dir())?.into_file())
+                };
+                send_file(off_thread(move || copy().map_err(backup_failed)).await?, &outlet).await
+            };
+            outlet.finish_with(backing_up).await
+        });
+        reply(Ok(stream))
+    }
+
+    async fn export(&self, request: Request<pb::ExportRequest>) -> Reply<Self::ExportStream> {
+        let ((arrival, _), (outlet, stream), api) = (self.arrive(request).await?, self.open_stream()?, self.clone());
+        tokio::spawn(async move {
+            outlet.finish_with(async { send_file(api.spool_export(&arrival).await?, &outlet).await }).await
+        });
+        reply(Ok(stream))
+    }
+
+    async fn import(&self, request: Request<pb::ImportRequest>) -> Reply<Self::ImportStream> {
+        let ((arrival, request), (outlet, stream), api) =
+            (self.arrive(request).await?, self.open_stream()?, self.clone());
+        tokio::spawn(async move {
+            let counts = |report: &pb::ImportReport| {
+                let pb::ImportReport { tasks, messages, handoffs, events, .. } = *report;
+                outlet.offer(pb::ImportReport { tasks, messages, handoffs, events, ..Default::default() })
+            };
+            outlet.finish_with(api.import_from(arrival, request, counts)).await
+        });
+        reply(Ok(stream))
+    }
+}
+
+impl Api {
+    async fn keep_backup(&self, kind: &str) -> Result<String> {
+        let (home, name) = (self.home.clone(), files::dated_name(kind, unix_ms()));
+        let back_up = move || files::back_up(&files::open_read_only(&home.database())?, &home, &name);
+        Ok(off_thread(move || back_up().map_err(backup_failed)).await?.display().to_string())
+    }
+
+    /// Through a file, so that a slow reader holds no snapshot open.
+    async fn spool_export(&self, arrival: &Arrival) -> Result<File> {
+        let project = self.arbiter.submit(Describe(arrival.project_or(None)?)).await?;
+        let cannot = |error| Failure::io("cannot spool the export", error);
+        let mut out = BufWriter::new(tempfile::tempfile().map_err(cannot)?);
+        export::line(&mut out, "project", project)?;
+        let peers = self.all_in_view(arrival, |view, page| view.peers(page)).await?;
+        peers.into_iter().try_for_each(|peer| export::line(&mut out, "peer", peer))?;
+        let locks = self.all_in_view(arrival, |view, page| view.locks(page)).await?;
+        locks
+            .into_iter()
+            .filter(|lock| lock.kind == "lock")
+            .try_for_each(|lock| export::line(&mut out, "lock", lock))?;
+        export::write(&mut *self.readers.get().await?, arrival.project(), &mut out).await?;
+        out.into_inner().map_err(|error| cannot(error.into_error()))
+    }
+
+    async fn all_in_view<L: HasRows<Row: Send + 'static> + 'static>(
+        &self,
+        arrival: &Arrival,
+        list: fn(&View, &pb::Page) -> L,
+    ) -> Result<Vec<L::Row>> {
+        let all = move |view: &View| {
+            let (mut rows, mut after) = list(view, &pb::Page::default()).into_rows();
+            while !after.is_empty() {
+                let more;
+                (more, after) = list(view, &pb::Page { limit: 0, after }).into_rows();
+                rows.extend(more);
+            }
+            rows
+        };
+        self.arbiter.view(arrival.project(), all).await
+    }
+}
+
+fn backup_failed(error: anyhow::Error) -> Failure {
+    Failure::io("the backup failed", format!("{error:#}"))
+}
+
+/// Returns the last part, for the caller to send.
+async fn send_file(mut file: File, outlet: &Outlet<pb::FilePart>) -> Result<pb::FilePart> {
+    let cannot = |error| Failure::io("cannot read the copy", error);
+    file.rewind().map_err(cannot)?;
+    loop {
+        let mut bytes = Vec::new();
+        if (&mut file).take(PART_BYTES).read_to_end(&mut bytes).map_err(cannot)? < PART_BYTES as usize {
+            return Ok(pb::FilePart { bytes, is_last: true, path: None });
+        }
+        outlet.send(Ok(pb::FilePart { bytes, is_last: false, path: None })).await;
+    }
+}

@@ -1,0 +1,41 @@
+//! `hccd check` and `hccd restore`, which need no running daemon.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use hcc_proto::home::Home;
+
+use crate::{
+    host::clock::unix_ms,
+    server,
+    store::{
+        files::{self, Snapshot},
+        trouble,
+    },
+};
+
+pub fn check(home: &Home, file: Option<&Path>) -> Result<()> {
+    let own = home.database();
+    let (path, is_in_use) = (file.unwrap_or(&own), file.is_none() && own.exists() && server::take_home(home).is_err());
+    let verified = if is_in_use {
+        files::open_read_only(path).map_err(Into::into).and_then(|db| files::verify(&db))
+    } else {
+        Snapshot::of(path).and_then(|snapshot| files::verify(&snapshot.db))
+    };
+    let is_own_damage = file.is_none() && verified.as_ref().is_err_and(trouble::is_damage);
+    let format = verified
+        .with_context(|| if is_own_damage { trouble::advice_on_damage(home) } else { path.display().to_string() })?;
+    println!("{} is sound, in format {format}", path.display());
+    Ok(())
+}
+
+pub fn restore(home: &Home, backup: &Path) -> Result<()> {
+    let _no_daemon = server::take_home(home)?;
+    let files::Restored { replaced, is_paired } = files::restore(home, backup, unix_ms())?;
+    println!("{} is restored. Any hccctl command starts the daemon.", backup.display());
+    replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));
+    if is_paired {
+        println!("This node has a partner: when the link is up, all later writes and deletes will apply again.");
+    }
+    Ok(())
+}

@@ -1,0 +1,150 @@
+//! Whole database files: checking, copying and replacing them. All of it blocks.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use hcc_proto::home::{Home, open_private};
+use rusqlite::{Connection, OpenFlags};
+use tempfile::{NamedTempFile, TempDir};
+
+use super::schema;
+
+/// A file that another program keeps writing is given up on after this many tries.
+const COPY_ATTEMPTS: usize = 5;
+
+pub fn with_suffix(database: &Path, suffix: &str) -> PathBuf {
+    let mut name = database.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+pub fn open_read_only(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+}
+
+/// A private copy of a database with its WAL. Opening the original, even to read, would make files beside it.
+pub struct Snapshot {
+    pub db: Connection,
+    _folder: TempDir,
+}
+
+impl Snapshot {
+    pub fn of(source: &Path) -> Result<Self> {
+        let source = source.canonicalize()?;
+        ensure!(source.is_file(), "it is not a file");
+        let (folder, parts) = (tempfile::tempdir()?, ["", "-wal"]);
+        let copy = folder.path().join("copy.db");
+        let state =
+            || parts.map(|part| with_suffix(&source, part).metadata().map(|it| (it.len(), it.modified().ok())).ok());
+        for _ in 0..COPY_ATTEMPTS {
+            let before = state();
+            for (part, found) in parts.iter().zip(before) {
+                let mut to = fs::File::create(with_suffix(&copy, part))?;
+                if found.is_some() {
+                    io::copy(&mut fs::File::open(with_suffix(&source, part))?, &mut to)?;
+                }
+            }
+            if state() == before {
+                return Ok(Self { db: Connection::open(copy)?, _folder: folder });
+            }
+        }
+        bail!("it keeps changing; stop the program that writes it")
+    }
+}
+
+/// Reads all of it. `pragma` is `integrity_check`, or `quick_check` to leave out comparing indexes with their tables.
+pub fn check_pages(db: &Connection, pragma: &str) -> Result<()> {
+    let verdict: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
+    if verdict != "ok" {
+        let damage = rusqlite::ffi::Error::new(rusqlite::ffi::SQLITE_CORRUPT);
+        return Err(rusqlite::Error::SqliteFailure(damage, Some(verdict.replace('\n', " "))).into());
+    }
+    Ok(())
+}
+
+/// Returns its format.
+pub fn verify(db: &Connection) -> Result<i64> {
+    let format = schema::format(db)?;
+    check_pages(db, "integrity_check").map(|()| format)
+}
+
+/// A verified copy in `folder`, on disk, which is deleted unless it is kept.
+pub fn copy(db: &Connection, folder: &Path) -> Result<NamedTempFile> {
+    let file = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(folder)?;
+    db.execute("VACUUM INTO ?", [file.path().to_str().context("its path is not UTF-8")?])?;
+    file.as_file().sync_all()?;
+    check_pages(&open_read_only(file.path())?, "integrity_check").context("the copy is damaged")?;
+    Ok(file)
+}
+
+pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
+    file.persist(path)?;
+    Ok(fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
+}
+
+pub fn back_up(db: &Connection, home: &Home, name: &str) -> Result<PathBuf> {
+    let path = home.backups().join(name);
+    let backed_up =
+        home.create_folder(&home.backups()).map_err(Into::into).and_then(|()| keep(copy(db, &home.backups())?, &path));
+    backed_up.with_context(|| format!("cannot write the backup {}", path.display())).map(|()| path)
+}
+
+/// Such as `backup-20270101T120000.000Z.db`.
+pub fn dated_name(kind: &str, now_ms: i64) -> String {
+    format!(
+        "{kind}-{}Z.db",
+        jiff::Timestamp::from_millisecond(now_ms).unwrap_or_default().strftime("%Y%m%dT%H%M%S%.3f")
+    )
+}
+
+/// Moves the database's WAL and SHM files away, and links the file itself, under a new name. So a crash at any point
+/// leaves a database in place. Returns that name, if there was anything to keep.
+pub fn set_aside(home: &Home, now_ms: i64) -> Result<Option<PathBuf>> {
+    let (database, kept) = (home.database(), home.backups().join(dated_name("replaced", now_ms)));
+    let parts: Vec<_> = ["", "-wal", "-shm"].into_iter().filter(|part| with_suffix(&database, part).exists()).collect();
+    for part in &parts {
+        home.create_folder(&home.backups())?;
+        let (from, to) = (with_suffix(&database, part), with_suffix(&kept, part));
+        // `backups` may be on another file system.
+        fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| open_private(&to)?.sync_all()))?;
+    }
+    parts.iter().filter(|part| !part.is_empty()).try_for_each(|part| fs::remove_file(with_suffix(&database, part)))?;
+    Ok((!parts.is_empty()).then_some(kept))
+}
+
+pub struct Restored {
+    pub replaced: Option<PathBuf>,
+    pub is_paired: bool,
+}
+
+/// The caller holds the home's lock.
+pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
+    let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
+    let snapshot =
+        verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
+    // The database that is replaced may be past reading.
+    let _ = Snapshot::of(&home.database()).and_then(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    let is_paired =
+        snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
+    let copy = copy(&snapshot.db, &home.data)?;
+    let replaced = set_aside(home, now_ms)?;
+    keep(copy, &home.database())?;
+    Ok(Restored { replaced, is_paired })
+}
+
+/// Fences and numbers that were given out since the backup are not given out again.
+fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
+    let mut raise = restored.prepare(
+        "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
+         ON CONFLICT DO UPDATE SET task = max(task, ?2), message = max(message, ?3), handoff = max(handoff, ?4),
+                                   fence = max(fence, ?5)",
+    )?;
+    let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
+    for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
+        raise.execute(counters?)?;
+    }
+    Ok(())
+}
