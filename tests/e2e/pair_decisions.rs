@@ -215,6 +215,7 @@ fn across_a_cut_a_lock_holds_for_its_lease_and_two_minutes_and_the_homes_later_d
     assert_eq!(pair.joiner.column("lock list", "provisional"), ["false"; 2]);
     pair.home.let_pass(330);
     assert_eq!(pair.home.ok("lock acquire --peer h --resource wanted")["fence"], 3);
+    pair.home.ok("lock release --peer h --resource wanted");
     let ahead = pair.home.ok("status")["now"].as_i64().unwrap() - pair.joiner.ok("status")["now"].as_i64().unwrap();
     pair.joiner.set_clock(&format!("{ahead:+}"));
     pair.joiner.restart();
@@ -222,8 +223,8 @@ fn across_a_cut_a_lock_holds_for_its_lease_and_two_minutes_and_the_homes_later_d
 
     pair.mend();
     assert_eq!(
-        [pair.column("lock list", "owner"), pair.column("lock list", "provisional")],
-        [["h", "j"], ["false"; 2]]
+        [pair.column("lock list", "resource"), pair.column("lock list", "provisional")],
+        [["unwanted"], ["false"]]
     );
     assert_eq!(mail(&pair.joiner, "j"), ["lock.lost"]);
 }
@@ -246,4 +247,74 @@ fn mail_crosses_wakes_an_agent_there_and_waits_out_a_cut() {
     assert_eq!(pair.home.ok("broadcast all --peer h")["recipients"], 1);
     pair.settle();
     assert_eq!(pair.both().map(|node| node.ok("status --peer j")["unread"].clone()), [0, 1]);
+}
+
+#[test]
+fn a_request_stuck_behind_a_large_round_is_never_granted_after_its_withdrawal() {
+    let pair = Pair::fresh();
+    pair.joiner.ok("lock acquire --peer j --resource kept --shared");
+    pair.home.process().signal(Signal::STOP);
+    pair.joiner.run("lock acquire --peer j --resource kept --strict").error(1, "HOME_UNREACHABLE");
+    pair.home.process().signal(Signal::CONT);
+    pair.mend();
+
+    pair.home.process().signal(Signal::STOP);
+    for _ in 0..12 {
+        pair.joiner.start("task create --title large --body -").feed(&[b'x'; 1 << 20]).finish().data();
+    }
+    pair.joiner.run("lock acquire --peer j --resource ghost --strict").error(1, "HOME_UNREACHABLE");
+    pair.home.process().signal(Signal::CONT);
+    pair.mend();
+    assert_eq!([pair.column("lock list", "resource"), pair.column("lock list", "shared")], [["kept"], ["true"]]);
+    assert_eq!(pair.joiner.ok("lock acquire --peer j --resource kept --strict")["shared"], false);
+    pair.settle();
+    assert_eq!(pair.column("lock list", "shared"), ["false"]);
+}
+
+#[test]
+fn a_longer_ttl_that_the_home_has_not_heard_of_is_provisional() {
+    let pair = Pair::fresh();
+    pair.joiner.ok("lock acquire --peer j --resource unnoticed noticed untouched");
+    pair.relay.fall_silent();
+    pair.joiner.ok("lock renew --peer j --resource unnoticed --ttl 1h");
+    pair.cut();
+    pair.joiner.ok("lock renew --peer j --resource noticed --ttl 1h");
+    assert_eq!(pair.joiner.column("lock list", "provisional"), ["false", "true", "true"]);
+    pair.mend();
+    assert_eq!(pair.column("lock list", "fence"), ["3", "4", "5"]);
+}
+
+#[test]
+fn what_the_joiner_does_unaware_undoes_nothing_that_the_home_decided() {
+    let pair = with_tasks(3);
+    pair.joiner.ok("lock acquire --peer j --resource taken");
+    pair.joiner.ok("task claim 3 --peer j");
+    pair.home.ok("task claim 5 --peer h");
+    pair.home.ok("task blocked 5 --peer h");
+    pair.settle();
+    pair.cut();
+    for line in ["lock release --resource taken --force", "task review 1", "task claim 3 --force"] {
+        pair.home.ok(&format!("{line} --peer h"));
+    }
+    for line in ["lock renew --resource taken", "task running 1", "lock acquire --resource tied --task 3"] {
+        pair.joiner.ok(&format!("{line} --peer j"));
+    }
+    pair.joiner.run("task takeover 5 --peer j --reason blocked").error(1, "HOME_UNREACHABLE");
+    pair.mend();
+    assert_eq!(pair.column("lock list", "resource"), NOTHING);
+    assert_eq!(
+        [pair.column("task list", "owner"), pair.column("task list", "status")],
+        [["h"; 3], ["blocked", "claimed", "review"]]
+    );
+    assert_eq!(mail(&pair.joiner, "j"), ["lock.takeover", "task.takeover", "task.lost", "lock.lost"]);
+}
+
+#[test]
+fn a_removed_partners_locks_end_for_good_and_its_peers_need_their_address() {
+    let mut pair = Pair::fresh();
+    pair.joiner.ok("lock acquire --peer j --resource x --ttl 1m");
+    pair.home.ok("pair remove");
+    pair.home.run("msg send --to j --body hello").error(1, "NOT_FOUND");
+    pair.home.let_pass(200);
+    assert_eq!((pair.home.count("locks"), pair.home.column("project list", "shared")), (0, vec!["false".into()]));
 }

@@ -113,3 +113,12 @@ fn a_pause_on_either_node_lasts_across_a_restart() {
         assert_eq!(pair.column("note list", "key"), ["x"]);
     }
 }
+
+#[test]
+fn an_invitation_to_replace_the_partner_can_be_taken_back() {
+    let pair = Pair::fresh();
+    pair.cut();
+    pair.home.invite("--replace");
+    assert_eq!(pair.home.ok("pair remove")["paired"], true);
+    pair.mend();
+}

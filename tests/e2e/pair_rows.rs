@@ -188,6 +188,7 @@ fn a_stamp_from_the_future_moves_no_clock_and_after_a_restamp_no_row_is_lost() {
             pair.both().iter().all(|node| node.sync("last_error").as_str().is_some_and(|why| why.contains("dated 86")))
         });
         assert_eq!(pair.home.count("replica_state WHERE clock >> 16 > (unixepoch() + 600) * 1000"), 0);
+        assert!(pair.both().iter().all(|node| node.ok("status")["partner"]["connected"] == false));
         assert_eq!(pair.home.ok("note get x")["value"], "first");
         assert!(pair.home.sync("clock_offset_ms").as_i64().unwrap() > 86_000_000);
         pair.home.restart();
@@ -271,4 +272,8 @@ fn a_removed_partner_can_return_and_another_node_starts_with_nothing() {
     let _relay = pair.home.adopt(&stranger, "");
     stranger.ok("sync wait");
     assert_eq!((stranger.count("events WHERE node <> (SELECT id FROM node)"), stranger.count("projects")), (0, 1));
+
+    pair.both().iter().for_each(|node| drop(node.ok("pair remove")));
+    let refusal = pair.joiner.run(&format!("pair join {}", pair.home.invite("").0));
+    assert_has(refusal.error(1, "PAIRING_REFUSED"), "one has had another since");
 }

@@ -30,7 +30,7 @@ pub enum Command {
         #[arg(long, value_name = "ADDR")]
         address: Option<String>,
     },
-    /// End the pairing here, or take back an invitation. All data stays, and this machine decides alone
+    /// Take back an open invitation, or else end the pairing here. All data stays, and this machine decides alone
     Remove,
 }
 
@@ -52,10 +52,12 @@ impl Command {
             }
             Self::Remove => {
                 let status = client.patiently().call_node(pb::RemovePartnerRequest {}).await?;
-                Ok(Output::new(
-                    status,
-                    "This machine has no partner now, and decides alone. Run this on the other one too.",
-                ))
+                let text = if status.paired {
+                    "The invitation is taken back. Run this again to end the pairing too."
+                } else {
+                    "This machine has no partner now, and decides alone. If it had one, run this there too."
+                };
+                Ok(Output::new(status, text))
             }
         }
     }

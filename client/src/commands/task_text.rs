@@ -1,6 +1,6 @@
 //! Tasks as people read them.
 
-use hcc_proto::{limits, pb, text::one_line};
+use hcc_proto::{address, limits, pb, text::one_line};
 
 use crate::{
     output::Output,
@@ -37,7 +37,12 @@ pub fn assigned(task: Option<&pb::Task>, assignee_joined: bool, wake: Option<&st
     let Some(task) = task else { return String::new() };
     match wake {
         _ if !assignee_joined => {
-            format!("{}\n{} has not joined yet; the task waits for that name", headline(task), task.assignee())
+            let node = address::split(task.assignee()).1.unwrap_or("this machine");
+            format!(
+                "{}\n{} has not joined yet; the task waits for that name on {node}",
+                headline(task),
+                task.assignee()
+            )
         }
         Some(wake) => format!("{}\nmail for {}: {}", headline(task), task.assignee(), super::waking::text(wake)),
         None => headline(task),

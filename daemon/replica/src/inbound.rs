@@ -21,13 +21,21 @@ pub struct Changed {
     pub table: String,
     /// In the order of the primary key's columns.
     pub key: Vec<Value>,
-    /// It is known that the table had no such row before.
-    pub is_new: bool,
+    pub before: Before,
+}
+
+/// What this node had for a key.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Before {
+    Nothing,
+    Tombstone,
+    /// Or a dead letter.
+    Row,
 }
 
 impl Changed {
     pub(crate) fn of(table: &Table, key: &str) -> Result<Self> {
-        Ok(Self { table: table.name.clone(), key: rows::values(&rows::decode_key(key)?), is_new: false })
+        Ok(Self { table: table.name.clone(), key: rows::values(&rows::decode_key(key)?), before: Before::Row })
     }
 }
 

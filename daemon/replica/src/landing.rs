@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rusqlite::Connection;
 
 use crate::{
-    Changed, Result, Rule,
+    Before, Changed, Result, Rule,
     ledger::{Entry, Loss, Owner, select_entries},
     stamp::{Vector, Verdict, judge},
     table::Table,
@@ -61,10 +61,14 @@ impl<'a> Landing<'a> {
                 self.in_doubt.insert(table.id);
             }
             // Without an entry here, a row with that key is one that the filter keeps private.
-            let had_row = mine.is_some_and(|mine| !mine.deleted || mine.refusal.is_some());
-            let touches_table = entry.row.is_some() || had_row;
+            let before = match mine {
+                None => Before::Nothing,
+                Some(mine) if mine.deleted && mine.refusal.is_none() => Before::Tombstone,
+                Some(_) => Before::Row,
+            };
+            let touches_table = entry.row.is_some() || before == Before::Row;
             let refusal =
-                if touches_table { self.write(table, &entry.key, entry.row.as_deref(), had_row)? } else { None };
+                if touches_table { self.write(table, &entry.key, entry.row.as_deref(), before)? } else { None };
             self.position += 1;
             let letter = refusal.as_ref().and_then(|_| entry.row.clone());
             let (position, key, deleted) = (self.position, entry.key.clone(), entry.row.is_none());
@@ -90,10 +94,10 @@ impl<'a> Landing<'a> {
         Ok(*self.highest_pruned.entry(table.id).or_insert(clock))
     }
 
-    fn write(&mut self, table: &Table, key: &str, row: Option<&[u8]>, had_row: bool) -> Result<Option<String>> {
+    fn write(&mut self, table: &Table, key: &str, row: Option<&[u8]>, before: Before) -> Result<Option<String>> {
         let refusal = table.write(self.db, key, row)?;
         if refusal.is_none() {
-            self.changed.push(Changed { is_new: !had_row, ..Changed::of(table, key)? });
+            self.changed.push(Changed { before, ..Changed::of(table, key)? });
         }
         Ok(refusal)
     }
@@ -121,7 +125,7 @@ impl<'a> Landing<'a> {
                 .log(self.db, self.now_ms)?;
         }
         let has_row = !entry.deleted || entry.refusal.is_some();
-        if has_row && let Some(refusal) = self.write(table, &entry.key, None, true)? {
+        if has_row && let Some(refusal) = self.write(table, &entry.key, None, Before::Row)? {
             return Entry { deleted: true, refusal: Some(refusal), letter: None, ..entry }.save(self.db);
         }
         Owner::Pruned(table.id).raise(self.db, entry.deleted.then_some(entry.stamp))?;

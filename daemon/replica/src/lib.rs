@@ -17,7 +17,7 @@ mod simulation;
 #[cfg(test)]
 mod tests;
 
-pub use inbound::{Applied, Changed, Inbound};
+pub use inbound::{Applied, Before, Changed, Inbound};
 pub use outbound::Outbound;
 pub use registry::{Replica, tick};
 pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, status};

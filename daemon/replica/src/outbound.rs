@@ -23,7 +23,10 @@ pub struct Outbound {
     /// `None` until the partner's hello, and from its refusal to its next one.
     stream: Option<Stream>,
     hellos: u64,
-    refused_ahead_ms: Option<i64>,
+    /// What the partner has said that it has.
+    confirmed: Vector,
+    /// How far ahead the partner found this node's stamps, and what it must confirm for that to be over.
+    refusal: Option<(i64, Vector)>,
 }
 
 #[derive(Default)]
@@ -40,7 +43,14 @@ struct Stream {
 
 impl Outbound {
     pub fn new(db: &Connection, settings: Settings) -> Result<Self> {
-        Ok(Self { tables: Tables::load(db)?, settings, stream: None, hellos: 0, refused_ahead_ms: None })
+        Ok(Self {
+            tables: Tables::load(db)?,
+            settings,
+            stream: None,
+            hellos: 0,
+            confirmed: Vector::default(),
+            refusal: None,
+        })
     }
 
     /// Takes note of a frame from the partner.
@@ -48,21 +58,25 @@ impl Outbound {
         if let Some(hello) = &frame.hello {
             hello.check(&self.tables.shapes())?;
             self.stream = Some(Stream { theirs: Vector(hello.seen.clone()), ..Stream::default() });
-            (self.hellos, self.refused_ahead_ms) = (self.hellos + 1, None);
+            (self.hellos, self.confirmed) = (self.hellos + 1, Vector(hello.seen.clone()));
         }
-        if let Some((batch, stream)) = frame.batch.as_ref().zip(self.stream.as_mut()) {
+        if let Some(batch) = &frame.batch {
+            let theirs = Vector(batch.seen.clone());
+            self.confirmed.join(&theirs);
             // So that its own rows are not sent back to it.
-            stream.theirs.join(&Vector(batch.seen.clone()));
+            self.stream.iter_mut().for_each(|stream| stream.theirs.join(&theirs));
         }
+        self.refusal.take_if(|(_, refused)| self.confirmed.includes(refused));
         if let Some(refusal) = frame.refusal.filter(|refusal| refusal.attempt == self.hellos) {
-            (self.stream, self.refused_ahead_ms) = (None, Some(refusal.ahead_ms));
+            self.refusal =
+                Some((refusal.ahead_ms, self.stream.take().and_then(|stream| stream.told).unwrap_or_default()));
         }
         Ok(())
     }
 
-    /// How far ahead the partner found this node's stamps, while it refuses them.
+    /// How far ahead the partner found this node's stamps, until it has taken them.
     pub fn refused_ahead_ms(&self) -> Option<i64> {
-        self.refused_ahead_ms
+        self.refusal.as_ref().map(|(ahead_ms, _)| *ahead_ms)
     }
 
     /// Whether the frames so far hold all that this node had when the last was asked for.

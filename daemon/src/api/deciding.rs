@@ -42,7 +42,14 @@ impl Api {
     }
 
     /// Without an answer, the request is withdrawn.
-    pub(super) async fn verdict<R>(&self, caller: &Caller, answer: Option<Result<R>>) -> Result<Verdict<R>> {
+    pub(super) async fn verdict<R>(
+        &self,
+        caller: &Caller,
+        answer: Option<Result<R>>,
+        asked: Answers,
+    ) -> Result<Verdict<R>> {
+        // First, so that the question is not sent after its withdrawal.
+        drop(asked);
         match answer {
             Some(Ok(reply)) => Ok(Verdict::Granted(reply)),
             // A home that cannot store a decision is as good as cut off.
@@ -64,7 +71,7 @@ impl Api {
         // A task of its own, so that a caller that goes leaves no request that is neither answered nor withdrawn.
         let asking = tokio::spawn(async move {
             let Some(mut answers) = api.pass_to_home(&caller, command).await? else { return Ok(Verdict::CutOff) };
-            api.verdict(&caller, answers.next_soon().await).await
+            api.verdict(&caller, answers.next_soon().await, answers).await
         });
         asking.await.map_err(|error| Code::Internal.because(error.to_string()))?
     }

@@ -71,7 +71,7 @@ impl LockWait {
                 Err(failure) => (answer, interruption) = (None, Some(failure)),
             }
         }
-        let failure = match (api.verdict(caller, answer).await?, interruption) {
+        let failure = match (api.verdict(caller, answer, answers).await?, interruption) {
             (Verdict::Granted(_) | Verdict::Landed, _) => lost_at_once(),
             (Verdict::CutOff, None) => return Ok(None),
             (Verdict::CutOff, Some(failure)) if failure.code == Code::LockHeld => failure,

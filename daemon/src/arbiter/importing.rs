@@ -162,6 +162,8 @@ impl Step<'_> {
             }
             if task.status.is_finished() {
                 store.put_task_ending(project, &task, old.uuid, ended_ms);
+            } else if task.claim.is_some() {
+                store.put_claim_state(project, old.uuid, old.uuid, task.status, updated_ms);
             }
         }
         Ok(())

@@ -17,12 +17,17 @@ use crate::{
 
 impl Core {
     pub(super) async fn absorb(&mut self, arrivals: Arrivals, ends_round: bool) -> Result<()> {
-        let regains_touch = ends_round && !self.node.partner.in_touch;
+        let is_refused = self.node.partner.link.as_ref().is_some_and(|link| link.is_refused);
+        let regains_touch = ends_round && !is_refused && !self.node.partner.in_touch;
         if regains_touch {
             self.regain_touch().await?;
         }
-        if self.node.partner.in_touch {
+        if self.node.partner.in_touch && !is_refused {
             self.node.partner.heard_ms = self.node.now.wall_ms;
+        }
+        // Its owner renewed it without knowing that it had been taken away.
+        for grant in arrivals.revived_locks.iter().filter(|_| self.node.partner.pairing.is_home()) {
+            self.node.store.delete_lock(*grant);
         }
         for (project, numbers) in &arrivals.numbers {
             self.turn(*project)?.raise_counters(*numbers);
@@ -92,6 +97,7 @@ impl Core {
                     self.node.store.delete_lock_confirmation(grant);
                 }
                 for project in self.live.projects.values_mut() {
+                    project.lapsed_locks.remove(grant);
                     Turn::new(project, &mut self.node).forget_lock(grant);
                 }
             }
@@ -132,6 +138,7 @@ impl Turn<'_> {
         let has_ended = self.view().evidence_for(&lock) == Evidence::Dead;
         let review_ms = if has_ended { Some(0) } else { self.view().review_ms(&lock) };
         self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(review_ms.unwrap_or(i64::MAX));
+        self.project.lapsed_locks.remove(lock.grant);
         self.project.locks.put(lock);
         self.project.version += 1;
     }

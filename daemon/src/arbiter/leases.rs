@@ -143,6 +143,14 @@ impl Turn<'_> {
         let (view, in_grace) = (self.view(), self.node.clock.grace_left_ms(self.node.now) > 0);
         let fate = |lock: &Lock| {
             let Some(ended) = view.review_ms(lock).map(|end_ms| end_ms <= now_ms) else { return Fate::Keep };
+            // A start reads it from the disk again.
+            let had_lapsed = view
+                .lapse_ms(lock)
+                .zip(self.node.last_jump_forward)
+                .is_some_and(|(end_ms, (from_ms, _))| end_ms <= from_ms);
+            if had_lapsed && ended {
+                return Fate::Free;
+            }
             let evidence = match view.evidence_for(lock) {
                 Evidence::Unknown if ended && self.is_waiting(&lock.terms.owner) => Evidence::Live,
                 evidence => evidence,
@@ -156,9 +164,8 @@ impl Turn<'_> {
         let needs_grace = due.iter().any(|(fate, _)| *fate == Fate::Grace);
         for (fate, lock) in due {
             match fate {
-                // Its row stays, so that its owner keeps it if nobody has wanted it when the link is back.
                 Fate::Free if matches!(self.node.contact(&lock.terms.owner), Contact::Cut { .. }) => {
-                    self.forget_lock(lock.grant)
+                    self.let_lapse(lock)
                 }
                 Fate::Renew if lock.terms.process.is_some() => drop(self.put_lock(Lock { renewed_ms: now_ms, ..lock })),
                 Fate::Renew => self.renew_leases_of(&lock.terms.owner),

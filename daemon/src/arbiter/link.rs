@@ -54,7 +54,8 @@ impl Work for Greeted {
         core.node.store.put_other_nodes();
         core.close_link();
         let (inbound, hello) = core.node.store.open_inbound(core.node.config.sync.replica()).await?;
-        core.node.partner.link = Some(OpenLink { id: self.link, inbound, offered: Default::default() });
+        core.node.partner.link =
+            Some(OpenLink { id: self.link, inbound, offered: Default::default(), is_refused: false });
         Ok(hello)
     }
 }
@@ -91,6 +92,8 @@ impl Work for TakeSharing {
 pub struct Land {
     pub link: Uuid,
     pub frames: Vec<Frame>,
+    /// The partner refuses this node's rows.
+    pub is_refused: bool,
 }
 
 pub struct Landed {
@@ -103,6 +106,7 @@ impl Work for Land {
 
     async fn run(&self, core: &mut Core) -> Result<Landed> {
         let (is_home, mut replies) = (core.node.partner.pairing.is_home(), Vec::new());
+        core.node.partner.open(self.link)?.is_refused = self.is_refused;
         for frame in &self.frames {
             let inbound = &mut core.node.partner.open(self.link)?.inbound;
             let landed = core.node.store.land(inbound, frame, is_home).await?;
@@ -110,7 +114,7 @@ impl Work for Land {
             replies.extend(landed.reply);
         }
         let refusing_ahead_ms = core.node.partner.open(self.link)?.inbound.refusing_ahead_ms();
-        if refusing_ahead_ms.is_some() {
+        if refusing_ahead_ms.is_some() || self.is_refused {
             core.lose_touch();
         }
         Ok(Landed { replies, refusing_ahead_ms })
@@ -175,6 +179,7 @@ impl Core {
             theirs.into_iter().for_each(|peer| turn.project.roster.put(peer.across(Contact::Cut { since_ms })));
             let why = Code::HomeUnreachable.because("the home has lost the link");
             turn.drop_waiters(|waiter| !address::is_local(&waiter.ask.terms.owner), &why);
+            turn.doubt_extended_locks();
             turn.project.version += u64::from(turn.project.shared);
         });
     }

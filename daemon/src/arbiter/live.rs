@@ -57,6 +57,10 @@ pub struct Project {
     pub briefings: HashMap<String, Briefing>,
     /// Rises whenever an agent's context may have changed.
     pub version: u64,
+    /// The partner's locks that no longer count across a cut. Each is its owner's again unless it is granted anew.
+    pub lapsed_locks: LockTable,
+    /// On a joiner: the locks whose TTL was raised lately, each with when.
+    pub extended_locks: Vec<(GrantKey, i64)>,
     /// What has come from the partner since the home last settled.
     pub unsettled_locks: BTreeSet<GrantKey>,
     pub claims_are_unsettled: bool,
@@ -134,6 +138,7 @@ impl Live {
                 project.roster.set_times(&peer.name, peer.last_seen_ms, peer.renewed_ms);
             }
             (project.waiters, project.claims) = (old.waiters, old.claims);
+            project.extended_locks = old.extended_locks;
             (project.interests, project.sleepers) = (old.interests, old.sleepers);
         }
     }

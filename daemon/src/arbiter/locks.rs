@@ -198,6 +198,11 @@ impl Turn<'_> {
             terms.session_peer = terms.session_peer.or(held.terms.session_peer.clone());
         }
         let (resource, now_ms) = (resource.clone(), self.now_ms());
+        // The home leaves that to the owner's node, since a request that is withdrawn must cost its owner nothing.
+        if address::is_local(&terms.owner) {
+            let outdated = self.project.locks.held_for(ask, &resource).find(|old| old.terms.shared != terms.shared);
+            outdated.cloned().inspect(|old| self.remove_lock(old));
+        }
         let lock = match held {
             Some(held) if held.terms.shared == terms.shared => {
                 // The home has just granted it. Or else only its owner's node rewrites a lock, lest a release be undone.
@@ -206,8 +211,8 @@ impl Turn<'_> {
                 }
                 Lock { resource, terms, renewed_ms: now_ms, ..held }
             }
-            held => {
-                held.inspect(|held| self.remove_lock(held));
+            _ => {
+                self.end_lapsed_rivals(&resource, &terms);
                 let request = self.grant_id(ask.request);
                 let ordinal = self.project.locks.of_request(request).next_back().map_or(0, |last| last.grant.1 + 1);
                 let firm = self.decider().map(|decided_by| Firm { fence: self.next_fence(), decided_by });
@@ -231,12 +236,9 @@ impl Turn<'_> {
 
     /// Returns it as it is stored.
     pub fn put_lock(&mut self, mut lock: Lock) -> Lock {
-        let is_cut_off = self.decider().is_none() && !self.node.partner.in_touch;
-        let outgrows = |old: &&Lock| is_cut_off && old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
-        if let Some(old) = self.project.locks.get(lock.grant).filter(outgrows).cloned() {
-            // The home knows only the shorter lease, and vouches for no more.
-            self.remove_lock(&old);
-            lock = Lock { grant: (uuid::Uuid::now_v7(), 0), firm: None, ..lock };
+        let outgrows = |old: &Lock| old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
+        if self.decider().is_none() && self.project.locks.get(lock.grant).is_some_and(outgrows) {
+            lock = self.extend_on_joiner(lock);
         }
         self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(self.view().review_ms(&lock).unwrap_or(i64::MAX));
         self.node.store.put_lock(self.project.id, &lock);
@@ -245,7 +247,7 @@ impl Turn<'_> {
         lock
     }
 
-    fn remove_lock(&mut self, lock: &Lock) {
+    pub(super) fn remove_lock(&mut self, lock: &Lock) {
         self.node.store.delete_lock(lock.grant);
         self.project.locks.remove(lock.grant);
         self.project.version += 1;

@@ -4,6 +4,7 @@ mod advice;
 mod batch;
 mod briefing;
 mod core;
+mod cuts;
 pub mod edits;
 pub mod forwarding;
 pub mod gc;

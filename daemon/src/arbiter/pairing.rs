@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::{core::Core, job::Work};
 use crate::rules::{
     input,
-    pairing::{self, Dial, Door, INVITATION_MS, Invitation, Partner, Role},
+    pairing::{self, Dial, Door, INVITATION_MS, Invitation, Pairing, Partner, Role},
     secret::Digest,
 };
 
@@ -28,8 +28,9 @@ impl Work for Invite {
         if !self.replaces {
             pairing.check_unpaired(REPLACE_OR_REMOVE)?;
         }
-        pairing.invitation = Some(Invitation { secret: self.secret, expires_ms, replaces: self.replaces });
-        pairing.door = Some(self.door.clone());
+        pairing.invitation =
+            Some(Invitation { secret: self.secret, expires_ms, replaces: self.replaces, listen: self.door.listen });
+        pairing.door.get_or_insert_with(|| self.door.clone());
         core.node.store_pairing();
         Ok(expires_ms)
     }
@@ -47,8 +48,14 @@ impl Work for Redeem {
         let inherits = core.node.partner.pairing.check_secret(&self.request.secret, core.node.now.wall_ms)?;
         let ((joiner, name), own) = (named_node(self.request.joiner.as_ref())?, &core.node.store.nodes);
         pairing::check_distinct(own.id, joiner)?;
+        let have_met = own.others.contains_key(&joiner) || self.request.known_nodes.contains(&own.id.to_string());
+        let both_remember =
+            core.node.partner.pairing.partner_node() == Some(joiner) && self.request.last_partner == own.id.to_string();
+        pairing::check_return(have_met, both_remember || inherits)?;
         let (home, joiner_name) =
             (pb::NodeName { id: own.id.to_string(), name: own.name.clone() }, own.name_for_joiner(name));
+        let Pairing { door, invitation, .. } = &mut core.node.partner.pairing;
+        door.iter_mut().zip(invitation).for_each(|(door, invitation)| door.listen = invitation.listen);
         core.take_partner(joiner, &joiner_name, Role::Home { token: Digest::of(self.token.as_bytes()) }, inherits)
             .await?;
         Ok(pb::Redeemed { token: self.token.clone(), home: Some(home), joiner_name })
@@ -72,6 +79,7 @@ impl Work for Joined {
     }
 }
 
+/// While an invitation is open, it takes back only that.
 pub struct RemovePartner;
 
 impl Work for RemovePartner {
@@ -79,9 +87,12 @@ impl Work for RemovePartner {
 
     async fn run(&self, core: &mut Core) -> Result<()> {
         let pairing = &mut core.node.partner.pairing;
-        if pairing.invitation.take().is_none() {
-            pairing.check_paired()?;
+        if pairing.open_invitation(core.node.now.wall_ms).is_some() {
+            pairing.invitation = None;
+            core.node.store_pairing();
+            return Ok(());
         }
+        pairing.check_paired()?;
         pairing.partner.iter_mut().for_each(|partner| (partner.role, partner.paused) = (None, false));
         core.close_link();
         core.node.store_pairing();

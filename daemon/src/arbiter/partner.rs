@@ -19,7 +19,7 @@ use crate::rules::{
 };
 
 /// A link that has died is noticed within this time.
-const NOTICED_WITHIN_MS: i64 = 20_000;
+pub const NOTICED_WITHIN_MS: i64 = 20_000;
 
 #[derive(Default)]
 pub struct Partnership {
@@ -36,6 +36,8 @@ pub struct OpenLink {
     pub inbound: Inbound,
     /// The digests of the ids of the projects that the partner has registered.
     pub offered: BTreeSet<Vec<u8>>,
+    /// The partner refuses this node's rows, and so does not hear of its peers.
+    pub is_refused: bool,
 }
 
 /// What is committed of the partnership, for code outside the queue.
@@ -118,7 +120,8 @@ impl View<'_> {
 
     /// The address that a caller's `NAME` or `NAME@NODE` means.
     pub fn address(&self, text: &str) -> Result<String> {
-        let partner = self.node.partner.pairing.partner_node().filter(|_| self.project.shared);
+        let pairing = &self.node.partner.pairing;
+        let partner = pairing.role().and(pairing.partner_node()).filter(|_| self.project.shared);
         self.node.store.nodes.resolve(text, partner, |address| self.project.roster.get(address).is_some())
     }
 

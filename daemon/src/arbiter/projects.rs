@@ -138,7 +138,7 @@ impl Core {
         pb::Project {
             id: id.to_string(),
             name: self.live.projects[&id].name.clone(),
-            shared: self.live.projects[&id].shared,
+            shared: self.live.projects[&id].shared && self.node.partner.pairing.role().is_some(),
             root: asked_root.or(roots.first().map(|(path, _)| path.as_path())).map(|path| path.display().to_string()),
             roots: roots.iter().map(|(path, _)| path.display().to_string()).collect(),
             last_seen_at: roots.iter().map(|(_, root)| root.last_seen_ms / 1000).max(),

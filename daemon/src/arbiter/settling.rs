@@ -67,7 +67,7 @@ impl Turn<'_> {
             }
         }
         if tasks_changed || !self.project.unsettled_locks.is_empty() {
-            self.free_locks_of_finished_tasks().await?;
+            self.free_locks_that_lost_their_task().await?;
             self.settle_locks();
         }
         Ok(())
@@ -126,35 +126,50 @@ impl Turn<'_> {
         Ok(())
     }
 
-    async fn free_locks_of_finished_tasks(&mut self) -> Result<()> {
+    async fn free_locks_that_lost_their_task(&mut self) -> Result<()> {
         let tied: BTreeMap<_, _> =
             self.project.locks.all().filter_map(|lock| lock.terms.task).map(|task| (task.uuid, task)).collect();
-        if !tied.is_empty() {
-            for finished in
-                store::tasks::finished_among(self.db().await?, &Vec::from_iter(tied.keys().copied())).await?
-            {
-                self.free_locks_of_task(tied[&finished], "task_finished");
-            }
+        if tied.is_empty() {
+            return Ok(());
         }
+        let mut owners = BTreeMap::new();
+        for (task, is_finished, owner) in
+            store::tasks::standings(self.db().await?, &Vec::from_iter(tied.keys().copied())).await?
+        {
+            if is_finished {
+                self.free_locks_of_task(tied[&task], "task_finished");
+            }
+            owners.extend(owner.map(|owner| (task, owner)));
+        }
+        let lost = |lock: &Lock| {
+            let owner = owners.get(&lock.terms.task?.uuid).filter(|owner| **owner != lock.terms.owner)?;
+            lock.firm.is_none().then(|| (lock.clone(), owner.clone()))
+        };
+        self.take_lost_locks(self.project.locks.all().filter_map(lost).collect());
         Ok(())
     }
 
-    fn settle_locks(&mut self) {
-        let (arrived, home) = (std::mem::take(&mut self.project.unsettled_locks), self.node.store.nodes.id);
+    /// Each comes with the peer that it was lost to.
+    pub(super) fn take_lost_locks(&mut self, locks: Vec<(Lock, String)>) {
         let mut lost: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-        for (lock, winner) in settle::losing_locks(&self.project.locks, arrived.iter().copied(), home) {
+        for (lock, winner) in locks {
             self.free_lock(&lock, "lock.lost", json!({"winner": winner}));
             lost.entry((lock.terms.owner, winner)).or_default().insert(lock.resource.text);
         }
         for ((loser, winner), resources) in lost {
             let body = format!(
-                "You lost your lock on {}: {} held it too, on the other node or in a project merged since, and keeps it. Stop changing \
-                 it, and compare your work with theirs",
+                "You lost your lock on {} to {}, who got it or its task on the other node or in a project merged \
+                 since. Stop changing it, and compare your work with theirs",
                 text::clip(&Vec::from_iter(resources).join(", "), limits::PATH.bytes),
                 address::name(&winner)
             );
             self.notify_on_behalf_of(winner, &loser, "lock.lost", &body, None);
         }
+    }
+
+    fn settle_locks(&mut self) {
+        let (arrived, home) = (std::mem::take(&mut self.project.unsettled_locks), self.node.store.nodes.id);
+        self.take_lost_locks(settle::losing_locks(&self.project.locks, arrived.iter().copied(), home));
         let provisional =
             arrived.iter().filter_map(|grant| self.project.locks.get(*grant)).filter(|lock| lock.firm.is_none());
         for lock in provisional.cloned().collect::<Vec<_>>() {

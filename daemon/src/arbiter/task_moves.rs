@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use hcc_proto::{Code, Result, limits, pb};
+use hcc_proto::{Code, Result, address, limits, pb};
 use serde_json::{Value, json};
 
 use super::{Caller, Command, mail::Draft, turn::Turn};
@@ -93,6 +93,11 @@ impl Command for pb::TakeOverTaskRequest {
             return Err(failure);
         }
         caller.check_may_grant()?;
+        let is_partners = task.row.owner.as_deref().is_some_and(|owner| !address::is_local(owner));
+        if is_partners && turn.decider().is_none() && policy != Policy::Any {
+            let why = "its owner is on the pair's home, which is cut off, and may be at work on it; --force takes it";
+            return Err(Code::HomeUnreachable.because(format!("task #{} stays where it is: {why}", self.id)));
+        }
         (evidence["reason"], evidence["policy"]) = (reason.into(), policy.to_string().into());
         Ok(turn.claim(task, "task.takeover", evidence, caller))
     }
@@ -162,19 +167,21 @@ impl Turn<'_> {
                 claimed_ms: now.wall_ms,
                 finished: false,
             });
-            self.node.store.delete_claims(key.uuid);
+            if task.claim.is_some() {
+                self.node.store.delete_claims(key.uuid);
+            }
             claim.iter().for_each(|claim| self.node.store.put_claim(project, key.uuid, claim));
             (task.claim, task.row.provisional) =
                 (claim.map(|claim| claim.request), owner.is_some() && decided_by.is_none());
             (task.row.claimed_at, task.row.owner) = (owner.as_ref().map(|_| now.seconds()), owner);
         }
-        match status {
-            Status::Done | Status::Abandoned => {
-                self.node.store.put_task_ending(project, task, caller.request, now.wall_ms)
-            }
+        let store = &mut self.node.store;
+        match (status, task.claim) {
+            (Status::Done | Status::Abandoned, _) => store.put_task_ending(project, task, caller.request, now.wall_ms),
             // The new claim says as much.
-            Status::Claimed if changes_hands => {}
-            _ => self.node.store.put_task_state(project, task, now.wall_ms),
+            (Status::Claimed, _) if changes_hands => {}
+            (_, Some(claim)) => store.put_claim_state(project, key.uuid, claim, status, now.wall_ms),
+            (_, None) => store.put_task_state(project, task, now.wall_ms),
         }
         self.project.version += 1;
         self.drop_waiters(

@@ -248,6 +248,9 @@ impl Turn<'_> {
             (Status::Pending, None)
         };
         self.move_task(&mut task, status, owner, caller);
+        if task.claim.is_some() {
+            self.node.store.put_task_state(self.project.id, &task, self.node.now.wall_ms);
+        }
         if let Some(rival) = rival {
             self.free_locks_of_task(task.key, "task_reassigned");
             self.notify(

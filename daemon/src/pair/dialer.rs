@@ -41,7 +41,12 @@ impl Pair {
             Code::PairingRefused.because(format!("{failure}; `--address HOST:PORT` dials another address"))
         })?;
         let joiner = pb::NodeName { id: standing.nodes.id.to_string(), name: standing.nodes.name.clone() };
-        let request = Request::new(pb::RedeemRequest { secret: secret.into(), joiner: Some(joiner) });
+        let request = Request::new(pb::RedeemRequest {
+            secret: secret.into(),
+            joiner: Some(joiner),
+            last_partner: standing.pairing.partner_node().unwrap_or_default().to_string(),
+            known_nodes: standing.nodes.others.keys().map(|id| id.to_string()).collect(),
+        });
         let redeeming = grpc.unary(request, PathAndQuery::from_static(pb::RedeemRequest::PATH), ProstCodec::default());
         let redeemed: pb::Redeemed = answered(redeeming).await?;
         self.arbiter

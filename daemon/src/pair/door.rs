@@ -23,7 +23,7 @@ use crate::{
 
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// Anybody who reaches the port can send one.
-const MAX_REDEEM_BYTES: usize = 4 << 10;
+const MAX_REDEEM_BYTES: usize = 64 << 10;
 const STREAMS_PER_CONNECTION: u32 = 4;
 
 pub struct Listening {
@@ -80,7 +80,8 @@ impl Pair {
             let mut look_again = invitation.map(|open| Duration::from_millis((open.expires_ms - now_ms) as u64));
             match pairing.door.as_ref().filter(|_| pairing.is_home() || invitation.is_some()) {
                 Some(door) => {
-                    if let Err(failure) = self.listen(&mut listening, door).await {
+                    let door = Door { listen: invitation.map_or(door.listen, |open| open.listen), ..door.clone() };
+                    if let Err(failure) = self.listen(&mut listening, &door).await {
                         self.report(&failure);
                         look_again = Some(LISTEN_AGAIN_AFTER);
                     }

@@ -84,6 +84,17 @@ impl Line {
         Answers { id, answers, line: self.clone(), state }
     }
 
+    /// The withdrawal of a question that was given up may have gone ahead of it, and could not undo it. What goes
+    /// in its place still draws the answer that ends `overdue`.
+    pub(super) fn unless_given_up(&self, message: Kind) -> Kind {
+        match message {
+            Kind::Question(pb::Question { id, .. }) if !self.unanswered().contains_key(&id) => {
+                Kind::Question(pb::Question { id, about: Some(pb::question::About::Arrival(pb::Done {})) })
+            }
+            message => message,
+        }
+    }
+
     pub(super) fn deliver(&self, answer: pb::Answer) {
         if let Some(asker) = self.unanswered().get(&answer.id) {
             let _ = asker.try_send(answer);

@@ -195,7 +195,7 @@ impl Session<'_> {
             }
             for message in std::mem::take(&mut waiting) {
                 if self.pair.state.borrow().ours_ahead_ms.is_none() {
-                    self.outgoing.send(message).await?;
+                    self.outgoing.send(self.line.unless_given_up(message)).await?;
                 }
             }
             tokio::select! {
@@ -239,7 +239,8 @@ impl Session<'_> {
             frames.iter().try_for_each(|frame| outbound.observe(frame)).map_err(replica_failed)?;
             (frames.iter().map(Frame::rows).sum::<usize>(), outbound.refused_ahead_ms())
         };
-        let landed = self.pair.arbiter.submit(Land { link: self.id, frames }).await?;
+        let landed =
+            self.pair.arbiter.submit(Land { link: self.id, frames, is_refused: ours_ahead_ms.is_some() }).await?;
         self.line.rows_received.fetch_add(rows as u64, Ordering::Relaxed);
         landed.replies.iter().for_each(|reply| self.line.post(Kind::Frame(reply.encode_to_vec())));
         let ahead = (landed.refusing_ahead_ms, ours_ahead_ms);

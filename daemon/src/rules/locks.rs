@@ -200,10 +200,19 @@ impl LockTable {
         })
     }
 
-    /// The lock that granting `wanted` would merely refresh.
-    pub fn refreshed_by(&self, ask: &Ask, wanted: &Resource) -> Option<&Lock> {
+    /// What the asker holds on this very resource and scope, shared or not.
+    pub fn held_for<'t, 'r>(
+        &'t self,
+        ask: &'r Ask,
+        wanted: &'r Resource,
+    ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
         self.exactly(wanted, &ask.terms.scope)
-            .find(|lock| lock.terms.owner == ask.terms.owner && lock.terms.process == ask.terms.process)
+            .filter(|lock| lock.terms.owner == ask.terms.owner && lock.terms.process == ask.terms.process)
+    }
+
+    /// The lock that granting `wanted` would refresh, or else turn from shared to exclusive or back.
+    pub fn refreshed_by(&self, ask: &Ask, wanted: &Resource) -> Option<&Lock> {
+        self.held_for(ask, wanted).max_by_key(|lock| lock.terms.shared == ask.terms.shared)
     }
 }
 

@@ -50,6 +50,8 @@ pub struct Invitation {
     pub secret: Digest,
     pub expires_ms: i64,
     pub replaces: bool,
+    /// Becomes the door's when it is taken up.
+    pub listen: SocketAddr,
 }
 
 /// Where a home listens, and as whom. The certificate and key are DER.
@@ -130,6 +132,17 @@ pub fn check_distinct(own: Uuid, other: Uuid) -> Result<()> {
     Ok(())
 }
 
+/// Without a record of what they had synced, two copies of a project can only be added together.
+pub fn check_return(have_met: bool, may_go_on: bool) -> Result<()> {
+    if have_met && !may_go_on {
+        return Err(Code::PairingRefused.because(
+            "these nodes were partners, but one has had another since, so what was deleted or edited meanwhile could \
+             come back; start the outdated one afresh, or accept that with `hccctl pair invite --replace`",
+        ));
+    }
+    Ok(())
+}
+
 /// The number after `last`. In a shared project the nodes keep to odd and even, so that they need not ask.
 pub fn next_number(last: i64, draws_odd: Option<bool>) -> i64 {
     last + 1 + i64::from(draws_odd == Some(last % 2 == 1))
@@ -141,7 +154,12 @@ mod tests {
 
     #[test]
     fn an_invitation_needs_its_secret_and_its_time() {
-        let invitation = Invitation { secret: Digest::of(b"s"), expires_ms: 2 * INVITATION_MS, replaces: false };
+        let invitation = Invitation {
+            secret: Digest::of(b"s"),
+            expires_ms: 2 * INVITATION_MS,
+            replaces: false,
+            listen: ([127, 0, 0, 1], 1).into(),
+        };
         let pairing = Pairing { invitation: Some(invitation), ..Pairing::default() };
         let works = |secret: &[u8], now_ms| pairing.check_secret(secret, now_ms).is_ok();
         assert!(works(b"s", INVITATION_MS) && works(b"s", 2 * INVITATION_MS - 1));

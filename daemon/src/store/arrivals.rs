@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hcc_replica::Changed;
+use hcc_replica::{Before, Changed};
 use rusqlite::{Connection, OptionalExtension, Result, params_from_iter, types::FromSql};
 use strum::VariantArray;
 use uuid::Uuid;
@@ -18,6 +18,8 @@ pub struct Arrivals {
     /// Project, node and name.
     pub peers: Vec<(Uuid, Uuid, String)>,
     pub locks: BTreeSet<GrantKey>,
+    /// Those of `locks` that had been deleted here.
+    pub revived_locks: BTreeSet<GrantKey>,
     /// Task and request.
     pub ended_claims: Vec<(Uuid, Uuid)>,
     /// This node's, by project and peer.
@@ -64,10 +66,14 @@ impl Arrivals {
     fn add(&mut self, db: &Connection, node: Uuid, row: &Changed) -> Result<()> {
         match row.table.as_str() {
             "peers" => self.peers.push((part(row, 0)?, part(row, 1)?, part(row, 2)?)),
-            "locks" | "lock_confirmations" => drop(self.locks.insert((part(row, 0)?, part(row, 1)?))),
-            "tasks" => self.any_renumbered_task |= !row.is_new,
+            "locks" | "lock_confirmations" => {
+                let grant = (part(row, 0)?, part(row, 1)?);
+                self.locks.insert(grant);
+                self.revived_locks.extend((row.table == "locks" && row.before == Before::Tombstone).then_some(grant));
+            }
+            "tasks" => self.any_renumbered_task |= row.before == Before::Row,
             // A claim is never rewritten.
-            "task_claims" if !row.is_new => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
+            "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
             "deliveries" if part::<Uuid>(row, 1)? == node => {
                 self.inboxes.entry((part(row, 0)?, part(row, 2)?)).or_default().add(db, row)?
             }
@@ -94,7 +100,7 @@ impl Arrivals {
 
 impl InboxNews {
     fn add(&mut self, db: &Connection, delivery: &Changed) -> Result<()> {
-        if !delivery.is_new {
+        if delivery.before == Before::Row {
             self.needs_recount = true;
             return Ok(());
         }

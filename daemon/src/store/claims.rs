@@ -8,10 +8,14 @@ use super::{
     Db, Writer, failed, node,
     writer::{Table, row},
 };
-use crate::rules::{settle::Claim, tasks::TaskKey};
+use crate::rules::{
+    settle::Claim,
+    tasks::{Status, TaskKey},
+};
 
 const CLAIMS: Table =
     Table { name: "task_claims", key: "task, request", rest: "project, owner, owner_node, decided_by, claimed_ms" };
+const STATES: Table = Table { name: "claim_states", key: "task, request", rest: "project, status, updated_ms" };
 const CONFIRMATIONS: Table = Table { name: "claim_confirmations", key: "task, request", rest: "project, decided_by" };
 
 /// The tasks with a claim to confirm or to end, each with whether it is finished.
@@ -47,12 +51,17 @@ impl Writer {
         self.put(&CLAIMS, row![task, claim.request, project, owner, node, claim.decided_by, claim.claimed_ms]);
     }
 
+    pub fn put_claim_state(&mut self, project: Uuid, task: Uuid, request: Uuid, status: Status, now_ms: i64) {
+        self.put(&STATES, row![task, request, project, <&str>::from(status), now_ms]);
+    }
+
     pub fn put_claim_confirmation(&mut self, project: Uuid, task: Uuid, request: Uuid) {
         self.put(&CONFIRMATIONS, row![task, request, project, self.nodes.id]);
     }
 
     pub fn delete_claims(&mut self, task: Uuid) {
         self.delete(&CLAIMS, row![task]);
+        self.delete(&STATES, row![task]);
         if self.has_ledger {
             self.delete(&CONFIRMATIONS, row![task]);
         }
@@ -60,6 +69,7 @@ impl Writer {
 
     pub fn delete_claim(&mut self, task: Uuid, request: Uuid) {
         self.delete(&CLAIMS, row![task, request]);
+        self.delete(&STATES, row![task, request]);
         self.delete_claim_confirmation(task, request);
     }
 

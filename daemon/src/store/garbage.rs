@@ -61,7 +61,7 @@ fn scan(category: Category) -> &'static str {
             ")), NULL FROM messages m WHERE project = ?1 AND number > ?2 ORDER BY number LIMIT ?4"
         ),
         _ => {
-            "SELECT t.number, t.uuid, max(b.completed_ms, x.updated_ms),
+            "SELECT t.number, t.uuid, iif(b.rank < 5, NULL, b.updated_ms),
                     b.completed_ms IS NOT NULL AND (
                         EXISTS (SELECT 1 FROM task_board WHERE uuid = t.parent AND rank < 5)
                         OR EXISTS (SELECT 1 FROM task_dependencies d CROSS JOIN task_board w ON w.uuid = d.task
@@ -71,7 +71,7 @@ fn scan(category: Category) -> &'static str {
                                        UNION SELECT tasks.uuid FROM below JOIN tasks ON parent = below.uuid)
                                    SELECT 1 FROM below CROSS JOIN task_board c USING (uuid) WHERE c.rank < 5)),
                     0, 0, b.owner
-             FROM tasks t CROSS JOIN task_board b ON b.uuid = t.uuid CROSS JOIN task_texts x ON x.task = t.uuid
+             FROM tasks t CROSS JOIN task_board b ON b.uuid = t.uuid
              WHERE t.project = ?1 AND t.number > ?2 ORDER BY t.number LIMIT ?4"
         }
     }
@@ -89,6 +89,7 @@ fn deletes(category: Category) -> &'static [&'static str] {
             "DELETE FROM task_texts WHERE task = ?",
             "DELETE FROM task_endings WHERE task = ?",
             "DELETE FROM task_claims WHERE task = ?",
+            "DELETE FROM claim_states WHERE task = ?",
             "DELETE FROM claim_confirmations WHERE task = ?",
             "DELETE FROM task_dependencies WHERE task = ?1 OR after = ?1",
         ],

@@ -6,13 +6,14 @@ use hcc_replica::{Changed, Error, Frame, Inbound, Part, Retention, Settings, Swe
 use super::{Writer, arrivals::Arrivals, failed};
 
 /// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
-const REPLICATED: [&str; 17] = [
+const REPLICATED: [&str; 18] = [
     "peers",
     "tasks",
     "task_texts",
     "task_dependencies",
     "task_endings",
     "task_claims",
+    "claim_states",
     "claim_confirmations",
     "task_states",
     "locks",

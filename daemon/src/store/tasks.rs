@@ -30,8 +30,6 @@ macro_rules! select_tasks {
             "SELECT b.*, x.title, x.body, t.team_role, t.created_ms, ",
             node::address!("t.created_by", "t.created_by_node"),
             " AS created_by,
-                    max(x.updated_ms, s.updated_ms, coalesce(b.claimed_ms, 0), coalesce(b.completed_ms, 0))
-                        AS updated_ms,
                     (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
                     (SELECT json_group_array(a.number ORDER BY a.number)
                      FROM task_dependencies d JOIN tasks a ON a.uuid = d.after WHERE d.task = b.uuid) AS after,
@@ -39,8 +37,7 @@ macro_rules! select_tasks {
              FROM ",
             $source,
             " CROSS JOIN tasks t ON t.uuid = b.uuid
-              CROSS JOIN task_texts x ON x.task = b.uuid
-              CROSS JOIN task_states s ON s.task = b.uuid ",
+              CROSS JOIN task_texts x ON x.task = b.uuid ",
             $rest
         )
     };
@@ -87,9 +84,10 @@ pub async fn get(db: &mut Db, project: Uuid, number: i64) -> Result<Task> {
     Numbered::Task.only(db, (project, number), found, "task list --all").await
 }
 
-pub async fn finished_among(db: &mut Db, tasks: &[Uuid]) -> Result<Vec<Uuid>> {
-    let sql = "SELECT DISTINCT task FROM json_each(?) CROSS JOIN task_endings ON task = unhex(value, '-')";
-    sqlx::query_scalar(sql).bind(json_text(&tasks)).fetch_all(db).await.map_err(failed)
+/// Each one's id, whether it is finished, and its owner.
+pub async fn standings(db: &mut Db, tasks: &[Uuid]) -> Result<Vec<(Uuid, bool, Option<String>)>> {
+    let sql = "SELECT uuid, rank >= 5, owner FROM json_each(?) CROSS JOIN task_board ON uuid = unhex(value, '-')";
+    sqlx::query_as(sql).bind(json_text(&tasks)).fetch_all(db).await.map_err(failed)
 }
 
 pub async fn current(db: &mut Db, project: Uuid, owner: &str) -> Result<Option<Task>> {

@@ -369,7 +369,11 @@ fn a_live_write_is_one_frame_that_names_its_rows_and_rolls_back_with_the_caller(
     let changed = link.inbound[1].apply(&nodes[1].db, &frame, 2).unwrap().changed;
     assert_eq!(
         changed,
-        ["y", "z"].map(|key| Changed { table: "notes".into(), key: vec![Value::Text(key.into())], is_new: true })
+        ["y", "z"].map(|key| Changed {
+            table: "notes".into(),
+            key: vec![Value::Text(key.into())],
+            before: Before::Nothing
+        })
     );
     nodes[1].run(2, "ROLLBACK");
     assert_eq!(nodes[1].notes(), "x=1");

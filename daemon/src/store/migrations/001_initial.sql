@@ -105,8 +105,8 @@ CREATE TABLE task_texts (
     body TEXT NOT NULL
 ) STRICT;
 
--- The status counts only under the claim that it was set under. So a claim writes no state, and one that loses
--- leaves none behind.
+-- `status` counts while the task has no claim. `claim` is the one that it had when this was written: under any
+-- other, an assignee is the owner.
 CREATE TABLE task_states (
     task BLOB PRIMARY KEY,
     project BLOB NOT NULL,
@@ -115,6 +115,16 @@ CREATE TABLE task_states (
     assignee TEXT,
     assignee_node BLOB,
     updated_ms INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- The status under a claim, where it is not `claimed`. So a claim that loses leaves the winner's status alone.
+CREATE TABLE claim_states (
+    task BLOB NOT NULL,
+    request BLOB NOT NULL,
+    project BLOB NOT NULL,
+    status TEXT NOT NULL,
+    updated_ms INTEGER NOT NULL,
+    PRIMARY KEY (task, request)
 ) STRICT, WITHOUT ROWID;
 
 -- A task is finished while it has one of these, so no later write of its state can open it by accident.
@@ -351,6 +361,7 @@ CREATE TABLE task_board (
     unsettled INTEGER NOT NULL, -- the home has a claim to confirm or to end
     claimed_ms INTEGER,
     completed_ms INTEGER,
+    updated_ms INTEGER NOT NULL,
     ready INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX task_board_unsettled ON task_board (project) WHERE unsettled;
@@ -386,12 +397,14 @@ CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
                        WHEN 'review' THEN 4 WHEN 'done' THEN 5 ELSE 6 END,
            priority, iif(claimed_anew AND assignee IS NOT NULL, owner, assignee), owner, claim, provisional,
            provisional OR outlived OR (SELECT count(*) > 1 FROM task_claims WHERE task = uuid),
-           claimed_ms, ended_ms,
+           claimed_ms, ended_ms, updated_ms,
            NOT EXISTS (SELECT 1 FROM task_dependencies d JOIN task_states a ON a.task = d.after WHERE d.task = uuid
                        AND NOT EXISTS (SELECT 1 FROM task_endings WHERE task = d.after AND status = 'done'))
     FROM (SELECT t.uuid, t.project, t.number, x.priority, c.request AS claim, c.claimed_ms, e.ended_ms,
-                 coalesce(e.status, iif(s.claim IS c.request, s.status, iif(c.request IS NULL, 'pending', 'claimed')))
-                     AS status,
+                 coalesce(e.status, u.status,
+                          iif(c.request IS NOT NULL, 'claimed', iif(s.claim IS NULL, s.status, 'pending'))) AS status,
+                 max(x.updated_ms, s.updated_ms, coalesce(u.updated_ms, c.claimed_ms, 0), coalesce(e.ended_ms, 0))
+                     AS updated_ms,
                  s.assignee || coalesce('@' || (SELECT name FROM nodes WHERE id = s.assignee_node), '') AS assignee,
                  c.owner || coalesce('@' || (SELECT name FROM nodes WHERE id = c.owner_node), '') AS owner,
                  c.request IS NOT NULL AND s.claim IS NOT c.request AS claimed_anew,
@@ -403,6 +416,7 @@ CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
           LEFT JOIN task_endings e ON e.task = t.uuid
           LEFT JOIN task_claims c ON c.task = t.uuid
           LEFT JOIN claim_confirmations f ON f.task = c.task AND f.request = c.request
+          LEFT JOIN claim_states u ON u.task = c.task AND u.request = c.request
           WHERE t.uuid = new.task
           ORDER BY e.status = 'done' DESC, outlived, e.ended_ms DESC, e.request, provisional, c.claimed_ms DESC, claim
           LIMIT 1);
@@ -438,6 +452,10 @@ CREATE TRIGGER claim_confirmations_insert AFTER INSERT ON claim_confirmations
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER claim_confirmations_delete AFTER DELETE ON claim_confirmations
 BEGIN INSERT INTO task_refresh VALUES (old.task); END;
+CREATE TRIGGER claim_states_insert AFTER INSERT ON claim_states
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
+CREATE TRIGGER claim_states_update AFTER UPDATE ON claim_states
+BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER task_claims_insert AFTER INSERT ON task_claims
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
 CREATE TRIGGER task_claims_update AFTER UPDATE ON task_claims
