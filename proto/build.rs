@@ -19,7 +19,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     files.sort();
     let descriptors = protox::compile(files, ["."])?;
 
-    let (mut impls, mut generator) = (String::new(), tonic_prost_build::configure());
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), prost::Message::encode_to_vec(&descriptors))?;
+
+    let (mut impls, mut methods, mut generator) = (String::new(), Vec::new(), tonic_prost_build::configure());
     for file in &descriptors.file {
         for service in &file.service {
             for method in &service.method {
@@ -27,6 +30,7 @@ fn main() -> Result<(), Box<dyn Error>> {
                 let (request, reply) = (local(method.input_type()), local(method.output_type()));
                 let path = format!("/hcc.v1.{}/{}", service.name(), method.name());
                 writeln!(impls, "impl Rpc for {request} {{ type Reply = {reply}; const PATH: &str = {path:?}; }}")?;
+                methods.push(path);
             }
         }
         for message in &file.message_type {
@@ -51,7 +55,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
     }
-    fs::write(PathBuf::from(env::var("OUT_DIR")?).join("impls.rs"), impls)?;
+    writeln!(impls, "/// The path of every method.\npub const METHODS: &[&str] = &{methods:?};")?;
+    fs::write(out.join("impls.rs"), impls)?;
 
     let name_alone = "#[serde(serialize_with = \"crate::address::as_name\")]";
     generator

@@ -22,3 +22,18 @@ install_needs() {
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
 }
+
+# Puts a program that Debian lacks in target/tools/bin: the one on the PATH, else conda-forge's.
+need_tool() {
+    [ ! -x "target/tools/bin/$1" ] || return 0
+    mkdir -p target/tools/bin
+    if command -v "$1" >/dev/null; then
+        ln -sf "$(command -v "$1")" target/tools/bin/
+    elif command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$PWD/target/tools/$1" --channel conda-forge "$1"
+        ln -sf "../$1/bin/$1" target/tools/bin/
+    else
+        echo "please install $1, or micromamba to fetch it" >&2
+        exit 1
+    fi
+}

@@ -17,7 +17,11 @@ need_program pgrep procps
 need_program tmux tmux
 need_program zsh zsh
 need_program fish fish
+need_program openssl openssl
+need_program prometheus prometheus
+need_program systemd-analyze systemd
 install_needs
+need_tool grpcurl
 
 if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then
     echo "the tests need user namespaces, to cut the agent CLIs off from the network; allow them, or run as root" >&2

@@ -1,8 +1,7 @@
-//! Other processes, as `/proc` shows them.
+//! Other processes.
 
-use procfs::{FromRead, process::Stat};
+use hcc_proto::process::{self, Stat};
 
-const MAX_ANCESTORS: usize = 64;
 const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 
 pub struct Running {
@@ -11,16 +10,20 @@ pub struct Running {
     pub name: String,
 }
 
+impl From<Stat> for Running {
+    fn from(Stat { pid, parent, name, .. }: Stat) -> Self {
+        Self { pid, parent, name }
+    }
+}
+
 impl Running {
     pub fn find(pid: u32) -> Option<Self> {
-        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok().filter(|stat| stat.state != 'Z')?;
-        Some(Self { pid, parent: stat.ppid as u32, name: stat.comm })
+        process::stat(pid).map(Self::from)
     }
 
     /// After the program's own name.
     pub fn arguments(&self) -> Vec<String> {
-        let line = std::fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(String::from).collect()
+        process::arguments(self.pid)
     }
 
     pub fn is_shell(&self) -> bool {
@@ -29,13 +32,11 @@ impl Running {
 
     /// Also a script, which goes by its own name.
     pub fn is_shell_or_script(&self) -> bool {
-        std::fs::read_link(format!("/proc/{}/exe", self.pid))
-            .is_ok_and(|program| SHELLS.iter().any(|shell| program.ends_with(shell)))
+        process::program(self.pid).is_some_and(|program| SHELLS.iter().any(|shell| program.ends_with(shell)))
     }
 }
 
 /// This process's, nearest first.
 pub fn ancestors() -> impl Iterator<Item = Running> {
-    let mut next = std::os::unix::process::parent_id();
-    std::iter::from_fn(move || Running::find(next).inspect(|ancestor| next = ancestor.parent)).take(MAX_ANCESTORS)
+    process::lineage(std::os::unix::process::parent_id()).map(Running::from)
 }

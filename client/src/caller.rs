@@ -8,7 +8,6 @@ use std::{
 
 use hcc_proto::{
     Code, Failure, Result,
-    home::Home,
     locate::{self, Ancestry},
     pb,
 };
@@ -17,6 +16,7 @@ use uuid::Uuid;
 use crate::{
     ancestors::ancestors,
     providers::{self, PROVIDERS},
+    target::Target,
 };
 
 /// The list that the daemon publishes.
@@ -51,6 +51,8 @@ pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Sessi
         env_session,
         session,
         never_register: false,
+        project: None,
+        checkout: None,
         env_peer: variable("HCC_PEER"),
         terminal: variable("TMUX_PANE").map(|pane| format!("tmux:{}:{pane}", tmux_server())),
     })
@@ -88,8 +90,8 @@ pub fn is_in_project(roots: &Roots, path: &Path) -> bool {
 }
 
 /// The same for the project that a command would act in.
-pub fn stands_in_project(home: &Home, root: Option<&Path>) -> bool {
-    let roots = home.read_roots();
+pub fn stands_in_project(target: &Target, root: Option<&Path>) -> bool {
+    let roots = target.roots();
     let places = [root.map(PathBuf::from), variable("HCC_ROOT").map(PathBuf::from), env::current_dir().ok()];
     places.into_iter().flatten().filter_map(|dir| std::path::absolute(dir).ok()).any(|dir| is_in_project(&roots, &dir))
 }

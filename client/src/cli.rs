@@ -3,16 +3,17 @@
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand, error::ErrorKind};
-use hcc_proto::{Code, Failure, Result, home::Home};
+use hcc_proto::{Code, Failure, Result};
 
 use crate::{
     args,
     commands::{
-        Client, commit_guard, copies, doctor, events, gc, handoffs, import, launch, locks, mail, notes, pair, peers,
-        projects, scan, setup, shims, status, sync, tasks, team, terminals,
+        Client, commit_guard, contexts, copies, doctor, events, gc, handoffs, import, launch, locks, mail, notes, pair,
+        peers, projects, scan, service, setup, shims, status, sync, tasks, team, terminals, tokens,
     },
     hook, mcp,
     output::{self, Output},
+    target::Target,
 };
 
 /// Locks, tasks and mail for coding agents that share a repository
@@ -25,6 +26,18 @@ pub struct Cli {
     /// Use the project of this directory instead of the current one [env: HCC_ROOT]
     #[arg(long, global = true, value_name = "DIR", help_heading = "Global options")]
     root: Option<PathBuf>,
+    /// Use the project of this name or id [env: HCC_PROJECT]
+    #[arg(
+        long = "project",
+        global = true,
+        id = "global_project",
+        value_name = "NAME",
+        help_heading = "Global options"
+    )]
+    project: Option<String>,
+    /// Call the daemon of this context, or `local` [env: HCC_CONTEXT, or HCC_RUNTIME_URL with HCC_TOKEN]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Global options")]
+    context: Option<String>,
     #[command(subcommand)]
     command: Command,
 }
@@ -118,6 +131,15 @@ enum Command {
     Export,
     /// Bring in the tasks, mail, handoffs, locks and events of hello-cc. Its files stay unchanged
     Import(import::Import),
+    /// Make and revoke tokens for remote callers and Prometheus
+    #[command(subcommand)]
+    Token(tokens::Command),
+    /// Choose a daemon on another host
+    #[command(subcommand)]
+    Context(contexts::Command),
+    /// Run the daemon under systemd or launchd
+    #[command(subcommand)]
+    Service(service::Command),
     /// Check the installation, and say how to mend it. Exits 1 if there is a problem
     Doctor,
     /// Add the hooks and the MCP server to the user settings of every agent CLI, found or not
@@ -138,10 +160,24 @@ pub fn run(args: &[OsString]) -> ExitCode {
         Err(error) => return usage(&error, args),
     };
     let json = cli.json;
-    if let Command::Mcp = cli.command {
-        return block_on(mcp::serve()).map_or_else(|failure| output::fail(&failure, json), |()| ExitCode::SUCCESS);
-    }
-    let outcome = block_on(async { cli.command.run(&mut Client::new(Home::from_env()?, cli.root, json)).await });
+    let target = || Target::select(cli.context.as_deref(), cli.project.clone());
+    let outcome = match cli.command {
+        Command::Mcp => {
+            let served = target().and_then(|target| block_on(mcp::serve(target)));
+            return served.map_or_else(|failure| output::fail(&failure, json), |()| ExitCode::SUCCESS);
+        }
+        // It must work when the context in use does not.
+        Command::Context(command) => command.run(cli.project),
+        command => block_on(async {
+            let mut client = Client::new(target()?, cli.root, json);
+            let outcome = command.run(&mut client).await;
+            // A failure in JSON is all that stderr holds.
+            match (client.version_notice(), outcome) {
+                (Some(notice), Err(failure)) => Err(Failure { message: format!("{failure} ({notice})"), ..failure }),
+                (notice, outcome) => outcome.inspect(|_| notice.iter().for_each(|notice| output::remark(notice))),
+            }
+        }),
+    };
     match outcome.and_then(|output| output.print(json)) {
         Ok(code) => code,
         Err(failure) => output::fail(&failure, json),
@@ -233,7 +269,11 @@ impl Command {
             Self::InstallHooks(install) => install.run(),
             Self::Uninstall(uninstall) => uninstall.run(client).await,
             Self::Completions(completions) => Ok(completions.run()),
-            Self::Hook(_) | Self::Mcp => Err(Code::Internal.because("that is served before commands are run")),
+            Self::Token(command) => command.run(client).await,
+            Self::Service(command) => command.run(client).await,
+            Self::Hook(_) | Self::Mcp | Self::Context(_) => {
+                Err(Code::Internal.because("that is served before commands are run"))
+            }
         }
     }
 }

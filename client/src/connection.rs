@@ -7,16 +7,18 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{Code, Failure, Result, Rpc, home::Home, limits};
+use hcc_proto::{Code, Failure, Result, Rpc, VERSION, VERSION_HEADER, home::Home, limits};
 use http::uri::{PathAndQuery, Uri};
 use hyper::client::conn::http2;
-use hyper_util::rt::{TokioExecutor, TokioIo};
-use tonic::{Request, Streaming, body::Body, client::Grpc, metadata::AsciiMetadataValue};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tonic::{Request, Response, Status, Streaming, body::Body, client::Grpc, metadata::AsciiMetadataValue};
 use tonic_prost::ProstCodec;
 
-use crate::{caller, start};
+use crate::{caller, start, target::Target};
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
+const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const ATTEMPTS: u32 = 3;
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_HEADER_BYTES: u32 = 256 << 10;
@@ -30,16 +32,23 @@ pub enum Autostart {
 }
 
 pub struct Connection {
-    pub home: Home,
+    pub target: Target,
     pub autostart: Autostart,
+    /// What the daemon said that it is, if that is not this program's version.
+    pub other_version: Option<String>,
     open: Option<(Grpc<Channel>, AsciiMetadataValue)>,
 }
 
 impl Connection {
     /// Connects with the first call.
-    pub fn new(home: Home, autostart: Autostart) -> Self {
+    pub fn new(target: Target, autostart: Autostart) -> Self {
         let forbidden = caller::variable("HCC_NO_AUTOSTART").is_some_and(|value| value != "0");
-        Self { home, autostart: if forbidden { Autostart::Never } else { autostart }, open: None }
+        Self {
+            target,
+            other_version: None,
+            autostart: if forbidden { Autostart::Never } else { autostart },
+            open: None,
+        }
     }
 
     /// From now on a daemon that `hccctl down` stopped stays stopped.
@@ -65,17 +74,26 @@ impl Connection {
 
     async fn call_once<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
         let (grpc, request) = self.prepare(request).await?;
-        Ok(grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await?.into_inner())
+        let outcome = grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await;
+        self.received(outcome)
+    }
+
+    fn received<T>(&mut self, outcome: Result<Response<T>, Status>) -> Result<T> {
+        let version = outcome.as_ref().map_or_else(Status::metadata, Response::metadata).get(VERSION_HEADER);
+        self.other_version = version
+            .and_then(|it| it.to_str().ok())
+            .filter(|it| *it != VERSION && it.starts_with("hccd/"))
+            .map(String::from);
+        Ok(outcome?.into_inner())
     }
 
     /// The caller puts a deadline on the items, and opens it again if [`Self::can_recover_from`] says so.
     pub async fn stream<R: Rpc>(&mut self, request: R) -> Result<Streaming<R::Reply>> {
         let opening = async {
             let (grpc, request) = self.prepare(request).await?;
-            Ok(grpc
-                .server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default())
-                .await?
-                .into_inner())
+            let outcome =
+                grpc.server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await;
+            self.received(outcome)
         };
         within(DEADLINE, opening).await?
     }
@@ -99,9 +117,16 @@ impl Connection {
     }
 
     async fn connect(&mut self) -> Result<(Grpc<Channel>, AsciiMetadataValue)> {
-        let socket = match dial(&self.home)? {
+        if let Some(remote) = &self.target.remote {
+            let (host, port) = remote.host_and_port()?;
+            let origin =
+                if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
+            let grpc = handshake(remote.dial().await?, origin.parse().map_err(unreachable)?, true).await?;
+            return Ok((grpc, bearing(&remote.token)?));
+        }
+        let socket = match dial(&self.target.home)? {
             Some(socket) => socket,
-            None => start::daemon(&self.home, self.autostart).await?,
+            None => start::daemon(&self.target.home, self.autostart).await?,
         };
         // Reconnecting must not undo a `down` that came in between.
         self.respect_down();
@@ -109,27 +134,37 @@ impl Connection {
             .set_nonblocking(true)
             .and_then(|()| tokio::net::UnixStream::from_std(socket))
             .map_err(unreachable)?;
-        let mut builder = http2::Builder::new(TokioExecutor::new());
-        let (sender, driver) = builder
-            .max_header_list_size(MAX_HEADER_BYTES)
-            .handshake(TokioIo::new(socket))
-            .await
-            .map_err(unreachable)?;
-        tokio::spawn(driver);
-        let grpc = Grpc::with_origin(Channel(sender), Uri::from_static("http://hccd"));
-        Ok((grpc.max_decoding_message_size(MAX_REPLY_BYTES), self.authorization()?))
+        Ok((handshake(socket, Uri::from_static("http://hccd"), false).await?, self.authorization()?))
     }
 
     fn authorization(&self) -> Result<AsciiMetadataValue> {
-        let path = self.home.token();
+        let path = self.target.home.token();
         let token = caller::variable("HCC_TOKEN").map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
             Code::Unauthenticated
                 .because(format!("cannot read {}: {error}; hccd writes it when it starts", path.display()))
         })?;
-        format!("Bearer {}", token.trim())
-            .parse()
-            .map_err(|_| Code::Unauthenticated.because("the token is not printable ASCII"))
+        bearing(&token)
     }
+}
+
+fn bearing(token: &str) -> Result<AsciiMetadataValue> {
+    let header = format!("Bearer {}", token.trim());
+    header.parse().map_err(|_| Code::Unauthenticated.because("the token is not printable ASCII"))
+}
+
+async fn handshake(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    origin: Uri,
+    can_go_silent: bool,
+) -> Result<Grpc<Channel>> {
+    let mut builder = http2::Builder::new(TokioExecutor::new());
+    if can_go_silent {
+        builder.timer(TokioTimer::new()).keep_alive_interval(KEEP_ALIVE);
+    }
+    let shaken = builder.max_header_list_size(MAX_HEADER_BYTES).handshake(TokioIo::new(socket)).await;
+    let (sender, driver) = shaken.map_err(unreachable)?;
+    tokio::spawn(driver);
+    Ok(Grpc::with_origin(Channel(sender), origin).max_decoding_message_size(MAX_REPLY_BYTES))
 }
 
 /// `None` when no daemon listens.

@@ -7,7 +7,7 @@ use std::{
     process::{Command, ExitCode},
 };
 
-use hcc_proto::{home::Home, pb};
+use hcc_proto::pb;
 
 use crate::{
     ancestors::{Running, ancestors},
@@ -17,6 +17,7 @@ use crate::{
     connection::Autostart,
     output,
     providers::{self, Provider},
+    target::Target,
 };
 
 /// The pid of a launch, and how many programs on the PATH it has been through.
@@ -57,9 +58,9 @@ fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<E
     let can_move = (!opens || (stdin().is_terminal() && stdout().is_terminal() && stderr().is_terminal()))
         && !arguments.iter().any(|argument| argument.contains("/dev/fd/") || argument.contains("/proc/self/fd/"));
     let is_interactive = can_move && !provider.is_headless(&arguments);
-    let home = Home::from_env()
-        .ok()
-        .filter(|home| is_interactive && variable("HCC_TERMINAL").is_none() && caller::stands_in_project(home, None))?;
+    let is_managed = |target: &Target| target.remote.is_none() && caller::stands_in_project(target, None);
+    let target =
+        (is_interactive && variable("HCC_TERMINAL").is_none()).then(Target::from_env)?.ok().filter(is_managed)?;
     which::which("tmux").ok()?;
 
     let request = terminals::start_request(argv, caller::absolute(".".as_ref()).ok()?);
@@ -67,7 +68,7 @@ fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<E
     let reuse = arguments.is_empty() || request.resumes.is_some();
     let request = pb::StartTerminalRequest { peer: variable("HCC_PEER"), reuse, ..request };
     let managed = cli::block_on(async {
-        let mut client = Client::guest(home, Autostart::Never, None);
+        let mut client = Client::guest(target, Autostart::Never, None);
         let terminal = client.call(request).await?;
         // From here on the agent runs, and must not be started a second time.
         let code = if opens { terminals::open(&mut client, &terminal).await } else { Ok(0) };

@@ -14,7 +14,10 @@ use hcc_proto::{
     home::{EXIT_HOME_IN_USE, Home, open_private},
 };
 
-use crate::connection::{Autostart, dial};
+use crate::{
+    connection::{Autostart, dial},
+    manager::{Action, Manager},
+};
 
 const RETRY: Duration = Duration::from_millis(5);
 
@@ -36,9 +39,17 @@ pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
     let _ = std::fs::remove_file(home.stopped_marker());
     // Of many clients that find no daemon, one starts it and the others then find it.
     let _only_starter = lock(&home.start_lock()).await.map_err(|failure| failed(&failure))?;
+    let mut manager_was_asked = false;
     loop {
         if let Some(socket) = dial(home)? {
             return Ok(socket);
+        }
+        if home.service_marker().exists() {
+            if !std::mem::replace(&mut manager_was_asked, true) {
+                Manager::OWN.run(Action::Start).await.map_err(|failure| failed(&failure))?;
+            }
+            tokio::time::sleep(RETRY).await;
+            continue;
         }
         let program = program();
         let launched = tokio::process::Command::new(&program).arg("--detach").stdin(Stdio::null()).output().await;
@@ -53,7 +64,7 @@ pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
 }
 
 /// The `hccd` beside this program, else the one on the PATH.
-fn program() -> PathBuf {
+pub fn program() -> PathBuf {
     let beside = env::current_exe().map(|own| own.with_file_name("hccd"));
     beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "hccd".into())
 }

@@ -1,6 +1,10 @@
 //! `config.toml`.
 
-use std::{fs, io, path::Path};
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -12,6 +16,39 @@ use crate::rules::guard::GuardMode;
 pub struct Config {
     pub guard: GuardMode,
     pub sync: SyncConfig,
+    pub remote: RemoteConfig,
+    pub metrics: MetricsConfig,
+    pub log: LogConfig,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct RemoteConfig {
+    pub listen: Option<SocketAddr>,
+    pub certificate: Option<PathBuf>,
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MetricsConfig {
+    pub listen: Option<SocketAddr>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LogConfig {
+    pub level: LogLevel,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
 }
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -65,6 +102,8 @@ impl Config {
                 tombstone_hard_cap.is_none_or(|cap| cap >= tombstone_retention),
                 "sync.tombstone_hard_cap is shorter than sync.tombstone_retention"
             );
+            let RemoteConfig { certificate, key, .. } = &config.remote;
+            ensure!(certificate.is_some() == key.is_some(), "remote.certificate and remote.key go together");
             Ok(config)
         };
         parse().with_context(|| path.display().to_string())

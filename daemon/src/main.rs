@@ -5,11 +5,14 @@ mod arbiter;
 mod config;
 mod detach;
 mod host;
+mod logging;
+mod metrics;
 mod offline;
 mod pair;
 mod rules;
 mod server;
 mod store;
+mod supervisor;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -23,6 +26,9 @@ struct Args {
     /// Run in the background, logging to hccd.log, and return once calls are answered
     #[arg(long)]
     detach: bool,
+    /// Log to hccd.log, which is capped, instead of to the journal or stderr
+    #[arg(long)]
+    log_to_file: bool,
     /// Be the background half of --detach
     #[arg(long, hide = true)]
     detached: bool,
@@ -58,8 +64,8 @@ impl Args {
             Self { launch: Some(file), .. } => match host::pane::become_command(&file)? {},
             Self { keep_output: Some(file), .. } => host::pane::keep_output(&file)?,
             Self { detach: true, .. } => return detach::launch(&Home::from_env()?),
-            Self { detached: true, .. } => detach::be_detached(|ready| server::run(&Home::from_env()?, ready))?,
-            _ => server::run(&Home::from_env()?, || {})?,
+            Self { detached: true, .. } => detach::be_detached(|ready| server::run(&Home::from_env()?, true, ready))?,
+            Self { log_to_file, .. } => server::run(&Home::from_env()?, log_to_file, || {})?,
         }
         Ok(ExitCode::SUCCESS)
     }

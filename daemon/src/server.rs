@@ -2,8 +2,6 @@
 
 use std::{
     fs::{self, TryLockError},
-    io,
-    os::unix::fs::PermissionsExt,
     path::PathBuf,
     time::Duration,
 };
@@ -11,22 +9,24 @@ use std::{
 use anyhow::Context;
 use hcc_proto::home::{Home, open_private};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{
-    net::UnixListener,
-    signal::unix::{SignalKind, signal},
-};
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{self, Api},
+    api::Api,
     arbiter::Arbiter,
     config::Config,
-    host::{self, clock::HostClock, files},
+    host::{self, certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
+    logging::Logging,
     pair::Pair,
     store::{self, trouble},
+    supervisor,
 };
 
 const DRAIN: Duration = Duration::from_secs(3);
+/// For work on files. Each costs memory, and more of them would not be faster.
+const FILE_THREADS: usize = 16;
 
 #[derive(Debug)]
 pub struct HomeInUse(PathBuf);
@@ -49,17 +49,19 @@ pub fn take_home(home: &Home) -> anyhow::Result<fs::File> {
     }
 }
 
-pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).init();
+pub fn run(home: &Home, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Result<()> {
     let config = Config::load(&home.config)?;
     let _only_daemon = take_home(home)?;
+    let logging = Logging::start(home, config.log.level, log_to_file).context("cannot open the log")?;
     // Each open wait is a socket and a pidfd, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
-    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    // macOS refuses "unlimited".
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files })?;
 
     // One thread: a call is a few microseconds of work, and handing it to another thread costs more.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(serve(home, config, ready));
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
+    let outcome = runtime.block_on(serve(home, config, &logging, ready));
     runtime.shutdown_background();
     match (outcome, trouble::DAMAGE.get()) {
         (_, Some(damage)) => {
@@ -72,8 +74,9 @@ pub fn run(home: &Home, ready: impl FnOnce()) -> anyhow::Result<()> {
     }
 }
 
-async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Result<()> {
+async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnce()) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
     // With a handler, a write past a file size limit fails like one to a full disk instead of killing the daemon.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
@@ -83,46 +86,70 @@ async fn serve(home: &Home, config: Config, ready: impl FnOnce()) -> anyhow::Res
     let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
     let (arbiter, deciding) = Arbiter::start(home.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
 
-    let listener = listen(home).with_context(|| format!("cannot listen on {}", home.socket().display()))?;
-    remove_if_present(home.stopped_marker())?;
     let pair = Pair::new(arbiter.clone(), readers.clone(), config.sync, stop.clone());
-    let linking = tokio::spawn(pair.clone().run());
-    let api = Api::new(arbiter, readers.clone(), pair, home.clone(), stop.clone());
-    let mut answering = tokio::spawn(api::serve(api, listener, token));
+    let certificate = Certificate::new(home.clone(), config.remote.clone());
+    let api = Api::new(
+        arbiter.clone(),
+        readers.clone(),
+        pair.clone(),
+        home.clone(),
+        stop.clone(),
+        &token,
+        certificate.clone(),
+    );
+    let grpc = api.grpc()?;
+    if let Some(address) = config.remote.listen {
+        let listener = Listener::bind(address, Some(certificate.follow()?)).await.context("remote.listen")?;
+        tracing::info!(address = %api.remote.get_or_init(|| listener.address), "listening for remote callers");
+        tokio::spawn(listener.serve(grpc.clone(), stop.clone()));
+    }
+    if let Some(address) = config.metrics.listen {
+        // A token must not cross a network in the clear.
+        let tls = (!address.ip().is_loopback()).then(|| certificate.follow()).transpose()?;
+        let listener = Listener::bind(address, tls).await.context("metrics.listen")?;
+        tracing::info!(address = %listener.address, "listening for scrapes");
+        tokio::spawn(listener.serve(api.metrics(), stop.clone()));
+    }
+    let listener = socket::bind(home).with_context(|| format!("cannot listen on {}", home.socket().display()))?;
+    files::remove_if_present(&home.stopped_marker())?;
+    let (linking, answering) = (tokio::spawn(pair.run()), tokio::spawn(socket::serve(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
+    supervisor::tell(NotifyState::Ready);
+    tokio::spawn(supervisor::feed_the_watchdog(arbiter));
     ready();
 
     let until_stopped = async {
-        tokio::select! {
-            _ = terminate.recv() => stop.cancel(),
-            _ = interrupt.recv() => stop.cancel(),
-            _ = trouble::DAMAGE.wait() => stop.cancel(),
-            () = stop.cancelled() => {}
+        while !stop.is_cancelled() {
+            tokio::select! {
+                _ = hangup.recv() => reload(home, logging, &certificate),
+                _ = terminate.recv() => stop.cancel(),
+                _ = interrupt.recv() => stop.cancel(),
+                _ = trouble::DAMAGE.wait() => stop.cancel(),
+                () = stop.cancelled() => {}
+            }
         }
-        let _ = remove_if_present(home.socket());
+        supervisor::tell(NotifyState::Stopping);
+        let _ = files::remove_if_present(&home.socket());
         let drained = tokio::time::timeout(DRAIN, async {
-            let served = (&mut answering).await;
-            let _ = linking.await;
+            let _ = tokio::join!(answering, linking);
             readers.close().await;
-            served
         });
-        let drained = drained.await;
+        let drained = drained.await.is_ok();
         stop_arbiter.cancel();
         drained
     };
     let (drained, ()) = tokio::join!(until_stopped, deciding);
-    tracing::info!(drained = drained.is_ok(), "hccd has stopped");
-    drained.map_or(Ok(()), |served| Ok(served??))
+    tracing::info!(drained, "hccd has stopped");
+    Ok(())
 }
 
-fn listen(home: &Home) -> io::Result<UnixListener> {
-    // A killed daemon leaves its socket behind. The file lock says that nobody is using it.
-    remove_if_present(home.socket())?;
-    let listener = home.with_socket(|path| UnixListener::bind(path))?;
-    fs::set_permissions(home.socket(), fs::Permissions::from_mode(0o600))?;
-    Ok(listener)
-}
-
-fn remove_if_present(path: PathBuf) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn reload(home: &Home, logging: &Logging, certificate: &Certificate) {
+    let reloaded = Config::load(&home.config).and_then(|config| {
+        certificate.reload(config.remote)?;
+        logging.set_level(config.log.level)
+    });
+    match reloaded {
+        Ok(()) => tracing::info!("the certificate and the log level were reloaded"),
+        Err(error) => tracing::error!(error = format!("{error:#}"), "nothing was reloaded"),
+    }
 }

@@ -66,8 +66,10 @@ pub enum Code {
     BadSettings,
     /// A file or program could not be used.
     Io,
-    /// The token is missing or wrong.
+    /// The token is missing, wrong, expired or revoked.
     Unauthenticated,
+    /// The token's scope does not allow this.
+    Forbidden,
     /// No daemon runs, and none may be started.
     RuntimeNotRunning,
     /// The daemon could not be started.
@@ -116,6 +118,7 @@ impl Code {
             NotFound => tonic::Code::NotFound,
             TooLarge | Busy => tonic::Code::ResourceExhausted,
             Unauthenticated => tonic::Code::Unauthenticated,
+            Forbidden => tonic::Code::PermissionDenied,
             ClockSafetyUnavailable | StorageFailed => tonic::Code::Unavailable,
             Internal | Io => tonic::Code::Internal,
             _ if self.exit_code() == 4 => tonic::Code::Unavailable,

@@ -66,6 +66,8 @@ impl Home {
             .into_iter()
             .chain(runtime)
             .chain(terminals)
+            .chain(self.certificate_and_key())
+            .chain([self.contexts(), self.service_marker(), self.log().with_extension("old")])
             .chain([self.token(), self.roots(), self.config.clone(), self.backups(), self.damaged_marker()])
             .collect()
     }
@@ -85,6 +87,21 @@ impl Home {
     /// The registered roots as a JSON list, for hooks to read without the daemon.
     pub fn roots(&self) -> PathBuf {
         self.data.join("roots")
+    }
+
+    /// The remote daemons that the client knows, with their tokens.
+    pub fn contexts(&self) -> PathBuf {
+        self.config.with_file_name("contexts.json")
+    }
+
+    /// The ones that the daemon makes for itself.
+    pub fn certificate_and_key(&self) -> [PathBuf; 2] {
+        ["certificate.pem", "key.pem"].map(|name| self.data.join(name))
+    }
+
+    /// Exists while a service manager runs this home's daemon.
+    pub fn service_marker(&self) -> PathBuf {
+        self.data.join("service")
     }
 
     pub fn backups(&self) -> PathBuf {
@@ -143,7 +160,7 @@ impl Home {
     /// Binds or connects through a path that fits in a socket address, however long the home's is.
     pub fn with_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let path = self.socket();
-        if path.as_os_str().len() <= MAX_SOCKET_PATH {
+        if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
             return act(&path);
         }
         let folder = fs::File::open(&self.data)?;

@@ -6,8 +6,10 @@ pub mod failure;
 pub mod home;
 pub mod limits;
 pub mod locate;
+pub mod process;
 mod rpc;
 pub mod text;
+pub mod tls;
 
 /// The generated messages and servers.
 pub mod pb {
@@ -15,7 +17,14 @@ pub mod pb {
 }
 
 pub use failure::{Code, Failure, Result};
-pub use rpc::{HasCall, HasPage, HasRows, Rpc};
+pub use rpc::{HasCall, HasPage, HasRows, METHODS, Rpc};
+
+/// The API as an encoded `FileDescriptorSet`.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Every reply of the daemon has this in [`VERSION_HEADER`].
+pub const VERSION: &str = concat!("hccd/", env!("CARGO_PKG_VERSION"));
+pub const VERSION_HEADER: &str = "server";
 
 /// Set to 1 in front of a git command, it makes the guard let that command through.
 pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
@@ -24,6 +33,6 @@ pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
 pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";
 
 /// The token in a call's `authorization` header.
-pub fn bearer(metadata: &tonic::metadata::MetadataMap) -> Option<&str> {
-    metadata.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+pub fn bearer(headers: &http::HeaderMap) -> Option<&str> {
+    headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
 }

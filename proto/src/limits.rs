@@ -20,6 +20,8 @@ pub const REQUEST: Limit = Limit { bytes: 8 << 20, label: "8 MiB" };
 pub const ITEMS: usize = 1000;
 /// Watches and waits open at once.
 pub const STREAMS: usize = 1024;
+/// Calls whose reply has not begun.
+pub const CALLS: usize = 2048;
 /// The longest TTL, wait or age, in seconds: ten years.
 pub const DURATION_SEC: i64 = 3650 * 86_400;
 

@@ -7,6 +7,7 @@ mod commit_guard;
 mod crashes;
 mod daemon;
 mod doctor;
+mod endurance;
 mod evidence;
 mod gc;
 mod git_guard;
@@ -20,6 +21,7 @@ mod locks;
 mod mail;
 mod mcp;
 mod merging;
+mod metrics;
 mod pair_decisions;
 mod pair_link;
 mod pair_rows;
@@ -27,10 +29,13 @@ mod projects;
 mod races;
 mod real_agents;
 mod reference;
+mod remote;
+mod service;
 mod settings;
 mod shims;
 mod tasks;
 mod terminals;
+mod tokens;
 mod waits;
 mod waking;
 
@@ -38,6 +43,11 @@ use std::path::PathBuf;
 
 fn in_tests(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// A program that `run.sh` has found or installed.
+fn tool(name: &str) -> PathBuf {
+    in_tests("../target/tools/bin").join(name)
 }
 
 const NOTHING: [&str; 0] = [];

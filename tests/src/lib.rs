@@ -5,10 +5,12 @@ mod clock;
 mod pair;
 mod process;
 mod relay;
+mod served;
 mod world;
 
 pub use agent::Agent;
 pub use pair::{Node, Pair};
 pub use process::{Outcome, Process, eventually};
 pub use relay::Relay;
+pub use served::{Served, own_address};
 pub use world::{World, binary};

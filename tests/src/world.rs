@@ -187,7 +187,7 @@ impl World {
 
     /// For calls that the command line cannot make, or not that fast.
     pub fn connect(&self) -> Connection {
-        Connection::new(self.home.clone(), Autostart::Never)
+        Connection::new(hccctl::target::Target::local(self.home.clone()), Autostart::Never)
     }
 
     pub fn caller(&self, peer: &str) -> Option<pb::Call> {

@@ -121,7 +121,7 @@ async fn check(client: &mut Client, dir: &Path) -> Result<Output> {
     let top = PathBuf::from(git(dir, "rev-parse --show-toplevel")?.trim_end_matches('\n'));
     let differs_from =
         |commit: &str| git(dir, &format!("diff --cached --name-only --no-renames --no-relative -z{commit}"));
-    let (staged, roots) = (differs_from("")?, client.connection.home.read_roots());
+    let (staged, roots) = (differs_from("")?, client.connection.target.roots());
     // What a merge takes over from the other side unchanged is not the committer's work.
     let against_merged = differs_from(" MERGE_HEAD --").ok();
     let own: Option<HashSet<_>> = against_merged.as_ref().map(|files| files.split_terminator('\0').collect());

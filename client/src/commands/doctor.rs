@@ -84,7 +84,10 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     let (daemon, own_version) =
         (client.connection.call(pb::InfoRequest {}, DEADLINE).await?, env!("CARGO_PKG_VERSION"));
     checks.ok("daemon", format!("pid {}", daemon.pid));
-    checks.ok("socket", client.connection.home.socket().display());
+    match &client.connection.target.remote {
+        Some(remote) => checks.ok("remote", &remote.url),
+        None => checks.ok("socket", client.home().socket().display()),
+    }
     if daemon.version == own_version {
         checks.ok("version", own_version);
     } else {
@@ -97,6 +100,7 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     let database = client.connection.call(pb::CheckDatabaseRequest {}, SLOW_DEADLINE).await;
     match database.as_ref().map_or_else(|failure| &failure.message, |database| &database.integrity_check).as_str() {
         "ok" => checks.ok("database", &daemon.db),
+        _ if database.as_ref().is_err_and(|failure| failure.code == Code::Forbidden) => {}
         damage => checks.problem("database", damage, "run `hccctl down`, then `hccd restore FILE` with a backup"),
     }
     let project = client.call(pb::GetStatusRequest::default()).await?;
@@ -128,8 +132,8 @@ fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
 }
 
 fn terminals(client: &Client, checks: &mut Checks) {
-    let wants_shims = client.connection.home.shims().exists();
-    for shim in shims::inspect(&client.connection.home) {
+    let wants_shims = client.home().shims().exists();
+    for shim in shims::inspect(client.home()) {
         let name = format!("{} shim", shim.provider.name());
         match (wants_shims, shim.installed, shim.first) {
             (_, _, true) => checks.ok(&name, "active"),

@@ -1,6 +1,7 @@
 //! One file per subject: its arguments, its calls and its text.
 
 pub mod commit_guard;
+pub mod contexts;
 pub mod copies;
 pub mod doctor;
 pub mod events;
@@ -15,6 +16,7 @@ pub mod pair;
 pub mod peers;
 pub mod projects;
 pub mod scan;
+pub mod service;
 pub mod setup;
 pub mod shims;
 pub mod status;
@@ -23,6 +25,7 @@ mod task_text;
 pub mod tasks;
 pub mod team;
 pub mod terminals;
+pub mod tokens;
 mod waking;
 
 use std::{
@@ -38,6 +41,7 @@ use crate::{
     caller,
     connection::{self, Autostart, Connection, DEADLINE},
     output,
+    target::Target,
 };
 
 /// For calls that scan all mail or run `git status`.
@@ -72,9 +76,9 @@ impl<T> Rows<T> {
 }
 
 impl Client {
-    pub fn new(home: Home, root: Option<PathBuf>, json: bool) -> Self {
+    pub fn new(target: Target, root: Option<PathBuf>, json: bool) -> Self {
         Self {
-            connection: Connection::new(home, Autostart::Always),
+            connection: Connection::new(target, Autostart::Always),
             root,
             peer: None,
             json,
@@ -84,13 +88,39 @@ impl Client {
         }
     }
 
-    pub fn guest(home: Home, autostart: Autostart, session: Option<pb::Session>) -> Self {
+    pub fn guest(target: Target, autostart: Autostart, session: Option<pb::Session>) -> Self {
         Self {
-            connection: Connection::new(home.clone(), autostart),
+            connection: Connection::new(target.clone(), autostart),
             is_guest: true,
             session,
-            ..Self::new(home, None, false)
+            ..Self::new(target, None, false)
         }
+    }
+
+    fn home(&self) -> &Home {
+        &self.connection.target.home
+    }
+
+    fn is_remote(&self) -> bool {
+        self.connection.target.remote.is_some()
+    }
+
+    /// For commands about this host's own daemon, whatever the context. It comes before any call.
+    fn locally(&mut self) -> &mut Self {
+        self.connection.target.remote = None;
+        self
+    }
+
+    /// What to tell the user, if the daemon that answered is of another version.
+    pub fn version_notice(&self) -> Option<String> {
+        let (theirs, own) =
+            (self.connection.other_version.as_ref()?.trim_start_matches("hccd/"), env!("CARGO_PKG_VERSION"));
+        let fix = if self.is_remote() {
+            "upgrade the older one"
+        } else {
+            "`hccctl down`, then `hccctl up`, restarts it with its locks intact"
+        };
+        Some(format!("hccd is {} and hccctl is {own}; {fix}", hcc_proto::text::one_line(theirs, 40)))
     }
 
     fn read(&self, body: Body) -> Result<String> {
@@ -119,7 +149,7 @@ impl Client {
 
     fn addressed<R: HasCall>(&self, mut request: R) -> Result<R> {
         let call = caller::call(self.root.as_deref(), self.peer.clone(), self.session.clone())?;
-        *request.call_mut() = Some(pb::Call { never_register: self.is_guest, ..call });
+        *request.call_mut() = Some(self.connection.target.complete(pb::Call { never_register: self.is_guest, ..call }));
         Ok(request)
     }
 

@@ -33,7 +33,7 @@ impl Init {
             client.here().call(pb::RegisterProjectRequest { call: None, exact: true, separate: self.separate }).await?;
         let text = format!("{} is the project {} ({})", project.root(), project.name, project.id);
         Ok(Output::new(
-            with(project, json!({"db": client.connection.home.database().to_string_lossy(), "guidance": null})),
+            with(project, json!({"db": client.home().database().to_string_lossy(), "guidance": null})),
             text,
         ))
     }

@@ -1,6 +1,6 @@
 //! `scan`: the agent CLIs that run on this host, whether or not hcc knows them.
 
-use std::{os::unix::fs::MetadataExt, path::PathBuf};
+use std::path::PathBuf;
 
 use hcc_proto::{Result, pb};
 
@@ -37,7 +37,7 @@ struct Found {
 
 impl Scan {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        let mut found = Vec::new();
+        let (client, mut found) = (client.locally(), Vec::new());
         for (provider, process, cwd) in agents() {
             client.root = Some(cwd.clone());
             // It may have ended, or lost its directory, since it was listed.
@@ -89,17 +89,14 @@ impl Scan {
 
 /// This user's, each with its directory.
 fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
-    let own = |entry: &std::fs::DirEntry| {
-        entry.metadata().is_ok_and(|process| process.uid() == rustix::process::geteuid().as_raw())
-    };
-    let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter(own);
-    let agent = |entry: std::fs::DirEntry| {
-        let process = Running::find(entry.file_name().to_str()?.parse().ok()?)?;
+    let agent = |pid| {
+        let process = Running::find(pid)?;
         let provider =
             PROVIDERS.into_iter().find(|provider| provider.recognize(&process).is_some_and(|host| !host.shared))?;
-        Some((provider, process, entry.path().join("cwd").read_link().ok()?))
+        Some((provider, process, hcc_proto::process::directory(pid)?))
     };
-    let mut agents: Vec<_> = entries.filter_map(agent).collect();
+    let mut agents: Vec<_> =
+        hcc_proto::process::pids_of_user(rustix::process::geteuid().as_raw()).into_iter().filter_map(agent).collect();
     // A CLI that starts itself again, as Gemini does, is the inner process.
     let wrappers: Vec<_> = agents.iter().map(|(provider, process, _)| (provider.name(), process.parent)).collect();
     agents.retain(|(provider, process, _)| !wrappers.contains(&(provider.name(), process.pid)));

@@ -6,7 +6,7 @@ use clap::CommandFactory;
 use hcc_proto::{Code, Failure, Result, home::open_private, pb};
 use serde_json::{Map, Value, json};
 
-use super::{Client, import::OLD_DATABASE, projects, shims};
+use super::{Client, import::OLD_DATABASE, projects, service, shims};
 use crate::{
     caller,
     cli::Cli,
@@ -47,7 +47,8 @@ impl Up {
         if !found.is_empty() {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
         }
-        let old_database = Some(std::path::Path::new(project.root()).join(OLD_DATABASE)).filter(|path| path.is_file());
+        let old_database = Some(std::path::Path::new(project.root()).join(OLD_DATABASE))
+            .filter(|path| !client.is_remote() && path.is_file());
         lines.extend(old_database.iter().map(|path| {
             let path = hcc_proto::text::shell_word(&path.to_string_lossy()).to_string();
             format!("hello-cc has data here. To bring in what is new in it, run:\n  hccctl import {path}")
@@ -58,7 +59,7 @@ impl Up {
             "pid": daemon.pid,
             "hooks": hooks,
             "guidance": null,
-            "shims": client.connection.home.shims().exists(),
+            "shims": client.home().shims().exists(),
             "detected": detected,
             "hello_cc_db": old_database,
             "warnings": warnings,
@@ -69,13 +70,15 @@ impl Up {
 
 pub async fn down(client: &mut Client) -> Result<Output> {
     let pid = stop(client).await?;
+    // That daemon has gone.
+    client.connection.other_version = None;
     let text = pid.map_or("hccd was not running".into(), |pid| format!("hccd (pid {pid}) has stopped"));
     Ok(Output::new(json!({"stopped": pid.is_some(), "runtime": pid.map(|pid| json!({"pid": pid}))}), text))
 }
 
 /// Returns the pid that the daemon had, once it has let go of the home.
-async fn stop(client: &mut Client) -> Result<Option<u32>> {
-    let home = client.connection.home.clone();
+pub(super) async fn stop(client: &mut Client) -> Result<Option<u32>> {
+    let home = client.locally().home().clone();
     if !home.daemon_lock().exists() {
         return Ok(None);
     }
@@ -166,7 +169,7 @@ pub struct Uninstall {
 
 impl Uninstall {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        let home = client.connection.home.clone();
+        let home = client.home().clone();
         if self.purge && !self.yes {
             let why =
                 format!("--purge deletes the data of every project, in {}; add --yes to do that", home.data.display());
@@ -179,6 +182,9 @@ impl Uninstall {
         let (hooks, mut lines) = each_provider(&PROVIDERS, remove)?;
         lines.extend(shims::uninstall(&home)?);
         let stopped = stop(client).await?.is_some();
+        if service::uninstall(client).await? {
+            lines.push("The service was removed.".into());
+        }
         if self.purge {
             for path in home.files() {
                 match if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) } {

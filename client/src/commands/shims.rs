@@ -29,7 +29,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, client: &Client) -> Result<Output> {
-        let home = &client.connection.home;
+        let home = client.home();
         let mut lines = match self {
             Self::Install => install(home)?,
             Self::Status => Vec::new(),

@@ -10,6 +10,7 @@ use std::{
 };
 
 use hcc_proto::{Code, Failure, Result, home, pb};
+#[cfg(target_os = "linux")]
 use rustix::{
     event::{PollFd, PollFlags, poll},
     process::{Pid, PidfdFlags, pidfd_open},
@@ -285,6 +286,7 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
 
 /// tmux lets go of a terminal when it learns that the command has exited, and it may need telling.
 async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
+    #[cfg(target_os = "linux")]
     if let Some(Ok(pidfd)) = Pid::from_raw(terminal.pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
         let _ = tokio::task::spawn_blocking(move || poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None)).await;
     }

@@ -9,10 +9,10 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{home::Home, text::one_line};
+use hcc_proto::text::one_line;
 use serde_json::Value;
 
-use crate::{caller, output, providers::Provider};
+use crate::{caller, output, providers::Provider, target::Target};
 
 /// Leaves room, within the promised second, for starting and exiting on a busy machine.
 const PATIENCE: Duration = Duration::from_millis(850);
@@ -48,7 +48,7 @@ impl Failsafe {
 
     pub fn give_up(&self, why: &str) -> ! {
         // Until the input has named a directory, the hook's own is the best guess.
-        let started_in_project = || Home::from_env().is_ok_and(|home| caller::stands_in_project(&home, None));
+        let started_in_project = || Target::from_env().map_or(true, |target| caller::stands_in_project(&target, None));
         if self.in_project.get().copied().unwrap_or_else(started_in_project) {
             self.print(&self.provider.notice(&format!("hcc: the edit guard is off: {}", one_line(why, 500))));
         }

@@ -9,9 +9,7 @@ use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::Parser;
 use hcc_proto::{
-    Code, Result,
-    home::Home,
-    limits,
+    Code, Result, limits,
     pb::{self, Moment},
 };
 
@@ -22,6 +20,7 @@ use crate::{
     cli,
     connection::{Autostart, Connection, DEADLINE},
     providers::{self, Event, Host, PROVIDERS, Provider},
+    target::Target,
 };
 
 const DEFAULT_PROVIDER: &str = "claude";
@@ -76,8 +75,8 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     let input = read_input()?;
     let Some(event) = parse(provider, &input)? else { return Ok(()) };
-    let (home, host) = (Home::from_env()?, provider.host());
-    let roots = home.read_roots();
+    let (target, host) = (Target::from_env()?, provider.host());
+    let roots = target.roots();
     let call = call(provider, &event, host, &roots)?;
     let in_project = |path: &str| caller::is_in_project(&roots, &Path::new(&call.cwd).join(path));
     let mut discards = event
@@ -99,7 +98,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
         return Ok(());
     }
-    let (call, session) = (Some(call), Some(provider.session(&event.session_id)));
+    let (call, session) = (Some(target.complete(call)), Some(provider.session(&event.session_id)));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
@@ -113,7 +112,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
         use_mcp: provider.needs_mcp(),
     };
     cli::block_on(async {
-        let mut connection = Connection::new(home, Autostart::UnlessStopped);
+        let mut connection = Connection::new(target, Autostart::UnlessStopped);
         let verdict = connection.call(report, DEADLINE).await?;
         let answer = provider.answer(&event, &verdict);
         // At the start too, since an interrupted turn has no stop.

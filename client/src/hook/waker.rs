@@ -7,13 +7,14 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{Code, Failure, Result, home::Home, pb};
+use hcc_proto::{Code, Failure, Result, pb};
 
 use crate::{
     ancestors::Running,
     caller, cli,
     connection::{self, Autostart, Connection, DEADLINE},
     providers::{Host, Provider, WAKE_TEXT, Waking},
+    target::Target,
 };
 
 /// Mail tends to come in bursts, and one turn should get all of one.
@@ -45,7 +46,7 @@ pub fn run(provider: &dyn Provider, host_pid: Option<u32>) -> ExitCode {
 }
 
 async fn wait(provider: &dyn Provider, host: Host) -> Result<ExitCode> {
-    let (waking, home) = (provider.waking(host), Home::from_env()?);
+    let (waking, target) = (provider.waking(host), Target::from_env()?);
     let Some(event) = super::parse(provider, &super::read_input()?)?.filter(|_| !matches!(waking, Waking::Never))
     else {
         return Ok(ExitCode::SUCCESS);
@@ -53,13 +54,14 @@ async fn wait(provider: &dyn Provider, host: Host) -> Result<ExitCode> {
     let session = Some(provider.session(&event.session_id));
     let mut retries = 0;
     loop {
-        let call =
-            Some(super::call(provider, &event, Some(host), &home.read_roots())?).filter(|call| call.root.is_some());
+        let call = Some(super::call(provider, &event, Some(host), &target.roots())?)
+            .filter(|call| call.root.is_some())
+            .map(|call| target.complete(call));
         if call.is_none() || Running::find(host.pid).is_none() {
             return Ok(ExitCode::SUCCESS);
         }
         // Whoever sends mail starts the daemon.
-        let mut connection = Connection::new(home.clone(), Autostart::Never);
+        let mut connection = Connection::new(target.clone(), Autostart::Never);
         let request = pb::AwaitWakeRequest { call: call.clone(), session: session.clone() };
         let called = async { connection::next(&mut connection.stream(request).await?).await }.await;
         let report = |woken| pb::ReportWakeRequest { call, session: session.clone(), woken };

@@ -3,7 +3,7 @@
 mod parameters;
 mod reading;
 
-use hcc_proto::{Code, Failure, Result, home::Home, text::clip};
+use hcc_proto::{Code, Failure, Result, text::clip};
 use rmcp::{
     RoleServer, ServerHandler, ServiceExt,
     handler::server::wrapper::Parameters,
@@ -13,7 +13,7 @@ use rmcp::{
 };
 
 use self::parameters::*;
-use crate::{caller, cli, commands::Client, connection::Autostart, providers::PROVIDERS};
+use crate::{caller, cli, commands::Client, connection::Autostart, providers::PROVIDERS, target::Target};
 
 /// More would be cut by the provider, at a place of its choosing.
 const ANSWER_BYTES: usize = 24_000;
@@ -25,22 +25,21 @@ type Context = RequestContext<RoleServer>;
 /// An error is shown to the model as a failed call.
 type Answer = Result<String, String>;
 
-pub async fn serve() -> Result<()> {
+pub async fn serve(target: Target) -> Result<()> {
     let failed = |error: &dyn std::fmt::Display| Failure::io("MCP", error);
-    let running =
-        Tools { home: Home::from_env()? }.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
+    let running = Tools { target }.serve(rmcp::transport::stdio()).await.map_err(|error| failed(&error))?;
     running.waiting().await.map(drop).map_err(|error| failed(&error))
 }
 
 #[derive(Clone)]
 struct Tools {
-    home: Home,
+    target: Target,
 }
 
 impl Tools {
     /// A client that acts as the calling agent.
     fn client(&self, context: &Context) -> Result<Client> {
-        if !caller::stands_in_project(&self.home, None) {
+        if !caller::stands_in_project(&self.target, None) {
             return Err(
                 Code::NotFound.because("this directory is not an hcc project, so there is nobody to coordinate with")
             );
@@ -48,7 +47,7 @@ impl Tools {
         let session = PROVIDERS
             .into_iter()
             .find_map(|provider| provider.session_in_mcp_call(&context.meta).map(|id| provider.session(&id)));
-        Ok(Client::guest(self.home.clone(), Autostart::UnlessStopped, session))
+        Ok(Client::guest(self.target.clone(), Autostart::UnlessStopped, session))
     }
 
     async fn answer(context: &Context, work: impl Future<Output = Result<String>>) -> Answer {

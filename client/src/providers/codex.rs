@@ -112,7 +112,7 @@ impl Provider for Codex {
 
     fn wake_command(&self, host: Host, session_id: &str) -> Vec<OsString> {
         // The session's own program, which need not be the one on the PATH.
-        let own = std::fs::read_link(format!("/proc/{}/exe", host.pid)).ok().filter(|program| program.exists());
+        let own = hcc_proto::process::program(host.pid).filter(|program| program.exists());
         let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
         [program]
             .into_iter()

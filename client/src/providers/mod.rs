@@ -164,7 +164,7 @@ impl dyn Provider {
     /// Those on the PATH that are not shims, each once.
     pub fn real_programs(&self) -> Vec<PathBuf> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let own = identity(Path::new("/proc/self/exe"));
+        let own = std::env::current_exe().ok().and_then(|own| identity(&own));
         let is_shim =
             |path: &PathBuf| identity(path) == own || path.read_link().is_ok_and(|target| target.ends_with("hccctl"));
         let mut seen = HashSet::new();

@@ -7,17 +7,24 @@ use std::{
 
 use hcc_proto::{
     Code, Failure, HasCall, Result, Rpc, limits,
-    locate::{Ancestry, Candidate},
+    locate::{self, Ancestry, Candidate},
     pb,
 };
-use tonic::{Request, transport::server::UdsConnectInfo};
+use tonic::Request;
 use uuid::Uuid;
 
-use super::{Api, off_thread};
+use super::{
+    Api,
+    elsewhere::{Mapping, mapped},
+    off_thread,
+};
 use crate::{
     arbiter::{Caller, Mandate, edits::Target, projects::Register},
     host::{
-        git, process,
+        git,
+        listen::Visitor,
+        process,
+        socket::LocalPid,
         tree::{self, Place, Reach, Roots},
     },
     rules::{identity::Clues, input, origin, peers::Session, resource::Resource},
@@ -29,6 +36,8 @@ pub struct Arrival {
     cwd: PathBuf,
     root_is_inherited: bool,
     never_register: bool,
+    pub is_remote: bool,
+    mapping: Option<Mapping>,
     roots: Arc<Roots>,
 }
 
@@ -38,6 +47,9 @@ impl Arrival {
     }
 
     pub fn not_a_project(&self) -> Failure {
+        if self.is_remote {
+            return Code::NotFound.because("the remote daemon has no project for this directory; name one with --project, from `hccctl project list`");
+        }
         Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
     }
 
@@ -49,7 +61,7 @@ impl Arrival {
 
     /// Each file in its own project. One outside every project is left out.
     pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<Target>> {
-        let (roots, cwd) = (self.roots.clone(), self.cwd.clone());
+        let (roots, cwd, paths) = (self.roots.clone(), self.cwd.clone(), mapped(self.mapping.as_ref(), paths));
         off_thread(move || targets(&roots, &cwd, &paths)).await
     }
 
@@ -67,6 +79,8 @@ impl Arrival {
         limits::check_items("resources", spelled.len())?;
         let (roots, place, cwd) = (self.roots_with_own(), self.caller.place.clone(), self.cwd.clone());
         let root_is_inherited = self.root_is_inherited;
+        let here = |path: String| self.mapping.as_ref().and_then(|mapping| mapping.path(&path)).unwrap_or(path);
+        let spelled: Vec<_> = spelled.into_iter().map(here).collect();
         off_thread(move || {
             // In another project, with a root that only a variable chose, a path means the file that is here.
             let stands_in = Place::of(&roots, &cwd).filter(|here| here.project == place.project || root_is_inherited);
@@ -99,9 +113,10 @@ impl Arrival {
 impl Api {
     /// In a directory that belongs to no project, the caller's project is nil and empty.
     pub(super) async fn arrive<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
-        let pid = caller_pid(&request);
+        let (pid, is_remote) = (caller_pid(&request), is_remote(&request));
         let mut request = request.into_inner();
-        let call = request.call_mut().take().unwrap_or_default();
+        let mut call = request.call_mut().take().unwrap_or_default();
+        let mapping = self.localize(&mut call, is_remote).await?;
         let (roots, mut clues) = (self.arbiter.roots(), clues(&call)?);
         let (request_id, repeatable_as) = match call.request_id.as_str() {
             "" => (Uuid::now_v7(), None),
@@ -114,13 +129,16 @@ impl Api {
                 call.root.or(call.env_root).map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
             let cwd = match &root {
                 Some(root) if call.cwd.is_empty() => root.clone(),
+                // The directory may exist only in the caller's checkout.
+                _ if is_remote => locate::tidy(call.cwd.as_ref()),
                 _ => tree::existing_directory("working directory", call.cwd.as_ref())?,
             };
             let ancestry = Ancestry::of(root.as_ref().unwrap_or(&cwd));
-            let place = Place::within(&roots, &ancestry).unwrap_or_else(|| {
-                let Candidate { root, tree } = ancestry.default_root().clone();
-                Place { project: Uuid::nil(), root, tree }
-            });
+            let place =
+                Place::within(&roots, &ancestry).filter(|_| !is_remote || mapping.is_some()).unwrap_or_else(|| {
+                    let Candidate { root, tree } = ancestry.default_root().clone();
+                    Place { project: Uuid::nil(), root, tree }
+                });
             let lineage: Vec<_> = pid.into_iter().flat_map(process::lineage).collect();
             let terminal = call.terminal.or_else(|| process::terminal(&lineage)).unwrap_or_default();
             clues.terminal = format!("{}:{terminal}", place.root.display());
@@ -131,6 +149,8 @@ impl Api {
                 cwd,
                 root_is_inherited,
                 never_register: call.never_register,
+                is_remote,
+                mapping,
                 roots,
             })
         });
@@ -204,10 +224,12 @@ pub fn check_root(root: &Path) -> Result<()> {
     root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))
 }
 
-/// As the daemon sees it. The kernel says 0 for a process that it cannot see.
 pub fn caller_pid<R>(request: &Request<R>) -> Option<u32> {
-    let pid = request.extensions().get::<UdsConnectInfo>()?.peer_cred?.pid()?;
-    u32::try_from(pid).ok().filter(|pid| *pid != 0)
+    request.extensions().get::<LocalPid>()?.0
+}
+
+pub fn is_remote<R>(request: &Request<R>) -> bool {
+    request.extensions().get::<Visitor>().is_some()
 }
 
 pub fn session(session: &pb::Session) -> Result<Session> {

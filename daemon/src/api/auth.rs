@@ -1,28 +1,110 @@
-//! The bearer token check in front of every call.
+//! Who holds a bearer token, and for how long.
 
-use std::sync::Arc;
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
 
-use hcc_proto::Code;
-use subtle::ConstantTimeEq;
-use tonic::{Request, Status, service::Interceptor};
+use hcc_proto::{Code, Failure, Result};
+use tokio::time::Instant;
+
+use crate::{
+    arbiter::Arbiter,
+    host::clock::unix_ms,
+    metrics::METRICS,
+    rules::{access::Scope, secret::Digest},
+};
+
+/// Past a burst of a hundred, wrong tokens from the network are answered at ten a second.
+const PER_FAILURE: Duration = Duration::from_millis(100);
+const FREE_FAILURES: u32 = 100;
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+/// Timers stand still while a machine sleeps.
+const LOOK_AT_CLOCK_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
-pub struct Bearer(Arc<str>);
+pub struct Keys {
+    arbiter: Arbiter,
+    owner: Digest,
+    failures_paid_until: Arc<Mutex<Instant>>,
+}
 
-impl Bearer {
-    pub fn new(token: &str) -> Self {
-        Self(format!("Bearer {token}").into())
+/// In the extensions of each request that was let in.
+#[derive(Clone, Copy)]
+pub struct Pass {
+    pub scope: Scope,
+    /// `None` for a token that lasts as long as the daemon runs.
+    pub revocable_as: Option<Digest>,
+}
+
+pub fn refusal() -> Failure {
+    Code::Unauthenticated.because("hccd refused the token: it is missing, wrong, expired or revoked. Check HCC_TOKEN")
+}
+
+impl Keys {
+    pub fn new(arbiter: Arbiter, owners_token: &str) -> Self {
+        Self {
+            arbiter,
+            owner: Digest::of(owners_token.as_bytes()),
+            failures_paid_until: Arc::new(Instant::now().into()),
+        }
+    }
+
+    /// Only digests are compared, so the time taken says nothing about a token.
+    pub fn pass_for(&self, digest: Digest) -> Option<Pass> {
+        if digest == self.owner {
+            return Some(Pass { scope: Scope::Admin, revocable_as: None });
+        }
+        let scope = self.arbiter.standing().tokens.get(&digest).filter(|token| token.is_good(unix_ms()))?.scope;
+        Some(Pass { scope, revocable_as: Some(digest) })
+    }
+
+    pub async fn admit(&self, headers: &http::HeaderMap, is_remote: bool) -> Result<Pass> {
+        match hcc_proto::bearer(headers).and_then(|token| self.pass_for(Digest::of(token.as_bytes()))) {
+            Some(pass) => Ok(pass),
+            None => Err(self.turn_away(is_remote).await),
+        }
+    }
+
+    /// A good token is never delayed, so a stranger cannot lock anybody out.
+    pub async fn turn_away(&self, is_remote: bool) -> Failure {
+        METRICS.failed_logins.inc();
+        if is_remote {
+            let (now, burst) = (Instant::now(), PER_FAILURE * FREE_FAILURES);
+            let owed = {
+                let mut paid_until = self.failures_paid_until.lock().unwrap_or_else(PoisonError::into_inner);
+                *paid_until = (paid_until.max(now) + PER_FAILURE).min(now + burst + LONGEST_DELAY);
+                *paid_until - now
+            };
+            tokio::time::sleep(owed.saturating_sub(burst)).await;
+        }
+        refusal()
+    }
+
+    /// Returns when the token has been revoked or has expired.
+    pub async fn until_void(self, pass: Pass) {
+        let Some(digest) = pass.revocable_as else { return std::future::pending().await };
+        let mut standing = self.arbiter.standing.clone();
+        loop {
+            let token = standing.borrow_and_update().tokens.get(&digest).cloned();
+            let Some(token) = token.filter(|token| token.is_good(unix_ms())) else { return };
+            let left = token
+                .expires_ms
+                .map(|ms| Duration::from_millis((ms - unix_ms()).max(0) as u64).min(LOOK_AT_CLOCK_EVERY));
+            if tokio::time::timeout(left.unwrap_or(Duration::MAX), standing.changed()).await.is_ok_and(|it| it.is_err())
+            {
+                return;
+            }
+        }
     }
 }
 
-impl Interceptor for Bearer {
-    fn call(&mut self, request: Request<()>) -> Result<Request<()>, Status> {
-        let offered = request.metadata().get("authorization").map_or(&[][..], |value| value.as_bytes());
-        if offered.ct_eq(self.0.as_bytes()).into() {
-            return Ok(request);
-        }
-        Err(Code::Unauthenticated
-            .because("hccd refused the token; check HCC_TOKEN, or the file `token` in its home")
-            .into())
-    }
+/// Taking something from an owner who may be alive needs admin.
+pub fn check_force<R>(request: &tonic::Request<R>, is_forced: impl FnOnce(&R) -> bool) -> Result<()> {
+    let needed = if is_forced(request.get_ref()) { Scope::Admin } else { Scope::Agent };
+    scope(request).check(needed, "force")
+}
+
+pub fn scope<R>(request: &tonic::Request<R>) -> Scope {
+    request.extensions().get::<Pass>().map_or(Scope::Read, |pass| pass.scope)
 }

@@ -7,11 +7,17 @@ use tonic::Request;
 
 use super::{Api, Reply, arrival::check_root, off_thread, reply};
 use crate::{
-    arbiter::projects::{Forget, Link, List},
+    arbiter::projects::{Describe, Forget, Link, List},
     store,
 };
 
 impl Api {
+    /// And those of its WAL.
+    pub(super) fn database_bytes(&self) -> (u64, u64) {
+        let size = |extension| self.home.database().with_extension(extension).metadata().map_or(0, |file| file.len());
+        (size("db"), size("db-wal"))
+    }
+
     fn about(&self) -> pb::DaemonInfo {
         pb::DaemonInfo {
             version: env!("CARGO_PKG_VERSION").into(),
@@ -35,12 +41,15 @@ impl pb::daemon_server::Daemon for Api {
 
     async fn check_database(&self, _: Request<pb::CheckDatabaseRequest>) -> Reply<pb::DatabaseHealth> {
         let health = store::schema::check(&mut *self.readers.get().await?).await?;
-        let size = |extension| self.home.database().with_extension(extension).metadata().map_or(0, |file| file.len());
-        reply(Ok(pb::DatabaseHealth { db_size_bytes: size("db"), wal_size_bytes: size("db-wal"), ..health }))
+        let (db_size_bytes, wal_size_bytes) = self.database_bytes();
+        reply(Ok(pb::DatabaseHealth { db_size_bytes, wal_size_bytes, ..health }))
     }
 
     async fn register_project(&self, request: Request<pb::RegisterProjectRequest>) -> Reply<pb::Project> {
         let (arrival, request) = self.arrive(request).await?;
+        if arrival.is_remote {
+            return reply(self.arbiter.submit(Describe(arrival.project_or(None)?)).await);
+        }
         if !request.exact {
             return reply(self.register_by_default(&arrival).await);
         }
@@ -70,6 +79,9 @@ impl pb::daemon_server::Daemon for Api {
 
     async fn link_project(&self, request: Request<pb::LinkProjectRequest>) -> Reply<pb::Project> {
         let (arrival, request) = self.arrive(request).await?;
+        if arrival.is_remote {
+            return reply(Err(Code::BadArgs.because("a directory is linked on the daemon's own host")));
+        }
         let root = arrival.caller.place.root;
         check_root(&root)?;
         reply(self.arbiter.submit(Link { root, project: request.project }).await)

@@ -13,6 +13,7 @@ use crate::{
         terminals::{Stale, Stop},
     },
     host::buffers::Buffers,
+    metrics::METRICS,
     rules::gc::{AUTOMATIC_AGE_MS, Category},
 };
 
@@ -66,6 +67,9 @@ impl Api {
                     tokio::time::sleep(BETWEEN_SLICES).await;
                 }
                 tally = slice.tally;
+            }
+            if plan.apply {
+                METRICS.gc_deleted.with_label_values(&[category.to_string()]).inc_by(tally.deleted);
             }
         }
         if plan.apply && report.categories.values().any(|tally| tally.deleted > 0) {

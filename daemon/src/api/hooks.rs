@@ -10,7 +10,13 @@ use hcc_proto::{
 use tonic::Request;
 use uuid::Uuid;
 
-use super::{Api, Reply, arrival, off_thread, reply, streams::Stream};
+use super::{
+    Api, Reply,
+    arrival::{self, is_remote},
+    elsewhere::mapped,
+    off_thread, reply,
+    streams::Stream,
+};
 use crate::{
     arbiter::{
         edits::GuardOnly,
@@ -32,12 +38,20 @@ impl pb::hooks_server::Hooks for Api {
     type AwaitWakeStream = Stream<pb::WakeCall>;
 
     async fn report(&self, request: Request<pb::ReportRequest>) -> Reply<pb::Verdict> {
-        let (pid, roots) = (arrival::caller_pid(&request), self.arbiter.roots());
+        let (pid, is_remote, roots) = (arrival::caller_pid(&request), is_remote(&request), self.arbiter.roots());
         let mut request = request.into_inner();
-        let discards = std::mem::take(&mut request.discards);
+        let mapping = self.localize(request.call.get_or_insert_default(), is_remote).await?;
+        if is_remote && mapping.is_none() {
+            return reply(Ok(pb::Verdict::default()));
+        }
+        request.paths = mapped(mapping.as_ref(), request.paths);
+        let mut discards = std::mem::take(&mut request.discards);
+        // Git can be asked only about a tree that is here.
+        discards
+            .retain(|discard| mapping.as_ref().is_none_or(|to| to.path(&discard.dir).as_ref() == Some(&discard.dir)));
         let mut report = off_thread(move || gather(request, pid, &roots)).await?;
         report.loss = self.loss(&report, discards).await?;
-        if let Some(place) = report.place.as_ref().filter(|_| report.moment == Moment::Start) {
+        if let Some(place) = report.place.as_ref().filter(|_| report.moment == Moment::Start && !is_remote) {
             report.branch = git::branch(&place.tree).await;
         }
         let guard_only = (report.moment == Moment::BeforeTool).then(|| GuardOnly(report.clone()));
@@ -51,31 +65,37 @@ impl pb::hooks_server::Hooks for Api {
     }
 
     async fn confirm(&self, request: Request<pb::ConfirmRequest>) -> Reply<pb::Done> {
-        let mut request = request.into_inner();
+        let (is_remote, mut request) = (is_remote(&request), request.into_inner());
         limits::check_items("messages", request.shown.len() + request.previewed.len())?;
-        let (project, session) = self.locate_session(request.call.take(), request.session.take()).await?;
+        let (project, session) = self.locate_session(request.call.take(), request.session.take(), is_remote).await?;
         reply(self.arbiter.submit(Confirm { project, session, request }).await)
     }
 
     async fn await_wake(&self, request: Request<pb::AwaitWakeRequest>) -> Reply<Self::AwaitWakeStream> {
-        let ((outlet, stream), request) = (self.open_stream()?, request.into_inner());
-        let (project, session) = self.locate_session(request.call, request.session).await?;
+        let ((outlet, stream), is_remote, request) = (self.open_stream()?, is_remote(&request), request.into_inner());
+        let (project, session) = self.locate_session(request.call, request.session, is_remote).await?;
         tokio::spawn(self.clone().await_alarm(project, session, outlet));
         reply(Ok(stream))
     }
 
     async fn report_wake(&self, request: Request<pb::ReportWakeRequest>) -> Reply<pb::Done> {
-        let request = request.into_inner();
-        let (project, session) = self.locate_session(request.call, request.session).await?;
+        let (is_remote, request) = (is_remote(&request), request.into_inner());
+        let (project, session) = self.locate_session(request.call, request.session, is_remote).await?;
         reply(self.arbiter.submit(Ended { project, session, woken: request.woken }).await)
     }
 }
 
 impl Api {
     /// Outside every project that is the nil one, which knows no session.
-    async fn locate_session(&self, call: Option<pb::Call>, session: Option<pb::Session>) -> Result<(Uuid, Session)> {
-        let roots = self.arbiter.roots();
-        let place = off_thread(move || Ok(session_place(&roots, &call.unwrap_or_default()))).await?;
+    async fn locate_session(
+        &self,
+        call: Option<pb::Call>,
+        session: Option<pb::Session>,
+        is_remote: bool,
+    ) -> Result<(Uuid, Session)> {
+        let (roots, mut call) = (self.arbiter.roots(), call.unwrap_or_default());
+        let is_known = self.localize(&mut call, is_remote).await?.is_some() || !is_remote;
+        let place = off_thread(move || Ok(session_place(&roots, &call).filter(|_| is_known))).await?;
         Ok((place.map(|place| place.project).unwrap_or_default(), arrival::session(&session.unwrap_or_default())?))
     }
 }

@@ -10,6 +10,7 @@ use tonic::Request;
 use super::{
     Api, Reply,
     arrival::Arrival,
+    auth::check_force,
     lock_waits::LockWait,
     reply,
     streams::{self, Stream},
@@ -53,6 +54,7 @@ impl pb::locks_server::Locks for Api {
     }
 
     async fn release(&self, request: Request<pb::ReleaseRequest>) -> Reply<pb::Released> {
+        check_force(&request, |request| request.force)?;
         let (arrival, request) = self.arrive_to_write(request).await?;
         let (resource, scope) = (arrival.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
         let (project, release) = (arrival.project(), Release { resource, scope, force: request.force });
@@ -60,6 +62,7 @@ impl pb::locks_server::Locks for Api {
     }
 
     async fn take_over_lock(&self, request: Request<pb::TakeOverLockRequest>) -> Reply<pb::Lock> {
+        check_force(&request, |request| request.force)?;
         let (arrival, request) = self.arrive_to_write(request).await?;
         let wanted = wanted(&arrival, request.want).await?;
         let (strict, takeover) = (wanted.want.strict, TakeOver { wanted, force: request.force });

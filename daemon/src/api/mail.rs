@@ -5,12 +5,13 @@ use tonic::Request;
 use uuid::Uuid;
 
 use super::{
-    Api, Reply, reply,
+    Api, Reply, auth, reply,
     streams::{self, Stream},
 };
 use crate::{
     arbiter::{peers::Attend, signals::Topic},
     host::git,
+    rules::access::Scope,
     store::{self, mail::Inbox},
 };
 
@@ -27,15 +28,17 @@ impl pb::mail_server::Mail for Api {
     }
 
     async fn inbox(&self, request: Request<pb::InboxRequest>) -> Reply<pb::MessageList> {
+        let may_write = auth::scope(&request) > Scope::Read;
         let (arrival, request) = self.arrive(request).await?;
         let project = arrival.project();
         if !arrival.caller.place.is_registered() {
             return reply(Ok(pb::MessageList::default()));
         }
-        let peer = match self.arbiter.command(arrival.caller.clone(), Attend { waits: false }).await {
-            Ok(identity) => identity.peer,
+        let attending = may_write.then(|| self.arbiter.command(arrival.caller.clone(), Attend { waits: false }));
+        let peer = match futures_util::future::OptionFuture::from(attending).await {
+            Some(Ok(identity)) => identity.peer,
             // Mail stays readable when the store takes no writes.
-            Err(_) => self.arbiter.view(project, move |view| view.who(&arrival.caller.clues)).await?,
+            _ => self.arbiter.view(project, move |view| view.who(&arrival.caller.clues)).await?,
         };
         reply(self.read_inbox(project, &peer, request.all, &request.page.unwrap_or_default()).await)
     }
@@ -80,7 +83,7 @@ impl pb::mail_server::Mail for Api {
 
     async fn create_handoff(&self, request: Request<pb::CreateHandoffRequest>) -> Reply<pb::Handoff> {
         let (arrival, mut request) = self.arrive_to_write(request).await?;
-        if request.changed_files_from_git && arrival.ancestry.in_git {
+        if request.changed_files_from_git && arrival.ancestry.in_git && !arrival.is_remote {
             request.changed_files = git::changed_files(&arrival.tree().await?).await?;
         }
         reply(self.arbiter.command(arrival.caller, request).await)

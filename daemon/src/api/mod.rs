@@ -7,32 +7,37 @@ mod daemon;
 mod data;
 mod deciding;
 mod discards;
+mod elsewhere;
 mod gc;
 mod hooks;
 mod import;
+mod layers;
 mod lock_waits;
 mod locks;
 mod mail;
 mod peers;
+mod scrape;
 mod streams;
 mod sync;
 mod tasks;
 mod terminals;
+mod tokens;
 mod wakes;
 
-use std::sync::Arc;
+use std::{
+    net::SocketAddr,
+    sync::{Arc, OnceLock},
+};
 
 use hcc_proto::{Code, HasCall, Result, Rpc, home::Home, limits, pb};
-use tokio::{
-    net::UnixListener,
-    sync::{Mutex, Semaphore},
-};
-use tokio_stream::wrappers::UnixListenerStream;
+use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
-use tonic::{Request, Response, Status, service::InterceptorLayer, transport::Server};
+use tonic::{Request, Response, Status, service::Routes};
 
+use self::auth::Keys;
 use crate::{
     arbiter::{Arbiter, Command},
+    host::certificate::Certificate,
     pair::Pair,
     store::Readers,
 };
@@ -40,28 +45,55 @@ use crate::{
 type Reply<T> = Result<Response<T>, Status>;
 
 #[derive(Clone)]
-pub struct Api {
+pub struct Api(Arc<Parts>);
+
+pub struct Parts {
     arbiter: Arbiter,
     readers: Readers,
     pair: Pair,
     home: Home,
     stop: CancellationToken,
+    keys: Keys,
+    certificate: Certificate,
+    /// Where it listens for remote callers.
+    pub remote: OnceLock<SocketAddr>,
     streams: Arc<Semaphore>,
     /// Terminals are changed one at a time, since each change is several steps outside the queue.
-    terminal_changes: Arc<Mutex<()>>,
+    terminal_changes: Mutex<()>,
+}
+
+impl std::ops::Deref for Api {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
 }
 
 impl Api {
-    pub fn new(arbiter: Arbiter, readers: Readers, pair: Pair, home: Home, stop: CancellationToken) -> Self {
-        Self {
+    pub fn new(
+        arbiter: Arbiter,
+        readers: Readers,
+        pair: Pair,
+        home: Home,
+        stop: CancellationToken,
+        owners_token: &str,
+        certificate: Certificate,
+    ) -> Self {
+        let api = Self(Arc::new(Parts {
+            keys: Keys::new(arbiter.clone(), owners_token),
             arbiter,
             readers,
             pair,
             home,
             stop,
+            certificate,
+            remote: OnceLock::new(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
-            terminal_changes: Arc::default(),
-        }
+            terminal_changes: Mutex::default(),
+        }));
+        tokio::spawn(api.stop.clone().run_until_cancelled_owned(api.clone().collect_now_and_then()));
+        api
     }
 
     /// For a request that is its own command.
@@ -69,30 +101,35 @@ impl Api {
         let (arrival, command) = self.arrive_to_write(request).await?;
         reply(self.arbiter.command(arrival.caller, command).await)
     }
-}
 
-/// Answers calls until `api` is stopped and the open ones have ended.
-pub async fn serve(api: Api, listener: UnixListener, token: String) -> Result<(), tonic::transport::Error> {
-    macro_rules! service {
-        ($server:ty) => {
-            <$server>::new(api.clone()).max_decoding_message_size(limits::REQUEST.bytes)
+    /// Every service, behind the layers.
+    pub fn grpc(&self) -> anyhow::Result<axum::Router> {
+        macro_rules! service {
+            ($server:ty) => {
+                <$server>::new(self.clone()).max_decoding_message_size(limits::REQUEST.bytes)
+            };
+        }
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(hcc_proto::DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
         };
+        let routes = Routes::new(service!(pb::daemon_server::DaemonServer<Api>))
+            .add_service(service!(pb::peers_server::PeersServer<Api>))
+            .add_service(service!(pb::locks_server::LocksServer<Api>))
+            .add_service(service!(pb::tasks_server::TasksServer<Api>))
+            .add_service(service!(pb::mail_server::MailServer<Api>))
+            .add_service(service!(pb::board_server::BoardServer<Api>))
+            .add_service(service!(pb::hooks_server::HooksServer<Api>))
+            .add_service(service!(pb::terminals_server::TerminalsServer<Api>))
+            .add_service(service!(pb::sync_server::SyncServer<Api>))
+            .add_service(service!(pb::data_server::DataServer<Api>))
+            .add_service(service!(pb::tokens_server::TokensServer<Api>))
+            .add_service(tonic_health::server::health_reporter().1)
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        Ok(layers::guarded(routes.into_axum_router(), self.keys.clone()).with_state(()))
     }
-    tokio::spawn(api.stop.clone().run_until_cancelled_owned(api.clone().collect_now_and_then()));
-    Server::builder()
-        .layer(tower::ServiceBuilder::new().layer(InterceptorLayer::new(auth::Bearer::new(&token))))
-        .add_service(service!(pb::daemon_server::DaemonServer<Api>))
-        .add_service(service!(pb::peers_server::PeersServer<Api>))
-        .add_service(service!(pb::locks_server::LocksServer<Api>))
-        .add_service(service!(pb::tasks_server::TasksServer<Api>))
-        .add_service(service!(pb::mail_server::MailServer<Api>))
-        .add_service(service!(pb::board_server::BoardServer<Api>))
-        .add_service(service!(pb::hooks_server::HooksServer<Api>))
-        .add_service(service!(pb::terminals_server::TerminalsServer<Api>))
-        .add_service(service!(pb::sync_server::SyncServer<Api>))
-        .add_service(service!(pb::data_server::DataServer<Api>))
-        .serve_with_incoming_shutdown(UnixListenerStream::new(listener), api.stop.cancelled())
-        .await
 }
 
 fn reply<T>(outcome: Result<T>) -> Reply<T> {

@@ -3,7 +3,7 @@
 use hcc_proto::{Code, Result, pb};
 use tonic::Request;
 
-use super::{Api, Reply, reply};
+use super::{Api, Reply, auth::check_force, reply};
 use crate::{
     arbiter::peers::Join,
     host::{git, process},
@@ -13,11 +13,12 @@ use crate::{
 #[tonic::async_trait]
 impl pb::peers_server::Peers for Api {
     async fn join(&self, request: Request<pb::JoinRequest>) -> Reply<pb::Joined> {
+        check_force(&request, |request| request.force)?;
         let (arrival, mut request) = self.arrive_to_write(request).await?;
         let caller = arrival.caller.clues.lineage.first().copied();
         let process = if request.launch { caller } else { named_process(request.pid, caller)? };
         let tree = arrival.tree().await?;
-        if request.branch.is_none() {
+        if request.branch.is_none() && !arrival.is_remote {
             request.branch = git::branch(&tree).await;
         }
         request.worktree.get_or_insert_with(|| tree.display().to_string());

@@ -107,7 +107,7 @@ impl pb::sync_server::Sync for Api {
 }
 
 impl Api {
-    fn has_ledger(&self) -> bool {
+    pub(super) fn has_ledger(&self) -> bool {
         self.arbiter.standing().pairing.partner.is_some()
     }
 

@@ -7,7 +7,7 @@ use hcc_proto::{
 use tonic::Request;
 use uuid::Uuid;
 
-use super::{Api, Reply, reply};
+use super::{Api, Reply, auth::check_force, reply};
 use crate::{
     rules::{input, tasks::Task, team},
     store::{self, tasks::Filter},
@@ -21,6 +21,7 @@ impl pb::tasks_server::Tasks for Api {
     }
 
     async fn dispatch_task(&self, request: Request<pb::DispatchTaskRequest>) -> Reply<pb::Dispatched> {
+        check_force(&request, |request| request.force)?;
         self.write_and_wake(request, |dispatched| (&dispatched.target, &mut dispatched.wake)).await
     }
 
@@ -29,6 +30,7 @@ impl pb::tasks_server::Tasks for Api {
     }
 
     async fn claim_tasks(&self, request: Request<pb::ClaimTasksRequest>) -> Reply<pb::TaskList> {
+        check_force(&request, |request| request.force)?;
         let (arrival, claim) = self.arrive_to_write(request).await?;
         reply(
             self.decide_claims(arrival.caller, claim, Command::ClaimTasks, |list| list.rows.iter_mut().collect()).await,
@@ -44,6 +46,7 @@ impl pb::tasks_server::Tasks for Api {
     }
 
     async fn take_over_task(&self, request: Request<pb::TakeOverTaskRequest>) -> Reply<pb::Task> {
+        check_force(&request, |request| request.force || request.policy.as_deref() == Some("any"))?;
         let (arrival, takeover) = self.arrive_to_write(request).await?;
         reply(self.decide_claims(arrival.caller, takeover, Command::TakeOverTask, |task| vec![task]).await)
     }

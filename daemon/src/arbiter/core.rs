@@ -17,6 +17,7 @@ use super::{
 use crate::{
     config::Config,
     host::{clock::HostClock, exits::Exits, files, tree::Roots},
+    metrics::METRICS,
     rules::{
         clock::{Clock, Mark, Reading},
         peers::Process,
@@ -74,6 +75,7 @@ pub struct Uncommitted {
     pub checkpoint: bool,
     pub topics: HashSet<Topic>,
     pub served: Vec<Served>,
+    pub counted: Vec<prometheus::IntCounter>,
 }
 
 impl Node {
@@ -161,6 +163,7 @@ impl Core {
         if batch.standing {
             self.publish_standing();
         }
+        batch.counted.iter().for_each(|counter| counter.inc());
         self.node.signals.raise(batch.topics);
         batch.served.into_iter().for_each(Served::answer);
         if batch.checkpoint
@@ -189,6 +192,7 @@ impl Core {
     /// Gives up the batch and goes back to what the disk holds.
     pub async fn abandon(&mut self, failure: &Failure) {
         tracing::error!(%failure, "a batch was not stored");
+        METRICS.storage_failures.inc();
         self.node.store.roll_back().await;
         for served in std::mem::take(&mut self.node.batch).served {
             served.put_back(&mut self.live);

@@ -15,10 +15,12 @@ use super::{
 };
 use crate::{
     rules::{
+        access::Token,
         guard::Claims,
         locks::{GrantKey, LockTable},
         pairing::{self, Pairing},
         peers::{Process, Roster},
+        secret::Digest,
         terminals::Terminal,
     },
     store::{
@@ -34,6 +36,7 @@ pub struct Live {
     pub projects: HashMap<Uuid, Project>,
     pub roots: BTreeMap<PathBuf, Root>,
     pub last_edits: BTreeMap<PathBuf, Vec<Editor>>,
+    pub tokens: BTreeMap<Digest, Token>,
 }
 
 #[derive(Default)]
@@ -100,6 +103,7 @@ impl Live {
     /// All but the peers, whose standing depends on the link.
     pub async fn load(db: &mut Db) -> Result<Self> {
         let mut live = Self { roots: store::projects::roots(db).await?.into_iter().collect(), ..Self::default() };
+        live.tokens = store::tokens::all(db).await?;
         // The nil project is what a directory outside every project shows. Nothing is written to it.
         live.project(Uuid::nil());
         for (id, name, counters) in store::projects::all(db).await? {

@@ -27,9 +27,11 @@ pub mod projects;
 mod sessions;
 mod settling;
 pub mod signals;
+mod stock;
 mod task_moves;
 mod tasks;
 pub mod terminals;
+pub mod tokens;
 mod turn;
 mod unsaved;
 pub mod views;
@@ -41,6 +43,7 @@ use std::sync::Arc;
 pub use advice::Advise;
 use hcc_proto::{Code, Failure, Result, home::Home};
 pub use job::{Caller, Command, Mandate};
+pub use stock::TakeStock;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -95,6 +98,10 @@ impl Arbiter {
 
     pub fn standing(&self) -> Arc<Standing> {
         self.standing.borrow().clone()
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        QUEUE - self.jobs.capacity()
     }
 
     /// Runs a command in the caller's project, as the caller.

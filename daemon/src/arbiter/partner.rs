@@ -12,10 +12,12 @@ use super::{
     views::View,
 };
 use crate::rules::{
+    access::Token,
     locks::Lock,
     nodes::Nodes,
     pairing::{CUT_ALLOWANCE_MS, Pairing},
     peers::Contact,
+    secret::Digest,
 };
 
 /// A link that has died is noticed within this time.
@@ -40,7 +42,7 @@ pub struct OpenLink {
     pub is_refused: bool,
 }
 
-/// What is committed of the partnership, for code outside the queue.
+/// What is committed of the partnership and the tokens, for code outside the queue.
 #[derive(Debug, Default, PartialEq)]
 pub struct Standing {
     pub pairing: Pairing,
@@ -48,6 +50,7 @@ pub struct Standing {
     /// With their names.
     pub shared: BTreeMap<Uuid, String>,
     pub link: Option<Uuid>,
+    pub tokens: BTreeMap<Digest, Token>,
 }
 
 impl Standing {
@@ -70,6 +73,7 @@ impl Core {
                 nodes: self.node.store.nodes.clone(),
                 shared: shared.map(|project| (project.id, project.name.clone())).collect(),
                 link: self.node.partner.link.as_ref().map(|link| link.id),
+                tokens: self.live.tokens.clone(),
             }
             .into(),
         );

@@ -31,7 +31,14 @@ impl Command for pb::ClaimTasksRequest {
             tasks.push(task);
         }
         caller.check_may_grant()?;
-        let rows = tasks.into_iter().map(|task| turn.claim(task, "task.claimed", json!({"force": self.force}), caller));
+        let rows = tasks.into_iter().map(|task| {
+            let mut payload = json!({"force": self.force});
+            if let Some(owner) = task.row.owner.as_ref().filter(|owner| **owner != turn.me()) {
+                let evidence = turn.project.roster.get(owner).map(|owner| owner.evidence().to_string());
+                payload["owner_evidence_state"] = evidence.into();
+            }
+            turn.claim(task, "task.claimed", payload, caller)
+        });
         Ok(pb::TaskList { rows: rows.collect(), next: String::new() })
     }
 }

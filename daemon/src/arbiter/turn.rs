@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::{core::Node, live::Project, signals::Topic, views::View};
 use crate::{
+    metrics::METRICS,
     rules::{identity::Actor, tasks::TaskKey},
     store::{Db, events::Event, numbers::Numbered, projects::Counters},
 };
@@ -84,6 +85,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn record_for(&mut self, actor: Option<&str>, kind: &str, task: Option<TaskKey>, payload: Value) {
+        self.node.batch.counted.extend(METRICS.counter_of(kind, &payload));
         let event = Event { kind, actor, task: task.map(|task| task.uuid), payload };
         self.node.store.put_event(self.project.id, uuid::Uuid::now_v7(), event, self.node.now.wall_ms);
         self.node.batch.topics.insert(Topic::Events(self.project.id));

@@ -36,3 +36,7 @@ pub fn replace(home: &Home, path: &Path, contents: &[u8]) -> io::Result<()> {
     file.persist(path)?;
     Ok(())
 }
+
+pub fn remove_if_present(path: &Path) -> io::Result<()> {
+    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}

@@ -1,12 +1,16 @@
 //! Facts about this machine: processes, clocks, paths, git and tmux.
 
 pub mod buffers;
+pub mod capped_file;
+pub mod certificate;
 pub mod clock;
 pub mod exits;
 pub mod files;
 pub mod git;
+pub mod listen;
 pub mod pane;
 pub mod process;
+pub mod socket;
 pub mod tls;
 pub mod tmux;
 pub mod tree;

@@ -3,8 +3,7 @@
 
 use std::{
     ffi::OsStr,
-    fs,
-    io::{self, Read, Write},
+    fs, io,
     os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::Command,
@@ -12,13 +11,12 @@ use std::{
 };
 
 use anyhow::Context;
-use hcc_proto::{
-    home::{Home, open_private},
-    pb,
-};
+use hcc_proto::{home::Home, pb};
 use prost::Message;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use uuid::Uuid;
+
+use super::capped_file::{CappedFile, older};
 
 /// A terminal keeps two files of at most this size.
 const BUFFER_BYTES: u64 = 512 << 10;
@@ -52,10 +50,6 @@ impl Files {
     }
 }
 
-fn older(output: &Path) -> PathBuf {
-    output.with_extension("old")
-}
-
 /// The daemon writes the file once it has recorded the terminal, so the command's first hook finds that.
 pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
     let end = Instant::now() + LAUNCH_WITHIN;
@@ -83,18 +77,5 @@ pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
 
 /// Copies stdin to `output`, which becomes the older file whenever it is full.
 pub fn keep_output(output: &Path) -> io::Result<()> {
-    let (mut stdin, mut chunk) = (io::stdin().lock(), vec![0; 16 << 10]);
-    let (mut file, mut size) = (open_private(output)?, 0);
-    loop {
-        let count = stdin.read(&mut chunk)?;
-        if count == 0 {
-            return Ok(());
-        }
-        if size + count as u64 > BUFFER_BYTES {
-            fs::rename(output, older(output))?;
-            (file, size) = (open_private(output)?, 0);
-        }
-        file.write_all(&chunk[..count])?;
-        size += count as u64;
-    }
+    io::copy(&mut io::stdin().lock(), &mut CappedFile::open(output.into(), BUFFER_BYTES)?).map(drop)
 }

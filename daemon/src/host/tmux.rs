@@ -172,7 +172,7 @@ pub async fn kill_managed(pane: &Pane, id: Uuid) -> Result<()> {
         if gone.await.is_ok() {
             return Ok(());
         }
-        then.into_iter().for_each(|signal| process::signal(pane.process, signal));
+        then.into_iter().for_each(|signal| crate::host::exits::signal(pane.process, signal));
     }
     Err(Code::BadState.because(format!("pid {} does not end", pane.process.pid)))
 }

@@ -5,15 +5,23 @@ use std::{net::SocketAddr, time::Duration};
 use futures_util::{StreamExt, stream::BoxStream};
 use hcc_proto::{Code, Failure, Result, pb};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio::{net::TcpListener, sync::mpsc, task::JoinHandle};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinHandle,
+};
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tonic::{Request, Response, Status, Streaming, transport::Server};
+use tonic::{Request, Response, Status, Streaming, service::Routes};
 
 use super::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, session::Outgoing, unreachable};
 use crate::{
     arbiter::pairing::{Invite, REPLACE_OR_REMOVE, Redeem},
-    host::{self, clock::unix_ms, tls},
+    host::{
+        self,
+        clock::unix_ms,
+        listen::{Listener, Visitor},
+        tls,
+    },
     rules::{
         pairing::Door,
         pairing_code::{PairingCode, dial_address},
@@ -24,7 +32,6 @@ use crate::{
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
 /// Anybody who reaches the port can send one.
 const MAX_REDEEM_BYTES: usize = 64 << 10;
-const STREAMS_PER_CONNECTION: u32 = 4;
 
 pub struct Listening {
     address: SocketAddr,
@@ -107,19 +114,13 @@ impl Pair {
         let cannot = |error: &dyn std::fmt::Display| Failure::io(format!("cannot listen on {}", door.listen), error);
         let key = PrivatePkcs8KeyDer::from(door.key.clone()).into();
         let config = tls::server_config(vec![door.certificate.clone().into()], key).map_err(|error| cannot(&error))?;
-        let listener = TcpListener::bind(door.listen).await.map_err(|error| cannot(&error))?;
-        let (address, open) = (listener.local_addr().map_err(|error| cannot(&error))?, CancellationToken::new());
-        let serving = Server::builder()
-            .http2_keepalive_interval(Some(KEEP_ALIVE))
-            .http2_keepalive_timeout(Some(2 * KEEP_ALIVE))
-            .max_concurrent_streams(STREAMS_PER_CONNECTION)
-            .add_service(
-                pb::invitations_server::InvitationsServer::new(self.clone())
-                    .max_decoding_message_size(MAX_REDEEM_BYTES),
-            )
-            .add_service(pb::link_server::LinkServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES))
-            .serve_with_incoming_shutdown(tls::accept(listener, config), open.clone().cancelled_owned());
-        let server = tokio::spawn(async { drop(serving.await) });
+        let mut listener = Listener::bind(door.listen, Some(watch::channel(config.into()).1)).await?;
+        listener.keep_alive = KEEP_ALIVE;
+        let (address, open) = (listener.address, CancellationToken::new());
+        let invitations = pb::invitations_server::InvitationsServer::new(self.clone());
+        let link = pb::link_server::LinkServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
+        let routes = Routes::new(invitations.max_decoding_message_size(MAX_REDEEM_BYTES)).add_service(link);
+        let server = tokio::spawn(listener.serve(routes.prepare().into_axum_router(), open.clone()));
         *listening = Some(Listening { address, server, _open: open.drop_guard() });
         Ok(address)
     }
@@ -150,10 +151,11 @@ impl pb::link_server::Link for Pair {
 
     async fn open(&self, request: Request<Streaming<pb::LinkMessage>>) -> Result<Response<Self::OpenStream>, Status> {
         let pairing = &self.arbiter.standing().pairing;
-        if !hcc_proto::bearer(request.metadata()).is_some_and(|token| pairing.admits(token)) {
+        if !hcc_proto::bearer(request.metadata().as_ref()).is_some_and(|token| pairing.admits(token)) {
             let why = "the home refused this node's token, so it has removed or replaced the pairing; pair them again";
             return Err(Code::Unauthenticated.because(why).into());
         }
+        Visitor::admit(request.extensions());
         let terms = pairing.link_terms().ok_or_else(|| unreachable("the home has paused the sync"))?;
         let (pair, displaced, (sender, outgoing)) = (self.clone(), CancellationToken::new(), mpsc::channel(1));
         self.newest_stream.send_replace(displaced.clone()).cancel();

@@ -1,5 +1,6 @@
 //! Pure decisions. Nothing here does I/O, reads a clock or awaits.
 
+pub mod access;
 pub mod advice;
 mod anchors;
 pub mod clock;

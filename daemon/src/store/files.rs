@@ -126,7 +126,10 @@ pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
     let snapshot =
         verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
     // The database that is replaced may be past reading.
-    let _ = Snapshot::of(&home.database()).and_then(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    let replaced = Snapshot::of(&home.database()).ok();
+    let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
+    drop(replaced);
     let is_paired =
         snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
     let copy = copy(&snapshot.db, &home.data)?;
@@ -146,5 +149,13 @@ fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<(
     for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
         raise.execute(counters?)?;
     }
+    Ok(())
+}
+
+/// Only tokens that are known to be good still are kept.
+fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection) -> Result<()> {
+    let ids = |db: &Connection| db.query_row("SELECT json_group_array(hex(id)) FROM tokens", [], |row| row.get(0)).ok();
+    let good: String = replaced.and_then(ids).unwrap_or("[]".into());
+    restored.execute("DELETE FROM tokens WHERE hex(id) NOT IN (SELECT value FROM json_each(?))", [good])?;
     Ok(())
 }

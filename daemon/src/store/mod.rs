@@ -28,6 +28,7 @@ pub mod search;
 pub mod sync_reports;
 pub mod tasks;
 pub mod terminals;
+pub mod tokens;
 pub mod trouble;
 mod writer;
 
@@ -47,6 +48,8 @@ pub type Db = sqlx::SqliteConnection;
 
 /// Only another program can hold the write lock, and hooks queue behind this wait.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
+/// A WAL that one large transaction or slow reader made grow is cut back to this.
+const WAL_KEPT_BYTES: &str = "8388608";
 const READERS: u32 = 4;
 
 /// Opens the database, creating or migrating it. A new one is a node of this name.
@@ -56,7 +59,7 @@ pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(
         schema::prepare(home, node_name, now_ms)?;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-        let db = durable.statement_cache_capacity(256).connect().await?;
+        let db = durable.pragma("journal_size_limit", WAL_KEPT_BYTES).statement_cache_capacity(256).connect().await?;
         let pool = SqlitePoolOptions::new()
             .max_connections(READERS)
             .test_before_acquire(false)

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, Connection};
 use uuid::Uuid;
 
 use super::{Db, failed, ledger::replica_failed, node};
-use crate::rules::nodes::Nodes;
+use crate::{metrics::METRICS, rules::nodes::Nodes};
 
 const MAX_ROWS_PER_STATEMENT: usize = 64;
 
@@ -169,6 +169,7 @@ impl Writer {
     pub async fn commit(&mut self) -> Result<()> {
         self.db().await?;
         if self.in_transaction {
+            let _timed = METRICS.commit_seconds.start_timer();
             self.execute("COMMIT").await?;
             self.in_transaction = false;
         }

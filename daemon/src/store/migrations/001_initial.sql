@@ -273,6 +273,15 @@ CREATE TABLE roots (
 ) STRICT, WITHOUT ROWID;
 
 -- The highest numbers given out. They are kept apart so that deleting a row frees no number.
+CREATE TABLE tokens (
+    id BLOB PRIMARY KEY,
+    digest BLOB NOT NULL,
+    name TEXT,
+    scope TEXT NOT NULL,
+    created_ms INTEGER NOT NULL,
+    expires_ms INTEGER
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE counters (
     project BLOB PRIMARY KEY,
     task INTEGER NOT NULL,

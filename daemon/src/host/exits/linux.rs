@@ -5,12 +5,11 @@ use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd};
 use rustix::{
     event::{Timespec, epoll},
     io::Errno,
-    process::{Pid, PidfdFlags, pidfd_open},
+    process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
 };
 use tokio::io::{Interest, unix::AsyncFd};
 
-use super::process;
-use crate::rules::peers::Process;
+use crate::{host::process, rules::peers::Process};
 
 pub struct Exits {
     epoll: AsyncFd<OwnedFd>,
@@ -71,5 +70,14 @@ impl Exits {
         {
             ready.clear_ready();
         }
+    }
+}
+
+/// Never reaches a newer process that has its pid.
+pub fn signal(process: Process, signal: Signal) {
+    let pidfd = Pid::from_raw(process.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+    if let Some(pidfd) = pidfd.filter(|_| process::is_running(process)) {
+        // It may have exited since.
+        let _ = pidfd_send_signal(pidfd, signal);
     }
 }

@@ -1,0 +1,85 @@
+//! Which daemon, and which of its projects, a command is for.
+
+use std::{
+    io,
+    path::Path,
+    process::{Command, Stdio},
+};
+
+use hcc_proto::{Result, home::Home, locate::Ancestry, pb};
+
+use crate::{
+    caller::{Roots, variable},
+    remote::Remote,
+};
+
+#[derive(Clone)]
+pub struct Target {
+    pub home: Home,
+    pub remote: Option<Remote>,
+    project: Option<String>,
+}
+
+impl Target {
+    pub fn local(home: Home) -> Self {
+        Self { home, remote: None, project: None }
+    }
+
+    pub fn from_env() -> Result<Self> {
+        Self::select(None, None)
+    }
+
+    pub fn select(context: Option<&str>, project: Option<String>) -> Result<Self> {
+        let home = Home::from_env()?;
+        let remote = Remote::selected(&home, context)?;
+        let project = project.or_else(|| variable("HCC_PROJECT")).or_else(|| remote.as_ref()?.project.clone());
+        Ok(Self { home, remote, project })
+    }
+
+    /// Where they cannot be known, any directory may be in a project.
+    pub fn roots(&self) -> Roots {
+        if self.remote.is_some() || self.project.is_some() {
+            Err(io::ErrorKind::Unsupported.into())
+        } else {
+            self.home.read_roots()
+        }
+    }
+
+    /// A remote daemon can see neither the caller's files nor its terminal.
+    pub fn complete(&self, call: pb::Call) -> pb::Call {
+        let call = pb::Call { project: self.project.clone(), ..call };
+        if self.remote.is_none() {
+            return call;
+        }
+        let cwd = hcc_proto::locate::resolve(call.root.as_ref().unwrap_or(&call.cwd).as_ref());
+        let ancestry = Ancestry::of(&cwd);
+        let tree = &ancestry.default_root().tree;
+        let origin = (ancestry.in_git && self.project.is_none()).then(|| origin_of(tree)).flatten().unwrap_or_default();
+        let session = rustix::process::getsid(None).map_or(0, |pid| pid.as_raw_nonzero().get());
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        pb::Call {
+            cwd: cwd.display().to_string(),
+            checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin }),
+            terminal: Some(format!("{host}:{}", call.terminal.clone().unwrap_or_else(|| session.to_string()))),
+            ..call
+        }
+    }
+}
+
+/// Without any credentials that it holds.
+fn origin_of(tree: &Path) -> Option<String> {
+    let git = Command::new("git")
+        .arg("-C")
+        .arg(tree)
+        .args(["config", "--get", "remote.origin.url"])
+        .stdin(Stdio::null())
+        .output();
+    let url = String::from_utf8(git.ok()?.stdout).ok()?;
+    Some(match url.trim().split_once("://") {
+        Some((scheme, rest)) => {
+            let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+            format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default())
+        }
+        None => url.trim().into(),
+    })
+}

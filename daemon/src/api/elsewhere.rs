@@ -1,0 +1,71 @@
+//! Calls whose paths are not this host's, or that name their project. They are put in this host's terms first.
+
+use std::path::{Path, PathBuf};
+
+use hcc_proto::{Code, Result, limits, locate, pb};
+
+use super::Api;
+use crate::{arbiter::projects::Describe, rules::origin};
+
+/// The caller's working tree, and the project's root here.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    theirs: PathBuf,
+    ours: PathBuf,
+}
+
+impl Mapping {
+    /// `None` for an absolute path outside the caller's tree.
+    pub fn path(&self, spelled: &str) -> Option<String> {
+        if !Path::new(spelled).is_absolute() {
+            return Some(spelled.into());
+        }
+        let below = locate::tidy(spelled.as_ref()).strip_prefix(&self.theirs).ok()?.to_owned();
+        Some(self.ours.join(below).display().to_string())
+    }
+}
+
+/// The paths that mean something here.
+pub fn mapped(mapping: Option<&Mapping>, paths: Vec<String>) -> Vec<String> {
+    match mapping {
+        Some(mapping) => paths.iter().filter_map(|path| mapping.path(path)).collect(),
+        None => paths,
+    }
+}
+
+impl Api {
+    /// Afterwards `call` names directories of this host. A remote caller with no project here gets no mapping.
+    pub(super) async fn localize(&self, call: &mut pb::Call, is_remote: bool) -> Result<Option<Mapping>> {
+        let named_root = match call.project.take() {
+            Some(name) => {
+                let root = self.arbiter.submit(Describe(name.clone())).await?.root;
+                let why =
+                    format!("{name} has no root on the daemon's host; run `hccctl project link` in a folder there");
+                Some(root.ok_or_else(|| Code::BadState.because(why))?)
+            }
+            None => None,
+        };
+        if !is_remote {
+            call.root = named_root.or(call.root.take());
+            return Ok(None);
+        }
+        let (roots, pb::Checkout { tree, origin }) = (self.arbiter.roots(), call.checkout.take().unwrap_or_default());
+        [&tree, &origin, &call.cwd].iter().try_for_each(|text| limits::PATH.check("path", text.len()))?;
+        let stands_in = locate::tidy(call.root.as_ref().filter(|_| tree.is_empty()).unwrap_or(&call.cwd).as_ref());
+        let by_origin =
+            origin::project_id(&origin, "").and_then(|id| roots.iter().find(|(_, project)| **project == id));
+        let mapping = match named_root.as_ref().map(PathBuf::from).or(by_origin.map(|(root, _)| root.clone())) {
+            Some(ours) => Some(Mapping { theirs: if tree.is_empty() { ours.clone() } else { tree.into() }, ours }),
+            // As a folder is that a container mounts under its own path. Another clone there would have its origin.
+            None => {
+                (stands_in.ancestors().take_while(|dir| dir.starts_with(&tree)).find(|dir| roots.contains_key(*dir)))
+                    .map(|root| Mapping { theirs: root.into(), ours: root.into() })
+            }
+        };
+        if let Some(mapping) = &mapping {
+            call.cwd = mapping.path(&stands_in.to_string_lossy()).unwrap_or_else(|| mapping.ours.display().to_string());
+        }
+        (call.root, call.env_root, call.never_register) = (named_root, None, true);
+        Ok(mapping)
+    }
+}

@@ -1,0 +1,78 @@
+//! The certificate that the daemon shows to remote callers: the user's, or one that it makes.
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, Result};
+use hcc_proto::{home::Home, tls::read_pem};
+use rustls::ServerConfig;
+use tokio::sync::watch;
+
+use super::{files, tls};
+use crate::config::RemoteConfig;
+
+/// Read or made when a listener first needs it.
+#[derive(Clone)]
+pub struct Certificate {
+    home: Home,
+    config: watch::Sender<RemoteConfig>,
+    loaded: Arc<std::sync::OnceLock<watch::Sender<Arc<ServerConfig>>>>,
+}
+
+impl Certificate {
+    pub fn new(home: Home, config: RemoteConfig) -> Self {
+        Self { home, config: watch::Sender::new(config), loaded: Arc::default() }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.paths(&self.config.borrow())[0].clone()
+    }
+
+    /// A relative one starts beside the settings.
+    fn paths(&self, config: &RemoteConfig) -> [PathBuf; 2] {
+        let beside = self.home.config.parent().unwrap_or(Path::new("/"));
+        match (&config.certificate, &config.key) {
+            (Some(certificate), Some(key)) => [beside.join(certificate), beside.join(key)],
+            _ => self.home.certificate_and_key(),
+        }
+    }
+
+    pub fn follow(&self) -> Result<watch::Receiver<Arc<ServerConfig>>> {
+        if self.loaded.get().is_none() {
+            let _ = self.loaded.set(watch::Sender::new(self.load(&self.config.borrow())?));
+        }
+        self.loaded.get().map(watch::Sender::subscribe).context("it was just set")
+    }
+
+    /// Connections that are open keep the old one, and so do all if this fails.
+    pub fn reload(&self, config: RemoteConfig) -> Result<()> {
+        if let Some(loaded) = self.loaded.get() {
+            loaded.send_replace(self.load(&config)?);
+        }
+        self.config.send_replace(config);
+        Ok(())
+    }
+
+    fn load(&self, config: &RemoteConfig) -> Result<Arc<ServerConfig>> {
+        let [certificate, key] = self.paths(config);
+        if config.certificate.is_none() && !certificate.exists() {
+            let made = rcgen::generate_simple_self_signed(names(config.listen))?;
+            files::replace(&self.home, &key, made.signing_key.serialize_pem().as_bytes())?;
+            files::replace(&self.home, &certificate, made.cert.pem().as_bytes())?;
+        }
+        let secret =
+            read_pem(&key)?.1.with_context(|| format!("{} holds no unencrypted private key", key.display()))?;
+        let server = tls::server_config(read_pem(&certificate)?.0, secret);
+        server.map(Arc::new).with_context(|| format!("cannot use {} with {}", certificate.display(), key.display()))
+    }
+}
+
+/// hccctl knows this certificate by its bytes. Other clients check these names.
+fn names(listen: Option<SocketAddr>) -> Vec<String> {
+    let listening = listen.map(|address| address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
+    let host = Some(super::full_name()).filter(|name| name.is_ascii() && !name.is_empty());
+    ["localhost", "127.0.0.1", "::1"].map(String::from).into_iter().chain(host).chain(listening).collect()
+}

@@ -1,0 +1,83 @@
+//! Through one kqueue. See the Linux file for what each function promises.
+
+use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd, ptr, time::Duration};
+
+use rustix::{
+    event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, kevent, kqueue},
+    io::Errno,
+    process::{Pid, Signal, kill_process},
+};
+use tokio::io::{Interest, unix::AsyncFd};
+
+use crate::{host::process, rules::peers::Process};
+
+pub struct Exits {
+    queue: AsyncFd<OwnedFd>,
+    by_pid: HashMap<u32, Process>,
+    exited: Vec<Process>,
+}
+
+impl Exits {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
+        #[expect(unsafe_code)]
+        let queue = unsafe { AsyncFd::register_with_interest(kqueue()?, Interest::READABLE) }?;
+        Ok(Self { queue, by_pid: HashMap::new(), exited: Vec::new() })
+    }
+
+    /// Never waits.
+    fn exchange(&self, changes: &[Event], room: &mut [MaybeUninit<Event>]) -> Result<Vec<u32>, Errno> {
+        // SAFETY: these events name processes, and no descriptor that could be closed.
+        #[expect(unsafe_code)]
+        let (events, _) = unsafe { kevent(self.queue.get_ref(), changes, room, Some(Duration::ZERO)) }?;
+        let pid = |event: &Event| match event.filter() {
+            EventFilter::Proc { pid, .. } => Some(pid.as_raw_nonzero().get() as u32),
+            _ => None,
+        };
+        Ok(events.iter().filter_map(pid).collect())
+    }
+
+    pub fn watch(&mut self, process: Process) -> io::Result<()> {
+        if self.by_pid.get(&process.pid) == Some(&process) {
+            return Ok(());
+        }
+        let filter = EventFilter::Proc {
+            pid: Pid::from_raw(process.pid as i32).ok_or(Errno::INVAL)?,
+            flags: ProcessEvents::EXIT,
+        };
+        let added =
+            self.exchange(&[Event::new(filter, EventFlags::ADD | EventFlags::ONESHOT, ptr::null_mut())], &mut []);
+        // Checked after adding, so the event cannot be that of a newer process with the same pid.
+        if added == Err(Errno::SRCH) || !process::is_running(process) {
+            self.exited.push(process);
+            return Ok(());
+        }
+        added?;
+        self.exited.extend(self.by_pid.insert(process.pid, process));
+        Ok(())
+    }
+
+    pub fn take(&mut self) -> Vec<Process> {
+        let mut room = [const { MaybeUninit::uninit() }; 64];
+        while let Some(pids) = self.exchange(&[], &mut room).ok().filter(|pids| !pids.is_empty()) {
+            self.exited.extend(pids.iter().filter_map(|pid| self.by_pid.remove(pid)));
+        }
+        std::mem::take(&mut self.exited)
+    }
+
+    pub async fn any(&self) {
+        if self.exited.is_empty()
+            && let Ok(mut ready) = self.queue.readable().await
+        {
+            ready.clear_ready();
+        }
+    }
+}
+
+/// There is no handle to a process, so its pid could be reused between the check and the signal.
+pub fn signal(process: Process, signal: Signal) {
+    if let Some(pid) = Pid::from_raw(process.pid as i32).filter(|_| process::is_running(process)) {
+        // It may have exited since.
+        let _ = kill_process(pid, signal);
+    }
+}

@@ -1,0 +1,11 @@
+//! Hears of process exits from the kernel.
+
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+
+#[cfg(target_os = "linux")]
+pub use linux::{Exits, signal};
+#[cfg(target_os = "macos")]
+pub use macos::{Exits, signal};

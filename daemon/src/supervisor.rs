@@ -1,0 +1,23 @@
+//! What systemd is told. Without it, none of this does anything.
+
+use sd_notify::NotifyState;
+use uuid::Uuid;
+
+use crate::arbiter::Arbiter;
+
+pub fn tell(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!(%error, "the service manager was not notified");
+    }
+}
+
+/// Each sign of life has been through the queue, so one that is stuck gets the daemon restarted.
+pub async fn feed_the_watchdog(arbiter: Arbiter) {
+    let Some(patience) = sd_notify::watchdog_enabled() else { return };
+    loop {
+        // Even a refusal is an answer.
+        let _ = arbiter.view(Uuid::nil(), |_| ()).await;
+        tell(NotifyState::Watchdog);
+        tokio::time::sleep(patience / 3).await;
+    }
+}

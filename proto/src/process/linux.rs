@@ -1,0 +1,51 @@
+//! From `/proc`.
+
+use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+
+use procfs::{FromRead, process::StatFlags};
+
+use super::Stat;
+
+pub fn boot_id() -> Option<String> {
+    procfs::sys::kernel::random::boot_id().ok()
+}
+
+/// `None` for a pid that is free or a zombie's.
+pub fn stat(pid: u32) -> Option<Stat> {
+    let stat = procfs::process::Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    (!matches!(stat.state, 'Z' | 'X')).then(|| Stat {
+        pid,
+        parent: stat.ppid as u32,
+        start: stat.starttime,
+        terminal: stat.tty_nr,
+        is_subshell: stat.flags & StatFlags::PF_FORKNOEXEC.bits() != 0,
+        in_foreground: stat.pgrp == stat.tpgid,
+        name: stat.comm,
+    })
+}
+
+/// After the program's own name.
+pub fn arguments(pid: u32) -> Vec<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(String::from).collect()
+}
+
+pub fn program(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/exe")).ok()
+}
+
+pub fn directory(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
+pub fn pids_of_user(uid: u32) -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let own = entries.filter(|entry| entry.metadata().is_ok_and(|process| process.uid() == uid));
+    own.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
+/// Whether the pids that this process speaks of are the ones that the caller sees.
+pub fn shares_our_pids(pid: u32) -> bool {
+    let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/pid")).ok();
+    namespace(&pid.to_string()) == namespace("self")
+}
