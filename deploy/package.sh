@@ -7,6 +7,9 @@ umask 022
 profile=${PROFILE:-release}
 target=${CARGO_TARGET_DIR:-target}
 built=$target/${profile/#dev/debug}
+# The daemon embeds xterm.js.
+. tests/needs.sh
+need_packages daemon/console >&2
 cargo build --profile "$profile" --locked -p hccd -p hccctl
 version=$("$built/hccctl" --version)
 
@@ -19,6 +22,9 @@ install -D -m 644 -t "$usr/lib/systemd/system" deploy/systemd/hccd@.service
 install -D -m 644 -t "$usr/share/man/man1" deploy/man/hccd.1
 install -D -m 644 -t "$usr/share/doc/hcc" README.md CHANGELOG.md
 cp -R docs deploy/prometheus deploy/grafana deploy/launchd "$usr/share/doc/hcc"
+for library in xterm addon-fit; do
+    install -m 644 "daemon/console/node_modules/@xterm/$library/LICENSE" "$usr/share/doc/hcc/LICENSE.$library"
+done
 cargo run --quiet --locked -p hccctl --example man_pages -- "$usr/share/man/man1"
 gzip -9n "$usr"/share/man/man1/*
 for completion in bash:bash-completion/completions/hccctl zsh:zsh/vendor-completions/_hccctl \

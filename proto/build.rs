@@ -13,6 +13,10 @@ const ADDRESSES: [(&str, &[&str]); 7] = [
     ("Event", &["actor"]),
 ];
 
+/// What requests are made of. These and the requests can be read from JSON.
+const REQUEST_PARTS: [&str; 10] =
+    ["Call", "Checkout", "Discard", "Launch", "NewTask", "NodeName", "Page", "Session", "TeamSpec", "Want"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=hcc");
     let mut files = fs::read_dir("hcc/v1")?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
@@ -23,6 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("descriptors.bin"), prost::Message::encode_to_vec(&descriptors))?;
 
     let (mut impls, mut methods, mut generator) = (String::new(), Vec::new(), tonic_prost_build::configure());
+    generator = generator.message_attribute(".", "#[derive(serde::Serialize)]");
     for file in &descriptors.file {
         for service in &file.service {
             for method in &service.method {
@@ -43,6 +48,10 @@ fn main() -> Result<(), Box<dyn Error>> {
                 writeln!(impls, "address_field!({kind} {function}, {field:?});")?;
                 let attribute = format!("#[serde(flatten, serialize_with = \"crate::rpc::{function}\")]");
                 generator = generator.field_attribute(format!(".hcc.v1.{name}.{field}"), attribute);
+            }
+            if name.ends_with("Request") || REQUEST_PARTS.contains(&name) {
+                let attribute = "#[derive(serde::Deserialize)] #[serde(default, deny_unknown_fields)]";
+                generator = generator.message_attribute(format!(".hcc.v1.{name}"), attribute);
             }
             if field("call").is_some() {
                 writeln!(impls, "has_call!({name});")?;
@@ -68,7 +77,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute(".hcc.v1.ImportReport.done", "#[serde(skip)]")
         .field_attribute(".hcc.v1.Peer.id", name_alone)
         .field_attribute(".hcc.v1.Lock.owner", name_alone)
-        .message_attribute(".", "#[derive(serde::Serialize)]")
         .field_attribute(".hcc.v1.Task.standing", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.CreatedTask.task", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.Sent.message", "#[serde(flatten)]")

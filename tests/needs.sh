@@ -23,7 +23,7 @@ install_needs() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}"
 }
 
-# Puts a program that Debian lacks in target/tools/bin: the one on the PATH, else conda-forge's.
+# Puts a program from outside the system's folders in target/tools/bin: the one on the PATH, else conda-forge's.
 need_tool() {
     [ ! -x "target/tools/bin/$1" ] || return 0
     mkdir -p target/tools/bin
@@ -36,4 +36,12 @@ need_tool() {
         echo "please install $1, or micromamba to fetch it" >&2
         exit 1
     fi
+}
+
+# For each folder, the npm packages of its lock file.
+need_packages() {
+    for folder in "$@"; do
+        cmp -s "$folder/package-lock.json" "$folder/node_modules/.installed" ||
+            (cd "$folder" && npm ci --no-audit --no-fund && cp package-lock.json node_modules/.installed)
+    done
 }

@@ -20,7 +20,7 @@ cargo install --quiet --locked --profile "$PROFILE" --git "file://$PWD" --root "
     hccd hccctl
 
 # The example's agent is a stand-in that tries to edit a locked file through the hook that `up` installed.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016 # backticks
 example=$(sed -n '/^```sh$/,/^```$/{/^```$/q;/^```/d;p}' README.md)
 mkdir "$scratch/programs"
 ln -s "$(command -v git)" "$(command -v sh)" "$(command -v bash)" "$scratch/programs"

@@ -17,19 +17,19 @@ need_program pgrep procps
 need_program tmux tmux
 need_program zsh zsh
 need_program fish fish
+need_program chromium chromium
 need_program openssl openssl
 need_program prometheus prometheus
 need_program systemd-analyze systemd
 install_needs
 need_tool grpcurl
+need_tool node
 
 if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then
     echo "the tests need user namespaces, to cut the agent CLIs off from the network; allow them, or run as root" >&2
     exit 1
 fi
-if ! cmp -s tests/providers/package-lock.json tests/providers/node_modules/.installed; then
-    (cd tests/providers && npm ci --no-audit --no-fund && cp package-lock.json node_modules/.installed)
-fi
+need_packages tests/providers tests/console daemon/console
 
 cargo build --workspace --locked
 env -u HCC_TOKEN cargo test --workspace --locked "$@"

@@ -9,7 +9,7 @@ use crate::{
     args,
     commands::{
         Client, commit_guard, contexts, copies, doctor, events, gc, handoffs, import, launch, locks, mail, notes, pair,
-        peers, projects, scan, service, setup, shims, status, sync, tasks, team, terminals, tokens,
+        peers, projects, scan, service, setup, shims, status, sync, tasks, team, terminals, tokens, web,
     },
     hook, mcp,
     output::{self, Output},
@@ -131,6 +131,8 @@ enum Command {
     Export,
     /// Bring in the tasks, mail, handoffs, locks and events of hello-cc. Its files stay unchanged
     Import(import::Import),
+    /// Turn on the web console, and print its link. Whoever has the link has your shell
+    Web(web::Web),
     /// Make and revoke tokens for remote callers and Prometheus
     #[command(subcommand)]
     Token(tokens::Command),
@@ -269,6 +271,7 @@ impl Command {
             Self::InstallHooks(install) => install.run(),
             Self::Uninstall(uninstall) => uninstall.run(client).await,
             Self::Completions(completions) => Ok(completions.run()),
+            Self::Web(web) => web.run(client).await,
             Self::Token(command) => command.run(client).await,
             Self::Service(command) => command.run(client).await,
             Self::Hook(_) | Self::Mcp | Self::Context(_) => {

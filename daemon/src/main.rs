@@ -3,6 +3,7 @@
 mod api;
 mod arbiter;
 mod config;
+mod console;
 mod detach;
 mod host;
 mod logging;

@@ -4,6 +4,7 @@ mod backups;
 mod cli;
 mod clock;
 mod commit_guard;
+mod console;
 mod crashes;
 mod daemon;
 mod doctor;

@@ -2,6 +2,7 @@
 
 mod agent;
 mod clock;
+mod fill;
 mod pair;
 mod process;
 mod relay;
@@ -9,6 +10,7 @@ mod served;
 mod world;
 
 pub use agent::Agent;
+pub use fill::Size;
 pub use pair::{Node, Pair};
 pub use process::{Outcome, Process, eventually};
 pub use relay::Relay;

@@ -23,6 +23,9 @@ pub enum Command {
         /// Release it whoever holds it. The holder is told
         #[arg(long)]
         force: bool,
+        /// What the holder is told
+        #[arg(long, requires = "force")]
+        reason: Option<String>,
     },
     /// Start a lock's lease afresh
     Renew {
@@ -148,9 +151,11 @@ impl Command {
                 let locks = acquire.call(client, true).await?.locks;
                 Ok(command.replace_this_process(&[("HCC_PEER", locks.first().map_or("", |lock| &lock.owner))]))
             }
-            Self::Release { which: Which { resource, scope, actor }, force } => {
-                let released =
-                    client.acting(actor).call(pb::ReleaseRequest { call: None, resource, scope, force }).await?;
+            Self::Release { which: Which { resource, scope, actor }, force, reason } => {
+                let released = client
+                    .acting(actor)
+                    .call(pb::ReleaseRequest { call: None, resource, scope, force, reason })
+                    .await?;
                 let outcome = if released.released { "released" } else { "there was no lock on" };
                 let kept = released
                     .still_held

@@ -27,6 +27,7 @@ pub mod team;
 pub mod terminals;
 pub mod tokens;
 mod waking;
+pub mod web;
 
 use std::{
     io::IsTerminal,

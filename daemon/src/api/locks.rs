@@ -57,7 +57,9 @@ impl pb::locks_server::Locks for Api {
         check_force(&request, |request| request.force)?;
         let (arrival, request) = self.arrive_to_write(request).await?;
         let (resource, scope) = (arrival.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
-        let (project, release) = (arrival.project(), Release { resource, scope, force: request.force });
+        let reason =
+            request.reason.map(|text| input::line("reason", &text, limits::TITLE).map(String::from)).transpose()?;
+        let (project, release) = (arrival.project(), Release { resource, scope, force: request.force, reason });
         reply(self.let_the_home_see(project, self.arbiter.command(arrival.caller, release).await).await)
     }
 

@@ -1,7 +1,7 @@
 //! The gRPC services. They gather facts, call the arbiter or read the store, and decide nothing.
 
 mod arrival;
-mod auth;
+pub mod auth;
 mod board;
 mod daemon;
 mod data;
@@ -37,6 +37,7 @@ use tonic::{Request, Response, Status, service::Routes};
 use self::auth::Keys;
 use crate::{
     arbiter::{Arbiter, Command},
+    console,
     host::certificate::Certificate,
     pair::Pair,
     store::Readers,
@@ -48,13 +49,13 @@ type Reply<T> = Result<Response<T>, Status>;
 pub struct Api(Arc<Parts>);
 
 pub struct Parts {
-    arbiter: Arbiter,
+    pub arbiter: Arbiter,
     readers: Readers,
     pair: Pair,
     home: Home,
-    stop: CancellationToken,
-    keys: Keys,
-    certificate: Certificate,
+    pub stop: CancellationToken,
+    pub keys: Keys,
+    pub certificate: Certificate,
     /// Where it listens for remote callers.
     pub remote: OnceLock<SocketAddr>,
     streams: Arc<Semaphore>,
@@ -125,6 +126,7 @@ impl Api {
             .add_service(service!(pb::sync_server::SyncServer<Api>))
             .add_service(service!(pb::data_server::DataServer<Api>))
             .add_service(service!(pb::tokens_server::TokensServer<Api>))
+            .add_service(pb::console_server::ConsoleServer::new(console::Switch::new(self.clone())))
             .add_service(tonic_health::server::health_reporter().1)
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);

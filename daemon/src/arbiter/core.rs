@@ -150,7 +150,7 @@ impl Core {
             // First, since a hook that does not find its root stays silent.
             self.publish_roots()?;
         }
-        if self.node.store.has_ledger && self.node.store.has_changes() {
+        if self.node.store.has_changes() {
             self.node.batch.topics.insert(Topic::Committed);
         }
         self.node.store.commit().await?;

@@ -105,13 +105,14 @@ pub struct Release {
     pub resource: Resource,
     pub scope: String,
     pub force: bool,
+    pub reason: Option<String>,
 }
 
 impl Command for Release {
     type Reply = pb::Released;
 
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Released> {
-        let Self { resource, scope, force } = self;
+        let Self { resource, scope, force, reason } = self;
         let (mut own, mut others) = turn.locks_on(resource, scope);
         // The lock of a `lock run` is that command's, not its peer's.
         own.retain(|lock| *force || lock.terms.process.is_none_or(|run| caller.clues.lineage.contains(&run)));
@@ -122,7 +123,7 @@ impl Command for Release {
         for lock in &own {
             turn.free_lock(lock, "lock.released", json!({"force": false}));
         }
-        turn.dispossess(&others, "lock.released", None);
+        turn.dispossess(&others, "lock.released", reason.as_deref());
         let me = turn.me();
         let unclaimed =
             turn.project.claims.end(|claim| (*force || claim.peer == me) && claim.edit.file.overlaps(resource));

@@ -19,7 +19,7 @@ pub enum Topic {
     WakeOutcome(Uuid, String),
     /// Never raised. Listening says that the peer waits for a lock at the home.
     WaitAtHome(Uuid, String),
-    /// Any rows, on a node that has a ledger.
+    /// Any rows.
     Committed,
 }
 

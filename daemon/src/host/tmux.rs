@@ -39,8 +39,7 @@ static OWN_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 
 async fn run(socket: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String> {
     let mut tmux = tokio::process::Command::from(home::tmux(socket));
-    // A server that this starts keeps its environment, and the daemon's may be some agent's.
-    tmux.env_clear().envs(["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+    tmux.env_clear().envs(passed_on());
     tmux.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let finished = tokio::time::timeout(TIMEOUT, async {
         let mut child = tmux.spawn()?;
@@ -175,4 +174,28 @@ pub async fn kill_managed(pane: &Pane, id: Uuid) -> Result<()> {
         then.into_iter().for_each(|signal| crate::host::exits::signal(pane.process, signal));
     }
     Err(Code::BadState.because(format!("pid {} does not end", pane.process.pid)))
+}
+
+/// A tmux client that shows the pane, on a terminal of its own. It ends when it is dropped.
+pub fn attach(pane: &Pane, size: pty_process::Size) -> Result<(pty_process::Pty, tokio::process::Child)> {
+    if !process::is_running(pane.process) {
+        return Err(not_running());
+    }
+    let (tmux, (pty, its_end)) = (home::tmux(&pane.socket), pty_process::open().map_err(failed)?);
+    pty.resize(size).map_err(failed)?;
+    let client = pty_process::Command::new("tmux").args(tmux.get_args()).args([
+        "-T",
+        "RGB",
+        "attach-session",
+        "-E",
+        "-t",
+        &pane.id,
+    ]);
+    let client = client.current_dir(tmux.get_current_dir().unwrap_or("/".as_ref())).env_clear().envs(passed_on());
+    Ok((pty, client.env("TERM", "xterm-256color").kill_on_drop(true).spawn(its_end).map_err(failed)?))
+}
+
+/// A server that a command starts keeps its environment, and the daemon's may be some agent's.
+fn passed_on() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
+    ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }

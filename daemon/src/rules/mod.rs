@@ -22,6 +22,7 @@ pub mod resource;
 pub mod route;
 pub mod secret;
 pub mod settle;
+pub mod site;
 pub mod tasks;
 pub mod team;
 pub mod terminals;

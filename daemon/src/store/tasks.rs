@@ -142,7 +142,13 @@ pub async fn list(db: &mut Db, project: Uuid, filter: &Filter<'_>, page: &pb::Pa
            AND (?8 IS NULL OR t.parent = ?8)
          ORDER BY b.rank, b.priority, b.number LIMIT ?9"
     );
-    let rank_limit = if filter.finished_too || filter.status.is_some() { i32::MAX } else { 5 };
+    // In the order of the board's ranks.
+    use Status::*;
+    let ranks = [Claimed, Running, Pending, Blocked, Review, Done, Abandoned];
+    let only =
+        filter.status.and_then(|status| ranks.iter().position(|ranked| *ranked == status)).map(|rank| rank as i32);
+    let rank_limit = only.map_or(if filter.finished_too { i32::MAX } else { 5 }, |rank| rank + 1);
+    let (rank, priority, number) = (rank, priority, number).max((only.unwrap_or(-1), i64::MIN, 0));
     let query = sqlx::query(sql).bind(project).bind(rank).bind(priority).bind(number).bind(rank_limit);
     let query = query.bind(filter.status.map(<&str>::from)).bind(filter.peer).bind(filter.parent);
     paging::read(db, query, page, |row| Ok(task(row)?.row)).await

@@ -1,0 +1,52 @@
+//! A large project, written straight into the database.
+
+use crate::World;
+
+pub struct Size {
+    /// Each is read by its recipient, and has an event.
+    pub messages: i64,
+    /// Every tenth is open.
+    pub tasks: i64,
+    /// A multiple of `peers`.
+    pub locks: usize,
+    pub peers: usize,
+}
+
+impl World {
+    /// For the only project, while no daemon runs.
+    pub fn fill_history(&self, Size { messages, tasks, peers, .. }: &Size) {
+        let rows =
+            |count| format!("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
+        let (each_message, each_task) = (rows(messages), rows(tasks));
+        let uuid = |kind| format!("unhex(printf('%02x%030x', {kind}, i))");
+        let (message, event, task) = (uuid(1), uuid(2), uuid(3));
+        let sql = format!(
+            "BEGIN;
+             {each_message} INSERT INTO messages (uuid, project, number, position, sender, sender_node, recipient,
+                                                  recipient_node, kind, created_ms, body)
+             SELECT {message}, project, i, i, 'p0', id, 'p' || (i % {peers}), id, 'note', clock_ms,
+                    'The parser is ready for review; see the notes on message ' || i FROM n, projects, node;
+             INSERT INTO deliveries SELECT project, recipient_node, recipient, position, uuid, created_ms, created_ms
+             FROM messages ORDER BY recipient, position;
+             {each_message} INSERT INTO events
+             SELECT clock_ms, {event}, project, id, 'message.sent', 'p0', NULL, json_object('message_id', i)
+             FROM n, projects, node;
+             {each_task} INSERT INTO tasks SELECT {task}, project, i, NULL, NULL, 'p0', id, clock_ms FROM n, projects, node;
+             INSERT INTO task_texts SELECT uuid, project, 100, created_ms, 'Port module ' || number, '' FROM tasks;
+             INSERT INTO task_states SELECT uuid, project, 'pending', NULL, NULL, NULL, created_ms FROM tasks;
+             INSERT INTO task_endings SELECT uuid, uuid, project, 'done', NULL, created_ms FROM tasks WHERE number % 10;
+             INSERT OR REPLACE INTO counters SELECT project, {tasks}, {messages}, 0, 0 FROM projects;
+             COMMIT;"
+        );
+        self.database().execute_batch(&sql).unwrap();
+    }
+
+    /// The peers are `p0` and on. It needs the daemon.
+    pub fn fill_locks(&self, Size { locks, peers, .. }: &Size) {
+        for peer in 0..*peers {
+            let resources = (0..locks / peers).map(|lock| format!("crates/c{peer}/src/m{lock}.rs")).collect();
+            let want = Some(hcc_proto::pb::Want { resources, ttl_sec: Some(86_400), ..Default::default() });
+            self.call(hcc_proto::pb::AcquireRequest { call: self.caller(&format!("p{peer}")), want }).unwrap();
+        }
+    }
+}
