@@ -22,7 +22,7 @@ if command -v npm >/dev/null; then
 else
     echo "npm is missing, so the web console will have no terminals" >&2
 fi
-cargo build --release --locked --target-dir "$target" -p hccd -p hccctl
+PROFILE=release deploy/build.sh
 
 # By renaming, so that a running agent's hook never meets half a file.
 for program in hccd hccctl; do

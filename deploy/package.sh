@@ -10,7 +10,7 @@ built=$target/${profile/#dev/debug}
 # The daemon embeds xterm.js.
 . tests/needs.sh
 need_packages daemon/console >&2
-cargo build --profile "$profile" --locked -p hccd -p hccctl
+deploy/build.sh
 version=$("$built/hccctl" --version)
 
 stage=$(mktemp -d)

@@ -152,7 +152,7 @@ fn bearing(token: &str) -> Result<AsciiMetadataValue> {
     header.parse().map_err(|_| Code::Unauthenticated.because("the token is not printable ASCII"))
 }
 
-async fn handshake(
+pub async fn handshake(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     origin: Uri,
     can_go_silent: bool,
@@ -200,7 +200,7 @@ fn unreachable(why: impl std::fmt::Display) -> Failure {
 }
 
 /// A bare HTTP/2 connection. tonic's own channel adds a buffer task and a balancer that one call does not need.
-struct Channel(http2::SendRequest<Body>);
+pub struct Channel(http2::SendRequest<Body>);
 
 impl tower::Service<http::Request<Body>> for Channel {
     type Response = http::Response<hyper::body::Incoming>;

@@ -20,6 +20,10 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::Parser;
 use hcc_proto::home::{EXIT_HOME_IN_USE, Home};
 
+/// A sixth of a call's time went to the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The hcc daemon. hccctl starts it when needed. HCC_HOME selects its folder.
 #[derive(Parser)]
 #[command(version, args_conflicts_with_subcommands = true)]
@@ -73,6 +77,7 @@ impl Args {
 }
 
 fn main() -> ExitCode {
+    store::configure_sqlite();
     let outcome = Args::parse().run();
     outcome.unwrap_or_else(|error| {
         eprintln!("hccd: {error:#}");

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::Api,
+    api::{Api, surroundings::Memory},
     arbiter::Arbiter,
     config::Config,
     host::{self, certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
@@ -112,7 +112,8 @@ async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnc
     }
     let listener = socket::bind(home).with_context(|| format!("cannot listen on {}", home.socket().display()))?;
     files::remove_if_present(&home.stopped_marker())?;
-    let (linking, answering) = (tokio::spawn(pair.run()), tokio::spawn(socket::serve(listener, grpc, stop.clone())));
+    let (linking, answering) =
+        (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<Memory>(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
     supervisor::tell(NotifyState::Ready);
     tokio::spawn(supervisor::feed_the_watchdog(arbiter));

@@ -120,3 +120,30 @@ fn an_export_has_every_kind_and_every_page() {
     assert_eq!(["message", "event"].map(count), [3001, node.count("events") as usize]);
     assert!(!node.text("export").contains('\u{9b}'));
 }
+
+/// The file never changes. It was made on a node that had a partner, so it has a ledger too.
+#[test]
+fn a_database_of_format_1_opens_whole_and_ends_up_like_a_new_one() {
+    let (world, new) = (World::fresh(), World::ready());
+    world.write(world.home.database(), fs::read(in_tests("fixtures/format-1.db")).unwrap());
+    world.ok("project link sample");
+    let tasks = |field| world.column("task list --all", field).join(" | ");
+    assert_eq!(tasks("title"), "Port the lexer 词法 | Fuzz it | Write the plan");
+    assert_eq!(
+        [tasks("status"), tasks("owner"), tasks("after")],
+        ["running | pending | done", "ada | null | bo", "[] | [1] | []"]
+    );
+    assert_eq!(world.ok("msg thread --id 2")["messages"][0]["body"], "May I take src?");
+    assert_eq!(world.column("msg inbox --peer ada", "body"), ["Yes."]);
+    assert_eq!(world.column("handoff list", "summary"), ["The plan is in docs."]);
+    assert_eq!(world.column("note list", "value"), ["from the partner"]);
+    assert_eq!(world.column("lock list", "resource"), ["src"]);
+    assert_eq!(world.column("token list", "name"), ["viewer"]);
+    assert_eq!(world.events("task.created").len(), 3);
+    assert!(world.ok("task create --title later")["id"].as_i64() > Some(3));
+    let schema = |world: &World| {
+        let sql = "SELECT group_concat(sql, ';' ORDER BY name) FROM sqlite_schema WHERE name NOT LIKE 'replica%'";
+        world.database().query_row(sql, [], |row| row.get::<_, String>(0)).unwrap()
+    };
+    assert_eq!(schema(&world), schema(&new), "a change of the schema needs a migration");
+}

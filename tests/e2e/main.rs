@@ -10,6 +10,7 @@ mod daemon;
 mod doctor;
 mod endurance;
 mod evidence;
+mod faults;
 mod gc;
 mod git_guard;
 mod guard;

@@ -108,11 +108,11 @@ fn two_hosts_agree_on_an_id_but_a_second_clone_or_separate_gets_its_own() {
 fn concurrent_registrations_all_survive_and_a_symlink_is_the_same_root() {
     let world = World::ready();
     symlink("repo", world.top.join("link")).unwrap();
-    (0..12).for_each(|number| fs::create_dir(world.top.join(format!("p{number}"))).unwrap());
-    let names = (0..12).map(|number| format!("p{number}")).chain(["link".into()]);
+    (0..32).for_each(|number| fs::create_dir(world.top.join(format!("p{number}"))).unwrap());
+    let names = (0..32).map(|number| format!("p{number}")).chain(["link".into()]);
     let running: Vec<_> = names.map(|name| world.start(&format!("init --root ../{name}"))).collect();
     running.into_iter().for_each(|init| drop(init.finish().data()));
-    assert_eq!((world.column("project list", "id").len(), world.home.read_roots().unwrap().len()), (13, 13));
+    assert_eq!((world.column("project list", "id").len(), world.home.read_roots().unwrap().len()), (33, 33));
 }
 
 #[test]

@@ -89,3 +89,15 @@ fn the_command_reference_is_current() {
         "docs/commands.md is out of date; run the tests with HCC_WRITE_DOCS=1"
     );
 }
+
+#[test]
+fn every_test_that_a_guarantee_names_exists() {
+    let page = std::fs::read_to_string(crate::in_tests("../docs/guarantees.md")).unwrap();
+    let rows = page.lines().filter(|line| line.starts_with('|'));
+    let named: Vec<_> = rows.flat_map(|row| row.split('`')).filter_map(|code| code.split_once("::")).collect();
+    assert!(!named.is_empty());
+    for (file, test) in named {
+        let source = std::fs::read_to_string(crate::in_tests(&format!("e2e/{file}.rs"))).unwrap();
+        assert!(source.contains(&format!("fn {test}(")), "{file}::{test}");
+    }
+}

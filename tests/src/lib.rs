@@ -2,6 +2,7 @@
 
 mod agent;
 mod clock;
+pub mod faults;
 mod fill;
 mod pair;
 mod process;

@@ -5,7 +5,7 @@ use std::{
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
     sync::{
         Arc, Mutex,
-        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst},
     },
     thread,
 };
@@ -20,6 +20,7 @@ struct Shared {
     is_cut: AtomicBool,
     has_ended: AtomicBool,
     dialled: AtomicUsize,
+    delay_ms: Arc<AtomicU64>,
     open: Mutex<Vec<Arc<Connection>>>,
 }
 
@@ -27,6 +28,7 @@ struct Connection {
     /// The dialler's socket, then the target's.
     sockets: [TcpStream; 2],
     swallows: AtomicBool,
+    delay_ms: Arc<AtomicU64>,
 }
 
 impl Relay {
@@ -40,7 +42,11 @@ impl Relay {
                 let Some(Ok(target)) = (!shared.is_cut.load(SeqCst)).then(|| TcpStream::connect(target)) else {
                     continue;
                 };
-                let connection = Arc::new(Connection { sockets: [dialler, target], swallows: false.into() });
+                let connection = Arc::new(Connection {
+                    sockets: [dialler, target],
+                    swallows: false.into(),
+                    delay_ms: shared.delay_ms.clone(),
+                });
                 open.push(connection.clone());
                 for (from, connection) in [(0, connection.clone()), (1, connection)] {
                     thread::spawn(move || connection.carry(from));
@@ -65,6 +71,11 @@ impl Relay {
         self.shared.is_cut.store(false, SeqCst);
     }
 
+    /// Each piece that it carries from now on.
+    pub fn delay_by(&self, milliseconds: u64) {
+        self.shared.delay_ms.store(milliseconds, SeqCst);
+    }
+
     /// What is open stays open and carries nothing.
     pub fn fall_silent(&self) {
         self.shared.open.lock().unwrap().iter().for_each(|connection| connection.swallows.store(true, SeqCst));
@@ -82,6 +93,7 @@ impl Connection {
         let (mut source, mut sink, mut buffer) = (&self.sockets[from], &self.sockets[1 - from], vec![0; 1 << 16]);
         let _ = sink.set_nodelay(true);
         while let Ok(count @ 1..) = source.read(&mut buffer) {
+            thread::sleep(std::time::Duration::from_millis(self.delay_ms.load(SeqCst)));
             if !self.swallows.load(SeqCst) && sink.write_all(&buffer[..count]).is_err() {
                 break;
             }

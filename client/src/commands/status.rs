@@ -27,12 +27,10 @@ impl Status {
         let recent_events = events::latest(client, 8).await?;
         let mut parts = vec![summary(&status)];
         if status.registered && !client.json {
-            let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+            let active = pb::ListPeersRequest { only_active: true, ..Default::default() };
+            let peers = client.list(active, ROWS_SHOWN).await?.rows;
             let locks = client.list(pb::ListLocksRequest::default(), ROWS_SHOWN).await?;
-            parts.push(format!(
-                "Active peers\n{}",
-                peer_table(peers.iter().filter(|peer| peer.active).take(ROWS_SHOWN))
-            ));
+            parts.push(format!("Active peers\n{}", peer_table(peers.iter())));
             parts.push(format!(
                 "Locks\n{}{}",
                 lock_table(&locks.rows),

@@ -13,7 +13,9 @@ use hcc_proto::pb::Verdict;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{Event, Hindrance, Host, Provider, Resume, WAKE_TEXT, Waking, user_folder, value_of, wire};
+use super::{
+    Event, Hindrance, Host, Provider, Resume, WAKE_TEXT, Waking, patch::patched_files, user_folder, value_of, wire,
+};
 use crate::{
     ancestors::Running,
     caller::variable,
@@ -23,7 +25,6 @@ use crate::{
 /// The most that it allows a SessionEnd hook. Trust is given to a hook with its timeout, so a change revokes it.
 const TIMEOUT_SEC: u32 = 3;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
-const FILE_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
 pub struct Codex;
 
@@ -142,14 +143,6 @@ impl Provider for Codex {
     fn resumed_by(&self, arguments: &[String]) -> Option<String> {
         value_of(arguments, &["resume"])
     }
-}
-
-/// Codex trims a line before it looks for these, so an indented one counts too.
-fn patched_files(patch: &str) -> Vec<String> {
-    let file = |line: &str| {
-        FILE_LINES.iter().find_map(|start| line.trim().strip_prefix(start)).map(|path| path.trim().to_owned())
-    };
-    patch.lines().filter_map(file).filter(|path| !path.is_empty()).collect()
 }
 
 /// Only Codex knows how it hashes a hook, so it is asked.

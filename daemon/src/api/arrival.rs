@@ -7,7 +7,7 @@ use std::{
 
 use hcc_proto::{
     Code, Failure, HasCall, Result, Rpc, limits,
-    locate::{self, Ancestry, Candidate},
+    locate::{Ancestry, Candidate},
     pb,
 };
 use tonic::Request;
@@ -17,13 +17,13 @@ use super::{
     Api,
     elsewhere::{Mapping, mapped},
     off_thread,
+    surroundings::{Asked, Memory},
 };
 use crate::{
     arbiter::{Caller, Mandate, edits::Target, projects::Register},
     host::{
         git,
         listen::Visitor,
-        process,
         socket::LocalPid,
         tree::{self, Place, Reach, Roots},
     },
@@ -32,7 +32,7 @@ use crate::{
 
 pub struct Arrival {
     pub caller: Caller,
-    pub ancestry: Ancestry,
+    pub ancestry: Arc<Ancestry>,
     cwd: PathBuf,
     root_is_inherited: bool,
     never_register: bool,
@@ -83,7 +83,8 @@ impl Arrival {
         let spelled: Vec<_> = spelled.into_iter().map(here).collect();
         off_thread(move || {
             // In another project, with a root that only a variable chose, a path means the file that is here.
-            let stands_in = Place::of(&roots, &cwd).filter(|here| here.project == place.project || root_is_inherited);
+            let here = if cwd == place.tree { Some(place.clone()) } else { Place::of(&roots, &cwd) };
+            let stands_in = here.filter(|here| here.project == place.project || root_is_inherited);
             let from = stands_in.map_or(&place.tree, |_| &cwd);
             spelled.iter().map(|spelled| tree::resource(&roots, &place, from, spelled, reach)).collect()
         })
@@ -114,47 +115,36 @@ impl Api {
     /// In a directory that belongs to no project, the caller's project is nil and empty.
     pub(super) async fn arrive<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(Arrival, R)> {
         let (pid, is_remote) = (caller_pid(&request), is_remote(&request));
+        let memory = request.extensions().get::<Memory>().cloned().unwrap_or_default();
         let mut request = request.into_inner();
         let mut call = request.call_mut().take().unwrap_or_default();
         let mapping = self.localize(&mut call, is_remote).await?;
-        let (roots, mut clues) = (self.arbiter.roots(), clues(&call)?);
+        let mut clues = clues(&call)?;
         let (request_id, repeatable_as) = match call.request_id.as_str() {
             "" => (Uuid::now_v7(), None),
             id => (input::id("request id", id)?, Some(R::PATH)),
         };
-        let arrival = off_thread(move || {
-            let root_is_inherited = call.root.is_none();
-            let what = if root_is_inherited { "directory in HCC_ROOT" } else { "root" };
-            let root =
-                call.root.or(call.env_root).map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
-            let cwd = match &root {
-                Some(root) if call.cwd.is_empty() => root.clone(),
-                // The directory may exist only in the caller's checkout.
-                _ if is_remote => locate::tidy(call.cwd.as_ref()),
-                _ => tree::existing_directory("working directory", call.cwd.as_ref())?,
-            };
-            let ancestry = Ancestry::of(root.as_ref().unwrap_or(&cwd));
-            let place =
-                Place::within(&roots, &ancestry).filter(|_| !is_remote || mapping.is_some()).unwrap_or_else(|| {
-                    let Candidate { root, tree } = ancestry.default_root().clone();
-                    Place { project: Uuid::nil(), root, tree }
-                });
-            let lineage: Vec<_> = pid.into_iter().flat_map(process::lineage).collect();
-            let terminal = call.terminal.or_else(|| process::terminal(&lineage)).unwrap_or_default();
-            clues.terminal = format!("{}:{terminal}", place.root.display());
-            clues.lineage = lineage.into_iter().map(|running| running.process).collect();
-            Ok(Arrival {
-                caller: Caller { request: request_id, repeatable_as, place, clues, mandate: Mandate::Own },
-                ancestry,
-                cwd,
-                root_is_inherited,
-                never_register: call.never_register,
-                is_remote,
-                mapping,
-                roots,
-            })
+        let root_is_inherited = call.root.is_none();
+        let asked = Asked { root: call.root.or(call.env_root), root_is_inherited, cwd: call.cwd, pid, is_remote };
+        let (found, roots) = (memory.look_around(asked).await?, self.arbiter.roots());
+        let place = Place::within(&roots, &found.ancestry).filter(|_| !is_remote || mapping.is_some());
+        let place = place.unwrap_or_else(|| {
+            let Candidate { root, tree } = found.ancestry.default_root().clone();
+            Place { project: Uuid::nil(), root, tree }
         });
-        Ok((arrival.await?, request))
+        clues.terminal = format!("{}:{}", place.root.display(), call.terminal.as_ref().unwrap_or(&found.terminal));
+        clues.lineage = found.lineage.clone();
+        let arrival = Arrival {
+            caller: Caller { request: request_id, repeatable_as, place, clues, mandate: Mandate::Own },
+            ancestry: found.ancestry.clone(),
+            cwd: found.cwd.clone(),
+            root_is_inherited,
+            never_register: call.never_register,
+            is_remote,
+            mapping,
+            roots,
+        };
+        Ok((arrival, request))
     }
 
     /// The first write in a directory registers its project.

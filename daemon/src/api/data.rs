@@ -126,7 +126,7 @@ impl Api {
         let cannot = |error| Failure::io("cannot spool the export", error);
         let mut out = BufWriter::new(tempfile::tempfile().map_err(cannot)?);
         export::line(&mut out, "project", project)?;
-        let peers = self.all_in_view(arrival, |view, page| view.peers(page)).await?;
+        let peers = self.all_in_view(arrival, |view, page| view.peers(page, false)).await?;
         peers.into_iter().try_for_each(|peer| export::line(&mut out, "peer", peer))?;
         let locks = self.all_in_view(arrival, |view, page| view.locks(page)).await?;
         locks

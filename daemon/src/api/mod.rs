@@ -18,6 +18,7 @@ mod mail;
 mod peers;
 mod scrape;
 mod streams;
+pub mod surroundings;
 mod sync;
 mod tasks;
 mod terminals;

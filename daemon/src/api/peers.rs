@@ -38,7 +38,7 @@ impl pb::peers_server::Peers for Api {
     async fn list_peers(&self, request: Request<pb::ListPeersRequest>) -> Reply<pb::PeerList> {
         let (arrival, request) = self.arrive(request).await?;
         let page = request.page.unwrap_or_default();
-        reply(self.arbiter.view(arrival.project(), move |view| view.peers(&page)).await)
+        reply(self.arbiter.view(arrival.project(), move |view| view.peers(&page, request.only_active)).await)
     }
 }
 

@@ -64,8 +64,9 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn peers(&self, page: &pb::Page) -> pb::PeerList {
+    pub fn peers(&self, page: &pb::Page, only_active: bool) -> pb::PeerList {
         let later = self.project.roster.all().filter(|peer| peer.name > page.after);
+        let later = later.filter(|peer| !only_active || peer.is_active(self.now.wall_ms));
         paged(later.map(|peer| (self.peer(peer), peer.name.clone())), page)
     }
 

@@ -23,8 +23,12 @@ pub fn bind(home: &Home) -> io::Result<UnixListener> {
     Ok(listener)
 }
 
-/// Until `stop`, and the end of the calls that are open then.
-pub async fn serve(listener: UnixListener, service: axum::Router, stop: CancellationToken) {
+/// Until `stop`, and the end of the calls that are open then. The requests of a connection share one `Extension`.
+pub async fn serve<Extension: Clone + Default + Send + Sync + 'static>(
+    listener: UnixListener,
+    service: axum::Router,
+    stop: CancellationToken,
+) {
     let connections = TaskTracker::new();
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
         let Ok((socket, _)) = accepted else {
@@ -33,9 +37,10 @@ pub async fn serve(listener: UnixListener, service: axum::Router, stop: Cancella
         };
         // The kernel says 0 for a process of another namespace.
         let pid = socket.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok()).filter(|pid| *pid != 0);
-        let (service, stop) = (service.clone(), stop.clone());
+        let (service, stop, shared) = (service.clone(), stop.clone(), Extension::default());
         let service = hyper::service::service_fn(move |mut request: http::Request<Incoming>| {
             request.extensions_mut().insert(LocalPid(pid));
+            request.extensions_mut().insert(shared.clone());
             service.clone().oneshot(request)
         });
         connections.spawn(async move {

@@ -49,8 +49,23 @@ pub type Db = sqlx::SqliteConnection;
 /// Only another program can hold the write lock, and hooks queue behind this wait.
 const BUSY_TIMEOUT: Duration = Duration::from_millis(250);
 /// A WAL that one large transaction or slow reader made grow is cut back to this.
-const WAL_KEPT_BYTES: &str = "8388608";
+const WAL_KEPT_BYTES: &str = "12582912";
+/// Twice the usual. A busy page is then copied to the main file half as often.
+const CHECKPOINT_AFTER_PAGES: &str = "2000";
 const READERS: u32 = 4;
+
+/// For the whole process, before it has another thread or a connection.
+pub fn configure_sqlite() {
+    use rusqlite::ffi::{SQLITE_CONFIG_MEMSTATUS, SQLITE_CONFIG_STMTJRNL_SPILL, sqlite3_config};
+    // A batch from the partner overflows the usual 64 KiB, and then every row writes pages to a temporary file.
+    const JOURNAL_IN_MEMORY_BYTES: i32 = 2 << 20;
+    // SAFETY: each of these options takes one int, and nothing else uses SQLite yet.
+    #[expect(unsafe_code)]
+    unsafe {
+        sqlite3_config(SQLITE_CONFIG_STMTJRNL_SPILL, JOURNAL_IN_MEMORY_BYTES);
+        sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    }
+}
 
 /// Opens the database, creating or migrating it. A new one is a node of this name.
 pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
@@ -59,7 +74,12 @@ pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(
         schema::prepare(home, node_name, now_ms)?;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
-        let db = durable.pragma("journal_size_limit", WAL_KEPT_BYTES).statement_cache_capacity(256).connect().await?;
+        let db = durable
+            .pragma("wal_autocheckpoint", CHECKPOINT_AFTER_PAGES)
+            .pragma("journal_size_limit", WAL_KEPT_BYTES)
+            .statement_cache_capacity(256)
+            .connect()
+            .await?;
         let pool = SqlitePoolOptions::new()
             .max_connections(READERS)
             .test_before_acquire(false)

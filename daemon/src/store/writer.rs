@@ -1,15 +1,18 @@
-//! The one write connection. It collects a batch's rows and writes each table's with few statements, since every
-//! statement costs two thread hops.
+//! The one write connection. It collects a batch's rows, and writes each table's with few statements on the daemon's
+//! own thread: through sqlx each would cost two thread hops.
 
 use hcc_proto::Result;
 use hcc_replica::Replica;
-use sqlx::{AssertSqlSafe, Connection};
+use rusqlite::types::{ToSqlOutput, ValueRef};
+use sqlx::Connection;
 use uuid::Uuid;
 
 use super::{Db, failed, ledger::replica_failed, node};
 use crate::{metrics::METRICS, rules::nodes::Nodes};
 
 const MAX_ROWS_PER_STATEMENT: usize = 64;
+/// More mean many callers. Then sqlx's thread commits, and this one reads their next requests meanwhile.
+const FEW_ROWS: u64 = 24;
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Table {
@@ -37,6 +40,8 @@ pub struct Writer {
     /// The same connection as `db`, for work that is too many small statements for sqlx. It must be dropped first.
     direct: rusqlite::Connection,
     db: Db,
+    /// sqlx's thread may still be finishing a statement on it.
+    is_lent: bool,
     pub nodes: Nodes,
     /// This node has or had a partner, so its writes are stamped.
     pub has_ledger: bool,
@@ -47,12 +52,13 @@ pub struct Writer {
     pending: Vec<Run>,
     in_transaction: bool,
     rows_changed: u64,
+    rows_committed: u64,
 }
 
 impl Writer {
     pub(super) async fn new(mut db: Db) -> Result<Self> {
         let handle = db.lock_handle().await.map_err(failed)?.as_raw_handle();
-        // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only under `db`'s lock.
+        // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only after `take_back`.
         #[expect(unsafe_code)]
         let direct = unsafe { rusqlite::Connection::from_handle(handle.as_ptr()) }.map_err(failed)?;
         direct.set_prepared_statement_cache_capacity(256);
@@ -60,12 +66,14 @@ impl Writer {
             direct,
             nodes: node::all(&mut db).await?,
             db,
+            is_lent: true,
             has_ledger: false,
             now_ms: 0,
             replica: None,
             pending: Vec::new(),
             in_transaction: false,
             rows_changed: 0,
+            rows_committed: 0,
         })
     }
 
@@ -98,52 +106,59 @@ impl Writer {
     /// The connection, for a read that sees the changes made so far.
     pub async fn db(&mut self) -> Result<&mut Db> {
         if !self.pending.is_empty() {
-            self.begin().await?;
+            self.flush().await?;
         }
+        self.is_lent = true;
+        Ok(&mut self.db)
+    }
+
+    /// Afterwards nothing but `direct` uses the connection, until it is lent again.
+    async fn take_back(&mut self) -> Result<()> {
+        if self.is_lent {
+            self.db.lock_handle().await.map_err(failed)?;
+            self.is_lent = false;
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        if self.pending.is_empty() {
+            return self.take_back().await;
+        }
+        self.begin().await?;
         for run in std::mem::take(&mut self.pending) {
-            let mut rows_left = run.values.len() / run.width;
-            let mut values = run.values.iter();
-            while rows_left > 0 {
+            let mut values = &run.values[..];
+            while !values.is_empty() {
                 // Powers of two keep the number of distinct prepared statements small.
-                let rows = (1 << rows_left.ilog2()).min(MAX_ROWS_PER_STATEMENT);
-                let mut query = sqlx::query(AssertSqlSafe(run.sql(rows)));
-                for value in values.by_ref().take(rows * run.width) {
-                    query = match value {
-                        Value::Null => query.bind(None::<i64>),
-                        Value::Integer(number) => query.bind(number),
-                        Value::Text(text) => query.bind(text),
-                        Value::Id(id) => query.bind(id),
-                        Value::Blob(bytes) => query.bind(bytes),
-                    };
-                }
-                query.execute(&mut self.db).await.map_err(failed)?;
-                rows_left -= rows;
+                let rows = (1 << (values.len() / run.width).ilog2()).min(MAX_ROWS_PER_STATEMENT);
+                let (now, later) = values.split_at(rows * run.width);
+                let mut statement = self.direct.prepare_cached(&run.sql(rows)).map_err(failed)?;
+                statement.execute(rusqlite::params_from_iter(now)).map_err(failed)?;
+                values = later;
             }
         }
-        Ok(&mut self.db)
+        Ok(())
     }
 
     async fn begin(&mut self) -> Result<()> {
         if self.in_transaction {
-            return Ok(());
+            return self.take_back().await;
         }
         self.execute("BEGIN IMMEDIATE").await?;
         self.in_transaction = true;
         if self.has_ledger {
-            let _exclusive = self.db.lock_handle().await.map_err(failed)?;
             started(&mut self.replica, &self.direct, self.now_ms).map_err(replica_failed)?;
         }
         Ok(())
     }
 
-    /// Runs `work` in the batch's transaction, after the changes made so far. It blocks the daemon's thread.
+    /// Runs `work` in the batch's transaction, after the changes made so far.
     pub(super) async fn directly<T>(
         &mut self,
         work: impl FnOnce(&rusqlite::Connection, &mut Option<Replica>) -> hcc_replica::Result<T>,
     ) -> Result<T> {
         self.begin().await?;
-        self.db().await?;
-        let _exclusive = self.db.lock_handle().await.map_err(failed)?;
+        self.flush().await?;
         work(&self.direct, &mut self.replica).map_err(replica_failed)
     }
 
@@ -152,8 +167,7 @@ impl Writer {
         &mut self,
         look: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<T>,
     ) -> Result<T> {
-        self.db().await?;
-        let _exclusive = self.db.lock_handle().await.map_err(failed)?;
+        self.flush().await?;
         look(&self.direct).map_err(replica_failed)
     }
 
@@ -167,10 +181,14 @@ impl Writer {
 
     /// Returns once the changes are on disk.
     pub async fn commit(&mut self) -> Result<()> {
-        self.db().await?;
-        if self.in_transaction {
+        if self.has_changes() {
+            self.flush().await?;
             let _timed = METRICS.commit_seconds.start_timer();
-            self.execute("COMMIT").await?;
+            if self.rows_changed - std::mem::replace(&mut self.rows_committed, self.rows_changed) > FEW_ROWS {
+                sqlx::query("COMMIT").execute(self.db().await?).await.map_err(failed)?;
+            } else {
+                self.execute("COMMIT").await?;
+            }
             self.in_transaction = false;
         }
         Ok(())
@@ -199,7 +217,9 @@ impl Writer {
     }
 
     async fn execute(&mut self, sql: &'static str) -> Result<()> {
-        sqlx::query(sql).execute(&mut self.db).await.map(drop).map_err(failed)
+        self.take_back().await?;
+        let mut statement = self.direct.prepare_cached(sql).map_err(failed)?;
+        statement.raw_query().next().map(drop).map_err(failed)
     }
 }
 
@@ -244,6 +264,18 @@ pub(super) enum Value {
     Text(String),
     Id(Uuid),
     Blob(Vec<u8>),
+}
+
+impl rusqlite::ToSql for Value {
+    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
+        Ok(ToSqlOutput::Borrowed(match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(number) => ValueRef::Integer(*number),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Id(id) => ValueRef::Blob(id.as_bytes()),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        }))
+    }
 }
 
 macro_rules! value_from {

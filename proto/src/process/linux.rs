@@ -1,6 +1,6 @@
 //! From `/proc`.
 
-use std::{fs, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{fs, io::Read, os::unix::fs::MetadataExt, path::PathBuf};
 
 use procfs::{FromRead, process::StatFlags};
 
@@ -12,7 +12,10 @@ pub fn boot_id() -> Option<String> {
 
 /// `None` for a pid that is free or a zombie's.
 pub fn stat(pid: u32) -> Option<Stat> {
-    let stat = procfs::process::Stat::from_file(format!("/proc/{pid}/stat")).ok()?;
+    // One read, since the kernel makes the whole line again for each.
+    let mut line = [0; 2048];
+    let size = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut line)).ok()?;
+    let stat = procfs::process::Stat::from_read(&line[..size]).ok()?;
     (!matches!(stat.state, 'Z' | 'X')).then(|| Stat {
         pid,
         parent: stat.ppid as u32,

@@ -1,47 +1,23 @@
-//! Times whole `hccctl` processes beside `/bin/true`, interleaved so that all meet the same machine.
+//! Whole `hccctl` processes beside `/bin/true` and hcom, and the idle daemon.
 
-use std::{
-    fs,
-    process::Command,
-    thread,
-    time::{Duration, Instant},
-};
+use std::{fs, thread, time::Duration};
 
 use hcc_proto::pb;
-use hcc_tests::{Process, World};
+use hcc_tests::{Node, Process, World};
 
-use crate::report::{Report, Target, median};
+use crate::{
+    processes::{Case, RUNS, race},
+    report::{Report, Target, median},
+};
 
 const IDLE_FOR: Duration = Duration::from_secs(30);
-const IDLE_TARGET_PERCENT: f64 = 0.5;
-const WARM_UP: usize = 50;
-const ROUNDS: usize = 10;
-const RUNS_PER_ROUND: usize = 100;
 
-struct Case {
-    name: &'static str,
-    /// The most that it may cost, in runs of `/bin/true`.
-    target: Option<f64>,
-    command: Command,
-    input: Vec<u8>,
-    /// Its whole output starts with this, and is empty if this is.
-    prints: &'static str,
-    round_medians_ms: Vec<f64>,
-}
-
-impl Case {
-    fn new(name: &'static str, target: Option<f64>, command: Command, input: Vec<u8>, prints: &'static str) -> Self {
-        Self { name, target, command, input, prints, round_medians_ms: Vec::new() }
-    }
-
-    fn time_ms(&mut self) -> f64 {
-        let start = Instant::now();
-        let outcome = Process::piped(&mut self.command).feed(&self.input).finish();
-        let elapsed = start.elapsed();
-        let text = outcome.text();
-        assert!(text.starts_with(self.prints) && text.is_empty() == self.prints.is_empty(), "{}: {text}", self.name);
-        elapsed.as_secs_f64() * 1000.0
-    }
+/// As it runs under a Claude Code that it launched.
+fn hcom(world: &World, line: &str) -> std::process::Command {
+    let mut hcom = world.command(std::env::var_os("HCOM").expect("tests/bench.sh sets HCOM"));
+    hcom.envs([("CLAUDECODE", "1"), ("HCOM_LAUNCHED", "1"), ("HCOM_PROCESS_ID", "1")]);
+    hcom.env("CLAUDE_CODE_SESSION_ID", "session-of-editor").args(line.split(' '));
+    hcom
 }
 
 fn idle_percent_of_a_core(world: &World) -> f64 {
@@ -60,45 +36,46 @@ fn idle_percent_of_a_core(world: &World) -> f64 {
 }
 
 pub fn run(report: &mut Report) {
-    let world = World::ready();
+    let world = Node::with_clone();
     let _holder = world.live_peer("holder");
     world.ok("lock acquire --peer holder --resource docs");
     let mut agent = world.agent("editor");
     agent.variables.push(("CLAUDE_PID", std::process::id().to_string()));
     agent.context("SessionStart");
-    let edit = |path| agent.payload("PreToolUse", agent.edit_fields(path));
-    let send = world.hccctl("msg send --from sender --to holder --body 'the parser is ready'");
+    let ask_hcom = |line, input: &[u8]| Process::piped(&mut hcom(&world, line)).feed(input).finish().text();
+    ask_hcom("start --as editor", b"");
+    ask_hcom("sessionstart", &agent.payload("SessionStart", serde_json::json!({"source": "startup"})));
+    let edit = || agent.payload("PreToolUse", agent.edit_fields("src/a.rs"));
     // The real CLI is `/bin/true`, so the shim's own cost is all but one of its ratio.
     world.shell("mkdir ../bin; ln -s /bin/true ../bin/claude; hccctl shim install").text();
     let mut shim = world.command(world.home.shims().join("claude"));
     // Without a terminal it would not even look for a project.
     shim.env("HCC_SHIM_NO_ATTACH", "1").current_dir(world.repository("outside"));
-    let mut cases = [
-        Case::new("/bin/true", None, world.command("/bin/true"), edit("src/a.rs"), ""),
-        Case::new("edit hook", Some(4.0), agent.hook_command(), edit("src/a.rs"), ""),
-        Case::new("durable msg send", Some(6.0), send, Vec::new(), "message #"),
-        Case::new("shim and real CLI", Some(4.0), shim, Vec::new(), ""),
-    ];
 
-    for case in &mut cases {
-        (0..WARM_UP).for_each(|_| _ = case.time_ms());
-    }
-    for _ in 0..ROUNDS {
-        let runs: Vec<_> = (0..RUNS_PER_ROUND).map(|_| cases.each_mut().map(Case::time_ms)).collect();
-        for (place, case) in cases.iter_mut().enumerate() {
-            case.round_medians_ms.push(median(&runs.iter().map(|run| run[place]).collect::<Vec<_>>()));
-        }
-    }
+    let [nothing, hook, send, shim, their_hook, their_send] = race([
+        Case::new(world.command("/bin/true"), "").fed(edit()),
+        Case::new(agent.hook_command(), "").fed(edit()),
+        Case::new(world.hccctl("msg send --from sender --to holder --body 'the parser is ready'"), "message #"),
+        Case::new(shim, ""),
+        Case::new(hcom(&world, "pre"), "").fed(edit()),
+        Case::new(hcom(&world, "send --from sender @editor -- the parser is ready"), "Sent to"),
+    ]);
     // A hook that skipped its work would be fast too.
-    assert_eq!(world.ok("status --peer holder")["unread"], WARM_UP + ROUNDS * RUNS_PER_ROUND);
+    assert_eq!(world.ok("status --peer holder")["unread"], RUNS);
     assert_eq!(world.column("lock list", "owner"), ["holder", "editor"]);
     assert!(agent.denial("docs/x.md").is_some());
+    let theirs = ask_hcom("events --last 100000", b"");
+    assert_eq!(["tool:Write", "the parser is ready"].map(|mark| theirs.matches(mark).count()), [RUNS; 2]);
 
-    for case in &cases {
-        let name = format!("{}, {:.2} ms", case.name, median(&case.round_medians_ms));
-        let target = case.target.map_or(Target::None, Target::AtMost);
-        report.ratio(&name, "× /bin/true", &case.round_medians_ms, &cases[0].round_medians_ms, target);
+    report.figure("/bin/true", median(&nothing), "ms", Target::None);
+    for (name, own, most) in [("edit hook", &hook, 3.0), ("durable msg send", &send, 4.5), ("shim and CLI", &shim, 4.0)]
+    {
+        report.ratio(&format!("{name}, {:.2} ms", median(own)), "× /bin/true", own, &nothing, Target::AtMost(most));
+    }
+    for (name, theirs, own) in [("edit hook", &their_hook, &hook), ("send", &their_send, &send)] {
+        report.ratio(&format!("hcom's {name}, {:.2} ms", median(theirs)), "× hcc's", theirs, own, Target::AtLeast(3.0));
     }
     let idle = idle_percent_of_a_core(&world);
-    report.figure("daemon with three idle terminals", idle, "% of a core", Target::AtMost(IDLE_TARGET_PERCENT));
+    report.figure("daemon with three idle terminals", idle, "% of a core", Target::AtMost(0.1));
+    report.figure("its memory", world.process().mebibytes("VmRSS"), "MiB", Target::AtMost(20.0));
 }

@@ -1,9 +1,14 @@
 //! The benchmark. Its arguments select parts; without any it runs all.
 
 mod commands;
+mod etcd;
 mod gc;
 mod pair;
+mod processes;
 mod report;
+mod scale;
+mod throughput;
+mod waits;
 
 use std::process::ExitCode;
 
@@ -11,7 +16,14 @@ use report::Report;
 
 type Part = (&'static str, fn(&mut Report));
 
-const PARTS: &[Part] = &[("commands", commands::run), ("pair", pair::run), ("gc", gc::run)];
+const PARTS: &[Part] = &[
+    ("commands", commands::run),
+    ("throughput", throughput::run),
+    ("waits", waits::run),
+    ("scale", scale::run),
+    ("pair", pair::run),
+    ("gc", gc::run),
+];
 
 fn main() -> ExitCode {
     let (wanted, mut report) = (Vec::from_iter(std::env::args().skip(1)), Report::default());

@@ -1,0 +1,76 @@
+//! The fault run, and its checker.
+
+use hcc_tests::faults::{self, Breach, Entry, Entry::*, History, check};
+
+/// `FAULTS` and `FAULT_SEED` make it longer, or another.
+#[test]
+fn the_promises_hold_under_faults() {
+    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let (seed, count) = (number("FAULT_SEED", 1), number("FAULTS", 20));
+    println!("FAULT_SEED={seed} FAULTS={count}");
+    let history = faults::run(seed, count as usize);
+    let path = crate::in_tests(&format!("../target/history-{seed}.txt"));
+    std::fs::write(&path, String::from_iter(history.entries.iter().enumerate().map(|entry| format!("{entry:?}\n"))))
+        .unwrap();
+    let count = |wanted: fn(&Entry) -> bool| history.entries.iter().filter(|entry| wanted(entry)).count();
+    let counts = [
+        ("firm locks", count(|entry| matches!(entry, Granted { fence: Some(_), .. }))),
+        ("firm claims", count(|entry| matches!(entry, Granted { fence: None, .. }))),
+        ("firm grants on the joiner", count(|entry| matches!(entry, Granted { node: 1, .. }))),
+        ("writes", count(|entry| matches!(entry, Written { .. }))),
+        ("deletes", count(|entry| matches!(entry, Deleted { .. }))),
+    ];
+    println!("{counts:?}");
+    assert_eq!(check(&history), [], "see {}", path.display());
+    assert!(counts[0].1 > 0 && counts[3].1 > 0, "the agents did nothing");
+}
+
+fn granted(agent: &str, fence: i64, asked: usize) -> Entry {
+    Granted { node: 0, agent: agent.into(), subject: "src".into(), fence: Some(fence), asked }
+}
+
+fn breaches(entries: &[Entry], rows: [&str; 2]) -> Vec<Breach> {
+    let rows = rows.map(|rows| rows.split_whitespace().map(String::from).collect());
+    check(&History { entries: entries.into(), rows, ..History::default() }).into_iter().map(|(kind, _)| kind).collect()
+}
+
+#[test]
+fn the_checker_finds_each_planted_fault_in_grants() {
+    let of = |entries: &[Entry]| breaches(entries, [""; 2]);
+    let (first, lets_go) = (|| granted("a", 5, 0), || LetsGo { agent: "a".into() });
+    let (lost, restored) = (|| Dispossessed { agent: "a".into() }, |node| Restored { node, backup: 0 });
+    assert_eq!(of(&[first(), lets_go(), granted("b", 6, 2)]), []);
+    assert_eq!(of(&[first(), granted("b", 6, 1)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[first(), lets_go(), granted("b", 4, 2)]), [Breach::FenceFell]);
+    assert_eq!(of(&[first(), lets_go(), granted("b", 5, 0)]), [Breach::FenceFell]);
+    assert_eq!(of(&[first(), lets_go(), lost()]), [Breach::Dispossessed]);
+    // Only a restore that came first, and that discarded the grant, excuses one.
+    assert_eq!(of(&[first(), restored(0), granted("b", 6, 2), lost()]), []);
+    assert_eq!(of(&[first(), granted("b", 6, 1), restored(0)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[first(), restored(1), granted("b", 6, 2)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[first(), Synced { asked: 1 }, restored(0), granted("b", 6, 3)]), [Breach::TwoHolders]);
+}
+
+#[test]
+fn the_checker_finds_each_planted_fault_in_rows() {
+    let (written, asked) = (|| Written { node: 0, row: "r".into() }, || DeleteAsked { row: "r".into() });
+    let (deleted, seen) = (|| Deleted { node: 0, row: "r".into() }, |asked| Seen { node: 0, row: "r".into(), asked });
+    let restored = |backup| Restored { node: 0, backup };
+    assert_eq!(breaches(&[written()], ["r"; 2]), []);
+    assert_eq!(breaches(&[written()], [""; 2]), [Breach::WriteLost]);
+    assert_eq!(breaches(&[written(), restored(0)], [""; 2]), []);
+    assert_eq!(breaches(&[written(), restored(1)], [""; 2]), [Breach::WriteLost]);
+    assert_eq!(breaches(&[written(), Synced { asked: 1 }, restored(0)], [""; 2]), [Breach::WriteLost]);
+    assert_eq!(breaches(&[written(), asked(), deleted()], [""; 2]), []);
+    assert_eq!(breaches(&[written(), asked(), deleted()], ["r"; 2]), [Breach::DeleteUndone]);
+    assert_eq!(breaches(&[written(), asked(), deleted(), seen(3)], [""; 2]), [Breach::DeleteUndone]);
+    let restored_after_sync = [deleted(), Synced { asked: 1 }, restored(0)];
+    assert_eq!(breaches(&[&restored_after_sync[..], &[seen(3)]].concat(), [""; 2]), []);
+    assert_eq!(
+        breaches(&[&restored_after_sync[..], &[Synced { asked: 3 }, seen(4)]].concat(), [""; 2]),
+        [Breach::DeleteUndone]
+    );
+    assert_eq!(breaches(&[], ["r", ""]), [Breach::Diverged]);
+    let differing = History { digests: ["1".into(), "2".into()], ..History::default() };
+    assert_eq!(check(&differing)[0].0, Breach::Diverged);
+}

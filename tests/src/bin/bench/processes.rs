@@ -1,0 +1,55 @@
+//! Times whole processes, interleaved so that all meet the same machine.
+
+use std::{process::Command, time::Instant};
+
+use hcc_tests::Process;
+
+use crate::report::{median, ms_since};
+
+const WARM_UP: usize = 20;
+const ROUNDS: usize = 10;
+const RUNS_PER_ROUND: usize = 50;
+pub const RUNS: usize = WARM_UP + ROUNDS * RUNS_PER_ROUND;
+
+pub struct Case {
+    command: Command,
+    input: Vec<u8>,
+    /// Its output has this, and is empty if this is.
+    prints: &'static str,
+    /// Run after it each time, and not timed.
+    undo: Option<Command>,
+}
+
+impl Case {
+    pub fn new(command: Command, prints: &'static str) -> Self {
+        Self { command, input: Vec::new(), prints, undo: None }
+    }
+
+    pub fn fed(self, input: Vec<u8>) -> Self {
+        Self { input, ..self }
+    }
+
+    pub fn undone_by(self, undo: Command) -> Self {
+        Self { undo: Some(undo), ..self }
+    }
+
+    fn time_ms(&mut self) -> f64 {
+        let start = Instant::now();
+        let outcome = Process::piped(&mut self.command).feed(&self.input).finish();
+        let (elapsed, text) = (ms_since(start), outcome.text());
+        assert!(text.contains(self.prints) && text.is_empty() == self.prints.is_empty(), "{:?}: {text}", self.command);
+        self.undo.iter_mut().for_each(|undo| drop(Process::piped(undo).finish().text()));
+        elapsed
+    }
+}
+
+/// For each case, its median in each round. The order is shuffled, so that none always follows a heavy one.
+pub fn race<const N: usize>(mut cases: [Case; N]) -> [Vec<f64>; N] {
+    let (mut times, mut order, mut random) =
+        ([const { Vec::new() }; N], Vec::from_iter(0..N), fastrand::Rng::with_seed(1));
+    for _ in 0..RUNS {
+        random.shuffle(&mut order);
+        order.iter().for_each(|place| times[*place].push(cases[*place].time_ms()));
+    }
+    times.map(|times| times[WARM_UP..].chunks(RUNS_PER_ROUND).map(median).collect())
+}

@@ -1,0 +1,97 @@
+//! Many callers at once, each on a connection of its own, beside etcd.
+
+use std::time::Instant;
+
+use futures_util::future::join_all;
+use hcc_proto::pb;
+use hcc_tests::{Node, World};
+use hccctl::connection::{Connection, DEADLINE};
+
+use crate::{
+    etcd::Etcd,
+    report::{Report, Target, median, ms_since, quantile},
+};
+
+pub const CALLERS: usize = 64;
+const ROUNDS: usize = 7;
+const CALLS_EACH: usize = 150;
+pub const BODY: &str = "The parser is ready for review; its tests pass, and the notes say what is left.";
+
+/// One figure a round.
+#[derive(Default)]
+pub struct Rounds {
+    rates: Vec<f64>,
+    p99_ms: Vec<f64>,
+}
+
+impl Rounds {
+    /// `act` gets a caller and its number.
+    pub async fn add<C>(&mut self, callers: &mut [C], act: impl AsyncFn(&mut C, usize)) {
+        let (start, act) = (Instant::now(), &act);
+        let each = callers.iter_mut().enumerate().map(async |(number, caller)| {
+            let mut times = Vec::new();
+            for _ in 0..CALLS_EACH {
+                let start = Instant::now();
+                act(caller, number).await;
+                times.push(ms_since(start));
+            }
+            times
+        });
+        let times = join_all(each).await.concat();
+        self.rates.push(times.len() as f64 / start.elapsed().as_secs_f64());
+        self.p99_ms.push(quantile(&times, 0.99));
+    }
+}
+
+pub async fn send(world: &World, connection: &mut Connection, number: usize) {
+    let (call, to) = (world.caller(&format!("p{number}")), Some(format!("p{number}")));
+    connection.call(pb::SendRequest { call, to, body: BODY.into(), ..Default::default() }, DEADLINE).await.unwrap();
+}
+
+/// A key and its value, as a put is. It also stores an event, and the reply for a repeat of the request.
+async fn set_note(world: &World, connection: &mut Connection, number: usize) {
+    let (call, key) = (world.caller(&format!("p{number}")), uuid::Uuid::now_v7().to_string());
+    connection.call(pb::SetNoteRequest { call, key, value: BODY.into() }, DEADLINE).await.unwrap();
+}
+
+pub async fn lock_and_release(world: &World, connection: &mut Connection, number: usize) {
+    let (call, resource) = (|| world.caller(&format!("p{number}")), format!("src/m{number}.rs"));
+    let want = Some(pb::Want { resources: vec![resource.clone()], ..Default::default() });
+    connection.call(pb::AcquireRequest { call: call(), want }, DEADLINE).await.unwrap();
+    let release = pb::ReleaseRequest { call: call(), resource, ..Default::default() };
+    assert!(connection.call(release, DEADLINE).await.unwrap().released);
+}
+
+pub fn run(report: &mut Report) {
+    let node = Node::with_clone();
+    let etcd = Etcd::start(&node);
+    let [mut sends, mut notes, mut puts, mut locks, mut etcd_locks] = [(); 5].map(|()| Rounds::default());
+    node.block_on(async {
+        let mut ours: Vec<_> = (0..CALLERS).map(|_| node.connect()).collect();
+        let mut theirs = join_all((0..CALLERS).map(|_| etcd.caller())).await;
+        for _ in 0..ROUNDS {
+            sends.add(&mut ours, async |caller, number| send(&node, caller, number).await).await;
+            notes.add(&mut ours, async |caller, number| set_note(&node, caller, number).await).await;
+            puts.add(&mut theirs, async |caller, _| caller.put(uuid::Uuid::now_v7().to_string(), BODY).await).await;
+            locks.add(&mut ours, async |caller, number| lock_and_release(&node, caller, number).await).await;
+            etcd_locks
+                .add(&mut theirs, async |caller, number| caller.lock_and_unlock(format!("src/m{number}.rs")).await)
+                .await;
+        }
+        assert_eq!(theirs[0].writes_so_far().await, 3 * ROUNDS * CALLERS * CALLS_EACH);
+    });
+    for rows in ["messages", "notes", "events WHERE type = 'lock.acquired'", "events WHERE type = 'lock.released'"] {
+        assert_eq!(node.count(rows) as usize, ROUNDS * CALLERS * CALLS_EACH);
+    }
+    let named = |what, own: &[f64], theirs: &[f64], unit| {
+        format!("{what}, {:.0} beside {:.0} {unit}", median(own), median(theirs))
+    };
+    for (what, own) in [("notes set", &notes), ("messages sent", &sends)] {
+        let name = named(what, &own.rates, &puts.rates, "a second");
+        report.ratio(&name, "× etcd's puts", &own.rates, &puts.rates, Target::AtLeast(1.25));
+        let name = named("their p99", &own.p99_ms, &puts.p99_ms, "ms");
+        report.ratio(&name, "× etcd's", &own.p99_ms, &puts.p99_ms, Target::AtMost(1.0));
+    }
+    let name = named("lock and release", &locks.rates, &etcd_locks.rates, "a second");
+    report.ratio(&name, "× etcd's lock service", &locks.rates, &etcd_locks.rates, Target::AtLeast(2.0));
+}

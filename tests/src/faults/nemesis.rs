@@ -1,0 +1,119 @@
+//! Causes the faults, several at once, and mends them.
+
+use std::{path::PathBuf, thread, time::Duration};
+
+use rustix::process::Signal;
+
+use super::{
+    agent::Orders,
+    history::{Entry, Moment, NodeIndex, Recorder},
+};
+use crate::{Process, Relay, World};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Fault {
+    DaemonKilled(NodeIndex),
+    DaemonStopped(NodeIndex),
+    DiskFull(NodeIndex),
+    Restored(NodeIndex),
+    ClockJumped(NodeIndex, i64),
+    AgentKilled,
+    AgentStopped,
+    LinkCut,
+    LinkDelayed,
+    LinkHalfOpen,
+}
+
+use Fault::*;
+
+const FAULTS_BETWEEN_SYNCS: usize = 10;
+/// Past a lease's end, back again, and so far back that the partner's rows are refused.
+const JUMPS_SEC: [i64; 4] = [140, 0, -140, -7200];
+
+pub struct Nemesis<'a> {
+    pub worlds: [&'a World; 2],
+    pub daemons: [Option<Process>; 2],
+    pub relay: &'a Relay,
+    pub recorder: &'a Recorder,
+    pub orders: &'a Orders,
+    pub random: fastrand::Rng,
+}
+
+impl Nemesis<'_> {
+    pub fn cause(&mut self, count: usize) {
+        let (mut lasting, mut backups) = (Vec::new(), [self.back_up(0), self.back_up(1)]);
+        // Each kind once before any comes twice, so that a short run has them all.
+        let mut deck = Vec::new();
+        for serial in 1..=count {
+            if deck.is_empty() {
+                let jump = *self.random.choice(&JUMPS_SEC).unwrap();
+                let on = |node| {
+                    [DaemonKilled(node), DaemonStopped(node), DiskFull(node), Restored(node), ClockJumped(node, jump)]
+                };
+                deck = [on(0), on(1), [AgentKilled, AgentStopped, LinkCut, LinkDelayed, LinkHalfOpen]].concat();
+                deck.extend([ClockJumped(0, 140), ClockJumped(1, -140)]);
+                self.random.shuffle(&mut deck);
+            }
+            let fault = deck.pop().unwrap();
+            self.recorder.add(Entry::Fault(format!("{fault:?}")));
+            self.begin(fault, &backups);
+            lasting.push(fault);
+            thread::sleep(Duration::from_millis(self.random.u64(..250)));
+            let is_calm = serial.is_multiple_of(FAULTS_BETWEEN_SYNCS) || serial == count;
+            let mended: Vec<_> = lasting.extract_if(.., |_| self.random.u8(..3) > 0 || is_calm).collect();
+            mended.into_iter().for_each(|fault| self.mend(fault));
+            if is_calm {
+                self.sync();
+                let node = self.random.usize(..2);
+                backups[node] = self.back_up(node);
+            }
+        }
+    }
+
+    pub fn sync(&self) {
+        let asked = self.recorder.now();
+        self.worlds[1].ok("sync wait --timeout 90");
+        self.recorder.add(Entry::Synced { asked });
+    }
+
+    fn back_up(&self, node: NodeIndex) -> (PathBuf, Moment) {
+        let (path, begun) = (self.worlds[node].top.join(format!("{}.db", uuid::Uuid::new_v4())), self.recorder.now());
+        self.worlds[node].ok(&format!("backup {}", path.display()));
+        (path, begun)
+    }
+
+    fn begin(&mut self, fault: Fault, backups: &[(PathBuf, Moment); 2]) {
+        match fault {
+            DaemonKilled(node) => self.daemons[node] = None,
+            DaemonStopped(node) => self.daemons[node].iter().for_each(|daemon| daemon.signal(Signal::STOP)),
+            DiskFull(node) => self.daemons[node].iter().for_each(|daemon| daemon.limit_files_to(Some(1))),
+            Restored(node) => {
+                self.daemons[node] = None;
+                self.worlds[node].shell(&format!("hccd restore {}", backups[node].0.display())).text();
+                // An answer that the dead daemon had sent must be recorded first.
+                thread::sleep(Duration::from_millis(100));
+                self.recorder.add(Entry::Restored { node, backup: backups[node].1 });
+            }
+            ClockJumped(node, seconds) => self.worlds[node].set_clock(&format!("{seconds:+}")),
+            AgentKilled => self.orders.signals.lock().unwrap().push(Signal::KILL),
+            AgentStopped => self.orders.signals.lock().unwrap().push(Signal::STOP),
+            LinkCut => self.relay.cut(),
+            LinkDelayed => self.relay.delay_by(self.random.u64(20..1500)),
+            LinkHalfOpen => self.relay.leave_half_open(),
+        }
+    }
+
+    fn mend(&mut self, fault: Fault) {
+        match fault {
+            DaemonKilled(node) | Restored(node) => {
+                self.daemons[node].get_or_insert_with(|| self.worlds[node].daemon_on_set_clock(false));
+            }
+            DaemonStopped(node) => self.daemons[node].iter().for_each(|daemon| daemon.signal(Signal::CONT)),
+            DiskFull(node) => self.daemons[node].iter().for_each(|daemon| daemon.limit_files_to(None)),
+            ClockJumped(node, _) => self.worlds[node].set_clock("+0"),
+            LinkCut => self.relay.mend(),
+            LinkDelayed => self.relay.delay_by(0),
+            AgentKilled | AgentStopped | LinkHalfOpen => {}
+        }
+    }
+}
