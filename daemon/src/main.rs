@@ -77,7 +77,6 @@ impl Args {
 }
 
 fn main() -> ExitCode {
-    store::configure_sqlite();
     let outcome = Args::parse().run();
     outcome.unwrap_or_else(|error| {
         eprintln!("hccd: {error:#}");

@@ -172,8 +172,8 @@ impl World {
 
     /// Runs `hccd` as the test's own child, so that it can be given an environment and signals.
     pub fn daemon(&self, variables: &[(&str, &OsStr)]) -> Process {
-        let mut daemon =
-            Process::start(self.command(binary("hccd")).envs(variables.iter().copied()).stderr(Stdio::null()));
+        let log = hcc_proto::home::open_private(&self.top.join("stderr")).unwrap();
+        let mut daemon = Process::start(self.command(binary("hccd")).envs(variables.iter().copied()).stderr(log));
         eventually("the daemon listens", || {
             assert!(!daemon.has_exited(), "the daemon did not start");
             self.daemon_listens()

@@ -72,6 +72,19 @@ pub fn key_part_sql(column: &str) -> String {
     format!("iif(typeof({column}) = 'text', 'T' || hex({column}), quote({column}))")
 }
 
+/// Whether `key` is what [`key_part_sql`] makes of these cells.
+pub fn is_key_of<'a>(key: &str, cells: impl Iterator<Item = &'a Cell>) -> bool {
+    let mut parts = key.split(',');
+    let fits = |cell: &Cell, part: &str| match &cell.content {
+        None => false,
+        Some(Content::Integer(number)) => part == number.to_string(),
+        Some(Content::Real(number)) => part.parse() == Ok(*number) && part.parse::<i64>().is_err(),
+        Some(Content::Text(bytes)) => part.strip_prefix('T') == Some(&hex::encode_upper(bytes)),
+        Some(Content::Blob(bytes)) => part == format!("X'{}'", hex::encode_upper(bytes)),
+    };
+    { cells }.all(|cell| parts.next().is_some_and(|part| fits(cell, part))) && parts.next().is_none()
+}
+
 pub fn decode_key(key: &str) -> Result<Vec<Cell>> {
     let content = |part: &str| match (part.strip_prefix('T'), part.strip_prefix("X'")) {
         (Some(text), _) => hex::decode(text).ok().map(Content::Text),

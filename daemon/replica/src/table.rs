@@ -156,6 +156,12 @@ impl Table {
             Some(row) => (&self.upsert, rows::decode(row)?),
             None => (&self.delete, rows::decode_key(key)?),
         };
+        let key_cells =
+            self.key.iter().flat_map(|column| self.columns.binary_search(column)).map(|place| &values[place]);
+        // The ledger would else name a row that is not there, and no round could be sent any more.
+        if row.is_some() && values.len() == self.columns.len() && !rows::is_key_of(key, key_cells) {
+            return Err(Error::Protocol("a row does not have its entry's key"));
+        }
         match db.prepare_cached(sql)?.execute(params_from_iter(values)) {
             Ok(_) => Ok(None),
             Err(error @ rusqlite::Error::InvalidParameterCount(..)) => {
@@ -180,4 +186,17 @@ fn says(definition: &str, phrase: &[&str]) -> bool {
     let words: Vec<_> =
         definition.split(|c: char| c.is_whitespace() || "(),".contains(c)).filter(|word| !word.is_empty()).collect();
     words.windows(phrase.len()).any(|window| window == phrase)
+}
+
+#[cfg(test)]
+#[test]
+fn a_row_under_another_key_or_another_spelling_of_it_is_refused() {
+    let db = Connection::open_in_memory().unwrap();
+    db.execute_batch("CREATE TABLE t (b TEXT, a INTEGER, PRIMARY KEY (b, a)); INSERT INTO t VALUES ('j', 1)").unwrap();
+    let table = Table::describe(&db, 1, "t".into(), "1".into()).unwrap();
+    let row = table.read(&db, "T6A,1").unwrap();
+    assert_eq!(table.write(&db, "T6A,1", Some(&row)).unwrap(), None);
+    for key in ["T6A,2", "T6a,1", "T6A,+1", "T6A", "T6A,1,1"] {
+        assert!(matches!(table.write(&db, key, Some(&row)), Err(Error::Protocol(_))), "{key}");
+    }
 }

@@ -18,6 +18,10 @@ pub struct Frame {
 }
 
 impl Frame {
+    pub fn ends_round(&self) -> bool {
+        self.batch.as_ref().is_some_and(|batch| batch.ends_round)
+    }
+
     /// How many rows it writes, deletes or lists.
     pub fn rows(&self) -> usize {
         self.batch.as_ref().map_or(0, |batch| batch.entries.len())

@@ -101,6 +101,10 @@ impl Line {
         }
     }
 
+    pub(super) fn give_up_on(&self, question: u64) {
+        self.unanswered().remove(&question);
+    }
+
     pub(super) fn give_up_on_answers(&self) {
         self.unanswered().clear();
     }
@@ -139,6 +143,6 @@ impl Answers {
 
 impl Drop for Answers {
     fn drop(&mut self) {
-        self.line.unanswered().remove(&self.id);
+        self.line.give_up_on(self.id);
     }
 }

@@ -196,6 +196,8 @@ impl Session<'_> {
             for message in std::mem::take(&mut waiting) {
                 if self.pair.state.borrow().ours_ahead_ms.is_none() {
                     self.outgoing.send(self.line.unless_given_up(message)).await?;
+                } else if let Kind::Answer(answer) = message {
+                    self.outgoing.send(Kind::Unanswered(answer.id)).await?;
                 }
             }
             tokio::select! {
@@ -210,8 +212,14 @@ impl Session<'_> {
         loop {
             let message = incoming.next().await?;
             while answering.try_join_next().is_some() {}
+            let is_refusing = self.pair.state.borrow().theirs_ahead_ms.is_some();
             match message {
-                message if rests_on_rows(&message) && self.pair.state.borrow().theirs_ahead_ms.is_some() => {}
+                Kind::Question(question) if is_refusing => self.line.post(Kind::Unanswered(question.id)),
+                Kind::Answer(_) if is_refusing => {}
+                Kind::Unanswered(id) => {
+                    self.pair.state.send_if_modified(|state| std::mem::take(&mut state.overdue));
+                    self.line.give_up_on(id);
+                }
                 Kind::Frame(frame) => {
                     self.land(incoming.frames_from(frame, self.pair.config.replica().batch_bytes)).await?
                 }

@@ -33,7 +33,7 @@ impl PairingCode {
             Some(Self {
                 certificate: Digest(*certificate),
                 secret: *secret,
-                address: str::from_utf8(address).ok()?.into(),
+                address: str::from_utf8(address).ok().filter(|text| !text.contains(char::is_control))?.into(),
             })
         };
         read()
@@ -80,5 +80,11 @@ mod tests {
                 .iter()
                 .all(|bad| dial_address(bad).is_err())
         );
+    }
+
+    #[test]
+    fn an_address_that_would_act_on_a_terminal_is_refused() {
+        let code = PairingCode { certificate: Digest([0; 32]), secret: [0; 16], address: "\x1b[2J:1".into() };
+        assert!(PairingCode::parse(&code.text()).is_err());
     }
 }

@@ -68,6 +68,10 @@ impl Writer {
 
     pub async fn land(&mut self, inbound: &mut Inbound, frame: &Frame, finds_clashes: bool) -> Result<Landed> {
         let (node, now_ms) = (self.nodes.id, self.now_ms);
+        // The end of a repair may drop any number of rows.
+        if frame.rows() > 0 && !frame.ends_round() {
+            self.begin_with_journal_in_memory().await?;
+        }
         self.with_replica(|db, _| {
             let applied = inbound.apply(db, frame, now_ms)?;
             let arrivals = Arrivals::of(db, node, &applied.changed, finds_clashes)?;

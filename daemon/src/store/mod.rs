@@ -54,19 +54,6 @@ const WAL_KEPT_BYTES: &str = "12582912";
 const CHECKPOINT_AFTER_PAGES: &str = "2000";
 const READERS: u32 = 4;
 
-/// For the whole process, before it has another thread or a connection.
-pub fn configure_sqlite() {
-    use rusqlite::ffi::{SQLITE_CONFIG_MEMSTATUS, SQLITE_CONFIG_STMTJRNL_SPILL, sqlite3_config};
-    // A batch from the partner overflows the usual 64 KiB, and then every row writes pages to a temporary file.
-    const JOURNAL_IN_MEMORY_BYTES: i32 = 2 << 20;
-    // SAFETY: each of these options takes one int, and nothing else uses SQLite yet.
-    #[expect(unsafe_code)]
-    unsafe {
-        sqlite3_config(SQLITE_CONFIG_STMTJRNL_SPILL, JOURNAL_IN_MEMORY_BYTES);
-        sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    }
-}
-
 /// Opens the database, creating or migrating it. A new one is a node of this name.
 pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
     let path = &home.database();

@@ -152,6 +152,15 @@ impl Writer {
         Ok(())
     }
 
+    /// For a bounded number of small statements under one savepoint. Their journal would else spill to a temporary
+    /// file, to which each then writes its pages. SQLite chooses the place when a transaction begins.
+    pub(super) async fn begin_with_journal_in_memory(&mut self) -> Result<()> {
+        self.take_back().await?;
+        self.direct.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
+        let begun = self.begin().await;
+        self.direct.pragma_update(None, "temp_store", "DEFAULT").map_err(failed).and(begun)
+    }
+
     /// Runs `work` in the batch's transaction, after the changes made so far.
     pub(super) async fn directly<T>(
         &mut self,

@@ -62,7 +62,7 @@ fn resources(bytes: &[u8]) {
     assert_eq!(a.overlaps(&b), b.overlaps(&a), "{a:?} {b:?}");
     assert!(a.form == Form::Name || a.overlaps(&resource(".", folds)), "{a:?}");
     // A glob holds what it matches.
-    let matched = Resource::path(&a.text.replace(resource::WILDCARDS, "x"), Form::File, folds);
+    let matched = Resource::path(&a.text.replace(resource::WILDCARDS, "_"), Form::File, folds);
     assert!(a.form != Form::Glob || a.overlaps(&matched), "{a:?} {matched:?}");
 }
 

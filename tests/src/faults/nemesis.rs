@@ -72,7 +72,14 @@ impl Nemesis<'_> {
 
     pub fn sync(&self) {
         let asked = self.recorder.now();
-        self.worlds[1].ok("sync wait --timeout 90");
+        let waited = self.worlds[1].run("sync wait --timeout 90");
+        if waited.code != Some(0) {
+            let is_fault = |entry: &Entry| matches!(entry, Entry::Fault(_));
+            let last: Vec<_> =
+                self.recorder.take().into_iter().filter(is_fault).rev().take(FAULTS_BETWEEN_SYNCS).collect();
+            let states = self.worlds.map(|world| world.shell("hccctl sync status; tail -n 5 ../stderr").stdout);
+            panic!("no sync after these faults, newest first: {last:?}\n{states:#?}\n{waited:?}");
+        }
         self.recorder.add(Entry::Synced { asked });
     }
 
