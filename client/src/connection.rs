@@ -139,7 +139,9 @@ impl Connection {
 
     fn authorization(&self) -> Result<AsciiMetadataValue> {
         let path = self.target.home.token();
-        let token = caller::variable("HCC_TOKEN").map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
+        // Beside a URL, it is the remote daemon's.
+        let given = caller::variable("HCC_TOKEN").filter(|_| caller::variable("HCC_RUNTIME_URL").is_none());
+        let token = given.map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
             Code::Unauthenticated
                 .because(format!("cannot read {}: {error}; hccd writes it when it starts", path.display()))
         })?;

@@ -44,7 +44,7 @@ pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
         if let Some(socket) = dial(home)? {
             return Ok(socket);
         }
-        if home.service_marker().exists() {
+        if home.service_marker().exists() && Manager::OWN.file()?.exists() {
             if !std::mem::replace(&mut manager_was_asked, true) {
                 Manager::OWN.run(Action::Start).await.map_err(|failure| failed(&failure))?;
             }

@@ -45,6 +45,12 @@ impl Target {
         }
     }
 
+    /// A remote daemon cannot follow the symlinks that are here.
+    pub fn spelled(&self, cwd: &str, path: &str) -> String {
+        let resolved = |_| hcc_proto::locate::resolve(&Path::new(cwd).join(path)).display().to_string();
+        self.remote.as_ref().map_or(path.into(), resolved)
+    }
+
     /// A remote daemon can see neither the caller's files nor its terminal.
     pub fn complete(&self, call: pb::Call) -> pb::Call {
         let call = pb::Call { project: self.project.clone(), ..call };
@@ -59,7 +65,7 @@ impl Target {
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         pb::Call {
             cwd: cwd.display().to_string(),
-            checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin }),
+            checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin, is_git: ancestry.in_git }),
             terminal: Some(format!("{host}:{}", call.terminal.clone().unwrap_or_else(|| session.to_string()))),
             ..call
         }

@@ -231,7 +231,7 @@ const cases = {
     assert((await page.context().cookies())[0].secure);
     await press(page, "Sign out");
     await page.getByLabel("Token").waitFor();
-    await sees(panel(page, "Terminal"), "disconnected");
+    assert(await page.locator(".xterm").isHidden());
   },
 
   async the_first_visit_leads_to_a_project() {

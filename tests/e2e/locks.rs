@@ -219,3 +219,14 @@ fn a_path_that_was_meant_from_the_root_or_in_another_project_is_pointed_out() {
         "export HCC_ROOT=$PWD; cd ../other; hccctl up >/dev/null; hccctl --json lock acquire --resource src/a.rs";
     assert_has(&world.shell(pinned).error(2, "BAD_ARGS")["message"], "other");
 }
+
+#[test]
+fn a_forced_release_that_names_a_holder_spares_the_others() {
+    let world = World::ready();
+    ["a", "b"].iter().for_each(|peer| drop(world.ok(&format!("lock acquire --peer {peer} --resource src --shared"))));
+    let (call, holder) = (world.caller("c"), Some("a".into()));
+    world
+        .call(hcc_proto::pb::ReleaseRequest { call, resource: "src".into(), force: true, holder, ..Default::default() })
+        .unwrap();
+    assert_eq!(world.column("lock list", "owner"), ["b"]);
+}

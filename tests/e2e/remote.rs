@@ -165,3 +165,28 @@ fn grpcurl_lists_the_services_and_takes_a_lock() {
     assert_eq!(served.column("lock list", "owner"), ["script"]);
     assert_has(grpcurl("wrong", &[], "list").stderr, "Unauthenticated");
 }
+
+#[test]
+fn a_remote_edit_is_guarded_from_outside_its_checkout_and_through_a_symlink() {
+    let (served, there) = (Served::start(), elsewhere());
+    served.ok("lock acquire --peer local --resource src/a.rs");
+    std::os::unix::fs::symlink("repo", there.top.join("link")).unwrap();
+    let mut agent = there.agent("visitor");
+    agent.variables.extend(served.variables(&served.token("agent")));
+    for (cwd, file) in [("home", "../repo/src/a.rs"), ("link", "../link/src/a.rs")] {
+        let mut fields = agent.edit_fields(file);
+        fields["cwd"] = there.top.join(cwd).to_str().into();
+        assert_has(agent.hook("PreToolUse", fields), "local holds a lock");
+    }
+}
+
+#[test]
+fn a_project_below_its_repositorys_top_is_the_same_folder_there() {
+    let (served, there) = (Served::start(), elsewhere());
+    served.run_in("src", "init --separate").data();
+    served.run_in("src", "lock acquire --peer local --resource a.rs").data();
+    let mut acquire = served.called_from(&there, &served.token("agent"), "--project src lock acquire --resource a.rs");
+    Process::piped(acquire.current_dir(there.repo.join("src"))).finish().error(3, "LOCK_HELD");
+    there.ok("init");
+    assert_eq!(run(&served, &there, "the remote's", "down").data()["stopped"], true);
+}

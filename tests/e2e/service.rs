@@ -84,6 +84,8 @@ fn an_installed_service_is_started_through_its_manager() {
     let unit = world.top.join("home/.config/systemd/user/hccd.service");
     verify(&world, &unit);
     assert_has(fs::read_to_string(&unit).unwrap(), &format!("HCC_HOME={}", world.home.data.display()));
+    let second_home = Process::piped(world.hccctl("--json service install").env("HCC_HOME", world.top.join("other")));
+    second_home.finish().error(1, "BAD_STATE");
     world.ok("down");
     assert_eq!(world.column("lock list", "owner"), ["a"]);
     assert_has(fs::read_to_string(world.top.join("home/asked")).unwrap(), "--user start hccd.service");

@@ -154,7 +154,7 @@ impl Command {
             Self::Release { which: Which { resource, scope, actor }, force, reason } => {
                 let released = client
                     .acting(actor)
-                    .call(pb::ReleaseRequest { call: None, resource, scope, force, reason })
+                    .call(pb::ReleaseRequest { call: None, resource, scope, force, reason, holder: None })
                     .await?;
                 let outcome = if released.released { "released" } else { "there was no lock on" };
                 let kept = released

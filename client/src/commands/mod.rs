@@ -108,7 +108,7 @@ impl Client {
 
     /// For commands about this host's own daemon, whatever the context. It comes before any call.
     fn locally(&mut self) -> &mut Self {
-        self.connection.target.remote = None;
+        self.connection.target = Target::local(self.home().clone());
         self
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hcc_proto::{Failure, Result, home::open_private, pb};
+use hcc_proto::{Code, Failure, Result, home::open_private, pb};
 use serde_json::json;
 
 use super::{Client, setup};
@@ -51,6 +51,11 @@ async fn install(client: &mut Client) -> Result<()> {
     let (manager, home) = (Manager::OWN, client.home().clone());
     let (file, program) =
         (manager.file()?, which::which(start::program()).map_err(|error| Failure::io("hccd", error))?);
+    let is_again = home.service_marker().exists();
+    if file.exists() && !is_again {
+        let why = format!("{} exists, perhaps for another HCC_HOME; uninstall that service first", file.display());
+        return Err(Code::BadState.because(why));
+    }
     // So that a hook does not start one beside the service's. Its locks are on disk.
     setup::stop(client).await?;
     let installing = async {
@@ -65,7 +70,7 @@ async fn install(client: &mut Client) -> Result<()> {
     };
     let outcome = installing.await;
     let _ = fs::remove_file(home.stopped_marker());
-    if outcome.is_err() {
+    if outcome.is_err() && !is_again {
         [&file, &home.service_marker()].into_iter().for_each(|path| drop(fs::remove_file(path)));
     }
     outcome?;

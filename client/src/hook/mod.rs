@@ -10,6 +10,7 @@ use std::{ffi::OsString, io, path::Path, process::ExitCode};
 use clap::Parser;
 use hcc_proto::{
     Code, Result, limits,
+    locate::{self, Ancestry},
     pb::{self, Moment},
 };
 
@@ -98,12 +99,13 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
     if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
         return Ok(());
     }
+    let paths = event.paths.iter().map(|path| target.spelled(&call.cwd, path)).collect();
     let (call, session) = (Some(target.complete(call)), Some(provider.session(&event.session_id)));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
         moment: event.moment.into(),
-        paths: event.paths.clone(),
+        paths,
         discards,
         reaches_model: event.reaches_model && !stdout_is_discarded(),
         provider_pid: host.map(|host| host.pid),
@@ -136,8 +138,15 @@ fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Root
     let cwd = caller::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
     // A shared server passes on the variables of whichever session started it.
     let own_variable = |name| caller::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
-    let mut places = [own_variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
-    let root = places.find(|dir| caller::is_in_project(roots, dir.as_ref()));
+    let places = [own_variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
+    // Without the list of roots, as for a remote daemon, a checkout is the best guess.
+    let edited = event.paths.iter().filter_map(|path| Some(Path::new(&cwd).join(path).parent()?.display().to_string()));
+    let checkout = || places.clone().chain(edited).find(|dir| Ancestry::of(&locate::resolve(dir.as_ref())).in_git);
+    let root = roots
+        .is_err()
+        .then(checkout)
+        .flatten()
+        .or_else(|| places.clone().find(|dir| caller::is_in_project(roots, dir.as_ref())));
     Ok(pb::Call { cwd, root, env_peer: own_variable("HCC_PEER"), ..pb::Call::default() })
 }
 

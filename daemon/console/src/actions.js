@@ -92,16 +92,21 @@ export function release(lock, holder) {
       resource: lock.base_resource,
       scope: scopeOf(lock),
       force: true,
+      holder,
       reason: reason.value,
     });
-    return `${lock.resource} is free.`;
+    return `${holder} no longer holds ${lock.resource}.`;
   });
 }
 
 /** @param {Hold} lock @param {string} holder */
 export function takeOver(lock, holder) {
   const reason = h("input", { required: true });
-  const warning = h("p", "", `${holder} loses it, and is told why. You then hold it for 15 minutes.`);
+  const warning = h(
+    "p",
+    "",
+    `${holder} and any other holder lose it, and are told why. You then hold it for 15 minutes.`,
+  );
   dialog(`Take over ${lock.resource}`, [warning, field("Reason", reason)], "Take over", async () => {
     const want = { resources: [lock.base_resource], scope: scopeOf(lock), reason: reason.value };
     await call("Locks/TakeOverLock", { want, force: true });

@@ -1,7 +1,7 @@
 // Signing in, staying connected, and keeping the chosen view current.
 
 import { addProject } from "./actions.js";
-import { callNode, loadSession, mayAct, openSocket, Refusal, session, signIn, signOut } from "./api.js";
+import { callNode, isAdmin, loadSession, mayAct, openSocket, Refusal, session, signIn, signOut } from "./api.js";
 import { button, byId, describe, field, h, show } from "./dom.js";
 import { closeTerminal } from "./terminal.js";
 import { trails, VIEWS } from "./views.js";
@@ -43,6 +43,9 @@ function askToSignIn() {
   if (byId("trouble").textContent === DISCONNECTED) trouble();
   for (const id of ["controls", "views"]) byId(id).replaceChildren();
   byId("view").replaceChildren(form);
+  // After a restart the terminal waits out of sight for its user.
+  byId("terminal").hidden = true;
+  for (const open of document.querySelectorAll("dialog")) open.close();
 }
 
 async function draw() {
@@ -95,6 +98,8 @@ async function stayConnected() {
     try {
       await loadSession();
       isSignedIn = true;
+      if (!isAdmin()) closeTerminal();
+      byId("terminal").hidden = !byId("terminal").hasChildNodes();
       await new Promise((onclose) => Object.assign(openSocket("changes"), { onmessage: refresh, onclose }));
       trouble(DISCONNECTED);
     } catch (error) {

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use hcc_proto::{Code, Result, limits, locate, pb};
 
-use super::Api;
+use super::{Api, off_thread};
 use crate::{arbiter::projects::Describe, rules::origin};
 
-/// The caller's working tree, and the project's root here.
+/// The caller's working tree, and its counterpart here.
 #[derive(Clone, Debug)]
 pub struct Mapping {
     theirs: PathBuf,
@@ -49,12 +49,17 @@ impl Api {
             call.root = named_root.or(call.root.take());
             return Ok(None);
         }
-        let (roots, pb::Checkout { tree, origin }) = (self.arbiter.roots(), call.checkout.take().unwrap_or_default());
+        let (roots, pb::Checkout { tree, origin, is_git }) =
+            (self.arbiter.roots(), call.checkout.take().unwrap_or_default());
         [&tree, &origin, &call.cwd].iter().try_for_each(|text| limits::PATH.check("path", text.len()))?;
         let stands_in = locate::tidy(call.root.as_ref().filter(|_| tree.is_empty()).unwrap_or(&call.cwd).as_ref());
         let by_origin =
             origin::project_id(&origin, "").and_then(|id| roots.iter().find(|(_, project)| **project == id));
         let mapping = match named_root.as_ref().map(PathBuf::from).or(by_origin.map(|(root, _)| root.clone())) {
+            Some(root) if is_git => {
+                let ancestry = off_thread(move || Ok(locate::Ancestry::of(&root))).await?;
+                Some(Mapping { theirs: tree.into(), ours: ancestry.default_root().tree.clone() })
+            }
             Some(ours) => Some(Mapping { theirs: if tree.is_empty() { ours.clone() } else { tree.into() }, ours }),
             // As a folder is that a container mounts under its own path. Another clone there would have its origin.
             None => {

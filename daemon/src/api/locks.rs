@@ -59,7 +59,8 @@ impl pb::locks_server::Locks for Api {
         let (resource, scope) = (arrival.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
         let reason =
             request.reason.map(|text| input::line("reason", &text, limits::TITLE).map(String::from)).transpose()?;
-        let (project, release) = (arrival.project(), Release { resource, scope, force: request.force, reason });
+        let (project, release) =
+            (arrival.project(), Release { resource, scope, force: request.force, reason, holder: request.holder });
         reply(self.let_the_home_see(project, self.arbiter.command(arrival.caller, release).await).await)
     }
 

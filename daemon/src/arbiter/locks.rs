@@ -106,27 +106,31 @@ pub struct Release {
     pub scope: String,
     pub force: bool,
     pub reason: Option<String>,
+    pub holder: Option<String>,
 }
 
 impl Command for Release {
     type Reply = pb::Released;
 
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Released> {
-        let Self { resource, scope, force, reason } = self;
+        let Self { resource, scope, force, reason, holder } = self;
+        let is_forced = |peer: &String| *force && holder.as_ref().is_none_or(|holder| holder == peer);
         let (mut own, mut others) = turn.locks_on(resource, scope);
         // The lock of a `lock run` is that command's, not its peer's.
         own.retain(|lock| *force || lock.terms.process.is_none_or(|run| caller.clues.lineage.contains(&run)));
         if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
             return Err(owned_by_another(lock, "ask them, or use --force"));
         }
-        others.retain(|_| *force);
+        others.retain(|lock| is_forced(&lock.terms.owner));
         for lock in &own {
             turn.free_lock(lock, "lock.released", json!({"force": false}));
         }
         turn.dispossess(&others, "lock.released", reason.as_deref());
         let me = turn.me();
-        let unclaimed =
-            turn.project.claims.end(|claim| (*force || claim.peer == me) && claim.edit.file.overlaps(resource));
+        let unclaimed = turn
+            .project
+            .claims
+            .end(|claim| (is_forced(&claim.peer) || claim.peer == me) && claim.edit.file.overlaps(resource));
         Ok(pb::Released {
             released: !own.is_empty() || !others.is_empty() || unclaimed,
             resource: resource.text.clone(),
