@@ -1,6 +1,6 @@
 //! Whole `hccctl` processes beside `/bin/true` and hcom, and the idle daemon.
 
-use std::{fs, thread, time::Duration};
+use std::{thread, time::Duration};
 
 use hcc_proto::pb;
 use hcc_tests::{Node, Process, World};
@@ -23,16 +23,12 @@ fn hcom(world: &World, line: &str) -> std::process::Command {
 fn idle_percent_of_a_core(world: &World) -> f64 {
     (1..=3).for_each(|number| drop(world.ok(&format!("peer start idle-{number} -- cat"))));
     let pid = world.call(pb::InfoRequest {}).unwrap().pid;
-    // In hundredths of a second, with the threads that have ended.
-    let ticks = || -> u64 {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-        stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<u64>().unwrap()).sum()
-    };
+    let ticks = || crate::usage::ticks(&pid.to_string());
     let before = ticks();
     thread::sleep(IDLE_FOR);
     let used = ticks() - before;
     assert_eq!(world.column("peer list", "status"), ["running"; 3]);
-    used as f64 / IDLE_FOR.as_secs_f64()
+    used / IDLE_FOR.as_secs_f64()
 }
 
 pub fn run(report: &mut Report) {

@@ -8,6 +8,7 @@ mod processes;
 mod report;
 mod scale;
 mod throughput;
+mod usage;
 mod waits;
 
 use std::process::ExitCode;

@@ -10,6 +10,7 @@ use hccctl::connection::{Connection, DEADLINE};
 use crate::{
     etcd::Etcd,
     report::{Report, Target, median, ms_since, quantile},
+    usage::Usage,
 };
 
 pub const CALLERS: usize = 64;
@@ -66,14 +67,18 @@ pub fn run(report: &mut Report) {
     let node = Node::with_clone();
     let etcd = Etcd::start(&node);
     let [mut sends, mut notes, mut puts, mut locks, mut etcd_locks] = [(); 5].map(|()| Rounds::default());
+    let (pid, mut used) = (node.process().pid(), <[Usage; 3]>::default());
     node.block_on(async {
         let mut ours: Vec<_> = (0..CALLERS).map(|_| node.connect()).collect();
         let mut theirs = join_all((0..CALLERS).map(|_| etcd.caller())).await;
         for _ in 0..ROUNDS {
-            sends.add(&mut ours, async |caller, number| send(&node, caller, number).await).await;
-            notes.add(&mut ours, async |caller, number| set_note(&node, caller, number).await).await;
+            let round = sends.add(&mut ours, async |caller, number| send(&node, caller, number).await);
+            used[0].during(pid, round).await;
+            let round = notes.add(&mut ours, async |caller, number| set_note(&node, caller, number).await);
+            used[1].during(pid, round).await;
             puts.add(&mut theirs, async |caller, _| caller.put(uuid::Uuid::now_v7().to_string(), BODY).await).await;
-            locks.add(&mut ours, async |caller, number| lock_and_release(&node, caller, number).await).await;
+            let round = locks.add(&mut ours, async |caller, number| lock_and_release(&node, caller, number).await);
+            used[2].during(pid, round).await;
             etcd_locks
                 .add(&mut theirs, async |caller, number| caller.lock_and_unlock(format!("src/m{number}.rs")).await)
                 .await;
@@ -94,4 +99,7 @@ pub fn run(report: &mut Report) {
     }
     let name = named("lock and release", &locks.rates, &etcd_locks.rates, "a second");
     report.ratio(&name, "× etcd's lock service", &locks.rates, &etcd_locks.rates, Target::AtLeast(2.0));
+    for (what, used) in ["message", "note", "lock and release"].iter().zip(used) {
+        println!("each {what}: {}", used.per(ROUNDS * CALLERS * CALLS_EACH));
+    }
 }

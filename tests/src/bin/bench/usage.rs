@@ -1,0 +1,36 @@
+//! What a process has used, from `/proc`.
+
+use std::fs;
+
+/// In hundredths of a second. `of` is a process, with its threads that have ended, or one thread.
+pub fn ticks(of: &str) -> f64 {
+    let stat = fs::read_to_string(format!("/proc/{of}/stat")).unwrap();
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
+}
+
+/// Adds up what the daemon and its callers use during some pieces of work.
+#[derive(Default)]
+pub struct Usage([f64; 4]);
+
+impl Usage {
+    fn now(pid: u32) -> [f64; 4] {
+        let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap();
+        let written = io.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap();
+        [ticks(&format!("{pid}/task/{pid}")), ticks(&pid.to_string()), ticks("self"), written]
+    }
+
+    pub async fn during(&mut self, daemon: u32, work: impl Future<Output = ()>) {
+        let before = Self::now(daemon);
+        work.await;
+        let after = Self::now(daemon);
+        self.0 = std::array::from_fn(|place| self.0[place] + after[place] - before[place]);
+    }
+
+    pub fn per(&self, operations: usize) -> String {
+        let [main, all, callers, written] = self.0.map(|total| total / operations as f64);
+        let [main, others, callers] = [main, all - main, callers].map(|ticks| ticks * 1e4);
+        format!(
+            "{main:.0} µs on the daemon's thread, {others:.0} on its others, {callers:.0} in the callers; {written:.0} bytes written"
+        )
+    }
+}
