@@ -44,11 +44,11 @@ fn the_checker_finds_each_planted_fault_in_grants() {
     assert_eq!(of(&[first(), lets_go(), granted("b", 4, 2)]), [Breach::FenceFell]);
     assert_eq!(of(&[first(), lets_go(), granted("b", 5, 0)]), [Breach::FenceFell]);
     assert_eq!(of(&[first(), lets_go(), lost()]), [Breach::Dispossessed]);
-    // Only a restore that came first, and that discarded the grant, excuses one.
+    // Only a restore that came first, of a node that the grant rests on, excuses one, and only until the next sync.
     assert_eq!(of(&[first(), restored(0), granted("b", 6, 2), lost()]), []);
     assert_eq!(of(&[first(), granted("b", 6, 1), restored(0)]), [Breach::TwoHolders]);
     assert_eq!(of(&[first(), restored(1), granted("b", 6, 2)]), [Breach::TwoHolders]);
-    assert_eq!(of(&[first(), Synced { asked: 1 }, restored(0), granted("b", 6, 3)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[restored(0), Synced { asked: 1 }, granted("a", 5, 2), granted("b", 6, 3)]), [Breach::TwoHolders]);
 }
 
 #[test]
