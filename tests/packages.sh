@@ -16,8 +16,13 @@ for file in man/man1/{hccd,hccctl,hccctl-lock-acquire}.1.gz bash-completion/comp
     test -s "$scratch/deb/usr/share/$file"
     test -s "$scratch/tarball/share/$file"
 done
-cargo install --quiet --locked --profile "$PROFILE" --git "file://$PWD" --root "$scratch/cargo" --target-dir target \
-    hccd hccctl
+# A repository of its own, since this one may be a shallow clone.
+git init --quiet "$scratch/source"
+git archive HEAD | tar -x -C "$scratch/source"
+git -C "$scratch/source" add --all
+git -C "$scratch/source" -c user.name=test -c user.email=test@example.com commit --quiet --no-gpg-sign --message source
+cargo install --quiet --locked --profile "$PROFILE" --git "file://$scratch/source" --root "$scratch/cargo" \
+    --target-dir target hccd hccctl
 
 # The example's agent is a stand-in that tries to edit a locked file through the hook that `up` installed.
 # shellcheck disable=SC2016 # backticks
