@@ -84,7 +84,8 @@ fn a_watcher_that_stops_reading_holds_up_nobody_and_misses_nothing() {
     world.ok("note set last v");
     assert!(daemon.mebibytes("RssAnon") < 100.0);
     watcher.signal(rustix::process::Signal::CONT);
-    let lines = std::iter::repeat_with(|| watcher.read_line()).take_while(|line| !line.contains("note."));
+    let lines =
+        std::iter::repeat_with(|| watcher.read_line()).take_while(|line| !line.is_empty() && !line.contains("note."));
     assert_eq!(lines.filter(|line| line.contains("lock.acquired")).count(), 20_000);
 }
 
