@@ -94,14 +94,14 @@ fn an_oversized_request_is_refused_under_a_memory_cap() {
     let world = World::fresh();
     let daemon = daemon_with(&world, &format!("--data={}", 200 << 20));
     // Both announce a gibibyte. curl loses the answer to a call that it is still sending.
-    let send = |bytes: &str| {
-        let curl = r#"curl -s -w '%header{grpc-message}' -X POST -T - --http2-prior-knowledge \
+    let send = |bytes: &str, upload: &str| {
+        let curl = r#"curl -s -w '%header{grpc-message}' -X POST --http2-prior-knowledge \
             --unix-socket $HCC_HOME/hccd.sock -H "authorization: Bearer $(cat $HCC_HOME/token)" \
             -H 'content-type: application/grpc' http://hccd/hcc.v1.Mail/Send"#;
-        world.shell(&format!(r"{{ printf '\0\100\0\0\0'; head -c {bytes} /dev/zero; }} | {curl}")).stdout
+        world.shell(&format!(r"{{ printf '\0\100\0\0\0'; head -c {bytes} /dev/zero; }} | {curl} {upload}")).stdout
     };
-    assert_has(send("0"), "too%20large");
-    send("1G");
+    assert_has(send("0", "--data-binary @-"), "too%20large");
+    send("1G", "-T -");
     assert!(daemon.mebibytes("VmHWM") < 100.0);
     world.ok("status");
 }
