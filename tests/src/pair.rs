@@ -5,12 +5,11 @@ use std::{
     net::SocketAddr,
     ops::Deref,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU32, Ordering},
 };
 
 use serde_json::Value;
 
-use crate::{Process, Relay, World, eventually};
+use crate::{Process, Relay, World, eventually, own_address};
 
 pub struct Node {
     pub daemon: Option<Process>,
@@ -53,9 +52,7 @@ impl Node {
     /// Returns the code, and where it listens.
     pub fn invite(&self, options: &str) -> (String, SocketAddr) {
         // Each gets an address of its own, so that no other test takes its port while its daemon restarts.
-        static NEXT: AtomicU32 = AtomicU32::new(0x7f01_0001);
-        let ip = std::net::Ipv4Addr::from(NEXT.fetch_add(1, Ordering::Relaxed));
-        let listen = SocketAddr::from((ip, 0));
+        let listen = SocketAddr::from((own_address(), 0));
         let invitation = self.ok(&format!("pair invite --listen {listen} {options}"));
         (invitation["code"].as_str().unwrap().into(), invitation["listen"].as_str().unwrap().parse().unwrap())
     }
