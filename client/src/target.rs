@@ -6,7 +6,7 @@ use std::{
     process::{Command, Stdio},
 };
 
-use hcc_proto::{Result, home::Home, locate::Ancestry, pb};
+use hcc_proto::{Result, home::Home, locate::Ancestry, pb, process};
 
 use crate::{
     caller::{Roots, variable},
@@ -61,12 +61,13 @@ impl Target {
         let ancestry = Ancestry::of(&cwd);
         let tree = &ancestry.default_root().tree;
         let origin = (ancestry.in_git && self.project.is_none()).then(|| origin_of(tree)).flatten().unwrap_or_default();
-        let session = rustix::process::getsid(None).map_or(0, |pid| pid.as_raw_nonzero().get());
+        let terminal =
+            call.terminal.clone().or_else(|| process::terminal(&Vec::from_iter(process::lineage(std::process::id()))));
         let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         pb::Call {
             cwd: cwd.display().to_string(),
             checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin, is_git: ancestry.in_git }),
-            terminal: Some(format!("{host}:{}", call.terminal.clone().unwrap_or_else(|| session.to_string()))),
+            terminal: Some(format!("{host}:{}", terminal.unwrap_or_default())),
             ..call
         }
     }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use hcc_tests::{Process, World, eventually};
-use rustix::process::{Signal, geteuid};
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::{NOTHING, in_tests, waits::queue};
@@ -35,13 +35,7 @@ fn a_script_that_has_seen_an_exit_finds_the_lock_free() {
 #[test]
 fn a_reused_pid_is_dead() {
     let world = World::fresh();
-    let mut unshare = world.command("unshare");
-    unshare.args((!geteuid().is_root()).then_some("--map-root-user")).args([
-        "--pid",
-        "--fork",
-        "--mount-proc",
-        "--kill-child",
-    ]);
+    let mut unshare = world.in_own_pid_namespace();
     let peers = Process::piped(unshare.arg(in_tests("scenarios/reused_pid.sh"))).finish().data();
     assert_eq!([&peers[0]["id"], &peers[0]["evidence_state"]], ["holder", "dead"]);
 }

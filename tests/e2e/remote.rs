@@ -94,6 +94,18 @@ fn a_remote_callers_pid_is_no_evidence() {
     assert_eq!(served.column("peers", "evidence_state"), ["unknown"; 3]);
 }
 
+/// There, its session's leader and its first process's parent have no pid.
+#[test]
+fn callers_in_a_container_are_told_apart_by_the_script_that_runs_them() {
+    let (served, there) = (Served::start(), elsewhere());
+    let script = "hccctl note set a 1; sh -c 'hccctl note set b 1; hccctl note set c 1; true'; true";
+    let mut contained = there.in_own_pid_namespace();
+    contained.envs(served.variables(&served.token("agent"))).args(["sh", "-ec", script]);
+    Process::piped(&mut contained).finish().text();
+    let writers = served.column("note list", "updated_by");
+    assert!(writers[0] != writers[1] && writers[1] == writers[2], "{writers:?}");
+}
+
 #[test]
 fn contexts_are_private_and_choose_the_daemon() {
     let (served, there) = (Served::start(), World::fresh());

@@ -94,6 +94,14 @@ impl World {
         command
     }
 
+    /// Its arguments are the program to run there.
+    pub fn in_own_pid_namespace(&self) -> Command {
+        let mut unshare = self.command("unshare");
+        unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
+        unshare.args(["--pid", "--fork", "--mount-proc", "--kill-child"]);
+        unshare
+    }
+
     /// `line` is split as a shell would.
     pub fn hccctl(&self, line: &str) -> Command {
         let mut command = self.command(binary("hccctl"));

@@ -43,15 +43,6 @@ pub fn has_keyboard_of(process: Process, pane: Process) -> bool {
     stat(process).zip(stat(pane)).is_some_and(|(own, pane)| own.in_foreground && own.terminal == pane.terminal)
 }
 
-/// Tells the caller's terminal from others; without one, the script or program that ran it stands in.
 pub fn terminal(lineage: &[Running]) -> Option<String> {
-    let (caller, ancestors) = lineage.split_first()?;
-    if caller.stat.terminal != 0 {
-        return Some(format!("tty:{}", caller.stat.terminal));
-    }
-    let stats = || ancestors.iter().map(|ancestor| &ancestor.stat);
-    let in_a_shell =
-        |own: &&Stat| own.is_subshell && stats().any(|other| other.pid == own.parent && other.name == own.name);
-    let Stat { pid, start, .. } = stats().find(|ancestor| !in_a_shell(ancestor))?;
-    Some(format!("parent:{pid}:{start}"))
+    system::terminal(&Vec::from_iter(lineage.iter().map(|running| &running.stat)))
 }

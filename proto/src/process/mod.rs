@@ -5,6 +5,8 @@ mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
 
+use std::borrow::Borrow;
+
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(target_os = "macos")]
@@ -30,4 +32,17 @@ pub struct Stat {
 pub fn lineage(pid: u32) -> impl Iterator<Item = Stat> {
     let mut next = Some(pid);
     std::iter::from_fn(move || stat(next.take()?).inspect(|stat| next = Some(stat.parent))).take(MAX_ANCESTORS)
+}
+
+/// Tells the terminal of the first process from others; without one, the script or program that ran it stands in.
+pub fn terminal(lineage: &[impl Borrow<Stat>]) -> Option<String> {
+    let (caller, ancestors) = lineage.split_first()?;
+    if caller.borrow().terminal != 0 {
+        return Some(format!("tty:{}", caller.borrow().terminal));
+    }
+    let stats = || ancestors.iter().map(Borrow::<Stat>::borrow);
+    let in_a_shell =
+        |own: &&Stat| own.is_subshell && stats().any(|other| other.pid == own.parent && other.name == own.name);
+    let Stat { pid, start, .. } = stats().find(|ancestor| !in_a_shell(ancestor))?;
+    Some(format!("parent:{pid}:{start}"))
 }
