@@ -10,7 +10,7 @@ use crate::{
     server,
     store::{
         files::{self, Snapshot},
-        trouble,
+        restore, trouble,
     },
 };
 
@@ -31,11 +31,12 @@ pub fn check(home: &Home, file: Option<&Path>) -> Result<()> {
 
 pub fn restore(home: &Home, backup: &Path) -> Result<()> {
     let _no_daemon = server::take_home(home)?;
-    let files::Restored { replaced, is_paired } = files::restore(home, backup, unix_ms())?;
+    let restore::Restored { replaced, is_paired } = restore::restore(home, backup, unix_ms())?;
     println!("{} is restored. Any hccctl command starts the daemon.", backup.display());
     replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));
     if is_paired {
         println!("This node has a partner: when the link is up, all later writes and deletes will apply again.");
+        println!("Until then, locks and claims in shared projects are provisional.");
     }
     Ok(())
 }

@@ -44,11 +44,19 @@ fn the_checker_finds_each_planted_fault_in_grants() {
     assert_eq!(of(&[first(), lets_go(), granted("b", 4, 2)]), [Breach::FenceFell]);
     assert_eq!(of(&[first(), lets_go(), granted("b", 5, 0)]), [Breach::FenceFell]);
     assert_eq!(of(&[first(), lets_go(), lost()]), [Breach::Dispossessed]);
-    // Only a restore that came first, of a node that the grant rests on, excuses one, and only until the next sync.
+    // A grant ends only if it had not synced, and each node that had it went back to an earlier backup.
     assert_eq!(of(&[first(), restored(0), granted("b", 6, 2), lost()]), []);
     assert_eq!(of(&[first(), granted("b", 6, 1), restored(0)]), [Breach::TwoHolders]);
     assert_eq!(of(&[first(), restored(1), granted("b", 6, 2)]), [Breach::TwoHolders]);
-    assert_eq!(of(&[restored(0), Synced { asked: 1 }, granted("a", 5, 2), granted("b", 6, 3)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[first(), Synced { asked: 1 }, restored(0), granted("b", 6, 3)]), [Breach::TwoHolders]);
+    assert_eq!(of(&[first(), Synced { asked: 1 }, restored(0), lost()]), [Breach::Dispossessed]);
+    assert_eq!(of(&[restored(0), granted("a", 5, 1), granted("b", 6, 2)]), [Breach::TwoHolders]);
+    let on_joiner = || Granted { node: 1, agent: "a".into(), subject: "src".into(), fence: Some(5), asked: 0 };
+    for node in [0, 1] {
+        assert_eq!(of(&[on_joiner(), restored(node), granted("b", 6, 2)]), [Breach::TwoHolders]);
+    }
+    assert_eq!(of(&[on_joiner(), restored(0), restored(1), granted("b", 6, 3)]), []);
+    assert_eq!(of(&[first(), lets_go(), restored(0), granted("b", 4, 3)]), [Breach::FenceFell]);
 }
 
 #[test]

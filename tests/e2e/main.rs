@@ -32,6 +32,7 @@ mod races;
 mod real_agents;
 mod reference;
 mod remote;
+mod restores;
 mod service;
 mod settings;
 mod shims;

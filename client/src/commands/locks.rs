@@ -212,7 +212,7 @@ fn held(lock: &pb::Lock) -> String {
     let how = if lock.shared { "shares" } else { "holds" };
     let standing = match lock.fence {
         Some(fence) if !lock.provisional => format!("fence {fence}"),
-        _ => "provisional, since the home is cut off".into(),
+        _ => "provisional until the nodes have synced".into(),
     };
     format!("{} {how} {} ({standing}, ends {})", lock.owner, scoped(&lock.resource, &lock.scope), ends(lock))
 }

@@ -21,6 +21,7 @@ use crate::{
     rules::{
         clock::{Clock, Mark, Reading},
         peers::Process,
+        restore::Restore,
     },
     store::{self, Writer, requests::Replies},
 };
@@ -50,6 +51,7 @@ pub struct Node {
     pub signals: Arc<Signals>,
     pub config: Config,
     pub partner: Partnership,
+    pub restore: Restore,
     pub clock: Clock,
     /// One reading serves a whole batch.
     pub now: Reading,
@@ -98,6 +100,7 @@ impl Core {
             signals: Arc::default(),
             config,
             partner: Partnership::default(),
+            restore: Restore::default(),
             clock: Clock::resume(stored_mark, now.running_ms),
             now,
             next_lease_end_ms: 0,
@@ -221,6 +224,7 @@ impl Core {
         let (nodes, mut live) = (store::node::all(db).await?, Live::load(db).await?);
         self.node.replies = Replies::load(db).await?;
         self.node.partner.pairing = store::pairing::load(db).await?;
+        self.node.restore = store::node::last_restore(db).await?;
         (self.node.store.nodes, self.node.store.has_ledger) = (nodes, self.node.partner.pairing.partner.is_some());
         for (id, peer) in store::peers::all(self.node.store.db().await?).await? {
             let contact = self.node.contact(&peer.name);

@@ -9,6 +9,7 @@ use crate::{
         clock::{Fate, GC_CUTOFFS_MS, GRACE_MS, Jump, lease_fate},
         locks::Lock,
         peers::{Contact, Evidence, Peer},
+        restore::Stage,
     },
     store,
 };
@@ -72,6 +73,9 @@ impl Core {
             self.node.partner.heard_ms = self.node.partner.heard_ms.min(now.wall_ms);
         }
 
+        if self.node.restore.stage == Stage::New {
+            self.start_from_backup();
+        }
         let exited = self.exited.clone();
         let leases_are_due = jump.is_some() || grace_ended || now.wall_ms >= self.node.next_lease_end_ms;
         if exited.is_empty() && !leases_are_due {

@@ -116,6 +116,10 @@ impl Command for Release {
         let Self { resource, scope, force, reason, holder } = self;
         let is_forced = |peer: &String| *force && holder.as_ref().is_none_or(|holder| holder == peer);
         let (mut own, mut others) = turn.locks_on(resource, scope);
+        if own.is_empty() && (others.is_empty() || !force) {
+            // Else the lock would come back to a caller that thinks it released.
+            turn.view().check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your lock")?;
+        }
         // The lock of a `lock run` is that command's, not its peer's.
         own.retain(|lock| *force || lock.terms.process.is_none_or(|run| caller.clues.lineage.contains(&run)));
         if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
@@ -151,6 +155,9 @@ impl Command for Release {
 impl Turn<'_> {
     pub async fn ask(&mut self, wanted: &Wanted, caller: &Caller) -> Result<Ask> {
         let want = &wanted.want;
+        if want.strict {
+            self.view().check_backup_is_not_doubted(Code::HomeUnreachable, "it can grant nothing firmly")?;
+        }
         let reason = want.reason.as_deref().filter(|reason| !reason.trim().is_empty());
         let mut terms = Terms {
             owner: self.me(),
@@ -242,7 +249,7 @@ impl Turn<'_> {
     /// Returns it as it is stored.
     pub fn put_lock(&mut self, mut lock: Lock) -> Lock {
         let outgrows = |old: &Lock| old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
-        if self.decider().is_none() && self.project.locks.get(lock.grant).is_some_and(outgrows) {
+        if self.view().defers() && self.project.locks.get(lock.grant).is_some_and(outgrows) {
             lock = self.extend_on_joiner(lock);
         }
         self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(self.view().review_ms(&lock).unwrap_or(i64::MAX));

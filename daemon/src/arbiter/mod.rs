@@ -24,6 +24,7 @@ pub mod pairing;
 pub mod partner;
 pub mod peers;
 pub mod projects;
+mod restoring;
 mod sessions;
 mod settling;
 pub mod signals;

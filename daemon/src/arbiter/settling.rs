@@ -9,6 +9,7 @@ use super::{core::Core, turn::Turn};
 use crate::{
     rules::{
         locks::{Firm, Lock},
+        restore::Stage,
         settle,
         tasks::TaskKey,
     },
@@ -21,7 +22,7 @@ const NOBODY: &str = "hcc";
 impl Core {
     /// For a node that has just become the one that decides.
     pub(super) async fn settle_everything(&mut self) -> Result<()> {
-        if self.node.partner.pairing.is_joiner() {
+        if self.node.partner.pairing.is_joiner() || self.node.restore.stage != Stage::Over {
             return Ok(());
         }
         let clashes = self.node.store.all_clashes().await?;
@@ -170,14 +171,23 @@ impl Turn<'_> {
     fn settle_locks(&mut self) {
         let (arrived, home) = (std::mem::take(&mut self.project.unsettled_locks), self.node.store.nodes.id);
         self.take_lost_locks(settle::losing_locks(&self.project.locks, arrived.iter().copied(), home));
-        let provisional =
-            arrived.iter().filter_map(|grant| self.project.locks.get(*grant)).filter(|lock| lock.firm.is_none());
-        for lock in provisional.cloned().collect::<Vec<_>>() {
-            let firm = Firm { fence: self.next_fence(), decided_by: home };
-            self.node.store.put_lock_confirmation(self.project.id, lock.grant, firm);
+        self.confirm_locks(arrived.iter().filter_map(|grant| self.project.locks.get(*grant)).cloned().collect());
+    }
+
+    /// Gives a fence to each that needs one.
+    pub(super) fn confirm_locks(&mut self, mut locks: Vec<Lock>) {
+        locks.retain(|lock| self.view().needs_a_fence(lock));
+        for lock in locks {
+            let firm = Firm { fence: self.next_fence(), decided_by: self.node.store.nodes.id };
+            let lock = Lock { firm: Some(firm), ..lock };
+            if self.project.shared {
+                self.node.store.put_lock_confirmation(self.project.id, lock.grant, firm);
+            } else {
+                self.node.store.put_lock(self.project.id, &lock);
+            }
             let payload = json!({"resource": lock.resource.text, "scope": lock.terms.scope, "fence": firm.fence});
             self.record_for(Some(&lock.terms.owner), "lock.confirmed", lock.terms.task, payload);
-            self.project.locks.put(Lock { firm: Some(firm), ..lock });
+            self.project.locks.put(lock);
             self.project.version += 1;
         }
     }

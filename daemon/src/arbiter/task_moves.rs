@@ -54,7 +54,8 @@ impl Command for pb::NextTasksRequest {
         if !self.force
             && let Some(held) = store::tasks::current(db, project, &me).await?
         {
-            return Ok(pb::NextTasksReply { current: Some(held.row), ..reply });
+            let provisional = held.row.provisional || turn.view().doubts_its_backup();
+            return Ok(pb::NextTasksReply { current: Some(pb::Task { provisional, ..held.row }), ..reply });
         }
         let mut numbers = store::tasks::ready(db, project, Some(&me), count).await?;
         numbers.extend(store::tasks::ready(db, project, None, count - numbers.len()).await?);
@@ -102,7 +103,7 @@ impl Command for pb::TakeOverTaskRequest {
         caller.check_may_grant()?;
         let is_partners = task.row.owner.as_deref().is_some_and(|owner| !address::is_local(owner));
         if is_partners && turn.decider().is_none() && policy != Policy::Any {
-            let why = "its owner is on the pair's home, which is cut off, and may be at work on it; --force takes it";
+            let why = "its owner is on the other node, which is cut off, and may be at work on it; --force takes it";
             return Err(Code::HomeUnreachable.because(format!("task #{} stays where it is: {why}", self.id)));
         }
         (evidence["reason"], evidence["policy"]) = (reason.into(), policy.to_string().into());
@@ -121,6 +122,9 @@ impl Command for pb::UpdateTaskRequest {
         let mut task = turn.task(self.id).await?;
         let (_, open_children) = store::tasks::children(turn.db().await?, task.key.uuid).await?;
         let owner = task.owner_after_update(&turn.me(), status, open_children, self.force);
+        if owner.as_ref().is_err_and(|failure| failure.code == Code::TaskOwned) {
+            turn.view().check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your claim")?;
+        }
         let owner = turn.tell_owner_if_refused(&task, "update", owner).await?;
         if owner.is_some() && owner != task.row.owner {
             caller.check_may_grant()?;
@@ -182,6 +186,7 @@ impl Turn<'_> {
                 (claim.map(|claim| claim.request), owner.is_some() && decided_by.is_none());
             (task.row.claimed_at, task.row.owner) = (owner.as_ref().map(|_| now.seconds()), owner);
         }
+        task.row.provisional |= task.claim.is_some() && !status.is_finished() && self.view().doubts_its_backup();
         let store = &mut self.node.store;
         match (status, task.claim) {
             (Status::Done | Status::Abandoned, _) => store.put_task_ending(project, task, caller.request, now.wall_ms),

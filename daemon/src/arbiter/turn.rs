@@ -34,6 +34,7 @@ impl<'a> Turn<'a> {
         if !self.project.shared || !self.node.partner.pairing.is_home() {
             return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
         }
+        self.view().check_backup_is_not_doubted(Code::HomeUnreachable, "it decides nothing")?;
         (self.actor, self.on_behalf) = (Some(actor), true);
         Ok(())
     }
@@ -66,7 +67,8 @@ impl<'a> Turn<'a> {
     }
 
     pub fn next_fence(&mut self) -> i64 {
-        self.raise_counters(Counters { fence: self.project.counters.fence + 1, ..Counters::default() });
+        let fence = self.node.restore.fence_floor.max(self.project.counters.fence + 1);
+        self.raise_counters(Counters { fence, ..Counters::default() });
         self.project.counters.fence
     }
 

@@ -19,6 +19,7 @@ mod pattern;
 pub mod peers;
 pub mod queue;
 pub mod resource;
+pub mod restore;
 pub mod route;
 pub mod secret;
 pub mod settle;

@@ -1,4 +1,4 @@
-//! Whole database files: checking, copying and replacing them. All of it blocks.
+//! Whole database files: checking, copying and setting them aside. All of it blocks.
 
 use std::{
     fs, io,
@@ -113,49 +113,4 @@ pub fn set_aside(home: &Home, now_ms: i64) -> Result<Option<PathBuf>> {
     }
     parts.iter().filter(|part| !part.is_empty()).try_for_each(|part| fs::remove_file(with_suffix(&database, part)))?;
     Ok((!parts.is_empty()).then_some(kept))
-}
-
-pub struct Restored {
-    pub replaced: Option<PathBuf>,
-    pub is_paired: bool,
-}
-
-/// The caller holds the home's lock.
-pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
-    let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
-    let snapshot =
-        verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
-    // The database that is replaced may be past reading.
-    let replaced = Snapshot::of(&home.database()).ok();
-    let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
-    keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
-    drop(replaced);
-    let is_paired =
-        snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
-    let copy = copy(&snapshot.db, &home.data)?;
-    let replaced = set_aside(home, now_ms)?;
-    keep(copy, &home.database())?;
-    Ok(Restored { replaced, is_paired })
-}
-
-/// Fences and numbers that were given out since the backup are not given out again.
-fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
-    let mut raise = restored.prepare(
-        "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
-         ON CONFLICT DO UPDATE SET task = max(task, ?2), message = max(message, ?3), handoff = max(handoff, ?4),
-                                   fence = max(fence, ?5)",
-    )?;
-    let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
-    for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
-        raise.execute(counters?)?;
-    }
-    Ok(())
-}
-
-/// Only tokens that are known to be good still are kept.
-fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection) -> Result<()> {
-    let ids = |db: &Connection| db.query_row("SELECT json_group_array(hex(id)) FROM tokens", [], |row| row.get(0)).ok();
-    let good: String = replaced.and_then(ids).unwrap_or("[]".into());
-    restored.execute("DELETE FROM tokens WHERE hex(id) NOT IN (SELECT value FROM json_each(?))", [good])?;
-    Ok(())
 }

@@ -26,7 +26,8 @@ const CONFIRMATIONS: Table =
 macro_rules! select_locks {
     ($rest:literal) => {
         concat!(
-            "SELECT l.*, coalesce(l.fence, c.fence) AS firm_fence, coalesce(l.decided_by, c.decided_by) AS firm_by,
+            "SELECT l.*, iif(c.fence > coalesce(l.fence, 0), c.fence, l.fence) AS firm_fence,
+                    iif(c.fence > coalesce(l.fence, 0), c.decided_by, l.decided_by) AS firm_by,
                     (SELECT number FROM tasks WHERE uuid = l.task) AS task_id, ",
             node::address!("l.owner", "l.owner_node"),
             " AS owner_address, ",

@@ -23,6 +23,7 @@ pub mod pairing;
 pub mod peers;
 pub mod projects;
 pub mod requests;
+pub mod restore;
 pub mod schema;
 pub mod search;
 pub mod sync_reports;

@@ -1,14 +1,16 @@
-//! This node: its identity, its last look at the clock, and the other nodes that it knows.
+//! This node: its identity, its last look at the clock, its last restore, and the other nodes that it knows.
 
 use hcc_proto::Result;
+use sqlx::{Row, sqlite::SqliteRow};
 
 use super::{
-    Db, Writer, failed,
+    Db, Writer, failed, word_column,
     writer::{Table, row},
 };
-use crate::rules::{clock::Mark, nodes::Nodes};
+use crate::rules::{clock::Mark, nodes::Nodes, restore::Restore};
 
 const NODE: Table = Table { name: "node", key: "id", rest: "name, clock_ms, grace_left_ms" };
+const RESTORE: Table = Table { name: "last_restore", key: "id", rest: "fence_floor, stage" };
 const OTHERS: Table = Table { name: "nodes", key: "id", rest: "name" };
 
 /// The SQL for a peer's address, from the columns of its name and node.
@@ -31,7 +33,17 @@ pub async fn all(db: &mut Db) -> Result<Nodes> {
     Ok(Nodes { id, name, others: others.into_iter().collect() })
 }
 
+pub async fn last_restore(db: &mut Db) -> Result<Restore> {
+    let restore = |row: SqliteRow| Ok(Restore { fence_floor: row.try_get(0)?, stage: word_column(row.try_get(1)?)? });
+    let query = sqlx::query("SELECT fence_floor, stage FROM last_restore").try_map(restore);
+    Ok(query.fetch_optional(db).await.map_err(failed)?.unwrap_or_default())
+}
+
 impl Writer {
+    pub fn put_restore(&mut self, restore: Restore) {
+        self.put(&RESTORE, row![1, restore.fence_floor, <&str>::from(restore.stage)]);
+    }
+
     /// Also stores this node's name.
     pub fn put_clock(&mut self, mark: Mark) {
         self.put(&NODE, row![self.nodes.id, &self.nodes.name, mark.wall_ms, mark.grace_left_ms]);

@@ -89,6 +89,20 @@ impl Agent<'_> {
         }
     }
 
+    /// A restored node may have to sync before it knows of a firm grant.
+    async fn give_back<R: Rpc>(&mut self, request: R, is_firm: bool) -> Result<R::Reply> {
+        loop {
+            match self.call(request.clone()).await {
+                Err(failure)
+                    if failure.code == Code::PartnerUnreachable && is_firm && !self.orders.ends.load(SeqCst) =>
+                {
+                    self.pause(40).await
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
     /// Returns whether it has survived.
     async fn hold(&mut self) -> bool {
         self.pause(150).await;
@@ -127,7 +141,8 @@ impl Agent<'_> {
             return;
         }
         // Also after a refusal, which may have followed a grant whose answer was lost.
-        let released = self.call(pb::ReleaseRequest { call: self.caller(), resource, ..Default::default() }).await;
+        let release = pb::ReleaseRequest { call: self.caller(), resource, ..Default::default() };
+        let released = self.give_back(release, firm.is_some()).await;
         if firm.is_some() && !released.is_ok_and(|reply| reply.released) {
             self.recorder.add(Entry::Dispossessed { agent: self.name.clone() });
         }
@@ -142,15 +157,16 @@ impl Agent<'_> {
             return;
         };
         let Some(task) = next.tasks.first().or(next.current.as_ref()) else { return };
-        if !task.provisional && !next.tasks.is_empty() {
+        let is_firm = !task.provisional && !next.tasks.is_empty();
+        if is_firm {
             self.record_grant(task.uuid.clone(), None, asked);
         }
         if self.hold().await {
             // A task that is given back is raced for again.
             let status = if self.random.u8(..4) == 0 { "pending" } else { "done" }.into();
             let update = pb::UpdateTaskRequest { call: self.caller(), id: task.id, status, ..Default::default() };
-            let is_refused = self.call(update).await.is_err_and(|failure| failure.code == Code::TaskOwned);
-            if is_refused && !task.provisional && !next.tasks.is_empty() {
+            let outcome = self.give_back(update, is_firm).await;
+            if is_firm && outcome.is_err_and(|failure| failure.code == Code::TaskOwned) {
                 self.recorder.add(Entry::Dispossessed { agent: self.name.clone() });
             }
         }

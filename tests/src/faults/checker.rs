@@ -56,27 +56,25 @@ fn grants(history: &History) -> Vec<(Breach, String)> {
     let mut held: BTreeMap<&str, (&str, Moment)> = BTreeMap::new();
     let mut last_grants: BTreeMap<&str, (NodeIndex, Moment)> = BTreeMap::new();
     let mut fences: Vec<(Moment, i64, &str, &str)> = Vec::new();
-    // The home decides a grant and the holder's node keeps it, so a restore of either puts it in doubt.
-    let stands = |(node, asked): (NodeIndex, Moment), now| {
-        ![0, node].iter().any(|node| history.is_catching_up(*node, asked, now))
+    // A grant is a write, on the home and on its holder's node. It is gone once restores have discarded it on both.
+    let stands = |(node, granted): (NodeIndex, Moment), now| {
+        [0, node].iter().any(|node| history.discarded_at(*node, granted).is_none_or(|restore| restore > now))
     };
     for (now, entry) in history.entries.iter().enumerate() {
         match entry {
             Entry::Granted { node, agent, subject, fence, asked } => {
                 if let Some((rival, since)) = held.insert(subject, (agent, now))
                     && stands(last_grants[rival], now)
-                    && stands((*node, *asked), now)
                 {
                     breaches.push((Breach::TwoHolders, format!("{subject}: {rival} at {since}, {agent} at {now}")));
                 }
-                last_grants.insert(agent, (*node, *asked));
+                last_grants.insert(agent, (*node, now));
                 if let Some(fence) = fence {
                     // A holder that asks again keeps its fence.
                     let earlier = fences.iter().find(|(answered, other, holder, of)| {
                         let is_reused = other == fence && (holder, of) != (&agent.as_str(), &subject.as_str());
                         let has_fallen = of == subject && answered < asked && other > fence;
-                        // A restore can bring a released lock back to its owner, with its old fence.
-                        is_reused || (has_fallen && stands((1, *answered), now))
+                        is_reused || has_fallen
                     });
                     breaches.extend(
                         earlier.map(|earlier| (Breach::FenceFell, format!("{earlier:?}, then {fence} at {now}"))),

@@ -1,6 +1,6 @@
 //! Causes the faults, several at once, and mends them.
 
-use std::{path::PathBuf, thread, time::Duration};
+use std::{fs, path::PathBuf, thread, time::Duration};
 
 use rustix::process::Signal;
 
@@ -96,6 +96,10 @@ impl Nemesis<'_> {
             DiskFull(node) => self.daemons[node].iter().for_each(|daemon| daemon.limit_files_to(Some(1))),
             Restored(node) => {
                 self.daemons[node] = None;
+                if self.random.bool() {
+                    fs::write(self.worlds[node].home.database(), "past reading").unwrap();
+                    let _ = fs::remove_file(self.worlds[node].home.database().with_extension("db-wal"));
+                }
                 self.worlds[node].shell(&format!("hccd restore {}", backups[node].0.display())).text();
                 // An answer that the dead daemon had sent must be recorded first.
                 thread::sleep(Duration::from_millis(100));

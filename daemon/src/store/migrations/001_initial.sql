@@ -49,7 +49,8 @@ CREATE TABLE locks (
     PRIMARY KEY (request, ordinal)
 ) STRICT, WITHOUT ROWID;
 
--- The home makes a provisional grant firm in a row of its own. Rewriting the grant could undo its release.
+-- The home makes a provisional grant firm, or raises a fence after a restore, in a row of its own. Rewriting the grant
+-- could undo its release.
 CREATE TABLE lock_confirmations (
     request BLOB NOT NULL,
     ordinal INTEGER NOT NULL,
@@ -257,6 +258,13 @@ CREATE TABLE pairing (
     pairing TEXT NOT NULL -- JSON
 ) STRICT;
 
+-- At most one row.
+CREATE TABLE last_restore (
+    id INTEGER PRIMARY KEY CHECK (id = 1),
+    fence_floor INTEGER NOT NULL,
+    stage TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE projects (
     project BLOB PRIMARY KEY,
     name TEXT NOT NULL,
@@ -272,7 +280,6 @@ CREATE TABLE roots (
     last_seen_ms INTEGER NOT NULL
 ) STRICT, WITHOUT ROWID;
 
--- The highest numbers given out. They are kept apart so that deleting a row frees no number.
 CREATE TABLE tokens (
     id BLOB PRIMARY KEY,
     digest BLOB NOT NULL,
@@ -282,6 +289,7 @@ CREATE TABLE tokens (
     expires_ms INTEGER
 ) STRICT, WITHOUT ROWID;
 
+-- The highest numbers given out. They are kept apart so that deleting a row frees no number.
 CREATE TABLE counters (
     project BLOB PRIMARY KEY,
     task INTEGER NOT NULL,

@@ -1,0 +1,63 @@
+//! Puts a backup in the database's place. It blocks.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use hcc_proto::home::Home;
+use rusqlite::Connection;
+
+use super::files::{Snapshot, copy, keep, set_aside, verify};
+use crate::rules::restore::Restore;
+
+pub struct Restored {
+    pub replaced: Option<PathBuf>,
+    pub is_paired: bool,
+}
+
+/// The caller holds the home's lock.
+pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
+    let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
+    let snapshot =
+        verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
+    // The database that is replaced may be past reading.
+    let replaced = Snapshot::of(&home.database()).ok();
+    let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
+    drop(replaced);
+    tell_the_daemon(&snapshot.db, now_ms)?;
+    let is_paired =
+        snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
+    let copy = copy(&snapshot.db, &home.data)?;
+    let replaced = set_aside(home, now_ms)?;
+    keep(copy, &home.database())?;
+    Ok(Restored { replaced, is_paired })
+}
+
+/// Fences and numbers that were given out since the backup are not given out again.
+fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
+    let mut raise = restored.prepare(
+        "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
+         ON CONFLICT DO UPDATE SET task = max(task, ?2), message = max(message, ?3), handoff = max(handoff, ?4),
+                                   fence = max(fence, ?5)",
+    )?;
+    let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
+    for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
+        raise.execute(counters?)?;
+    }
+    Ok(())
+}
+
+/// Only tokens that are known to be good still are kept.
+fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection) -> Result<()> {
+    let ids = |db: &Connection| db.query_row("SELECT json_group_array(hex(id)) FROM tokens", [], |row| row.get(0)).ok();
+    let good: String = replaced.and_then(ids).unwrap_or("[]".into());
+    restored.execute("DELETE FROM tokens WHERE hex(id) NOT IN (SELECT value FROM json_each(?))", [good])?;
+    Ok(())
+}
+
+fn tell_the_daemon(restored: &Connection, now_ms: i64) -> Result<()> {
+    let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
+    let Restore { fence_floor, stage } = Restore::at(now_ms, highest_fence);
+    restored.execute("REPLACE INTO last_restore VALUES (1, ?, ?)", (fence_floor, <&str>::from(stage)))?;
+    Ok(())
+}

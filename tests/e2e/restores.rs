@@ -1,0 +1,137 @@
+//! Locks and claims on a node that has gone back to a backup, with the replaced database past reading.
+
+use std::{fs, path::Path};
+
+use hcc_tests::{Node, Pair, eventually};
+use serde_json::Value;
+
+use crate::{NOTHING, assert_has};
+
+fn restore(node: &mut Node, backup: &Path) {
+    node.ok("down");
+    fs::write(node.home.database(), "past reading").unwrap();
+    node.shell(&format!("hccd restore {backup:?}")).text();
+    node.restart();
+}
+
+fn acquire(node: &Node, peer: &str, resource: &str) -> Value {
+    node.ok(&format!("lock acquire --peer {peer} --resource {resource}"))
+}
+
+fn fence(lock: Value) -> i64 {
+    assert_eq!(lock["provisional"], false, "{lock}");
+    lock["fence"].as_i64().unwrap()
+}
+
+#[test]
+fn a_lock_whose_release_was_discarded_comes_back_with_a_higher_fence() {
+    let mut node = Node::with_clone();
+    acquire(&node, "a", "x");
+    let backup = node.back_up();
+    node.ok("lock release --peer a --resource x");
+    let mut highest = fence(acquire(&node, "b", "x"));
+    for _ in 0..2 {
+        restore(&mut node, &backup);
+        let again = fence(acquire(&node, "a", "x"));
+        assert!(again > highest);
+        highest = fence(acquire(&node, "b", "y"));
+        assert!(highest > again);
+        node.restart();
+        assert_eq!(fence(acquire(&node, "a", "x")), again);
+    }
+}
+
+#[test]
+fn a_lease_starts_again_since_the_backup_lacks_its_renewals() {
+    let mut node = Node::with_clone();
+    node.ok("lock acquire --peer a --resource x --ttl 60");
+    let backup = node.back_up();
+    node.set_clock("+90");
+    restore(&mut node, &backup);
+    node.run("lock acquire --peer b --resource x").error(3, "LOCK_HELD");
+}
+
+#[test]
+fn a_restored_home_grants_nothing_firmly_until_it_has_synced() {
+    let mut pair = Pair::fresh();
+    pair.home.ok("task create --title one");
+    acquire(&pair.home, "h", "released");
+    let backup = pair.home.back_up();
+    pair.home.ok("lock release --peer h --resource released");
+    let held = fence(acquire(&pair.joiner, "j", "x"));
+    pair.joiner.ok("task claim --peer j --id 1");
+
+    pair.cut();
+    restore(&mut pair.home, &backup);
+    assert_has(pair.home.run("lock acquire --peer h --resource x --strict").error(1, "HOME_UNREACHABLE"), "restored");
+    for resource in ["x", "released", "free"] {
+        assert_eq!(acquire(&pair.home, "h", resource)["provisional"], true);
+    }
+    pair.home.restart();
+    assert_eq!(pair.home.ok("task claim --peer h --id 1")["provisional"], true);
+
+    pair.mend();
+    assert_eq!(pair.home.column("msg inbox --peer h", "kind"), ["task.lost", "lock.lost"]);
+    assert_eq!(pair.column("task list", "owner"), ["j"]);
+    assert_eq!(pair.joiner.column("msg inbox --peer j", "kind"), NOTHING);
+    assert!(fence(acquire(&pair.joiner, "j", "x")) > held && fence(acquire(&pair.home, "h", "free")) > held);
+    assert!(pair.column("lock list", "fence").iter().all(|fence| fence.parse::<i64>().unwrap() > held));
+}
+
+#[test]
+fn a_restored_joiner_denies_nobody_what_it_may_not_know_of() {
+    let mut pair = Pair::fresh();
+    pair.home.ok("task create --title one");
+    pair.joiner.ok("task claim --peer earlier --id 1");
+    acquire(&pair.joiner, "j", "released");
+    let backup = pair.joiner.back_up();
+    pair.joiner.ok("lock release --peer j --resource released");
+    pair.joiner.ok("task update --peer earlier --id 1 --status pending");
+    pair.joiner.ok("task claim --peer j --id 1");
+    acquire(&pair.joiner, "j", "x");
+    acquire(&pair.home, "h", "released");
+
+    pair.cut();
+    restore(&mut pair.joiner, &backup);
+    assert_eq!(acquire(&pair.joiner, "j", "released")["provisional"], true);
+    assert_eq!(pair.joiner.ok("task claim --peer earlier --id 1")["provisional"], true);
+    let giving_back = ["lock release --peer j --resource x", "task done --peer j --id 1"];
+    for line in giving_back {
+        assert_has(pair.joiner.run(line).error(1, "PARTNER_UNREACHABLE"), "sync wait");
+    }
+    pair.mend();
+    giving_back.iter().for_each(|line| drop(pair.joiner.ok(line)));
+    assert_eq!(pair.column("lock list", "owner"), ["h"]);
+}
+
+#[test]
+fn a_peer_that_has_resumed_since_the_backup_keeps_its_later_lock() {
+    for is_dead_in_backup in [false, true] {
+        let mut pair = Pair::fresh();
+        let mut first = Some(pair.home.live_peer("h"));
+        let mut backup = pair.home.back_up();
+        first.take();
+        eventually("it is dead", || pair.home.column("peers", "evidence_state") == ["dead"]);
+        if is_dead_in_backup {
+            backup = pair.home.back_up();
+        }
+        let _resumed = pair.home.live_peer("h");
+        acquire(&pair.home, "h", "x");
+        pair.settle();
+        restore(&mut pair.home, &backup);
+        pair.settle();
+        pair.joiner.run("lock acquire --peer j --resource x").error(3, "LOCK_HELD");
+    }
+}
+
+#[test]
+fn a_restored_node_whose_partner_is_gone_decides_alone_after_pair_remove() {
+    let mut pair = Pair::fresh();
+    let backup = pair.home.back_up();
+    let before = fence(acquire(&pair.home, "h", "x"));
+    pair.cut();
+    restore(&mut pair.home, &backup);
+    assert_eq!(acquire(&pair.home, "other", "x")["provisional"], true);
+    pair.home.ok("pair remove");
+    assert!(fence(acquire(&pair.home, "other", "x")) > before);
+}
