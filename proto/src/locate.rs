@@ -2,6 +2,8 @@
 //! hook does this.
 
 use std::{
+    collections::HashMap,
+    ffi::OsString,
     fs,
     path::{Component, Path, PathBuf},
 };
@@ -28,6 +30,10 @@ pub struct Ancestry {
 impl Ancestry {
     /// `path` is absolute and resolved.
     pub fn of(path: &Path) -> Self {
+        Self::among(path, checkout_at)
+    }
+
+    fn among(path: &Path, mut checkout_at: impl FnMut(&Path) -> Option<Checkout>) -> Self {
         let mut candidates: Vec<Candidate> = Vec::new();
         for dir in path.ancestors() {
             candidates.push(Candidate { root: dir.into(), tree: dir.into() });
@@ -63,6 +69,36 @@ impl Ancestry {
     }
 }
 
+/// For many paths at one moment. It asks the file system about each of their folders once.
+#[derive(Default)]
+pub struct Survey {
+    links: Answers<Option<PathBuf>>,
+    checkouts: Answers<Option<Checkout>>,
+}
+
+impl Survey {
+    /// As [`resolve`].
+    pub fn resolve(&mut self, path: &Path) -> PathBuf {
+        walk("/".into(), path, &mut MAX_SYMLINKS.clone(), &mut |at| self.links.about(at, read_link))
+    }
+
+    /// As [`Ancestry::of`].
+    pub fn ancestry(&mut self, path: &Path) -> Ancestry {
+        Ancestry::among(path, |dir| self.checkouts.about(dir, checkout_at))
+    }
+}
+
+#[derive(Default)]
+pub struct Answers<T>(HashMap<OsString, T>);
+
+impl<T: Clone> Answers<T> {
+    pub fn about(&mut self, path: &Path, ask: fn(&Path) -> T) -> T {
+        let known = self.0.get(path.as_os_str()).cloned();
+        known.unwrap_or_else(|| self.0.entry(path.into()).or_insert(ask(path)).clone())
+    }
+}
+
+#[derive(Clone)]
 enum Checkout {
     TopLevel,
     Submodule,
@@ -100,26 +136,35 @@ fn is_listed_submodule(dir: &Path) -> bool {
 
 /// The file that writing to the absolute `path` would reach. It need not exist, and neither need a symlink's target.
 pub fn resolve(path: &Path) -> PathBuf {
-    walk(PathBuf::from("/"), path, &mut MAX_SYMLINKS.clone())
+    walk("/".into(), path, &mut MAX_SYMLINKS.clone(), &mut read_link)
 }
 
 /// The absolute `path` without `.`, `..` and repeated slashes, and with its symlinks left alone.
 pub fn tidy(path: &Path) -> PathBuf {
-    walk(PathBuf::from("/"), path, &mut 0)
+    walk("/".into(), path, &mut 0, &mut read_link)
 }
 
-fn walk(mut at: PathBuf, path: &Path, symlinks_left: &mut u32) -> PathBuf {
+fn read_link(path: &Path) -> Option<PathBuf> {
+    fs::read_link(path).ok()
+}
+
+fn walk(
+    mut at: PathBuf,
+    path: &Path,
+    symlinks_left: &mut u32,
+    read_link: &mut impl FnMut(&Path) -> Option<PathBuf>,
+) -> PathBuf {
     for component in path.components() {
         if component == Component::ParentDir {
             at.pop();
         } else if component != Component::CurDir {
             at.push(component);
             if *symlinks_left > 0
-                && let Ok(target) = fs::read_link(&at)
+                && let Some(target) = read_link(&at)
             {
                 *symlinks_left -= 1;
                 at.pop();
-                at = walk(at, &target, symlinks_left);
+                at = walk(at, &target, symlinks_left, read_link);
             }
         }
     }

@@ -26,8 +26,8 @@ impl World {
                                                   recipient_node, kind, created_ms, body)
              SELECT {message}, project, i, i, 'p0', id, 'p' || (i % {peers}), id, 'note', clock_ms,
                     'The parser is ready for review; see the notes on message ' || i FROM n, projects, node;
-             INSERT INTO deliveries SELECT project, recipient_node, recipient, position, uuid, created_ms, created_ms
-             FROM messages ORDER BY recipient, position;
+             INSERT INTO deliveries SELECT uuid, project, recipient_node, recipient, position, created_ms, created_ms
+             FROM messages;
              {each_message} INSERT INTO events
              SELECT clock_ms, {event}, project, id, 'message.sent', 'p0', NULL, json_object('message_id', i)
              FROM n, projects, node;

@@ -16,6 +16,7 @@ use uuid::Uuid;
 use super::{
     Api,
     elsewhere::{Mapping, mapped},
+    lookups::Lookups,
     off_thread,
     surroundings::{Asked, Memory},
 };
@@ -25,7 +26,7 @@ use crate::{
         git,
         listen::Visitor,
         socket::LocalPid,
-        tree::{self, Place, Reach, Roots},
+        tree::{Finder, Place, Reach, Roots},
     },
     rules::{identity::Clues, input, origin, peers::Session, resource::Resource},
 };
@@ -39,6 +40,7 @@ pub struct Arrival {
     pub is_remote: bool,
     mapping: Option<Mapping>,
     roots: Arc<Roots>,
+    lookups: Lookups,
 }
 
 impl Arrival {
@@ -81,19 +83,19 @@ impl Arrival {
         let root_is_inherited = self.root_is_inherited;
         let here = |path: String| self.mapping.as_ref().and_then(|mapping| mapping.path(&path)).unwrap_or(path);
         let spelled: Vec<_> = spelled.into_iter().map(here).collect();
-        off_thread(move || {
+        let look = move |finder: &mut Finder| {
             // In another project, with a root that only a variable chose, a path means the file that is here.
-            let here = if cwd == place.tree { Some(place.clone()) } else { Place::of(&roots, &cwd) };
+            let here = if cwd == place.tree { Some(place.clone()) } else { finder.place(&roots, &cwd) };
             let stands_in = here.filter(|here| here.project == place.project || root_is_inherited);
             let from = stands_in.map_or(&place.tree, |_| &cwd);
-            spelled.iter().map(|spelled| tree::resource(&roots, &place, from, spelled, reach)).collect()
-        })
-        .await
+            spelled.iter().map(|spelled| finder.resource(&roots, &place, from, spelled, reach)).collect()
+        };
+        self.lookups.run(self.project(), look).await
     }
 
     pub async fn resource_from(&self, from: PathBuf, spelled: String) -> Result<Resource> {
         let (roots, place) = (self.roots_with_own(), self.caller.place.clone());
-        off_thread(move || tree::resource(&roots, &place, &from, &spelled, Reach::Tree)).await
+        off_thread(move || Finder::default().resource(&roots, &place, &from, &spelled, Reach::Tree)).await
     }
 
     /// The caller's project may be newer than its call.
@@ -143,6 +145,7 @@ impl Api {
             is_remote,
             mapping,
             roots,
+            lookups: self.lookups.clone(),
         };
         Ok((arrival, request))
     }
@@ -203,9 +206,10 @@ impl Api {
 
 pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<Target>> {
     paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
+    let mut finder = Finder::default();
     Ok(paths
         .iter()
-        .filter_map(|path| tree::edit(roots, cwd, path))
+        .filter_map(|path| finder.edit(roots, cwd, path))
         .map(|(place, edit)| Target { place, edit })
         .collect())
 }

@@ -9,7 +9,7 @@ use axum::{
     Router,
     body::Body,
     extract::{Request, State},
-    middleware::{Next, from_fn, from_fn_with_state},
+    middleware::{Next, from_fn_with_state},
     response::Response,
 };
 use futures_util::{StreamExt, stream};
@@ -18,7 +18,6 @@ use http_body::{Body as _, Frame};
 use http_body_util::{BodyStream, StreamBody};
 use tokio::sync::Semaphore;
 use tonic::Status;
-use tower::ServiceBuilder;
 
 use super::auth::{self, Keys};
 use crate::{host::listen::Visitor, metrics::METRICS, rules::access};
@@ -26,28 +25,28 @@ use crate::{host::listen::Visitor, metrics::METRICS, rules::access};
 /// Until a reply begins. It ends a caller that never finishes its request.
 const DEADLINE: Duration = Duration::from_secs(120);
 
+/// As one layer: each further one would clone and box all below it for every call.
 pub fn guarded(services: Router, keys: Keys) -> Router {
-    services.layer(
-        ServiceBuilder::new()
-            .layer(from_fn(measure))
-            .layer(from_fn_with_state(keys, authorize))
-            .layer(from_fn_with_state(Arc::new(Semaphore::new(limits::CALLS)), shed_load))
-            .layer(from_fn(end_in_time)),
-    )
+    services.layer(from_fn_with_state(Arc::new(Gate { keys, places: Semaphore::new(limits::CALLS) }), measure))
+}
+
+struct Gate {
+    keys: Keys,
+    places: Semaphore,
 }
 
 fn refuse(failure: Failure) -> Response {
     Status::from(failure).into_http()
 }
 
-async fn measure(request: Request, next: Next) -> Response {
+async fn measure(State(gate): State<Arc<Gate>>, request: Request, next: Next) -> Response {
     // Callers must not be able to make up labels.
     let method = METHODS
         .iter()
         .find(|known| **known == request.uri().path())
         .map_or("other", |known| &known["/hcc.v1.".len()..]);
     let started = Instant::now();
-    let mut response = next.run(request).await;
+    let mut response = authorize(&gate, request, next).await;
     let code = response
         .headers()
         .get(Status::GRPC_STATUS)
@@ -58,7 +57,7 @@ async fn measure(request: Request, next: Next) -> Response {
     response
 }
 
-async fn authorize(State(keys): State<Keys>, mut request: Request, next: Next) -> Response {
+async fn authorize(Gate { keys, places }: &Gate, mut request: Request, next: Next) -> Response {
     let admitted = keys.admit(request.headers(), request.extensions().get::<Visitor>().is_some()).await;
     let pass =
         match admitted.and_then(|pass| pass.scope.check(access::needed(request.uri().path()), "that").map(|()| pass)) {
@@ -67,11 +66,11 @@ async fn authorize(State(keys): State<Keys>, mut request: Request, next: Next) -
         };
     Visitor::admit(request.extensions());
     request.extensions_mut().insert(pass);
-    let response = next.run(request).await;
+    let response = shed_load(places, request, next).await;
     if pass.revocable_as.is_none() || response.body().is_end_stream() {
         return response;
     }
-    response.map(|body| cut_short(body, keys.until_void(pass)))
+    response.map(|body| cut_short(body, keys.clone().until_void(pass)))
 }
 
 /// Ends a reply with a refusal once `void` has returned.
@@ -87,12 +86,12 @@ fn cut_short(body: Body, void: impl Future<Output = ()> + Send + 'static) -> Bod
     Body::new(StreamBody::new(frames))
 }
 
-async fn shed_load(State(places): State<Arc<Semaphore>>, request: Request, next: Next) -> Response {
+async fn shed_load(places: &Semaphore, request: Request, next: Next) -> Response {
     let Ok(_place) = places.try_acquire() else {
         let why = format!("hccd is at its limit of {} calls at once; try again", limits::CALLS);
         return refuse(Code::Busy.because(why).with("limit", limits::CALLS));
     };
-    next.run(request).await
+    end_in_time(request, next).await
 }
 
 async fn end_in_time(request: Request, next: Next) -> Response {

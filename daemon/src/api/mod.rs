@@ -14,6 +14,7 @@ mod import;
 mod layers;
 mod lock_waits;
 mod locks;
+mod lookups;
 mod mail;
 mod peers;
 mod scrape;
@@ -59,6 +60,7 @@ pub struct Parts {
     pub certificate: Certificate,
     /// Where it listens for remote callers.
     pub remote: OnceLock<SocketAddr>,
+    lookups: lookups::Lookups,
     streams: Arc<Semaphore>,
     /// Terminals are changed one at a time, since each change is several steps outside the queue.
     terminal_changes: Mutex<()>,
@@ -91,6 +93,7 @@ impl Api {
             stop,
             certificate,
             remote: OnceLock::new(),
+            lookups: Default::default(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
             terminal_changes: Mutex::default(),
         }));

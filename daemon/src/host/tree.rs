@@ -9,7 +9,7 @@ use std::{
 
 use hcc_proto::{
     Code, Result, limits,
-    locate::{self, Ancestry},
+    locate::{self, Ancestry, Answers, Survey},
 };
 use uuid::Uuid;
 
@@ -58,30 +58,6 @@ pub fn existing_directory(what: &str, path: &Path) -> Result<PathBuf> {
     fs::canonicalize(path.join("")).map_err(|error| refused(&error))
 }
 
-/// The project that writing to `path` changes, and the path within it. A symlink that leads out of every project
-/// is taken as the project's own file.
-fn find(roots: &Roots, path: &Path) -> Option<(Place, PathBuf)> {
-    let in_project = |path: PathBuf| Some((Place::of(roots, &path)?, path));
-    in_project(locate::resolve(path)).or_else(|| {
-        let path = locate::tidy(path);
-        path.ancestors()
-            .skip(1)
-            .find_map(|above| in_project(locate::resolve(above).join(path.strip_prefix(above).ok()?)))
-    })
-}
-
-fn relative(place: &Place, path: &Path, form: Form) -> Resource {
-    let below = path.strip_prefix(&place.tree).unwrap_or(path);
-    Resource::path(&below.to_string_lossy(), form, folds_names(&place.tree))
-}
-
-/// `None` for a file outside every project.
-pub fn edit(roots: &Roots, cwd: &Path, spelled: &str) -> Option<(Place, Edit)> {
-    let (place, path) = find(roots, &cwd.join(spelled))?;
-    let edit = Edit { file: relative(&place, &path, Form::File), tree: place.tree.clone() };
-    Some((place, edit))
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
     Project,
@@ -89,36 +65,85 @@ pub enum Reach {
     Tree,
 }
 
-/// What `spelled` names for a caller in the directory `from` of the project at `place`.
-pub fn resource(roots: &Roots, place: &Place, from: &Path, spelled: &str, reach: Reach) -> Result<Resource> {
-    let spelled = input::line("resource", spelled, limits::PATH)?;
-    if looks_like_a_name(spelled) {
-        return Ok(Resource::name(spelled));
+/// The file system at one moment, so that paths share what is found out about their folders.
+#[derive(Default)]
+pub struct Finder {
+    survey: Survey,
+    folds_names: Answers<bool>,
+}
+
+impl Finder {
+    /// The project that writing to `path` changes, and the path within it. A symlink that leads out of every project
+    /// is taken as the project's own file.
+    fn find(&mut self, roots: &Roots, path: &Path) -> Option<(Place, PathBuf)> {
+        let resolved = self.survey.resolve(path);
+        self.in_project(roots, resolved).or_else(|| {
+            let path = locate::tidy(path);
+            path.ancestors().skip(1).find_map(|above| {
+                let own = self.survey.resolve(above).join(path.strip_prefix(above).ok()?);
+                self.in_project(roots, own)
+            })
+        })
     }
-    let (found, path) = match find(roots, &from.join(spelled)) {
-        Some((found, path)) if found.project == place.project => (found, path),
-        _ if reach == Reach::Tree && locate::resolve(&from.join(spelled)).starts_with(&place.tree) => {
-            (place.clone(), locate::resolve(&from.join(spelled)))
+
+    fn in_project(&mut self, roots: &Roots, path: PathBuf) -> Option<(Place, PathBuf)> {
+        Some((self.place(roots, &path)?, path))
+    }
+
+    /// As [`Place::of`].
+    pub fn place(&mut self, roots: &Roots, path: &Path) -> Option<Place> {
+        Place::within(roots, &self.survey.ancestry(path))
+    }
+
+    fn relative(&mut self, place: &Place, path: &Path, form: Form) -> Resource {
+        let below = path.strip_prefix(&place.tree).unwrap_or(path);
+        Resource::path(&below.to_string_lossy(), form, self.folds_names.about(&place.tree, folds_names))
+    }
+
+    /// `None` for a file outside every project.
+    pub fn edit(&mut self, roots: &Roots, cwd: &Path, spelled: &str) -> Option<(Place, Edit)> {
+        let (place, path) = self.find(roots, &cwd.join(spelled))?;
+        let edit = Edit { file: self.relative(&place, &path, Form::File), tree: place.tree.clone() };
+        Some((place, edit))
+    }
+
+    /// What `spelled` names for a caller in the directory `from` of the project at `place`.
+    pub fn resource(
+        &mut self,
+        roots: &Roots,
+        place: &Place,
+        from: &Path,
+        spelled: &str,
+        reach: Reach,
+    ) -> Result<Resource> {
+        let spelled = input::line("resource", spelled, limits::PATH)?;
+        if looks_like_a_name(spelled) {
+            return Ok(Resource::name(spelled));
         }
-        other => {
-            let whose = other
-                .map(|(other, _)| format!("; it belongs to the one at {}", other.root.display()))
-                .unwrap_or_default();
-            return Err(
-                Code::BadArgs.because(format!("{spelled} is not in the project at {}{whose}", place.root.display()))
-            );
-        }
-    };
-    let below = path.strip_prefix(&found.tree).unwrap_or(&path).to_string_lossy();
-    limits::PATH.check("resource", below.len())?;
-    let form = match fs::metadata(&path) {
-        _ if below.contains(WILDCARDS) && spelled.contains(WILDCARDS) => Form::Glob,
-        Ok(found) if found.is_dir() => Form::Directory,
-        Ok(_) => Form::File,
-        Err(_) if looks_like_a_file(&below) && !spelled.ends_with('/') => Form::File,
-        Err(_) => Form::Directory,
-    };
-    Ok(relative(&found, &path, form))
+        let (found, path) = match self.find(roots, &from.join(spelled)) {
+            Some((found, path)) if found.project == place.project => (found, path),
+            _ if reach == Reach::Tree && self.survey.resolve(&from.join(spelled)).starts_with(&place.tree) => {
+                (place.clone(), self.survey.resolve(&from.join(spelled)))
+            }
+            other => {
+                let whose = other
+                    .map(|(other, _)| format!("; it belongs to the one at {}", other.root.display()))
+                    .unwrap_or_default();
+                return Err(Code::BadArgs
+                    .because(format!("{spelled} is not in the project at {}{whose}", place.root.display())));
+            }
+        };
+        let below = path.strip_prefix(&found.tree).unwrap_or(&path).to_string_lossy();
+        limits::PATH.check("resource", below.len())?;
+        let form = match fs::metadata(&path) {
+            _ if below.contains(WILDCARDS) && spelled.contains(WILDCARDS) => Form::Glob,
+            Ok(found) if found.is_dir() => Form::Directory,
+            Ok(_) => Form::File,
+            Err(_) if looks_like_a_file(&below) && !spelled.ends_with('/') => Form::File,
+            Err(_) => Form::Directory,
+        };
+        Ok(self.relative(&found, &path, form))
+    }
 }
 
 /// Whether the file system takes names that differ in case or Unicode form as one. Nothing may be written to find

@@ -74,8 +74,8 @@ impl Arrivals {
             "tasks" => self.any_renumbered_task |= row.before == Before::Row,
             // A claim is never rewritten.
             "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
-            "deliveries" if part::<Uuid>(row, 1)? == node => {
-                self.inboxes.entry((part(row, 0)?, part(row, 2)?)).or_default().add(db, row)?
+            "deliveries" if part::<Uuid>(row, 2)? == node => {
+                self.inboxes.entry((part(row, 1)?, part(row, 3)?)).or_default().add(db, row)?
             }
             _ => {}
         }
@@ -106,7 +106,7 @@ impl InboxNews {
         }
         let mut query = db.prepare_cached(
             "SELECT previewed_ms IS NULL, (SELECT rung_by = 'person' FROM messages WHERE uuid = d.message)
-             FROM deliveries d WHERE (project, node, peer, position, message) = (?, ?, ?, ?, ?) AND read_ms IS NULL",
+             FROM deliveries d WHERE (message, project, node, peer) = (?, ?, ?, ?) AND read_ms IS NULL",
         )?;
         let unread = query.query_row(params_from_iter(&delivery.key), |row| <(u32, Option<bool>)>::try_from(row));
         if let Some((unpreviewed, by_a_person)) = unread.optional()? {

@@ -44,13 +44,13 @@ async fn deliveries(db: &mut Db, project: Uuid, page: &pb::Page) -> Result<pb::D
     let sql = concat!(
         "SELECT m.number, d.read_ms / 1000, ",
         node::address!("d.peer", "d.node"),
-        ", json_array(hex(d.node), d.peer, d.position, hex(d.message)) AS cursor
+        ", json_array(hex(d.message), hex(d.project), hex(d.node), d.peer) AS cursor
          FROM deliveries d CROSS JOIN messages m ON m.uuid = d.message
-         WHERE d.project = ? AND (d.node, d.peer, d.position, d.message) > (unhex(?), ?, ?, unhex(?))
-         ORDER BY d.node, d.peer, d.position, d.message LIMIT ?"
+         WHERE +d.project = ? AND (d.message, d.project, d.node, d.peer) > (unhex(?), unhex(?), unhex(?), ?)
+         ORDER BY d.message, d.project, d.node, d.peer LIMIT ?"
     );
-    let (node, peer, position, message): (String, String, i64, String) = paging::cursor(page, Default::default())?;
-    let query = sqlx::query(sql).bind(project).bind(node).bind(peer).bind(position).bind(message);
+    let after: [String; 4] = paging::cursor(page, Default::default())?;
+    let query = after.into_iter().fold(sqlx::query(sql).bind(project), |query, part| query.bind(part));
     let delivery = |row: &sqlx::sqlite::SqliteRow| {
         Ok(pb::Delivery { message_id: row.try_get(0)?, read_at: row.try_get(1)?, peer: row.try_get(2)? })
     };

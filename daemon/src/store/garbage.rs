@@ -26,7 +26,7 @@ macro_rules! of_open_task {
 macro_rules! is_unread {
     ($row:literal) => {
         concat!(
-            "EXISTS (SELECT 1 FROM deliveries d INDEXED BY deliveries_by_message
+            "EXISTS (SELECT 1 FROM deliveries d
                      CROSS JOIN peers p ON (p.project, p.node, p.name) = (d.project, d.node, d.peer)
                      WHERE d.message = ",
             $row,

@@ -23,7 +23,7 @@ const MESSAGES: Table = Table {
         rung_by, created_ms, body",
 };
 const DELIVERIES: Table =
-    Table { name: "deliveries", key: "project, node, peer, position, message", rest: "previewed_ms, read_ms" };
+    Table { name: "deliveries", key: "message, project, node, peer", rest: "position, previewed_ms, read_ms" };
 
 /// A message with the ids behind its numbers.
 pub struct Message {
@@ -92,22 +92,26 @@ impl<'a> Inbox<'a> {
 
     /// Oldest first.
     pub async fn list(self, db: &mut Db, read_too: bool, page: &pb::Page) -> Result<pb::MessageList> {
-        macro_rules! listing {
-            ($index:literal, $only:literal) => {
-                select_messages!(
-                    "m.body, d.read_ms, json_array(d.position, hex(d.message)) AS cursor",
-                    "deliveries d ",
+        macro_rules! later {
+            ($index:literal) => {
+                concat!(
+                    "SELECT position, message, read_ms FROM deliveries INDEXED BY ",
                     $index,
-                    " CROSS JOIN messages m ON m.uuid = d.message WHERE d.project = ? AND d.node = ? AND d.peer = ? ",
-                    $only,
-                    " AND (d.position, d.message) > (?, unhex(?)) ORDER BY d.position, d.message LIMIT ?"
+                    " AND project = ?1 AND node = ?2 AND peer = ?3 AND (position, message) > (?4, unhex(?5))"
                 )
             };
         }
-        let sql =
-            if read_too { listing!("", "") } else { listing!("INDEXED BY deliveries_unread", "AND d.read_ms IS NULL") };
+        let sql = select_messages!(
+            "m.body, d.read_ms, json_array(d.position, hex(d.message)) AS cursor",
+            "(",
+            later!("deliveries_unread WHERE read_ms IS NULL"),
+            " UNION ALL ",
+            later!("deliveries_read WHERE ?6 AND read_ms IS NOT NULL"),
+            " ORDER BY position, message LIMIT ?7) d
+             CROSS JOIN messages m ON m.uuid = d.message ORDER BY d.position, d.message"
+        );
         let (position, uuid) = paging::cursor(page, (0i64, String::new()))?;
-        paging::read(db, self.query(sql).bind(position).bind(uuid), page, message).await
+        paging::read(db, self.query(sql).bind(position).bind(uuid).bind(read_too), page, message).await
     }
 
     /// The oldest unread messages, with as much of each body as a hook can show.
@@ -128,7 +132,7 @@ impl<'a> Inbox<'a> {
 
     pub async fn delivery(self, db: &mut Db, number: i64) -> Result<Option<Delivery>> {
         let sql = "SELECT d.position, d.message, d.previewed_ms, d.read_ms FROM messages m CROSS JOIN deliveries d
-                   ON (d.project, d.node, d.peer, d.position, d.message) = (?1, ?2, ?3, m.position, m.uuid)
+                   ON (d.message, d.project, d.node, d.peer) = (m.uuid, ?1, ?2, ?3)
                    WHERE m.project = ?1 AND m.number = ?4";
         let delivery = |row: SqliteRow| {
             let (position, message, previewed_ms, read_ms) = sqlx::FromRow::from_row(&row)?;
@@ -238,6 +242,6 @@ impl Writer {
 
     pub fn put_delivery(&mut self, inbox: Inbox, delivery: Delivery) {
         let Delivery { position, message, previewed_ms, read_ms } = delivery;
-        self.put(&DELIVERIES, row![inbox.project, inbox.node, inbox.peer, position, message, previewed_ms, read_ms]);
+        self.put(&DELIVERIES, row![message, inbox.project, inbox.node, inbox.peer, position, previewed_ms, read_ms]);
     }
 }

@@ -63,6 +63,8 @@ pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let db = durable
+            // On macOS a plain fsync stops at the drive's cache.
+            .pragma("fullfsync", "ON")
             .pragma("wal_autocheckpoint", CHECKPOINT_AFTER_PAGES)
             .pragma("journal_size_limit", WAL_KEPT_BYTES)
             .statement_cache_capacity(256)

@@ -1,5 +1,7 @@
-//! The one write connection. It collects a batch's rows, and writes each table's with few statements on the daemon's
-//! own thread: through sqlx each would cost two thread hops.
+//! The one write connection. It collects a batch's rows and writes them on the daemon's own thread: through sqlx each
+//! statement would cost two thread hops.
+
+use std::collections::HashMap;
 
 use hcc_proto::Result;
 use hcc_replica::Replica;
@@ -10,7 +12,6 @@ use uuid::Uuid;
 use super::{Db, failed, ledger::replica_failed, node};
 use crate::{metrics::METRICS, rules::nodes::Nodes};
 
-const MAX_ROWS_PER_STATEMENT: usize = 64;
 /// More mean many callers. Then sqlx's thread commits, and this one reads their next requests meanwhile.
 const FEW_ROWS: u64 = 24;
 
@@ -22,7 +23,7 @@ pub(super) struct Table {
     pub rest: &'static str,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Change {
     Put,
     /// By the first columns of the key.
@@ -50,6 +51,7 @@ pub struct Writer {
     /// Started by the first transaction, so that a daemon on a full disk still starts.
     replica: Option<Replica>,
     pending: Vec<Run>,
+    sql: HashMap<(&'static str, Change, usize), String>,
     in_transaction: bool,
     rows_changed: u64,
     rows_committed: u64,
@@ -71,6 +73,7 @@ impl Writer {
             now_ms: 0,
             replica: None,
             pending: Vec::new(),
+            sql: HashMap::new(),
             in_transaction: false,
             rows_changed: 0,
             rows_committed: 0,
@@ -127,14 +130,11 @@ impl Writer {
         }
         self.begin().await?;
         for run in std::mem::take(&mut self.pending) {
-            let mut values = &run.values[..];
-            while !values.is_empty() {
-                // Powers of two keep the number of distinct prepared statements small.
-                let rows = (1 << (values.len() / run.width).ilog2()).min(MAX_ROWS_PER_STATEMENT);
-                let (now, later) = values.split_at(rows * run.width);
-                let mut statement = self.direct.prepare_cached(&run.sql(rows)).map_err(failed)?;
-                statement.execute(rusqlite::params_from_iter(now)).map_err(failed)?;
-                values = later;
+            let sql = self.sql.entry((run.table.name, run.change, run.width)).or_insert_with(|| run.sql());
+            let mut statement = self.direct.prepare_cached(sql).map_err(failed)?;
+            // One by one: for a statement of many rows, SQLite makes a temporary table and journal.
+            for row in run.values.chunks(run.width) {
+                statement.execute(rusqlite::params_from_iter(row)).map_err(failed)?;
             }
         }
         Ok(())
@@ -246,9 +246,9 @@ fn started<'r>(
 }
 
 impl Run {
-    fn sql(&self, rows: usize) -> String {
+    fn sql(&self) -> String {
         let Table { name, key, rest } = self.table;
-        let values = vec![format!("({})", vec!["?"; self.width].join(",")); rows].join(",");
+        let values = format!("({})", vec!["?"; self.width].join(","));
         match self.change {
             Change::Put if rest.is_empty() => format!("INSERT OR IGNORE INTO {name} ({key}) VALUES {values}"),
             Change::Put => {
@@ -260,8 +260,7 @@ impl Run {
             }
             Change::Delete => {
                 let key_start: Vec<_> = key.split(", ").take(self.width).collect();
-                // Without the inner SELECT, SQLite scans the table.
-                format!("DELETE FROM {name} WHERE ({}) IN (SELECT * FROM (VALUES {values}))", key_start.join(", "))
+                format!("DELETE FROM {name} WHERE ({}) = {values}", key_start.join(", "))
             }
         }
     }

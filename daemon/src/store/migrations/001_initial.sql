@@ -180,19 +180,20 @@ CREATE INDEX messages_by_number ON messages (project, number);
 CREATE INDEX messages_by_thread ON messages (thread, position, number) WHERE thread IS NOT NULL;
 
 -- One row per message and inbox, with its read mark. Once it exists, only the recipient's node changes it.
+-- Each is in one of the two indexes, so new mail for many inboxes changes one page for each.
 CREATE TABLE deliveries (
+    message BLOB NOT NULL,
     project BLOB NOT NULL,
     node BLOB NOT NULL,
     peer TEXT NOT NULL,
     position INTEGER NOT NULL, -- the message's
-    message BLOB NOT NULL,
     previewed_ms INTEGER,
     read_ms INTEGER,
-    PRIMARY KEY (project, node, peer, position, message)
+    PRIMARY KEY (message, project, node, peer)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, message, previewed_ms)
+CREATE INDEX deliveries_unread ON deliveries (project, node, peer, position, message, previewed_ms, read_ms)
 WHERE read_ms IS NULL;
-CREATE INDEX deliveries_by_message ON deliveries (message);
+CREATE INDEX deliveries_read ON deliveries (project, node, peer, position, message, read_ms) WHERE read_ms IS NOT NULL;
 
 CREATE TABLE handoffs (
     uuid BLOB PRIMARY KEY,
