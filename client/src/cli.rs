@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
-use clap::{Parser, Subcommand, error::ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, error::ErrorKind};
 use hcc_proto::{Code, Failure, Result};
 
 use crate::{
@@ -157,7 +157,7 @@ enum Command {
 }
 
 pub fn run(args: &[OsString]) -> ExitCode {
-    let cli = match Cli::try_parse_from(args::attach_dashed_text(args)) {
+    let cli = match parse(args::attach_dashed_text(args)) {
         Ok(cli) => cli,
         Err(error) => return usage(&error, args),
     };
@@ -184,6 +184,14 @@ pub fn run(args: &[OsString]) -> ExitCode {
         Ok(code) => code,
         Err(failure) => output::fail(&failure, json),
     }
+}
+
+/// Without the commands that are not meant: clap would copy the global options into each, on every run.
+fn parse(args: Vec<OsString>) -> Result<Cli, clap::Error> {
+    let all = Cli::command();
+    let meant = args.iter().skip(1).find(|word| *word != "--json").and_then(|word| all.find_subcommand(word));
+    let only = |meant: &clap::Command| clap::Command::new("hccctl").args(all.get_arguments()).subcommand(meant.clone());
+    Cli::from_arg_matches_mut(&mut meant.map(only).unwrap_or(all).try_get_matches_from(args)?)
 }
 
 /// Runs a command for the MCP server, and returns its text.

@@ -3,6 +3,7 @@
 use std::{
     fs, io,
     os::unix::net::UnixStream,
+    pin::Pin,
     task::{Context, Poll},
     time::Duration,
 };
@@ -15,7 +16,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::{Request, Response, Status, Streaming, body::Body, client::Grpc, metadata::AsciiMetadataValue};
 use tonic_prost::ProstCodec;
 
-use crate::{caller, start, target::Target};
+use crate::{caller, remote::Remote, start, target::Target};
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
@@ -64,12 +65,12 @@ impl Connection {
             return Err(limits::REQUEST.exceeded("request"));
         }
         for _ in 1..ATTEMPTS {
-            match within(deadline, self.call_once(request.clone())).await? {
+            match within(deadline, boxed(|| self.call_once(request.clone()))).await? {
                 Err(failure) if self.can_recover_from(&failure) => {}
                 outcome => return outcome,
             }
         }
-        within(deadline, self.call_once(request)).await?
+        within(deadline, boxed(|| self.call_once(request))).await?
     }
 
     async fn call_once<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
@@ -95,7 +96,7 @@ impl Connection {
                 grpc.server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await;
             self.received(outcome)
         };
-        within(DEADLINE, opening).await?
+        within(DEADLINE, Box::pin(opening)).await?
     }
 
     /// Whether the failure was a connection breaking. The next call then makes a new one.
@@ -108,7 +109,10 @@ impl Connection {
     async fn prepare<R>(&mut self, message: R) -> Result<(&mut Grpc<Channel>, Request<R>)> {
         let open = match self.open.take() {
             Some(open) => open,
-            None => self.connect().await?,
+            None => match &self.target.remote {
+                Some(remote) => boxed(|| connect_to(remote)).await?,
+                None => boxed(|| self.connect()).await?,
+            },
         };
         let (grpc, authorization) = self.open.insert(open);
         let mut request = Request::new(message);
@@ -117,13 +121,6 @@ impl Connection {
     }
 
     async fn connect(&mut self) -> Result<(Grpc<Channel>, AsciiMetadataValue)> {
-        if let Some(remote) = &self.target.remote {
-            let (host, port) = remote.host_and_port()?;
-            let origin =
-                if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
-            let grpc = handshake(remote.dial().await?, origin.parse().map_err(unreachable)?, true).await?;
-            return Ok((grpc, bearing(&remote.token)?));
-        }
         let socket = match dial(&self.target.home)? {
             Some(socket) => socket,
             None => start::daemon(&self.target.home, self.autostart).await?,
@@ -147,6 +144,19 @@ impl Connection {
         })?;
         bearing(&token)
     }
+}
+
+async fn connect_to(remote: &Remote) -> Result<(Grpc<Channel>, AsciiMetadataValue)> {
+    let (host, port) = remote.host_and_port()?;
+    let origin = if host.contains(':') { format!("https://[{host}]:{port}") } else { format!("https://{host}:{port}") };
+    let grpc = handshake(remote.dial().await?, origin.parse().map_err(unreachable)?, true).await?;
+    Ok((grpc, bearing(&remote.token)?))
+}
+
+/// Keeps a large future out of its callers' futures and frames. Touching their pages was a tenth of a command's time.
+#[inline(never)]
+pub fn boxed<F: Future>(start: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(start())
 }
 
 fn bearing(token: &str) -> Result<AsciiMetadataValue> {
