@@ -53,9 +53,11 @@ impl Api {
             (self.arbiter.roots(), call.checkout.take().unwrap_or_default());
         [&tree, &origin, &call.cwd].iter().try_for_each(|text| limits::PATH.check("path", text.len()))?;
         let stands_in = locate::tidy(call.root.as_ref().filter(|_| tree.is_empty()).unwrap_or(&call.cwd).as_ref());
-        let by_origin =
-            origin::project_id(&origin, "").and_then(|id| roots.iter().find(|(_, project)| **project == id));
-        let mapping = match named_root.as_ref().map(PathBuf::from).or(by_origin.map(|(root, _)| root.clone())) {
+        let by_origin = || {
+            let id = origin::project_id(&origin, "")?;
+            roots.iter().find(|(_, project)| **project == id).map(|(root, _)| root.clone())
+        };
+        let mapping = match named_root.as_ref().map(PathBuf::from).or_else(by_origin) {
             Some(root) if is_git => {
                 let ancestry = off_thread(move || Ok(locate::Ancestry::of(&root))).await?;
                 Some(Mapping { theirs: tree.into(), ours: ancestry.default_root().tree.clone() })

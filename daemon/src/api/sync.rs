@@ -108,7 +108,7 @@ impl pb::sync_server::Sync for Api {
 
 impl Api {
     pub(super) fn has_ledger(&self) -> bool {
-        self.arbiter.standing().pairing.partner.is_some()
+        self.arbiter.standing().pairing.has_ledger()
     }
 
     async fn sync_status(&self) -> Result<pb::SyncStatus> {

@@ -225,7 +225,7 @@ impl Core {
         self.node.replies = Replies::load(db).await?;
         self.node.partner.pairing = store::pairing::load(db).await?;
         self.node.restore = store::node::last_restore(db).await?;
-        (self.node.store.nodes, self.node.store.has_ledger) = (nodes, self.node.partner.pairing.partner.is_some());
+        (self.node.store.nodes, self.node.store.has_ledger) = (nodes, self.node.partner.pairing.has_ledger());
         for (id, peer) in store::peers::all(self.node.store.db().await?).await? {
             let contact = self.node.contact(&peer.name);
             live.project(id).roster.put(peer.across(contact));

@@ -78,6 +78,11 @@ impl Pairing {
         self.partner.as_ref().map(|partner| partner.node)
     }
 
+    /// This node has or had a partner, so its writes are stamped.
+    pub fn has_ledger(&self) -> bool {
+        self.partner.is_some()
+    }
+
     pub fn is_joiner(&self) -> bool {
         matches!(self.role(), Some(Role::Joiner(_)))
     }

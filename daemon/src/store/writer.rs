@@ -44,7 +44,7 @@ pub struct Writer {
     /// sqlx's thread may still be finishing a statement on it.
     is_lent: bool,
     pub nodes: Nodes,
-    /// This node has or had a partner, so its writes are stamped.
+    /// As the stored pairing says.
     pub has_ledger: bool,
     /// The time for those stamps.
     pub now_ms: i64,
