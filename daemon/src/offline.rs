@@ -36,7 +36,7 @@ pub fn restore(home: &Home, backup: &Path) -> Result<()> {
     replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));
     if is_paired {
         println!("This node has a partner: when the link is up, all later writes and deletes will apply again.");
-        println!("Until then, locks and claims in shared projects are provisional.");
+        println!("Until then, the locks and claims that it grants are provisional.");
     }
     Ok(())
 }

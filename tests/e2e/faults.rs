@@ -69,6 +69,9 @@ fn the_checker_finds_each_planted_fault_in_rows() {
     assert_eq!(breaches(&[written(), restored(0)], [""; 2]), []);
     assert_eq!(breaches(&[written(), restored(1)], [""; 2]), [Breach::WriteLost]);
     assert_eq!(breaches(&[written(), Synced { asked: 1 }, restored(0)], [""; 2]), [Breach::WriteLost]);
+    let both_restored = |second| [written(), Synced { asked: 1 }, restored(0), second, Restored { node: 1, backup: 0 }];
+    assert_eq!(breaches(&both_restored(Synced { asked: 1 }), [""; 2]), []);
+    assert_eq!(breaches(&both_restored(Synced { asked: 3 }), [""; 2]), [Breach::WriteLost]);
     assert_eq!(breaches(&[written(), asked(), deleted()], [""; 2]), []);
     assert_eq!(breaches(&[written(), asked(), deleted()], ["r"; 2]), [Breach::DeleteUndone]);
     assert_eq!(breaches(&[written(), asked(), deleted(), seen(3)], [""; 2]), [Breach::DeleteUndone]);

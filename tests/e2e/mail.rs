@@ -130,3 +130,21 @@ fn search_finds_words_of_any_script_and_case_and_takes_them_literally() {
         assert_eq!(world.column(&format!("search {text}"), "kind"), kinds, "{text}");
     }
 }
+
+#[test]
+fn read_and_unread_mail_are_listed_in_one_order_across_pages() {
+    let world = World::ready();
+    for _ in 0..5 {
+        world.ok("msg send --from a --to a --body hello");
+    }
+    [2, 3, 5].iter().for_each(|id| drop(world.ok(&format!("msg ack --peer a {id}"))));
+    let (mut listed, mut after) = (Vec::new(), String::new());
+    for _ in 0..3 {
+        let page = Some(hcc_proto::pb::Page { limit: 2, after });
+        let list = world.call(hcc_proto::pb::InboxRequest { call: world.caller("a"), all: true, page }).unwrap();
+        listed.extend(list.rows.iter().map(|message| message.id));
+        after = list.next;
+    }
+    assert_eq!((listed, after), (vec![1, 2, 3, 4, 5], String::new()));
+    assert_eq!(world.column("msg inbox --peer a", "id"), ["1", "4"]);
+}

@@ -29,7 +29,8 @@ static SYSTEM_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     for program in ["/usr/bin", "/bin", "/usr/sbin", "/sbin"].into_iter().flat_map(fs::read_dir).flatten().flatten() {
         let link = links.join(program.file_name());
         if !["claude", "codex", "gemini"].iter().any(|agent| program.file_name() == *agent) && !link.is_symlink() {
-            std::os::unix::fs::symlink(program.path(), link).unwrap();
+            // Another run may be making it too.
+            assert!(std::os::unix::fs::symlink(program.path(), &link).is_ok() || link.is_symlink());
         }
     }
     links

@@ -10,7 +10,7 @@ use crate::rules::{
 };
 
 impl Turn<'_> {
-    /// A partner's lock has outlasted its lease and the allowance.
+    /// It has outlasted its lease as far as this node knows, but the partner may know better.
     pub(super) fn let_lapse(&mut self, lock: Lock) {
         if self.node.partner.pairing.role().is_none() {
             return self.free_lock(&lock, "lock.expired", json!({}));

@@ -53,7 +53,7 @@ impl Core {
                 .for_each(|(task, request)| self.node.store.delete_claim_confirmation(*task, *request));
         }
         if regains_touch {
-            self.stop_doubting_the_backup();
+            self.stop_doubting_the_backup().await?;
         }
         for id in self.shared_projects() {
             let mut turn = self.turn(id)?;
@@ -113,9 +113,7 @@ impl Turn<'_> {
     fn adopt_peer(&mut self, address: &str, stored: Option<Peer>) {
         match (stored, self.project.roster.get(address).cloned()) {
             // After a restore, this node's own later rows come back. What it sees now is newer.
-            (Some(later), Some(own)) if address::is_local(address) && self.view().doubts_its_backup() => {
-                self.put_peer(Peer { ended: own.ended.and(later.ended), ..own })
-            }
+            (Some(later), _) if address::is_local(address) && self.node.doubts_its_backup() => self.recall_peer(later),
             (_, Some(own)) if address::is_local(address) => self.put_peer(own),
             (Some(own), None) if address::is_local(address) => self.put_peer(own),
             (Some(peer), known) => {
@@ -139,9 +137,6 @@ impl Turn<'_> {
         let is_unwatched = is_own && lock.terms.process.is_some_and(|process| self.watch(process).is_err());
         if is_unwatched {
             tracing::warn!(resource = lock.resource.text, "the process of a lock cannot be watched");
-        }
-        if self.view().doubts_its_backup() {
-            self.presume_owner_present(&lock);
         }
         // Its owner may have died while the home decided.
         let has_ended = self.view().evidence_for(&lock) == Evidence::Dead;

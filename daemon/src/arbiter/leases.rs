@@ -74,7 +74,7 @@ impl Core {
         }
 
         if self.node.restore.stage == Stage::New {
-            self.start_from_backup();
+            self.start_from_backup().await?;
         }
         let exited = self.exited.clone();
         let leases_are_due = jump.is_some() || grace_ended || now.wall_ms >= self.node.next_lease_end_ms;
@@ -168,7 +168,10 @@ impl Turn<'_> {
         let needs_grace = due.iter().any(|(fate, _)| *fate == Fate::Grace);
         for (fate, lock) in due {
             match fate {
-                Fate::Free if matches!(self.node.contact(&lock.terms.owner), Contact::Cut { .. }) => {
+                Fate::Free
+                    if matches!(self.node.contact(&lock.terms.owner), Contact::Cut { .. })
+                        || self.node.doubts_its_backup() =>
+                {
                     self.let_lapse(lock)
                 }
                 Fate::Renew if lock.terms.process.is_some() => drop(self.put_lock(Lock { renewed_ms: now_ms, ..lock })),

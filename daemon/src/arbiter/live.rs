@@ -60,7 +60,7 @@ pub struct Project {
     pub briefings: HashMap<String, Briefing>,
     /// Rises whenever an agent's context may have changed.
     pub version: u64,
-    /// The partner's locks that no longer count across a cut. Each is its owner's again unless it is granted anew.
+    /// The locks that no longer count until the next sync. Each is its owner's again unless it is granted anew.
     pub lapsed_locks: LockTable,
     /// On a joiner: the locks whose TTL was raised lately, each with when.
     pub extended_locks: Vec<(GrantKey, i64)>,

@@ -116,13 +116,12 @@ impl Command for Release {
         let Self { resource, scope, force, reason, holder } = self;
         let is_forced = |peer: &String| *force && holder.as_ref().is_none_or(|holder| holder == peer);
         let (mut own, mut others) = turn.locks_on(resource, scope);
-        if own.is_empty() && (others.is_empty() || !force) {
-            // Else the lock would come back to a caller that thinks it released.
-            turn.view().check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your lock")?;
-        }
         // The lock of a `lock run` is that command's, not its peer's.
         own.retain(|lock| *force || lock.terms.process.is_none_or(|run| caller.clues.lineage.contains(&run)));
-        if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
+        let (me, is_early) = (turn.me(), turn.node.doubts_its_backup());
+        if is_early {
+            turn.node.store.put_early_release(turn.project.id, &me, resource, scope);
+        } else if let Some(lock) = others.first().filter(|_| own.is_empty() && !force) {
             return Err(owned_by_another(lock, "ask them, or use --force"));
         }
         others.retain(|lock| is_forced(&lock.terms.owner));
@@ -130,13 +129,12 @@ impl Command for Release {
             turn.free_lock(lock, "lock.released", json!({"force": false}));
         }
         turn.dispossess(&others, "lock.released", reason.as_deref());
-        let me = turn.me();
         let unclaimed = turn
             .project
             .claims
             .end(|claim| (is_forced(&claim.peer) || claim.peer == me) && claim.edit.file.overlaps(resource));
         Ok(pb::Released {
-            released: !own.is_empty() || !others.is_empty() || unclaimed,
+            released: !own.is_empty() || !others.is_empty() || unclaimed || is_early,
             resource: resource.text.clone(),
             base_resource: resource.text.clone(),
             scope: scope.clone(),
@@ -156,7 +154,7 @@ impl Turn<'_> {
     pub async fn ask(&mut self, wanted: &Wanted, caller: &Caller) -> Result<Ask> {
         let want = &wanted.want;
         if want.strict {
-            self.view().check_backup_is_not_doubted(Code::HomeUnreachable, "it can grant nothing firmly")?;
+            self.node.check_backup_is_not_doubted(Code::HomeUnreachable, "it can grant nothing firmly")?;
         }
         let reason = want.reason.as_deref().filter(|reason| !reason.trim().is_empty());
         let mut terms = Terms {

@@ -96,7 +96,7 @@ impl Work for RemovePartner {
         pairing.partner.iter_mut().for_each(|partner| (partner.role, partner.paused) = (None, false));
         core.close_link();
         core.node.store_pairing();
-        core.stop_doubting_the_backup();
+        core.stop_doubting_the_backup().await?;
         core.settle_everything().await
     }
 }

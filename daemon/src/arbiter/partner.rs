@@ -104,7 +104,7 @@ impl Node {
 impl Turn<'_> {
     /// The node that makes this turn's grants firm. `None` where they are provisional.
     pub fn decider(&self) -> Option<Uuid> {
-        (!self.view().defers() && !self.view().doubts_its_backup()).then_some(self.node.store.nodes.id)
+        (!self.view().defers() && !self.node.doubts_its_backup()).then_some(self.node.store.nodes.id)
     }
 
     /// A provisional grant has a key of its own, so that it never overwrites the home's late answer.
@@ -150,6 +150,8 @@ impl View<'_> {
         let Partnership { in_touch, heard_ms, .. } = self.node.partner;
         let vouched_until_ms = heard_ms + lock.terms.ttl_sec * 1000 + if in_touch { NOTICED_WITHIN_MS } else { 0 };
         let rests_on_the_link = self.defers() || !address::is_local(&lock.terms.owner);
-        lock.firm.is_none() || self.doubts_its_backup() || (rests_on_the_link && self.now.wall_ms > vouched_until_ms)
+        lock.firm.is_none()
+            || self.node.doubts_its_backup()
+            || (rests_on_the_link && self.now.wall_ms > vouched_until_ms)
     }
 }

@@ -9,7 +9,6 @@ use super::{core::Core, turn::Turn};
 use crate::{
     rules::{
         locks::{Firm, Lock},
-        restore::Stage,
         settle,
         tasks::TaskKey,
     },
@@ -22,7 +21,7 @@ const NOBODY: &str = "hcc";
 impl Core {
     /// For a node that has just become the one that decides.
     pub(super) async fn settle_everything(&mut self) -> Result<()> {
-        if self.node.partner.pairing.is_joiner() || self.node.restore.stage != Stage::Over {
+        if self.node.partner.pairing.is_joiner() || self.node.doubts_its_backup() {
             return Ok(());
         }
         let clashes = self.node.store.all_clashes().await?;
@@ -171,14 +170,9 @@ impl Turn<'_> {
     fn settle_locks(&mut self) {
         let (arrived, home) = (std::mem::take(&mut self.project.unsettled_locks), self.node.store.nodes.id);
         self.take_lost_locks(settle::losing_locks(&self.project.locks, arrived.iter().copied(), home));
-        self.confirm_locks(arrived.iter().filter_map(|grant| self.project.locks.get(*grant)).cloned().collect());
-    }
-
-    /// Gives a fence to each that needs one.
-    pub(super) fn confirm_locks(&mut self, mut locks: Vec<Lock>) {
-        locks.retain(|lock| self.view().needs_a_fence(lock));
-        for lock in locks {
-            let firm = Firm { fence: self.next_fence(), decided_by: self.node.store.nodes.id };
+        let standing = arrived.iter().filter_map(|grant| self.project.locks.get(*grant));
+        for lock in standing.filter(|lock| self.node.restore.needs_a_fence(lock)).cloned().collect::<Vec<_>>() {
+            let firm = Firm { fence: self.next_fence(), decided_by: home };
             let lock = Lock { firm: Some(firm), ..lock };
             if self.project.shared {
                 self.node.store.put_lock_confirmation(self.project.id, lock.grant, firm);

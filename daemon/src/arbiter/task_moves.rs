@@ -54,7 +54,7 @@ impl Command for pb::NextTasksRequest {
         if !self.force
             && let Some(held) = store::tasks::current(db, project, &me).await?
         {
-            let provisional = held.row.provisional || turn.view().doubts_its_backup();
+            let provisional = held.row.provisional || turn.node.doubts_its_backup();
             return Ok(pb::NextTasksReply { current: Some(pb::Task { provisional, ..held.row }), ..reply });
         }
         let mut numbers = store::tasks::ready(db, project, Some(&me), count).await?;
@@ -123,7 +123,7 @@ impl Command for pb::UpdateTaskRequest {
         let (_, open_children) = store::tasks::children(turn.db().await?, task.key.uuid).await?;
         let owner = task.owner_after_update(&turn.me(), status, open_children, self.force);
         if owner.as_ref().is_err_and(|failure| failure.code == Code::TaskOwned) {
-            turn.view().check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your claim")?;
+            turn.node.check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your claim")?;
         }
         let owner = turn.tell_owner_if_refused(&task, "update", owner).await?;
         if owner.is_some() && owner != task.row.owner {
@@ -186,7 +186,7 @@ impl Turn<'_> {
                 (claim.map(|claim| claim.request), owner.is_some() && decided_by.is_none());
             (task.row.claimed_at, task.row.owner) = (owner.as_ref().map(|_| now.seconds()), owner);
         }
-        task.row.provisional |= task.claim.is_some() && !status.is_finished() && self.view().doubts_its_backup();
+        task.row.provisional |= task.claim.is_some() && !status.is_finished() && self.node.doubts_its_backup();
         let store = &mut self.node.store;
         match (status, task.claim) {
             (Status::Done | Status::Abandoned, _) => store.put_task_ending(project, task, caller.request, now.wall_ms),

@@ -34,7 +34,7 @@ impl<'a> Turn<'a> {
         if !self.project.shared || !self.node.partner.pairing.is_home() {
             return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
         }
-        self.view().check_backup_is_not_doubted(Code::HomeUnreachable, "it decides nothing")?;
+        self.node.check_backup_is_not_doubted(Code::HomeUnreachable, "it decides nothing")?;
         (self.actor, self.on_behalf) = (Some(actor), true);
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! What a node must allow for after it has gone back to a backup.
 
+use super::locks::Lock;
+
 /// The last restore. A node that never had one has the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Restore {
@@ -24,6 +26,11 @@ impl Restore {
     /// second, so none has passed the time in microseconds.
     pub fn at(now_ms: i64, highest_known_fence: i64) -> Self {
         Self { fence_floor: (now_ms * 1000).max(highest_known_fence + 1), stage: Stage::New }
+    }
+
+    /// Also if higher ones may have been given out for its resource, in the time that the restore discarded.
+    pub fn needs_a_fence(&self, lock: &Lock) -> bool {
+        lock.fence().is_none_or(|fence| fence < self.fence_floor)
     }
 }
 

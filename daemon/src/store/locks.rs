@@ -22,6 +22,8 @@ const LOCKS: Table = Table {
 const CONFIRMATIONS: Table =
     Table { name: "lock_confirmations", key: "request, ordinal", rest: "project, fence, decided_by" };
 
+const EARLY_RELEASES: Table = Table { name: "early_releases", key: "project, peer, resource_key, scope", rest: "" };
+
 /// A grant whose request was withdrawn is as good as gone.
 macro_rules! select_locks {
     ($rest:literal) => {
@@ -76,7 +78,25 @@ pub async fn get(db: &mut Db, (request, ordinal): GrantKey) -> Result<Option<(Uu
     query.try_map(lock).fetch_optional(db).await.map_err(failed)
 }
 
+/// The local locks from before the restore that their owners have released since.
+pub async fn released_early(db: &mut Db, project: Uuid) -> Result<Vec<GrantKey>> {
+    let sql = "SELECT request, ordinal FROM locks l LEFT JOIN lock_confirmations c USING (request, ordinal)
+               WHERE l.project = ? AND owner_node = (SELECT id FROM node) AND process IS NULL
+                 AND coalesce(l.fence, c.fence) IS NOT NULL
+                 AND EXISTS (SELECT 1 FROM early_releases r WHERE r.peer IN (l.owner, l.session_peer)
+                             AND (r.project, r.resource_key, r.scope) = (l.project, l.resource_key, l.scope))";
+    sqlx::query_as(sql).bind(project).fetch_all(db).await.map_err(failed)
+}
+
 impl Writer {
+    pub fn put_early_release(&mut self, project: Uuid, peer: &str, resource: &Resource, scope: &str) {
+        self.put(&EARLY_RELEASES, row![project, peer, &resource.key, scope]);
+    }
+
+    pub fn delete_early_releases(&mut self, project: Uuid) {
+        self.delete(&EARLY_RELEASES, row![project]);
+    }
+
     pub fn put_lock(&mut self, project: Uuid, lock: &Lock) {
         let Lock { grant: (request, ordinal), resource, terms, .. } = lock;
         let (owner, owner_node) = self.nodes.locate(&terms.owner);

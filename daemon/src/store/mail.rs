@@ -93,22 +93,23 @@ impl<'a> Inbox<'a> {
     /// Oldest first.
     pub async fn list(self, db: &mut Db, read_too: bool, page: &pb::Page) -> Result<pb::MessageList> {
         macro_rules! later {
-            ($index:literal) => {
-                concat!(
-                    "SELECT position, message, read_ms FROM deliveries INDEXED BY ",
+            ($index:literal, $only:literal) => {
+                select_messages!(
+                    "m.body, d.read_ms, d.position, d.message, json_array(d.position, hex(d.message)) AS cursor",
+                    "deliveries d INDEXED BY ",
                     $index,
-                    " AND project = ?1 AND node = ?2 AND peer = ?3 AND (position, message) > (?4, unhex(?5))"
+                    " CROSS JOIN messages m ON m.uuid = d.message WHERE d.project = ?1 AND d.node = ?2 AND d.peer = ?3
+                      AND (d.position, d.message) > (?4, unhex(?5)) AND ",
+                    $only
                 )
             };
         }
-        let sql = select_messages!(
-            "m.body, d.read_ms, json_array(d.position, hex(d.message)) AS cursor",
-            "(",
-            later!("deliveries_unread WHERE read_ms IS NULL"),
+        // SQLite merges the two as they are read, so no bodies are sorted.
+        let sql = concat!(
+            later!("deliveries_unread", "d.read_ms IS NULL"),
             " UNION ALL ",
-            later!("deliveries_read WHERE ?6 AND read_ms IS NOT NULL"),
-            " ORDER BY position, message LIMIT ?7) d
-             CROSS JOIN messages m ON m.uuid = d.message ORDER BY d.position, d.message"
+            later!("deliveries_read", "d.read_ms IS NOT NULL AND ?6"),
+            " ORDER BY d.position, d.message LIMIT ?7"
         );
         let (position, uuid) = paging::cursor(page, (0i64, String::new()))?;
         paging::read(db, self.query(sql).bind(position).bind(uuid).bind(read_too), page, message).await

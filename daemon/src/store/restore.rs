@@ -7,7 +7,10 @@ use hcc_proto::home::Home;
 use rusqlite::Connection;
 
 use super::files::{Snapshot, copy, keep, set_aside, verify};
-use crate::rules::restore::Restore;
+use crate::{
+    host::process,
+    rules::{peers::Binding, restore::Restore},
+};
 
 pub struct Restored {
     pub replaced: Option<PathBuf>,
@@ -23,10 +26,15 @@ pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
     let replaced = Snapshot::of(&home.database()).ok();
     let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
     keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
-    drop(replaced);
-    tell_the_daemon(&snapshot.db, now_ms)?;
     let is_paired =
         snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
+    let knows_processes =
+        replaced.as_ref().is_some_and(|replaced| keep_later_bindings(&replaced.db, &snapshot.db).is_ok());
+    if is_paired && !knows_processes {
+        forget_processes_that_ended(&snapshot.db)?;
+    }
+    drop(replaced);
+    tell_the_daemon(&snapshot.db, now_ms)?;
     let copy = copy(&snapshot.db, &home.data)?;
     let replaced = set_aside(home, now_ms)?;
     keep(copy, &home.database())?;
@@ -43,6 +51,35 @@ fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<(
     let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
     for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
         raise.execute(counters?)?;
+    }
+    Ok(())
+}
+
+/// Which processes are which peers is a fact about this host now.
+fn keep_later_bindings(replaced: &Connection, restored: &Connection) -> Result<()> {
+    let mut put = restored.prepare("REPLACE INTO peer_bindings VALUES (?, ?, ?)")?;
+    let mut later = replaced.prepare(
+        "SELECT project, name, bindings FROM peer_bindings JOIN peers USING (project, name)
+         WHERE node = (SELECT id FROM node) AND evidence <> 'dead'",
+    )?;
+    for row in later.query_map([], |row| <(Vec<u8>, String, String)>::try_from(row))? {
+        put.execute(row?)?;
+    }
+    Ok(())
+}
+
+/// Their peers may have gone on in other processes. The partner can tell which have died.
+fn forget_processes_that_ended(restored: &Connection) -> Result<()> {
+    let mut put = restored.prepare("UPDATE peer_bindings SET bindings = ?3 WHERE project = ?1 AND name = ?2")?;
+    let mut shared =
+        restored.prepare("SELECT project, name, bindings FROM peer_bindings WHERE project IN shared_projects")?;
+    let rows = shared.query_map([], |row| <(Vec<u8>, String, String)>::try_from(row))?;
+    for (project, name, bindings) in rows.collect::<Result<Vec<_>, _>>()? {
+        let mut bindings: Vec<Binding> = serde_json::from_str(&bindings)?;
+        for ended in bindings.iter_mut().filter(|binding| binding.process.is_some_and(|it| !process::is_running(it))) {
+            (ended.process, ended.open) = (None, false);
+        }
+        put.execute((project, name, super::json_text(&bindings)))?;
     }
     Ok(())
 }

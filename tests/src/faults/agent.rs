@@ -89,7 +89,7 @@ impl Agent<'_> {
         }
     }
 
-    /// A restored node may have to sync before it knows of a firm grant.
+    /// A restored node may have to sync before it knows of a firm claim.
     async fn give_back<R: Rpc>(&mut self, request: R, is_firm: bool) -> Result<R::Reply> {
         loop {
             match self.call(request.clone()).await {
@@ -105,7 +105,9 @@ impl Agent<'_> {
 
     /// Returns whether it has survived.
     async fn hold(&mut self) -> bool {
-        self.pause(150).await;
+        // Some hold on through several faults.
+        let most_ms = if self.random.u8(..8) == 0 { 3000 } else { 150 };
+        self.pause(most_ms).await;
         let signal = self.orders.signals.lock().unwrap().pop();
         if signal == Some(Signal::STOP) {
             self.process.signal(Signal::STOP);
@@ -141,8 +143,7 @@ impl Agent<'_> {
             return;
         }
         // Also after a refusal, which may have followed a grant whose answer was lost.
-        let release = pb::ReleaseRequest { call: self.caller(), resource, ..Default::default() };
-        let released = self.give_back(release, firm.is_some()).await;
+        let released = self.call(pb::ReleaseRequest { call: self.caller(), resource, ..Default::default() }).await;
         if firm.is_some() && !released.is_ok_and(|reply| reply.released) {
             self.recorder.add(Entry::Dispossessed { agent: self.name.clone() });
         }

@@ -16,7 +16,8 @@ pub enum Breach {
 
 /// Each with what shows it.
 pub fn check(history: &History) -> Vec<(Breach, String)> {
-    let mut breaches = [grants(history), rows(history)].concat();
+    let copies = Copies::of(history);
+    let mut breaches = [grants(history, &copies), rows(history, &copies)].concat();
     if history.rows[0] != history.rows[1] || history.digests[0] != history.digests[1] {
         let differing = Vec::from_iter(history.rows[0].symmetric_difference(&history.rows[1]));
         breaches.push((Breach::Diverged, format!("{differing:?}")));
@@ -24,41 +25,66 @@ pub fn check(history: &History) -> Vec<(Breach, String)> {
     breaches
 }
 
-impl History {
-    /// The restore, if any, that may have discarded what `node` had done by `done`: it went back to an earlier
-    /// backup, and no sync came in between.
-    fn discarded_at(&self, node: NodeIndex, done: Moment) -> Option<Moment> {
-        let mut later = self.entries.iter().enumerate().skip(done);
-        let deciding = later.find(|(_, entry)| match entry {
-            Entry::Synced { asked } => *asked > done,
-            Entry::Restored { node: restored, backup } => *restored == node && *backup <= done,
-            _ => false,
-        });
-        deciding.filter(|(_, entry)| matches!(entry, Entry::Restored { .. })).map(|(moment, _)| moment)
+/// The restores and syncs of a history.
+struct Copies {
+    /// Each with its node and the moment of its backup.
+    restores: Vec<(Moment, NodeIndex, Moment)>,
+    /// When each was asked for, and when it was over.
+    syncs: Vec<(Moment, Moment)>,
+}
+
+impl Copies {
+    fn of(history: &History) -> Self {
+        let (mut restores, mut syncs) = (Vec::new(), Vec::new());
+        for (moment, entry) in history.entries.iter().enumerate() {
+            match entry {
+                Entry::Restored { node, backup } => restores.push((moment, *node, *backup)),
+                Entry::Synced { asked } => syncs.push((*asked, moment)),
+                _ => {}
+            }
+        }
+        syncs.sort();
+        Self { restores, syncs }
+    }
+
+    /// The end of the first sync that was asked for after `moment`.
+    fn synced_after(&self, moment: Moment) -> Option<Moment> {
+        self.syncs.get(self.syncs.partition_point(|(asked, _)| *asked <= moment)).map(|(_, over)| *over)
+    }
+
+    /// The restore, if any, that may have discarded the last copy of what `nodes` had at `done`.
+    fn discarded_at(&self, nodes: &[NodeIndex], done: Moment) -> Option<Moment> {
+        let mut has_since = [0, 1].map(|node| nodes.contains(&node).then_some(done));
+        let (mut had, mut last_change) = ([Vec::new(), Vec::new()], done);
+        for &(moment, node, backup) in self.restores.iter().filter(|(moment, ..)| *moment > done) {
+            if let Some(synced) = self.synced_after(last_change).filter(|synced| *synced < moment) {
+                has_since = has_since.map(|since| since.or(Some(synced)));
+            }
+            had[node].extend(has_since[node].map(|since| since + 1..=moment));
+            has_since[node] = had[node].iter().any(|span| span.contains(&backup)).then_some(moment);
+            if has_since == [None; 2] {
+                return Some(moment);
+            }
+            last_change = moment;
+        }
+        None
     }
 
     /// From a restore to the next sync, a node shows its backup.
     fn is_catching_up(&self, node: NodeIndex, from: Moment, to: Moment) -> bool {
-        let mut synced = 0;
-        self.entries[..to].iter().enumerate().rev().any(|(moment, entry)| match entry {
-            Entry::Synced { asked } if moment < from => {
-                synced = synced.max(*asked);
-                false
-            }
-            Entry::Restored { node: restored, .. } => *restored == node && moment >= synced,
-            _ => false,
-        })
+        let mut own = self.restores.iter().filter(|(moment, restored, _)| *restored == node && *moment < to);
+        own.any(|(moment, ..)| self.synced_after(*moment).is_none_or(|synced| synced >= from))
     }
 }
 
-fn grants(history: &History) -> Vec<(Breach, String)> {
+fn grants(history: &History, copies: &Copies) -> Vec<(Breach, String)> {
     let mut breaches = Vec::new();
     let mut held: BTreeMap<&str, (&str, Moment)> = BTreeMap::new();
     let mut last_grants: BTreeMap<&str, (NodeIndex, Moment)> = BTreeMap::new();
     let mut fences: Vec<(Moment, i64, &str, &str)> = Vec::new();
-    // A grant is a write, on the home and on its holder's node. It is gone once restores have discarded it on both.
+    // A grant is a write, on the home and on its holder's node.
     let stands = |(node, granted): (NodeIndex, Moment), now| {
-        [0, node].iter().any(|node| history.discarded_at(*node, granted).is_none_or(|restore| restore > now))
+        copies.discarded_at(&[0, node], granted).is_none_or(|restore| restore > now)
     };
     for (now, entry) in history.entries.iter().enumerate() {
         match entry {
@@ -92,18 +118,18 @@ fn grants(history: &History) -> Vec<(Breach, String)> {
     breaches
 }
 
-fn rows(history: &History) -> Vec<(Breach, String)> {
+fn rows(history: &History, copies: &Copies) -> Vec<(Breach, String)> {
     let (mut breaches, mut written, mut deleted) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
     for (now, entry) in history.entries.iter().enumerate() {
         match entry {
-            Entry::Written { node, row } if history.discarded_at(*node, now).is_none() => drop(written.insert(row)),
+            Entry::Written { node, row } if copies.discarded_at(&[*node], now).is_none() => drop(written.insert(row)),
             Entry::DeleteAsked { row } => drop(written.remove(row)),
-            Entry::Deleted { node, row } if history.discarded_at(*node, now).is_none() => {
+            Entry::Deleted { node, row } if copies.discarded_at(&[*node], now).is_none() => {
                 deleted.insert(row, (*node, now));
             }
             Entry::Seen { node, row, asked } => {
                 let is_gone = deleted.get(row).is_some_and(|(deleter, gone)| deleter == node && gone < asked);
-                if is_gone && !history.is_catching_up(*node, *asked, now) {
+                if is_gone && !copies.is_catching_up(*node, *asked, now) {
                     breaches.push((Breach::DeleteUndone, format!("{row} at {now}")));
                 }
             }

@@ -6,7 +6,7 @@ mod checker;
 mod history;
 mod nemesis;
 
-use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst, thread};
+use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst, thread, time::Duration};
 
 pub use checker::{Breach, check};
 pub use history::{Entry, History};
@@ -16,7 +16,7 @@ use self::{
     history::Recorder,
     nemesis::Nemesis,
 };
-use crate::{Pair, World};
+use crate::{Pair, Process, World};
 
 const AGENTS: usize = 6;
 
@@ -45,12 +45,12 @@ pub fn run(seed: u64, faults: usize) -> History {
             scope.spawn(move || {
                 for life in (0..).take_while(|_| !orders.ends.load(SeqCst)) {
                     let (world, name, random) = (worlds[node], format!("a{number}-{life}"), &mut random);
-                    let (connection, process) =
-                        (world.connect(), crate::Process::start(world.command("sleep").arg("1d")));
+                    let (connection, process) = (world.connect(), Process::start(world.command("sleep").arg("1d")));
                     world.block_on(Agent { world, node, name, random, recorder, orders, connection, process }.live());
                 }
             });
         }
+        scope.spawn(|| note_syncs(worlds[1], recorder, orders));
         let _ending = Ending(orders);
         nemesis.cause(faults);
     });
@@ -59,6 +59,18 @@ pub fn run(seed: u64, faults: usize) -> History {
     let verdict = joiner.ok("sync verify");
     let digests = ["partner_digest", "digest"].map(|field| verdict[field].to_string());
     History { entries: recorder.take(), rows: worlds.map(rows), digests }
+}
+
+/// So that the checker knows of little that a restore may have discarded.
+fn note_syncs(joiner: &World, recorder: &Recorder, orders: &Orders) {
+    while !orders.ends.load(SeqCst) {
+        let asked = recorder.now();
+        if Process::piped(joiner.hccctl("sync wait --timeout 1").env("HCC_NO_AUTOSTART", "1")).finish().code == Some(0)
+        {
+            recorder.add(Entry::Synced { asked });
+        }
+        thread::sleep(Duration::from_millis(30));
+    }
 }
 
 fn rows(world: &World) -> BTreeSet<String> {

@@ -266,6 +266,15 @@ CREATE TABLE last_restore (
     stage TEXT NOT NULL
 ) STRICT;
 
+-- What peers released between a restore and the next sync, which may bring their locks back.
+CREATE TABLE early_releases (
+    project BLOB NOT NULL,
+    peer TEXT NOT NULL,
+    resource_key TEXT NOT NULL,
+    scope TEXT NOT NULL,
+    PRIMARY KEY (project, peer, resource_key, scope)
+) STRICT, WITHOUT ROWID;
+
 CREATE TABLE projects (
     project BLOB PRIMARY KEY,
     name TEXT NOT NULL,
