@@ -43,19 +43,23 @@ pub struct Args {
     event: Option<String>,
 }
 
-/// The arguments from `hook` on, less the global options, if this is a hook that asks for no help.
+/// The arguments from `hook` on, less the global options that change nothing, if this is a hook that asks for no help.
 pub fn arguments(args: &[OsString]) -> Option<Vec<OsString>> {
-    let (mut words, mut own) = (args.iter().skip(1), Vec::new());
+    let (mut words, mut own, mut unsupported) = (args.iter().skip(1), Vec::new(), Vec::new());
     while let Some(word) = words.next() {
         match word.to_str() {
             Some("-h" | "--help") => return None,
             Some("--root") => drop(words.next()),
             Some(global) if global == "--json" || global.starts_with("--root=") => {}
+            Some("--context" | "--project") => unsupported.extend([word].into_iter().chain(words.next())),
+            Some(global) if global.starts_with("--context=") || global.starts_with("--project=") => {
+                unsupported.push(word)
+            }
             _ if own.is_empty() && word != "hook" => return None,
             _ => own.push(word.clone()),
         }
     }
-    Some(own).filter(|own| !own.is_empty())
+    (!own.is_empty()).then(|| own.into_iter().chain(unsupported.into_iter().cloned()).collect())
 }
 
 pub fn run(args: Vec<OsString>) -> ExitCode {
