@@ -153,9 +153,9 @@ async fn connect_to(remote: &Remote) -> Result<(Grpc<Channel>, AsciiMetadataValu
     Ok((grpc, bearing(&remote.token)?))
 }
 
-/// Keeps a large future out of its callers' futures and frames. Touching their pages was a tenth of a command's time.
+/// Keeps a large future out of its callers' futures and frames. Each page of stack costs a new process a fault.
 #[inline(never)]
-pub fn boxed<F: Future>(start: impl FnOnce() -> F) -> Pin<Box<F>> {
+fn boxed<F: Future>(start: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::pin(start())
 }
 

@@ -112,8 +112,8 @@ impl Core {
 impl Turn<'_> {
     fn adopt_peer(&mut self, address: &str, stored: Option<Peer>) {
         match (stored, self.project.roster.get(address).cloned()) {
-            // After a restore, this node's own later rows come back. What it sees now is newer.
             (Some(later), _) if address::is_local(address) && self.node.doubts_its_backup() => self.recall_peer(later),
+            // The partner has an old row of this node's. What it sees now is newer.
             (_, Some(own)) if address::is_local(address) => self.put_peer(own),
             (Some(own), None) if address::is_local(address) => self.put_peer(own),
             (Some(peer), known) => {

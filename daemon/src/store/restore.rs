@@ -95,6 +95,7 @@ fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection)
 fn tell_the_daemon(restored: &Connection, now_ms: i64) -> Result<()> {
     let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
     let Restore { fence_floor, stage } = Restore::at(now_ms, highest_fence);
+    restored.execute("DELETE FROM early_releases", [])?;
     restored.execute("REPLACE INTO last_restore VALUES (1, ?, ?)", (fence_floor, <&str>::from(stage)))?;
     Ok(())
 }
