@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 . tests/needs.sh
 
 need_program etcd etcd-server
+need_program curl curl
 need_program tmux tmux
 need_program ip iproute2
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)

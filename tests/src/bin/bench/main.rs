@@ -2,6 +2,7 @@
 
 mod commands;
 mod etcd;
+mod flood;
 mod gc;
 mod pair;
 mod processes;
@@ -24,6 +25,7 @@ const PARTS: &[Part] = &[
     ("scale", scale::run),
     ("pair", pair::run),
     ("gc", gc::run),
+    ("flood", flood::run),
 ];
 
 fn main() -> ExitCode {
