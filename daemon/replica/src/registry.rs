@@ -3,9 +3,9 @@
 use rusqlite::{Connection, params};
 
 use crate::{
-    Changed, Result, Rule, atomically,
+    Changed, Error, Result, Rule, atomically,
     ledger::{Entry, Owner, State, select_entries},
-    stamp::{LOWEST_CLOCK, Stamp, clock_at},
+    stamp::{LATEST_DATE_MS, LOWEST_CLOCK, Stamp, clock_at},
     table::{Table, Tables, each, quoted},
 };
 
@@ -50,6 +50,12 @@ impl Replica {
     /// Call it again after adding a column, to widen the filter, and when a filter that reads other tables has come
     /// to admit more. That scans the table. A filter cannot be narrowed without [`Self::deregister`].
     pub fn register(&mut self, db: &Connection, table: &str, filter: Option<&str>) -> Result<()> {
+        self.register_dated(db, table, filter, "0")
+    }
+
+    /// As [`Self::register`], with an SQL expression for when the row `r` was written, in Unix milliseconds. Of two rows
+    /// with one key that both predate their capture, the later then wins, and not either by chance.
+    pub fn register_dated(&mut self, db: &Connection, table: &str, filter: Option<&str>, date: &str) -> Result<()> {
         atomically(db, || {
             let (id, old_filter): (i64, Option<String>) = db.query_row(
                 "INSERT INTO replica_tables (name) VALUES (?)
@@ -69,12 +75,33 @@ impl Replica {
             db.execute("UPDATE replica_tables SET filter = ? WHERE id = ?", params![table.filter, id])?;
 
             let stamp = Stamp { clock: LOWEST_CLOCK, writer: self.writers.i64(..) };
-            if stamp_existing_rows(db, &table, stamp)? > 0 || old_filter.is_none() {
-                Owner::Seen.raise(db, [stamp])?;
+            let highest = stamp_existing_rows(db, &table, stamp, date)?;
+            if highest.is_some() || old_filter.is_none() {
+                Owner::Seen.raise(db, [Stamp { clock: highest.unwrap_or(stamp.clock), ..stamp }])?;
                 // This makes a repair, which tells the partner of rows deleted while nothing was captured.
                 Owner::Pruned(id).raise(db, [stamp])?;
             }
             Ok(())
+        })
+    }
+
+    /// Records deletes from before `table` was registered, so that the partner's copies of those rows go too.
+    ///
+    /// `keys` is a query whose columns are named as the table's key. Keys that the ledger knows are left alone.
+    pub fn note_deleted(&self, db: &Connection, table: &str, keys: &str) -> Result<()> {
+        atomically(db, || {
+            let tables = Tables::load(db)?;
+            let unknown = || Error::Unfit { table: table.into(), why: "it is not registered".into() };
+            let table = tables.all.iter().find(|registered| registered.name == table).ok_or_else(unknown)?;
+            let (id, key) = (table.id, table.key_sql("r"));
+            let sql = format!(
+                "INSERT INTO replica_ledger (position, tbl, key, clock, writer, deleted)
+                 SELECT s.position + row_number() OVER (), {id}, {key}, s.clock + 1, s.writer, 1
+                 FROM (SELECT DISTINCT * FROM ({keys})) r, replica_state s
+                 WHERE NOT EXISTS (SELECT 1 FROM replica_ledger WHERE tbl = {id} AND key = {key})"
+            );
+            let advance = "UPDATE replica_state SET clock = clock + 1, written = clock + 1, position = position + ?1 WHERE ?1 > 0";
+            Ok(db.execute(advance, [db.execute(&sql, [])? as i64]).map(drop)?)
         })
     }
 
@@ -163,19 +190,25 @@ fn check_rows(db: &Connection, table: &Table) -> Result<()> {
     Ok(())
 }
 
-fn stamp_existing_rows(db: &Connection, table: &Table, stamp: Stamp) -> Result<usize> {
+/// Returns the highest clock value that it gave.
+fn stamp_existing_rows(db: &Connection, table: &Table, stamp: Stamp, date: &str) -> Result<Option<i64>> {
+    let date = format!("min(max(coalesce(CAST(({date}) AS INTEGER), 0), 0), {LATEST_DATE_MS})");
     let sql = format!(
         "REPLACE INTO replica_ledger (position, tbl, key, clock, writer, deleted)
-         SELECT ? + row_number() OVER (), {}, {}, ?, ?, 0 FROM {} r WHERE {} AND NOT {}",
+         SELECT ? + row_number() OVER (), {}, {}, ? + {date}, ?, 0 FROM {} r WHERE {} AND NOT {}",
         table.id,
         table.key_sql("r"),
         quoted(&table.name),
         admits(table, "r"),
         is_captured(table, "r"),
     );
-    let count = db.execute(&sql, [State::load(db)?.position, stamp.clock, stamp.writer])?;
-    db.execute("UPDATE replica_state SET position = position + ?", [count as i64])?;
-    Ok(count)
+    let start = State::load(db)?.position;
+    let count = db.execute(&sql, [start, stamp.clock, stamp.writer])?;
+    let highest =
+        db.query_row("SELECT max(clock) FROM replica_ledger WHERE position > ?", [start], |row| row.get(0))?;
+    let advance = "UPDATE replica_state SET position = position + ?, clock = max(clock, coalesce(?, 0))";
+    db.execute(advance, params![count as i64, highest])?;
+    Ok(highest)
 }
 
 fn triggers(table: &Table) -> String {

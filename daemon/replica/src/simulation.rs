@@ -47,7 +47,7 @@ struct History {
     backups: [Vec<Connection>; 2],
     skews_ms: [i64; 2],
     link: Option<Link>,
-    /// All the rows of one registration share a stamp, so the key is part of the name.
+    /// Rows of one registration may share a stamp, so the key is part of the name.
     writes: BTreeMap<(Stamp, Key), Write>,
     /// A wipe, a restore or a restamp may have taken writes with it.
     lost_state: bool,
@@ -139,7 +139,7 @@ impl History {
     fn register_late_table(&mut self, side: usize) {
         if Tables::load(&self.nodes[side].db).unwrap().all.len() < 3 {
             self.link = None;
-            self.record(side, |node| node.register("late"));
+            self.record(side, |node| node.replica.register_dated(&node.db, "late", None, "v % 1000").unwrap());
         }
     }
 

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 const COUNTER_BITS: u32 = 16;
 /// The clock value of rows that were there before their table was registered.
 pub const LOWEST_CLOCK: i64 = 1;
+/// Such a row's date, in milliseconds up to this, is added to it. A clock that ticks passed that in January 1970.
+pub const LATEST_DATE_MS: i64 = 1 << 46;
 
 pub fn clock_at(unix_ms: i64) -> i64 {
     unix_ms.saturating_mul(1 << COUNTER_BITS)

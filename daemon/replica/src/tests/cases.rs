@@ -399,3 +399,29 @@ fn a_refusal_that_crosses_a_newer_hello_stops_nothing() {
     link.settle(&nodes, DAY).unwrap();
     assert_both(&nodes, "x=2 y=3 z=4");
 }
+
+#[test]
+fn of_two_rows_from_before_registration_the_later_wins_and_loses_to_any_write_since() {
+    let mut nodes = pair(NOTES, &[]);
+    nodes[0].run(DAY, "INSERT INTO notes VALUES ('a', 1), ('b', 9), ('c', 1e30), ('d', NULL)");
+    nodes[1].run(DAY, "INSERT INTO notes VALUES ('a', 9), ('b', 1), ('c', 1), ('d', 2)");
+    nodes.iter_mut().for_each(|node| node.replica.register_dated(&node.db, "notes", None, "v").unwrap());
+    nodes[1].run(365 * DAY, "UPDATE notes SET v = 0 WHERE k = 'c'");
+    sync(&nodes, 365 * DAY);
+    assert_both(&nodes, "a=9 b=9 c=0 d=2");
+    assert_eq!(sync(&nodes, 365 * DAY).entries_sent, 0);
+}
+
+#[test]
+fn a_delete_from_before_registration_can_be_noted() {
+    let mut nodes = pair(NOTES, &[]);
+    nodes[0].run(1, "INSERT INTO notes VALUES ('kept', 1)");
+    nodes[1].run(1, "INSERT INTO notes VALUES ('kept', 1), ('gone', 1), ('theirs', 1)");
+    let keys = "SELECT column1 AS k FROM (VALUES ('kept'), ('gone'), ('gone'), ('never'))";
+    assert!(matches!(nodes[0].replica.note_deleted(&nodes[0].db, "notes", keys), Err(Error::Unfit { .. })));
+    nodes.iter_mut().for_each(|node| node.register("notes"));
+    nodes[0].replica.note_deleted(&nodes[0].db, "notes", keys).unwrap();
+    sync(&nodes, 1);
+    assert_both(&nodes, "kept=1 theirs=1");
+    assert_eq!(sync(&nodes, 1).entries_sent, 0);
+}
