@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hcc_tests::World;
+use hcc_tests::{Pair, World};
 use serde_json::Value;
 
 use crate::{NOTHING, assert_has};
@@ -79,4 +79,14 @@ fn scan_finds_an_agent_that_has_no_hooks_and_registers_it() {
     assert_eq!([&found("scan")["kind"], &found("scan")["status"]], ["gemini", "unregistered"]);
     assert_eq!(found("scan --register")["status"], "peer");
     assert_eq!(world.column("peers", "evidence_state"), ["live"]);
+}
+
+#[test]
+fn it_tells_of_a_link_that_is_down_or_paused() {
+    let pair = Pair::fresh();
+    assert_has(pair.joiner.text("doctor"), "ok       partner: ");
+    pair.cut();
+    assert_has(pair.joiner.text("doctor"), "note     partner: no sync with ");
+    pair.joiner.ok("sync pause");
+    assert_has(pair.joiner.text("doctor"), "hccctl sync resume");
 }

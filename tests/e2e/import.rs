@@ -6,11 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_tests::{Process, World, eventually};
+use hcc_tests::{Node, Pair, Process, World, eventually};
 use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use crate::{assert_has, in_tests};
+use crate::{NOTHING, assert_has, in_tests};
 
 const COUNTED: [&str; 7] = ["tasks", "messages", "message_reads", "handoffs", "locks", "events", "peers"];
 
@@ -122,6 +122,7 @@ fn up_offers_it_and_it_keeps_numbers_owners_threads_and_locks() {
     let _old = old_database(&world.repo.join(".hello-cc/mesh.db"));
     let dry_run = world.ok("import . --dry-run");
     assert_eq!(world.ok("status")["registered"], false);
+    assert_has(world.run_in("/", &format!("import {:?} --dry-run", world.repo)).error(1, "BAD_STATE"), "too wide");
     assert_has(world.text("up"), "hccctl import");
     let report = world.ok("import .hello-cc/mesh.db");
     assert_eq!(COUNTED.map(|name| &report[name]), COUNTED.map(|name| &dry_run[name]));
@@ -140,8 +141,7 @@ fn up_offers_it_and_it_keeps_numbers_owners_threads_and_locks() {
     // What was deleted or released here does not come back.
     world.ok("task done 1 --peer a");
     world.ok("gc --older-than 0 --history --yes");
-    let again = world.ok("import .");
-    assert_eq!(COUNTED.map(|name| again[name].clone()), [0; 7]);
+    assert_adds_nothing(&world, &world.repo);
 }
 
 #[test]
@@ -155,6 +155,78 @@ fn a_project_that_has_tasks_keeps_both_sets_and_the_new_numbers_are_printed() {
     assert_eq!(world.ok("task show 2")["parent_id"], 5);
     let thread = world.ok("msg thread 2")["messages"].take();
     assert_eq!([&thread[0]["id"], &thread[1]["reply_to"], &thread[1]["task_id"]], [3, 3, 5]);
+}
+
+fn assert_adds_nothing(world: &World, path: &Path) {
+    let again = world.ok(&format!("import {path:?}"));
+    assert_eq!(COUNTED.map(|name| again[name].clone()), [0; 7]);
+}
+
+#[test]
+fn after_a_merge_it_adds_only_what_is_new_and_another_database_comes_whole() {
+    let (world, other) = (World::ready(), "../other");
+    let path = world.repository("other").join(".hello-cc/mesh.db");
+    let old = old_database(&path);
+    world.run_in(other, "import .").data();
+    world.ok("project merge other --yes");
+    assert_adds_nothing(&world, &path);
+    old.execute_batch("INSERT INTO tasks (title, parent_id, created_at) VALUES ('late', 1, 9)").unwrap();
+    assert_eq!(world.ok(&format!("import {path:?}"))["tasks"], 1);
+    assert_eq!(world.ok("task show 5")["parent_id"], 1);
+
+    let unrelated = old_database(&world.top.join("old/mesh.db"));
+    for table in ["peers", "tasks", "messages", "handoffs", "events"] {
+        unrelated.execute_batch(&format!("UPDATE {table} SET created_at = 77")).unwrap();
+    }
+    assert_eq!(world.ok("import ../old")["tasks"], 3);
+    assert_adds_nothing(&world, &world.top.join("old"));
+    assert_adds_nothing(&world, &path);
+}
+
+fn import_and_go_on_working(node: &Node, path: &Path) {
+    node.ok(&format!("import {path:?}"));
+    for line in [
+        "lock release --resource src",
+        "task update 1 --status pending",
+        "task reopen 2",
+        "task edit 3 --title renamed",
+    ] {
+        node.ok(&format!("{line} --peer a"));
+    }
+}
+
+fn assert_the_work_stands(pair: &Pair) {
+    assert_eq!(pair.column("task list --all", "title"), ["child", "renamed", "父"]);
+    assert_eq!(pair.column("task list --all", "status"), ["pending"; 3]);
+    assert_eq!(pair.column("lock list", "resource"), NOTHING);
+    assert_eq!(pair.home.ok("sync verify")["equal"], true);
+}
+
+#[test]
+fn what_the_partner_has_imported_is_not_imported_again() {
+    let pair = Pair::fresh();
+    let path = pair.home.top.join("old/mesh.db");
+    let _old = old_database(&path);
+    pair.cut();
+    assert_has(pair.joiner.run(&format!("import {path:?}")).error(1, "PARTNER_UNREACHABLE"), "needs the link");
+    pair.mend();
+    import_and_go_on_working(&pair.home, &path);
+    pair.home.ok("gc --older-than 0 --history --yes");
+    assert_adds_nothing(&pair.joiner, &path);
+    assert_the_work_stands(&pair);
+}
+
+#[test]
+fn a_file_that_both_imported_before_pairing_undoes_no_work() {
+    for worker in 0..2 {
+        let nodes = [Node::with_clone(), Node::with_clone()];
+        let path = nodes[0].top.join("old/mesh.db");
+        let _old = old_database(&path);
+        import_and_go_on_working(&nodes[worker], &path);
+        nodes[1 - worker].ok(&format!("import {path:?}"));
+        let [home, joiner] = nodes;
+        assert_the_work_stands(&Pair::of(home, joiner));
+    }
 }
 
 #[test]

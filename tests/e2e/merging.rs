@@ -113,3 +113,15 @@ fn a_changed_binding_shows_at_once() {
     in_other(&world, "project link repo");
     assert_eq!(in_other(&world, "task list")[0]["title"], "of-a");
 }
+
+#[test]
+fn linking_a_projects_last_root_elsewhere_names_the_merge_that_brings_its_data() {
+    let world = World::ready();
+    world.repository("other");
+    world.ok("task create --title mine");
+    in_other(&world, "init");
+    let said = world.text("project link other");
+    world.ok(&format!("{} --yes", said.split('`').nth(1).unwrap().trim_start_matches("hccctl ")));
+    assert_eq!(world.column("task list", "title"), ["mine"]);
+    assert!(!world.text("project link other").contains("merge"));
+}

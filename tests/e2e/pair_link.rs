@@ -17,6 +17,7 @@ fn an_invitation_works_once_and_only_with_its_certificate() {
         joiner.run(&format!("pair join {}", &code[..code.len() - 3])).error(2, "BAD_ARGS"),
         "whole pairing code",
     );
+    assert_has(home.run(&format!("pair join {code}")).error(2, "BAD_ARGS"), "this machine's own code");
     let elsewhere = joiner.run(&format!("pair join {code} --address {other_address}"));
     assert_has(elsewhere.error(1, "PAIRING_REFUSED"), "certificate is not the one");
 

@@ -229,6 +229,33 @@ fn a_task_finished_here_and_retitled_there_keeps_both_and_a_value_that_lost_is_l
 }
 
 #[test]
+fn a_tasks_title_body_and_priority_merge_one_by_one() {
+    let pair = Pair::fresh();
+    pair.home.ok("task create --title old");
+    pair.settle();
+    pair.cut();
+    pair.joiner.ok("task edit 1 --title 007 --body earlier");
+    pair.home.ok("task edit 1 --title old --body later --priority 5");
+    pair.mend();
+    let fields = ["title", "body", "priority"].map(|field| pair.column("task list", field));
+    assert_eq!(fields, [["007"], ["later"], ["5"]]);
+    assert_has(pair.joiner.text("sync conflicts"), "repo, task #1: ");
+    assert_eq!(pair.joiner.sync("conflicts"), 1);
+}
+
+#[test]
+fn of_two_notes_from_before_pairing_the_later_wins() {
+    let nodes = [Node::with_clone(), Node::with_clone()];
+    for (value, order) in [("earlier", [0, 1]), ("later", [1, 0])] {
+        for (key, node) in ["x", "y"].into_iter().zip(order) {
+            nodes[node].ok(&format!("note set {key} {value}"));
+        }
+    }
+    let [home, joiner] = nodes;
+    assert_eq!(Pair::of(home, joiner).column("note list", "value"), ["later", "later"]);
+}
+
+#[test]
 fn a_project_on_one_node_stays_there_until_the_other_registers_it_or_it_is_shared() {
     let nodes = [Node::with_clone(), Node::with_clone()];
     let add_clone = |node: &Node, name: &str| {

@@ -223,3 +223,20 @@ fn a_restored_node_whose_partner_is_gone_decides_alone_after_pair_remove() {
     pair.home.ok("pair remove");
     assert!(fence(acquire(&pair.home, "other", "x")) > before);
 }
+
+#[test]
+fn the_partners_backup_is_refused_while_they_are_paired() {
+    let mut pair = Pair::fresh();
+    let (backup, name) = (pair.home.back_up(), pair.joiner.sync("node"));
+    pair.joiner.daemon = None;
+    let refused = pair.joiner.shell(&format!("hccd restore {backup:?}"));
+    assert_eq!(refused.code, Some(1));
+    assert_has(refused.stderr, "a backup of this node's partner");
+    pair.joiner.restart();
+    assert_eq!(pair.joiner.sync("node"), name);
+
+    pair.joiner.ok("pair remove");
+    pair.home.daemon = None;
+    restore_over_what_is_there(&mut pair.joiner, &backup);
+    assert_eq!(pair.joiner.sync("home"), true);
+}

@@ -32,7 +32,8 @@ impl World {
              SELECT clock_ms, {event}, project, id, 'message.sent', 'p0', NULL, json_object('message_id', i)
              FROM n, projects, node;
              {each_task} INSERT INTO tasks SELECT {task}, project, i, NULL, NULL, 'p0', id, clock_ms FROM n, projects, node;
-             INSERT INTO task_texts SELECT uuid, project, 100, created_ms, 'Port module ' || number, '' FROM tasks;
+             INSERT INTO task_fields SELECT uuid, key, project, created_ms, value
+             FROM tasks, json_each(json_object('title', 'Port module ' || number, 'body', '', 'priority', 100));
              INSERT INTO task_states SELECT uuid, project, 'pending', NULL, NULL, NULL, created_ms FROM tasks;
              INSERT INTO task_endings SELECT uuid, uuid, project, 'done', NULL, created_ms FROM tasks WHERE number % 10;
              INSERT OR REPLACE INTO counters SELECT project, {tasks}, {messages}, 0, 0 FROM projects;

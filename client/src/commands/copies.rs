@@ -34,7 +34,9 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
         return Err(Code::BadState.because(format!("{} exists; a backup never overwrites", file.display())));
     }
     let path = std::path::absolute(&file).map_err(cannot)?;
-    let mut copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path)).map_err(cannot)?;
+    // Its errors name the temporary file, which is none of the user's.
+    let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path));
+    let mut copy = copy.map_err(|error| cannot(error.kind().into()))?;
     let write = |part: pb::FilePart| copy.write_all(&part.bytes).map(|()| part.is_last.then_some(())).map_err(cannot);
     client.follow(pb::BackUpRequest { download: true }, write).await?;
     copy.as_file().sync_all().map_err(cannot)?;

@@ -103,6 +103,9 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
         _ if database.as_ref().is_err_and(|failure| failure.code == Code::Forbidden) => {}
         damage => checks.problem("database", damage, "run `hccctl down`, then `hccd restore FILE` with a backup"),
     }
+    if let Some(status) = client.call_node(pb::GetSyncStatusRequest {}).await.ok().filter(|status| status.paired) {
+        partner(&status, checks);
+    }
     let project = client.call(pb::GetStatusRequest::default()).await?;
     if project.registered {
         checks.ok("project", &project.root);
@@ -110,6 +113,19 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
         checks.add("project", "note", format!("{} is not a project", project.root), Some("run `hccctl up` there"));
     }
     Ok(with(json!({"root": project.root, "db": daemon.db}), json!(database.ok())))
+}
+
+/// A laptop is often offline, so a link that is down is no problem by itself.
+fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
+    let (name, trouble) = (status.partner(), status.last_error.as_ref());
+    if status.paused {
+        checks.add("partner", "note", format!("the sync with {name} is paused"), Some("run `hccctl sync resume`"));
+    } else if status.connected && trouble.is_none() {
+        checks.ok("partner", name);
+    } else {
+        let why = trouble.map_or("it is not connected", String::as_str);
+        checks.add("partner", "note", format!("no sync with {name}: {why}"), Some("see `hccctl sync status` on both"));
+    }
 }
 
 fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {

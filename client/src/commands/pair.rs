@@ -55,7 +55,8 @@ impl Command {
                 let text = if status.paired {
                     "The invitation is taken back. Run this again to end the pairing too."
                 } else {
-                    "This machine has no partner now, and decides alone. If it had one, run this there too."
+                    "This machine has no partner now, and decides alone. If it had one, run this there too.\n\
+                     That one's locks run out their leases here, and `task takeover --force` takes its tasks."
                 };
                 Ok(Output::new(status, text))
             }

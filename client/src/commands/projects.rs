@@ -99,11 +99,14 @@ impl Command {
                 Ok(Output::new(&projects, table(["NAME", "ID", "SHARED", "ROOTS"], projects.iter().map(row))))
             }
             Self::Link { project } => {
+                let before = client.pages(pb::ListProjectsRequest::default(), ALL).await?.rows;
                 let project = client.here().call(pb::LinkProjectRequest { call: None, project }).await?;
-                Ok(Output::new(
-                    &project,
-                    format!("{} now belongs to {} ({})", project.root(), project.name, project.id),
-                ))
+                let left = before.iter().find(|other| other.id != project.id && other.roots == [project.root()]);
+                let hint = left.map(|left| {
+                    format!("\nIts earlier data stays in another project; `hccctl project merge {}` brings it", left.id)
+                });
+                let (root, name, id) = (project.root(), &project.name, &project.id);
+                Ok(Output::new(&project, format!("{root} now belongs to {name} ({id}){}", hint.unwrap_or_default())))
             }
             Self::Share { project } => {
                 let project = client.patiently().call(pb::ShareProjectRequest { call: None, project }).await?;

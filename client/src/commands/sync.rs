@@ -150,7 +150,7 @@ fn rows(listed: Rows<pb::SyncRow>, field: &str) -> Output {
     let columns = |row: &pb::SyncRow| serde_json::from_str::<Value>(&row.values).unwrap_or_default();
     let data = |row: &pb::SyncRow| {
         let head = json!({"id": row.id, "table": row.table, "key": row.key, "reason": row.reason, "created_at": row.created_at});
-        with(head, json!({field: columns(row)}))
+        with(head, json!({"project": row.project, "task_id": row.task_id, field: columns(row)}))
     };
     let text = |row: &pb::SyncRow| {
         let when = row.created_at.map(|time| format!(", {}", ago(time))).unwrap_or_default();
@@ -159,7 +159,9 @@ fn rows(listed: Rows<pb::SyncRow>, field: &str) -> Output {
         };
         let columns =
             columns(row).as_object().map_or("(a delete)".into(), |columns| blocks(columns.iter().map(column)));
-        format!("{} {} ({}{when})\n{}", row.table, row.key.join(" "), row.reason, quote(&columns))
+        let task = row.task_id.map(|id| format!(", task #{id}")).unwrap_or_default();
+        let place = row.project.as_ref().map(|project| format!("{project}{task}: ")).unwrap_or_default();
+        format!("{place}{} {} ({}{when})\n{}", row.table, row.key.join(" "), row.reason, quote(&columns))
     };
     Output::new(Vec::from_iter(listed.rows.iter().map(data)), blocks(listed.rows.iter().map(text)) + listed.footer())
 }

@@ -13,7 +13,7 @@ pub fn text(wake: &str) -> &'static str {
         "failed" => "stored, not woken: waking them failed",
         "limit" => "stored, not woken: agents have woken them too often in a row, so it waits for a person",
         "exited" => "stored, not woken: they have exited, and get it on returning",
-        "queued" => "stored; their node is cut off, and gets it when the link is back",
+        "queued" => "stored; their node is not connected, and gets it at the next sync",
         _ => "stored, not woken",
     }
 }

@@ -44,6 +44,17 @@ pub struct Arrival {
 }
 
 impl Arrival {
+    pub fn check_not_too_wide(&self) -> Result<()> {
+        let root = &self.caller.place.root;
+        let is_home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == *root);
+        if !self.caller.place.is_registered() && (is_home || root == Path::new("/")) {
+            let why = "is too wide to become a project by itself; go to a repository, or run `hccctl init` in \
+                the directory you mean";
+            return Err(Code::BadState.because(format!("{} {why}", root.display())));
+        }
+        Ok(())
+    }
+
     pub fn project(&self) -> Uuid {
         self.caller.place.project
     }
@@ -175,12 +186,7 @@ impl Api {
 
     pub(super) async fn register_by_default(&self, arrival: &Arrival) -> Result<pb::Project> {
         let Place { root, tree, .. } = arrival.caller.place.clone();
-        let is_home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == root);
-        if !arrival.caller.place.is_registered() && (is_home || root == Path::new("/")) {
-            let why = "is too wide to become a project by itself; go to a repository, or run `hccctl init` in \
-                the directory you mean";
-            return Err(Code::BadState.because(format!("{} {why}", root.display())));
-        }
+        arrival.check_not_too_wide()?;
         self.register(&arrival.ancestry, Candidate { root, tree }, false).await
     }
 

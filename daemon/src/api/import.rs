@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use hcc_proto::{Code, Result, pb};
+use uuid::Uuid;
 
 use super::{Api, arrival::Arrival, gc::BETWEEN_SLICES, off_thread};
 use crate::{
     arbiter::importing::{Import, Importing, Page},
     rules::resource::Resource,
-    store::hello_cc::Source,
+    store::{hello_cc::Source, imports},
 };
 
 type NextPage = fn(&Source, &mut i64) -> Result<Option<Page>>;
@@ -36,13 +37,17 @@ impl Api {
             return Err(Code::BadArgs.because(format!("{} is not an absolute path", request.path)));
         }
         // Before the project is registered, so that a wrong file leaves no trace.
-        let mut source = off_thread(move || Source::open(&path)).await?;
-        if !request.dry_run {
+        let source = off_thread(move || Source::open(&path)).await?;
+        if request.dry_run {
+            arrival.check_not_too_wide()?;
+        } else {
             self.register_on_first_write(&mut arrival).await?;
         }
         let project = arrival.project();
+        self.learn_of_the_partners_imports(project).await?;
+        let (mut source, namespace) = self.namespace_for(source, project).await?;
         let (mut source, highest, peers, locks) = off_thread(move || {
-            let (highest, peers, locks) = (source.prepare_for(project)?, source.peers()?, source.locks()?);
+            let (highest, peers, locks) = (source.prepare_for(namespace)?, source.peers()?, source.locks()?);
             Ok((source, highest, peers, locks))
         })
         .await?;
@@ -71,6 +76,35 @@ impl Api {
         }
         self.import_page(&mut import, Page::Locks(resolved), &mut report).await?;
         Ok(pb::ImportReport { done: true, ..report })
+    }
+
+    /// Rows that the partner has imported, and perhaps changed since, would else be written over.
+    async fn learn_of_the_partners_imports(&self, project: Uuid) -> Result<()> {
+        let is_caught_up = matches!(self.exchange_rounds().await, Some(Ok(())));
+        let standing = self.arbiter.standing();
+        if !is_caught_up && standing.pairing.role().is_some() && standing.shared.contains_key(&project) {
+            return Err(
+                self.behind("an import into a shared project needs the link, to see what the partner has imported")
+            );
+        }
+        Ok(())
+    }
+
+    /// What its rows' ids are derived from: the project that it was first imported into, even if that was merged away.
+    async fn namespace_for(&self, mut source: Source, project: Uuid) -> Result<(Source, Uuid)> {
+        let former = imports::former_namespaces(&mut *self.readers.get().await?, project).await?;
+        for namespace in former {
+            let oldest;
+            (source, oldest) = off_thread(move || {
+                source.prepare_for(namespace)?;
+                source.oldest_ids().map(|oldest| (source, oldest))
+            })
+            .await?;
+            if !imports::known(&mut *self.readers.get().await?, &oldest).await?.is_empty() {
+                return Ok((source, namespace));
+            }
+        }
+        Ok((source, project))
     }
 
     async fn import_page(&self, import: &mut Importing, page: Page, report: &mut pb::ImportReport) -> Result<()> {

@@ -172,7 +172,7 @@ impl Api {
         pb::SyncProgress { done, connected: line.is_some(), sent, received }
     }
 
-    fn behind(&self, what: &str) -> Failure {
+    pub(super) fn behind(&self, what: &str) -> Failure {
         let link = self.pair.state().borrow().clone();
         let why = match link.trouble() {
             _ if self.arbiter.standing().pairing.is_paused() => "the sync is paused; run `hccctl sync resume`".into(),

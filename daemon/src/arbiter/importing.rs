@@ -18,6 +18,7 @@ use crate::{
     store::{
         self,
         events::Event,
+        imports::Standing,
         mail::{Delivery, Message},
         numbers::Numbered,
         projects::Counters,
@@ -133,6 +134,7 @@ impl Step<'_> {
             return Ok(());
         }
         self.turn.node.store.put_import_floor(project, self.import.floor);
+        self.turn.node.store.put_import_namespace(project);
         self.turn.raise_counters(highest);
         for (_, peer) in new {
             // hcc knows none of their processes. The long silent count as dead, or nothing would ever clear them away.
@@ -154,6 +156,7 @@ impl Step<'_> {
                 .map(|time| time.unwrap_or(task.row.updated_at) * 1000);
             store.put_new_task(project, &task, old.parent, task.row.created_at * 1000, updated_ms);
             if let Some(owner) = task.row.owner.clone() {
+                store.put_imported_standing(project, Standing::Claim, old.uuid);
                 store.put_claim(
                     project,
                     old.uuid,
@@ -161,6 +164,7 @@ impl Step<'_> {
                 );
             }
             if task.status.is_finished() {
+                store.put_imported_standing(project, Standing::Ending, old.uuid);
                 store.put_task_ending(project, &task, old.uuid, ended_ms);
             } else if task.claim.is_some() {
                 store.put_claim_state(project, old.uuid, old.uuid, task.status, updated_ms);
@@ -256,6 +260,7 @@ impl Step<'_> {
             if self.turn.project.roster.get(&lock.terms.owner).is_none() {
                 self.turn.put_peer(Peer::new(&lock.terms.owner, "other", lock.renewed_ms.min(self.turn.now_ms())));
             }
+            self.turn.node.store.put_imported_standing(self.import.project, Standing::Lock, lock.grant.0);
             self.turn.put_lock(lock);
         }
         Ok(())

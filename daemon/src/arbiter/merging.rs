@@ -1,6 +1,6 @@
 //! Merging one project into another, and purging one. Each is a single decision.
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -115,7 +115,7 @@ impl Work for Purge {
         // Forgetting what was synced is the only way to delete without tombstones, and it is for all projects.
         let is_last_of_a_former_pair = core.node.partner.pairing.role().is_none() && core.shared_projects() == [id];
         if project.shared && !is_last_of_a_former_pair {
-            return refused("is shared, so purging it would delete it on the partner too");
+            return Err(core.still_shared(id, "purging it", "`hccctl project forget` alone only drops its root"));
         }
         if described.roots.len() > 1 {
             return refused(&format!("has several roots ({}); forget the others first", described.roots.join(", ")));
@@ -139,14 +139,21 @@ impl Work for Purge {
 }
 
 impl Core {
+    fn still_shared(&self, project: Uuid, act: &str, instead: &str) -> Failure {
+        let why = match self.node.partner.pairing.role() {
+            Some(_) => format!("is shared, so {act} would delete it on the partner too"),
+            None => format!("was shared, and {act} would delete it on the former partner too if the two pair again"),
+        };
+        Code::BadState.because(format!("{} {why}; {instead}", self.live.projects[&project].name))
+    }
+
     fn check_mergeable(&self, from: Uuid, into: Uuid) -> Result<()> {
         let name = &self.live.projects[&from].name;
         if from == into {
             return Err(Code::BadArgs.because(format!("{name} cannot be merged into itself")));
         }
         if self.live.projects[&from].shared {
-            let why = "is shared, so ending it would delete it on the partner; merge the other project into it instead";
-            return Err(Code::BadState.because(format!("{name} {why}")));
+            return Err(self.still_shared(from, "ending it", "merge the other project into it instead"));
         }
         let roots_of = |id| self.live.roots.iter().filter(move |(_, root)| root.project == id).map(|(path, _)| path);
         for pair in roots_of(from).flat_map(|a| roots_of(into).flat_map(move |b| [[a, b], [b, a]])) {

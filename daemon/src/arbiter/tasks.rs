@@ -76,6 +76,7 @@ impl Command for pb::EditTaskRequest {
 
     async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Task> {
         let mut task = turn.task(self.id).await?;
+        let before = task.row.clone();
         if let Some(title) = &self.title {
             task.row.title = input::filled("title", title.trim(), limits::TITLE)?.into();
         }
@@ -88,7 +89,7 @@ impl Command for pb::EditTaskRequest {
         limits::check_items("dependencies", task.row.after.len() + added.len())?;
 
         let (project, uuid) = (turn.project.id, task.key.uuid);
-        turn.node.store.put_task_text(project, &task, turn.node.now.wall_ms);
+        turn.node.store.put_task_fields(project, &task, Some(&before), turn.node.now.wall_ms);
         removed.iter().for_each(|after| turn.node.store.delete_dependency(uuid, after.key.uuid));
         added.iter().for_each(|after| turn.node.store.put_dependency(project, uuid, after.key.uuid));
         turn.project.version += 1;

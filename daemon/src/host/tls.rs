@@ -37,9 +37,9 @@ pub async fn dial_pinned(address: &str, certificate: Digest) -> io::Result<clien
     };
     tokio::time::timeout(DIALLED_WITHIN, dialling).await?.map_err(|error| {
         match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(Error::InvalidCertificate(_)) => {
-                io::Error::other("its certificate is not the one in the pairing code")
-            }
+            Some(Error::InvalidCertificate(_)) => io::Error::other(
+                "its certificate is not the one in the pairing code; if the home was rebuilt, pair again",
+            ),
             _ => error,
         }
     })

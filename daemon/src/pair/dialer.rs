@@ -37,6 +37,9 @@ impl Pair {
         let address = dial_address(request.address.as_deref().unwrap_or(&address))?.to_owned();
         let standing = self.arbiter.standing();
         standing.pairing.check_unpaired(REMOVE_FIRST)?;
+        if standing.pairing.invitation.as_ref().is_some_and(|own| own.secret.is_of(&secret)) {
+            return Err(Code::BadArgs.because("that is this machine's own code; run the command on the other one"));
+        }
         let mut grpc = connect(&address, certificate).await.map_err(|failure| {
             Code::PairingRefused.because(format!("{failure}; `--address HOST:PORT` dials another address"))
         })?;

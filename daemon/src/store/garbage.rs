@@ -86,7 +86,7 @@ fn deletes(category: Category) -> &'static [&'static str] {
         Category::Tasks => &[
             "DELETE FROM task_states WHERE task = ?",
             "DELETE FROM tasks WHERE uuid = ?",
-            "DELETE FROM task_texts WHERE task = ?",
+            "DELETE FROM task_fields WHERE task = ?",
             "DELETE FROM task_endings WHERE task = ?",
             "DELETE FROM task_claims WHERE task = ?",
             "DELETE FROM claim_states WHERE task = ?",

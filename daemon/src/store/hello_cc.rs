@@ -132,6 +132,16 @@ impl Source {
         Ok(row.get::<_, Option<i64>>(column)?.and_then(|number| self.tasks.get(&number).copied()))
     }
 
+    /// The ids of its oldest rows. If an earlier import had any row that it still has, it had one of these.
+    pub fn oldest_ids(&self) -> Result<Vec<Uuid>> {
+        let mut ids = Vec::from_iter(self.peers()?.into_iter().map(|(id, _)| id));
+        ids.extend(self.tasks(&mut 0)?.first().map(|row| row.uuid));
+        ids.extend(self.messages(&mut 0)?.first().map(|row| row.uuid));
+        ids.extend(self.handoffs(&mut 0)?.first().map(|row| row.uuid));
+        ids.extend(self.events(&mut 0)?.first().map(|row| row.uuid));
+        Ok(ids)
+    }
+
     pub fn peers(&self) -> Result<Vec<(Uuid, Peer)>> {
         self.all("SELECT * FROM peers", |row| {
             let last_seen_ms = time_ms(row, "last_seen_at")?.unwrap_or(0);

@@ -13,7 +13,39 @@ use super::{
 };
 
 const IMPORTED: Table = Table { name: "imported", key: "uuid, project", rest: "" };
+const NAMESPACES: Table = Table { name: "import_namespaces", key: "project, namespace", rest: "" };
+const STANDINGS: Table = Table { name: "imported_standings", key: "kind, uuid", rest: "project" };
 const FLOORS: Table = Table { name: "import_floors", key: "project", rest: "task, message, handoff" };
+
+/// What an import makes that ends by being deleted.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "snake_case")]
+pub enum Standing {
+    Claim,
+    Ending,
+    Lock,
+}
+
+/// By table, a query for their keys in shared projects. Those that have ended must not return from a partner that has
+/// imported the same file. A task that was collected does return, and so needs its ending.
+pub(super) fn standing_keys() -> [(&'static str, String); 4] {
+    let rows = |kind: Standing| format!("imported_standings WHERE kind = '{kind}' AND project IN shared_projects");
+    let of_tasks =
+        |kind| format!("SELECT uuid AS task, uuid AS request FROM {} AND uuid IN (SELECT uuid FROM tasks)", rows(kind));
+    [
+        ("task_claims", of_tasks(Standing::Claim)),
+        ("claim_states", of_tasks(Standing::Claim)),
+        ("task_endings", of_tasks(Standing::Ending)),
+        ("locks", format!("SELECT uuid AS request, 0 AS ordinal FROM {}", rows(Standing::Lock))),
+    ]
+}
+
+/// The ids of the projects that were merged into this one after an import.
+pub async fn former_namespaces(db: &mut Db, project: Uuid) -> Result<Vec<Uuid>> {
+    let query =
+        sqlx::query_scalar("SELECT namespace FROM import_namespaces WHERE project = ? AND namespace <> project");
+    query.bind(project).fetch_all(db).await.map_err(failed)
+}
 
 /// Those of `ids` that this node has imported, or its partner has.
 pub async fn known(db: &mut Db, ids: &[Uuid]) -> Result<HashSet<Uuid>> {
@@ -39,6 +71,14 @@ pub async fn taken_numbers(db: &mut Db, project: Uuid, kind: Numbered, numbers: 
 impl Writer {
     pub fn put_imported(&mut self, project: Uuid, id: Uuid) {
         self.put(&IMPORTED, row![id, project]);
+    }
+
+    pub fn put_import_namespace(&mut self, project: Uuid) {
+        self.put(&NAMESPACES, row![project, project]);
+    }
+
+    pub fn put_imported_standing(&mut self, project: Uuid, kind: Standing, id: Uuid) {
+        self.put(&STANDINGS, row![kind.to_string(), id, project]);
     }
 
     pub fn put_import_floor(&mut self, project: Uuid, floor: Counters) {

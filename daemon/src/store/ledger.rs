@@ -3,28 +3,33 @@
 use hcc_proto::{Code, Failure, Result};
 use hcc_replica::{Changed, Error, Frame, Inbound, Part, Retention, Settings, Swept};
 
-use super::{Writer, arrivals::Arrivals, failed};
+use super::{Writer, arrivals::Arrivals, failed, imports};
+
+const UNDATED: &str = "0";
 
 /// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
-const REPLICATED: [&str; 18] = [
-    "peers",
-    "tasks",
-    "task_texts",
-    "task_dependencies",
-    "task_endings",
-    "task_claims",
-    "claim_states",
-    "claim_confirmations",
-    "task_states",
-    "locks",
-    "lock_confirmations",
-    "withdrawals",
-    "retired_numbers",
-    "notes",
-    "handoffs",
-    "messages",
-    "deliveries",
-    "events",
+/// Each comes with its rows' date, which decides where both nodes have one from before the project was shared.
+const REPLICATED: [(&str, &str); 20] = [
+    ("peers", UNDATED),
+    ("tasks", UNDATED),
+    ("task_fields", "updated_ms"),
+    ("task_dependencies", UNDATED),
+    ("task_endings", UNDATED),
+    ("task_claims", "SELECT updated_ms FROM claim_states WHERE (task, request) = (r.task, r.request)"),
+    ("claim_states", "updated_ms"),
+    ("claim_confirmations", UNDATED),
+    ("task_states", "updated_ms"),
+    ("locks", "renewed_ms"),
+    ("lock_confirmations", UNDATED),
+    ("withdrawals", UNDATED),
+    ("retired_numbers", UNDATED),
+    ("notes", "updated_ms"),
+    ("handoffs", UNDATED),
+    ("messages", UNDATED),
+    ("deliveries", UNDATED),
+    ("events", UNDATED),
+    ("imported", UNDATED),
+    ("import_namespaces", UNDATED),
 ];
 
 pub fn replica_failed(error: Error) -> Failure {
@@ -45,7 +50,10 @@ impl Writer {
     /// Stamps the rows of newly shared projects. It reads every replicated table.
     pub async fn capture_shared_rows(&mut self) -> Result<()> {
         self.with_replica(|db, replica| {
-            REPLICATED.into_iter().try_for_each(|table| replica.register(db, table, Some("project IN shared_projects")))
+            for (table, date) in REPLICATED {
+                replica.register_dated(db, table, Some("project IN shared_projects"), date)?;
+            }
+            imports::standing_keys().iter().try_for_each(|(table, keys)| replica.note_deleted(db, table, keys))
         })
         .await
     }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hcc_proto::home::Home;
 use rusqlite::Connection;
 
@@ -24,6 +24,12 @@ pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
         verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
     // The database that is replaced may be past reading.
     let replaced = Snapshot::of(&home.database()).ok();
+    ensure!(
+        !replaced.as_ref().is_some_and(|replaced| is_the_partners(&replaced.db, &snapshot.db).unwrap_or(false)),
+        "{} is a backup of this node's partner, and would make both the same node; nothing was changed. To put \
+         this machine in the partner's place, run `hccctl pair remove` here first",
+        backup.display()
+    );
     let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
     keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
     let is_paired =
@@ -39,6 +45,13 @@ pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
     let replaced = set_aside(home, now_ms)?;
     keep(copy, &home.database())?;
     Ok(Restored { replaced, is_paired })
+}
+
+fn is_the_partners(replaced: &Connection, restored: &Connection) -> Result<bool> {
+    let node: Vec<u8> = restored.query_row("SELECT id FROM node", [], |row| row.get(0))?;
+    let partner = "SELECT 1 FROM pairing
+                   WHERE pairing ->> '$.partner.role' IS NOT NULL AND unhex(pairing ->> '$.partner.node', '-') = ?";
+    Ok(replaced.prepare(partner)?.exists([node])?)
 }
 
 /// Fences and numbers that were given out since the backup are not given out again.

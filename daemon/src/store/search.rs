@@ -16,8 +16,9 @@ const SNIPPET_LEAD_BYTES: usize = 40;
 
 const DOCUMENTS: &str = "(
     SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author, created_ms,
-           title || char(10) || body AS text
-    FROM tasks t CROSS JOIN task_texts x ON x.task = t.uuid
+           x.value || char(10) || y.value AS text
+    FROM tasks t CROSS JOIN task_fields x ON x.task = t.uuid AND x.field = 'title'
+                 CROSS JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
     UNION ALL SELECT 'message', rowid, project, number, NULL, sender, created_ms, body FROM messages
     UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, created_ms,
                      concat_ws(char(10), summary, changed_files, tests, risks) FROM handoffs
@@ -36,7 +37,9 @@ pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> R
     // The texts are fetched after sorting, so that the sorter never holds them.
     let sql = format!(
         "SELECT *, json_array(created_ms, kind, place) AS cursor,
-                CASE kind WHEN 'task' THEN (SELECT title || char(10) || body FROM task_texts WHERE rowid = place)
+                CASE kind WHEN 'task' THEN (SELECT x.value || char(10) || y.value
+                                            FROM task_fields x JOIN task_fields y USING (task)
+                                            WHERE x.rowid = place AND y.field = 'body')
                           WHEN 'message' THEN (SELECT body FROM messages WHERE rowid = place)
                           WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, changed_files, tests, risks)
                                                FROM handoffs WHERE rowid = place)

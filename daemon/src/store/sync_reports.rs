@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hcc_proto::{HasRows, Result, pb};
 use hcc_replica::Changed;
-use rusqlite::types::Value;
+use rusqlite::{Connection, types::Value};
 use uuid::Uuid;
 
 use super::{Readers, paging};
@@ -26,15 +26,11 @@ impl Readers {
 
     pub async fn conflicts(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
         let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
-        let conflicts = self.directly(move |db| hcc_replica::conflicts(&db, after, rows as u32 + 1)).await?;
-        let row = |conflict: hcc_replica::Conflict| pb::SyncRow {
-            id: conflict.id,
-            values: object(conflict.lost),
-            reason: if conflict.dropped { "dropped" } else { "concurrent" }.into(),
-            created_at: Some(conflict.logged_ms / 1000),
-            ..named(conflict.row)
-        };
-        Ok(first(rows, conflicts.into_iter().map(row).collect()))
+        let listed = self.directly(move |db| {
+            let conflicts = hcc_replica::conflicts(&db, after, rows as u32 + 1)?;
+            conflicts.into_iter().map(|conflict| described(&db, conflict)).collect::<hcc_replica::Result<_>>()
+        });
+        Ok(first(rows, listed.await?))
     }
 
     pub async fn dead_letters(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
@@ -48,6 +44,21 @@ impl Readers {
         };
         Ok(first(rows, letters.into_iter().map(row).collect()))
     }
+}
+
+fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::Result<pb::SyncRow> {
+    let column = |name| conflict.lost.as_ref().and_then(|lost| lost.get(name));
+    let sql = "SELECT (SELECT name FROM projects WHERE project = ?), (SELECT number FROM tasks WHERE uuid = ?)";
+    let (project, task_id) = db.query_row(sql, [column("project"), column("task")], |row| row.try_into())?;
+    Ok(pb::SyncRow {
+        id: conflict.id,
+        values: object(conflict.lost),
+        reason: if conflict.dropped { "dropped" } else { "concurrent" }.into(),
+        created_at: Some(conflict.logged_ms / 1000),
+        project,
+        task_id,
+        ..named(conflict.row)
+    })
 }
 
 fn first(count: usize, mut rows: Vec<pb::SyncRow>) -> pb::SyncRowList {

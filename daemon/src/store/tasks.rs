@@ -17,7 +17,7 @@ const TASKS: Table = Table {
     key: "uuid",
     rest: "project, number, parent, team_role, created_by, created_by_node, created_ms",
 };
-const TEXTS: Table = Table { name: "task_texts", key: "task", rest: "project, priority, updated_ms, title, body" };
+const FIELDS: Table = Table { name: "task_fields", key: "task, field", rest: "project, updated_ms, value" };
 const STATES: Table =
     Table { name: "task_states", key: "task", rest: "project, status, claim, assignee, assignee_node, updated_ms" };
 const ENDINGS: Table = Table { name: "task_endings", key: "task, request", rest: "project, status, claim, ended_ms" };
@@ -27,7 +27,7 @@ const DEPENDENCIES: Table = Table { name: "task_dependencies", key: "task, after
 macro_rules! select_tasks {
     ($source:literal, $rest:literal) => {
         concat!(
-            "SELECT b.*, x.title, x.body, t.team_role, t.created_ms, ",
+            "SELECT b.*, x.value AS title, y.value AS body, t.team_role, t.created_ms, ",
             node::address!("t.created_by", "t.created_by_node"),
             " AS created_by,
                     (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
@@ -37,7 +37,8 @@ macro_rules! select_tasks {
              FROM ",
             $source,
             " CROSS JOIN tasks t ON t.uuid = b.uuid
-              CROSS JOIN task_texts x ON x.task = b.uuid ",
+              CROSS JOIN task_fields x ON x.task = b.uuid AND x.field = 'title'
+              CROSS JOIN task_fields y ON y.task = b.uuid AND y.field = 'body' ",
             $rest
         )
     };
@@ -180,12 +181,19 @@ impl Writer {
     pub fn put_new_task(&mut self, project: Uuid, task: &Task, parent: Option<Uuid>, created_ms: i64, updated_ms: i64) {
         let (TaskKey { uuid, number }, role) = (task.key, task.row.team_role.as_ref());
         self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.nodes.id, created_ms]);
-        self.put_task_text(project, task, updated_ms);
+        self.put_task_fields(project, task, None, updated_ms);
         self.put_task_state(project, task, updated_ms);
     }
 
-    pub fn put_task_text(&mut self, project: Uuid, task: &Task, now_ms: i64) {
-        self.put(&TEXTS, row![task.key.uuid, project, task.row.priority, now_ms, &task.row.title, &task.row.body]);
+    /// Only those that differ from `before`, so that the partner's edit of another one stands.
+    pub fn put_task_fields(&mut self, project: Uuid, task: &Task, before: Option<&pb::Task>, now_ms: i64) {
+        let values = |task: &pb::Task| row![&task.title, &task.body, task.priority];
+        let before = before.map(values);
+        for (place, value) in values(&task.row).into_iter().enumerate() {
+            if before.as_ref().is_none_or(|before| before[place] != value) {
+                self.put(&FIELDS, row![task.key.uuid, ["title", "body", "priority"][place], project, now_ms, value]);
+            }
+        }
     }
 
     pub fn put_task_state(&mut self, project: Uuid, task: &Task, now_ms: i64) {

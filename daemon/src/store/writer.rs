@@ -266,6 +266,7 @@ impl Run {
     }
 }
 
+#[derive(PartialEq)]
 pub(super) enum Value {
     Null,
     Integer(i64),

@@ -75,7 +75,7 @@ fn note_syncs(joiner: &World, recorder: &Recorder, orders: &Orders) {
 
 fn rows(world: &World) -> BTreeSet<String> {
     let db = world.database();
-    let sql =
-        "SELECT key FROM notes UNION SELECT body FROM messages WHERE kind = 'note' UNION SELECT title FROM task_texts";
+    let sql = "SELECT key FROM notes UNION SELECT body FROM messages WHERE kind = 'note'
+         UNION SELECT value FROM task_fields WHERE field = 'title'";
     db.prepare(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(Result::unwrap).collect()
 }

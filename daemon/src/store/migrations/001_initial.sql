@@ -97,13 +97,14 @@ CREATE TABLE tasks (
 CREATE INDEX tasks_by_number ON tasks (project, number);
 CREATE INDEX tasks_by_parent ON tasks (parent) WHERE parent IS NOT NULL;
 
-CREATE TABLE task_texts (
-    task BLOB PRIMARY KEY,
+-- Each task has a `title`, a `body` and a `priority`.
+CREATE TABLE task_fields (
+    task BLOB NOT NULL,
+    field TEXT NOT NULL,
     project BLOB NOT NULL,
-    priority INTEGER NOT NULL,
     updated_ms INTEGER NOT NULL,
-    title TEXT NOT NULL,
-    body TEXT NOT NULL
+    value ANY NOT NULL,
+    PRIMARY KEY (task, field)
 ) STRICT;
 
 -- `status` counts while the task has no claim. `claim` is the one that it had when this was written: under any
@@ -235,6 +236,20 @@ CREATE TABLE events (
     PRIMARY KEY (created_ms, uuid)
 ) STRICT, WITHOUT ROWID;
 
+-- Each row of hello-cc that was ever imported, by the id that it gets here.
+CREATE TABLE imported (
+    uuid BLOB NOT NULL,
+    project BLOB NOT NULL,
+    PRIMARY KEY (uuid, project)
+) STRICT, WITHOUT ROWID;
+
+-- The project ids that those ids were derived from. After a merge, one is that of the project that ended.
+CREATE TABLE import_namespaces (
+    project BLOB NOT NULL,
+    namespace BLOB NOT NULL,
+    PRIMARY KEY (project, namespace)
+) STRICT, WITHOUT ROWID;
+
 -------------------------------------------------------------------------------------------------------------------
 -- What belongs to this host alone.
 -------------------------------------------------------------------------------------------------------------------
@@ -330,11 +345,12 @@ CREATE TABLE last_edits (
     PRIMARY KEY (path, project, peer)
 ) STRICT, WITHOUT ROWID;
 
--- Each row of hello-cc that was ever imported, by the id that it gets here.
-CREATE TABLE imported (
+-- Each `claim`, `ending` and `lock` that this node's imports made. A later partner may have imported the same.
+CREATE TABLE imported_standings (
+    kind TEXT NOT NULL,
     uuid BLOB NOT NULL,
     project BLOB NOT NULL,
-    PRIMARY KEY (uuid, project)
+    PRIMARY KEY (kind, uuid)
 ) STRICT, WITHOUT ROWID;
 
 -- While an import is unfinished: the project's highest numbers before it.
@@ -427,19 +443,21 @@ CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
            claimed_ms, ended_ms, updated_ms,
            NOT EXISTS (SELECT 1 FROM task_dependencies d JOIN task_states a ON a.task = d.after WHERE d.task = uuid
                        AND NOT EXISTS (SELECT 1 FROM task_endings WHERE task = d.after AND status = 'done'))
-    FROM (SELECT t.uuid, t.project, t.number, x.priority, c.request AS claim, c.claimed_ms, e.ended_ms,
+    FROM (SELECT t.uuid, t.project, t.number, p.value AS priority, c.request AS claim, c.claimed_ms, e.ended_ms,
                  coalesce(e.status, u.status,
                           iif(c.request IS NOT NULL, 'claimed', iif(s.claim IS NULL, s.status, 'pending'))) AS status,
-                 max(x.updated_ms, s.updated_ms, coalesce(u.updated_ms, c.claimed_ms, 0), coalesce(e.ended_ms, 0))
-                     AS updated_ms,
+                 max(p.updated_ms, x.updated_ms, y.updated_ms, s.updated_ms, coalesce(u.updated_ms, c.claimed_ms, 0),
+                     coalesce(e.ended_ms, 0)) AS updated_ms,
                  s.assignee || coalesce('@' || (SELECT name FROM nodes WHERE id = s.assignee_node), '') AS assignee,
                  c.owner || coalesce('@' || (SELECT name FROM nodes WHERE id = c.owner_node), '') AS owner,
                  c.request IS NOT NULL AND s.claim IS NOT c.request AS claimed_anew,
                  c.request IS NOT NULL AND coalesce(c.decided_by, f.decided_by) IS NULL AS provisional,
                  c.request IS NOT NULL AND e.task IS NOT NULL AND e.claim IS NOT c.request AS outlived
           FROM tasks t
-          JOIN task_texts x ON x.task = t.uuid
           JOIN task_states s ON s.task = t.uuid
+          JOIN task_fields p ON p.task = t.uuid AND p.field = 'priority'
+          JOIN task_fields x ON x.task = t.uuid AND x.field = 'title'
+          JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
           LEFT JOIN task_endings e ON e.task = t.uuid
           LEFT JOIN task_claims c ON c.task = t.uuid
           LEFT JOIN claim_confirmations f ON f.task = c.task AND f.request = c.request
@@ -455,11 +473,11 @@ CREATE TRIGGER tasks_update AFTER UPDATE ON tasks
 BEGIN INSERT INTO task_refresh VALUES (new.uuid); END;
 CREATE TRIGGER tasks_delete AFTER DELETE ON tasks
 BEGIN INSERT INTO task_refresh VALUES (old.uuid); END;
-CREATE TRIGGER task_texts_insert AFTER INSERT ON task_texts
+CREATE TRIGGER task_fields_insert AFTER INSERT ON task_fields
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
-CREATE TRIGGER task_texts_update AFTER UPDATE ON task_texts
+CREATE TRIGGER task_fields_update AFTER UPDATE ON task_fields
 BEGIN INSERT INTO task_refresh VALUES (new.task); END;
-CREATE TRIGGER task_texts_delete AFTER DELETE ON task_texts
+CREATE TRIGGER task_fields_delete AFTER DELETE ON task_fields
 BEGIN INSERT INTO task_refresh VALUES (old.task); END;
 CREATE TRIGGER task_states_insert AFTER INSERT ON task_states BEGIN
     INSERT INTO task_refresh SELECT new.task UNION SELECT task FROM task_dependencies WHERE after = new.task;
