@@ -85,7 +85,18 @@ impl Connection {
             .and_then(|it| it.to_str().ok())
             .filter(|it| *it != VERSION && it.starts_with("hccd/"))
             .map(String::from);
-        Ok(outcome?.into_inner())
+        outcome.map(Response::into_inner).map_err(|status| self.with_advice(status.into()))
+    }
+
+    /// The daemon cannot know where a token came from.
+    fn with_advice(&self, mut failure: Failure) -> Failure {
+        if failure.code == Code::Unauthenticated {
+            failure.message += match self.target.remote {
+                Some(_) => ". Run `hccctl token create` on its host, and put that in the context or in HCC_TOKEN",
+                None => ". Check HCC_TOKEN",
+            };
+        }
+        failure
     }
 
     /// The caller puts a deadline on the items, and opens it again if [`Self::can_recover_from`] says so.

@@ -24,6 +24,8 @@ pub enum Manager {
 }
 
 pub enum Action {
+    /// Fails if there is no manager to talk to.
+    Greet,
     Enable,
     Disable,
     Start,
@@ -80,10 +82,12 @@ impl Manager {
         let domain = format!("gui/{}", rustix::process::getuid().as_raw());
         let (service, file) = (format!("{domain}/{LABEL}"), self.file()?.display().to_string());
         let lines: &[&[&str]] = match (self, action) {
+            (Self::Systemd, Action::Greet) => &[&["--user", "show", "--property=Version"]],
             (Self::Systemd, Action::Enable) => &[&["--user", "daemon-reload"], &["--user", "enable", "--now", UNIT]],
             (Self::Systemd, Action::Disable) => &[&["--user", "disable", "--now", UNIT]],
             (Self::Systemd, Action::Start) => &[&["--user", "start", UNIT]],
             (Self::Systemd, Action::Ask) => &[&["--user", "show", "--value", "--property=ActiveState", UNIT]],
+            (Self::Launchd, Action::Greet) => &[&["print", &domain]],
             (Self::Launchd, Action::Enable) => &[&["bootstrap", &domain, &file]],
             (Self::Launchd, Action::Disable) => &[&["bootout", &service]],
             (Self::Launchd, Action::Start) => &[&["kickstart", &service]],

@@ -76,10 +76,16 @@ impl Remote {
     }
 
     pub fn host_and_port(&self) -> Result<(String, u16)> {
+        // Not quoted, since it may hold a token.
+        if self.url.contains('@') {
+            return Err(Code::BadArgs.because("the URL cannot hold a user or a password; a token goes beside it"));
+        }
         let uri =
             self.url.parse::<http::Uri>().ok().filter(|uri| uri.scheme_str().is_none_or(|scheme| scheme == "https"));
         let found = uri.as_ref().and_then(|uri| {
-            Some((uri.host()?.trim_matches(['[', ']']).into(), uri.port_u16().unwrap_or(DEFAULT_PORT)))
+            let (host, authority) = (uri.host()?, uri.authority()?);
+            let port = if authority == host { DEFAULT_PORT } else { uri.port_u16()? };
+            Some((host.trim_matches(['[', ']']).into(), port))
         });
         found.ok_or_else(|| Code::BadArgs.because(format!("{:?} is not a URL such as https://devbox:7443", self.url)))
     }
@@ -108,8 +114,11 @@ impl Remote {
         dialling.await.map_err(|error| {
             let is_untrusted =
                 matches!(error.get_ref().and_then(|it| it.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)));
-            let hint =
-                if is_untrusted { "; give its certificate with `context add --ca` or HCC_RUNTIME_CA" } else { "" };
+            let hint = match &self.ca {
+                _ if !is_untrusted => String::new(),
+                Some(ca) => format!("; {} does not vouch for its certificate, which may have changed", ca.display()),
+                None => "; give its certificate with `context add --ca` or HCC_RUNTIME_CA".into(),
+            };
             Code::RuntimeUnreachable.because(format!("cannot reach hccd at {}: {error}{hint}", self.url))
         })
     }

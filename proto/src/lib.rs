@@ -34,5 +34,19 @@ pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";
 
 /// The token in a call's `authorization` header.
 pub fn bearer(headers: &http::HeaderMap) -> Option<&str> {
-    headers.get("authorization")?.to_str().ok()?.strip_prefix("Bearer ")
+    let (scheme, token) = headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token)
+}
+
+#[cfg(test)]
+#[test]
+fn the_scheme_may_be_in_any_case() {
+    let token_in = |value: &str| {
+        let headers = http::HeaderMap::from_iter([(http::header::AUTHORIZATION, value.parse().unwrap())]);
+        bearer(&headers).map(String::from)
+    };
+    assert_eq!(
+        ["Bearer a", "bearer a", "Basic a", "a"].map(token_in),
+        [Some("a".into()), Some("a".into()), None, None]
+    );
 }

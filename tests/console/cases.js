@@ -121,7 +121,7 @@ const cases = {
     hcc("down");
     await sees(page, "Disconnected, so");
     const again = hcc(`web --port ${link.port}`).url;
-    await page.getByLabel("Token").fill(link.hash.slice("#token=".length));
+    await page.getByLabel("Token").fill(new URLSearchParams(link.hash.slice(1)).get("token"));
     await press(page, "Sign in");
     await sees(page, "from an earlier run");
     await page.goto(again);
@@ -224,7 +224,8 @@ const cases = {
 
   async it_works_over_tls() {
     hcc("peer start sh");
-    const page = await visit(hcc("web --port 0 --tls").url);
+    const link = hcc("web --port 0 --tls").url;
+    const page = await visit(link);
     await press(page, "Terminal");
     await type(page, "echo safe-$((6*7))");
     await sees(page.locator(".xterm"), "safe-42");
@@ -232,6 +233,45 @@ const cases = {
     await press(page, "Sign out");
     await page.getByLabel("Token").waitFor();
     assert(await page.locator(".xterm").isHidden());
+    await page.getByLabel("Token").fill(link);
+    await press(page, "Sign in");
+    await page.getByRole("button", { name: "Sign out" }).waitFor();
+  },
+
+  async the_picker_names_the_project_that_is_shown() {
+    for (const folder of ["alpha", "one/zeta", "two/zeta"]) {
+      mkdirSync(`../${folder}`, { recursive: true });
+      hcc(`init --root ../${folder}`);
+      hcc(`lock acquire --peer a --root ../${folder} --resource`, `of:${folder}`);
+    }
+    const page = await visit(hcc("web --port 0 --root ../two/zeta").url);
+    const picker = page.getByRole("combobox", { name: "Project" });
+    const shows = async (folder) => {
+      await sees(panel(page, "Locks"), `of:${folder}`);
+      assert((await picker.evaluate((select) => select.selectedOptions[0].text)).endsWith(folder));
+    };
+    await shows("two/zeta");
+    await picker.selectOption({ label: resolve("../one/zeta") });
+    await shows("one/zeta");
+    await page.reload();
+    await shows("one/zeta");
+    await picker.selectOption({ label: "alpha" });
+    await shows("alpha");
+  },
+
+  async only_an_admin_names_a_directory() {
+    const url = new URL(open());
+    url.hash = `token=${hcc("token create --scope agent --name guest").token}`;
+    const page = await visit(url.href);
+    await sees(page, "Nobody is here yet");
+    assert.equal(await page.getByRole("button", { name: "Add project" }).count(), 0);
+    mkdirSync("../other");
+    const headers = { ...(await credentials(page)), "content-type": "application/json" };
+    for (const method of ["Daemon/RegisterProject", "Mail/Send"]) {
+      const body = JSON.stringify({ call: { cwd: resolve("../other") } });
+      assert.equal((await fetch(new URL(`/api/call/${method}`, url), { method: "POST", headers, body })).status, 403);
+    }
+    assert.equal(hcc("project list").length, 1);
   },
 
   async the_first_visit_leads_to_a_project() {

@@ -22,6 +22,8 @@ macro_rules! cases {
 cases!(
     changes_appear_and_actions_arrive,
     a_terminal_works_and_outlasts_a_restart,
+    the_picker_names_the_project_that_is_shown,
+    only_an_admin_names_a_directory,
     markup_is_text,
     strangers_are_refused,
     a_read_token_sees_no_terminal_and_ends_when_revoked,
@@ -60,7 +62,7 @@ fn an_unsafe_address_or_a_short_token_is_refused_with_the_reason() {
     assert_has(&world.run("web --host 0.0.0.0").error(2, "BAD_ARGS")["message"], "in the clear; add --tls");
     world.run("web --host 0.0.0.0 --trust-proxy").error(2, "BAD_ARGS");
     assert_has(&world.run("web --port 0 --token short").error(2, "BAD_ARGS")["message"], "16 characters");
-    let link = |line| world.ok(line)["url"].as_str().unwrap().split_once('#').unwrap().1.to_owned();
+    let link = |line| world.ok(line)["url"].as_str().unwrap().split(['#', '&']).nth(1).unwrap().to_owned();
     assert_ne!(link("web --port 0"), link("web --port 0"));
     assert_eq!(link("web --port 0 --token 'a long one & its own'"), "token=a+long+one+%26+its+own");
 }

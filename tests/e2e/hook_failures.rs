@@ -36,14 +36,9 @@ fn garbage_only_warns() {
 #[test]
 fn wrong_usage_only_warns() {
     let world = World::ready();
-    for line in [
-        "hook --provider nobody",
-        "hook --what",
-        "--json hook a b",
-        "--root . hook --provider",
-        "--context local hook",
-        "--project=x hook",
-    ] {
+    for line in
+        ["hook --provider nobody", "hook --what", "--json hook a b", "--root . hook --provider", "hook --context"]
+    {
         assert_only_warns(hook(&world, line, b"{}"), "");
     }
 }

@@ -6,6 +6,7 @@ use hcc_proto::pb;
 use hcc_tests::{Outcome, Process, Served, World, eventually};
 use hccctl::connection::DEADLINE;
 use rustix::process::Signal;
+use serde_json::json;
 
 use crate::{assert_has, in_tests};
 
@@ -118,15 +119,39 @@ fn contexts_are_private_and_choose_the_daemon() {
     assert!(!there.start(&add).feed(token.as_bytes()).finish().text().contains(&token));
     assert_eq!(fs::metadata(there.home.contexts()).unwrap().permissions().mode() & 0o077, 0);
     there.ok("--context box note set once v");
+    served.ok("lock acquire --peer holder --resource a.rs");
+    let edit = json!({"hook_event_name": "PreToolUse", "session_id": "s", "cwd": there.repo, "tool_name": "Edit", "tool_input": {"file_path": "a.rs"}});
+    for line in ["--context box hook", "hook --context=box --project repo"] {
+        assert_has(there.start(line).feed(edit.to_string().as_bytes()).finish().text(), "holder holds a lock");
+    }
+    assert_has(there.start("hook --context nope").feed(edit.to_string().as_bytes()).finish().text(), "no context");
     there.ok("context use box");
+    assert_has(there.shell("HCC_CONTEXT=local hccctl context list").text(), "HCC_CONTEXT is set");
     there.ok("note set always v");
     assert_eq!(served.column("note list", "key"), ["always", "once"]);
     there.ok("down");
     assert!(served.daemon_listens(), "`down` is about this host's daemon");
     there.run("--context nowhere status").error(1, "NOT_FOUND");
-    there.run("context add plain --url http://example.com --token t").error(2, "BAD_ARGS");
+    for wrong in
+        ["http://box --token t", "https://box:99999 --token t", "https://me:secret@box --token t", "box --token ' '"]
+    {
+        assert!(
+            !there.run(&format!("context add x --url {wrong}")).error(2, "BAD_ARGS").to_string().contains("secret")
+        );
+    }
     there.ok("context remove box");
     assert_eq!(there.ok("status")["registered"], false);
+}
+
+#[test]
+fn a_remote_caller_gets_advice_that_it_can_follow() {
+    let (served, there, stranger) = (Served::start(), elsewhere(), World::fresh());
+    let token = served.token("agent");
+    assert_has(run(&served, &there, "wrong", "status").error(1, "UNAUTHENTICATED"), "token create");
+    assert_has(run(&served, &there, "wrong", "doctor").stdout, "mend the context");
+    assert_has(run(&served, &there, &token, "doctor --project rpeo").stdout, "mend --project");
+    assert_has(run(&served, &stranger, &token, "doctor").stdout, "in a clone on the daemon's host");
+    assert_has(run(&served, &there, &token, "lock run --resource a -- true").error(1, "BAD_STATE"), "lock acquire");
 }
 
 #[test]

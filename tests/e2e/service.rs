@@ -93,9 +93,12 @@ fn an_installed_service_is_started_through_its_manager() {
     assert!(!unit.exists());
 
     world.stand_in("systemctl", "echo 'Failed to connect to bus' >&2; exit 1");
+    let pid = world.ok("up")["pid"].take();
     assert_has(&world.run("service install").error(1, "IO")["message"], "Failed to connect to bus");
-    assert!(!unit.exists());
-    world.ok("status");
+    assert_eq!(world.ok("up")["pid"], pid);
+    world.stand_in("systemctl", r#"case "$*" in *enable*) echo masked >&2; exit 1;; esac"#);
+    assert_has(&world.run("service install").error(1, "IO")["message"], "masked");
+    assert!(!unit.exists() && world.daemon_listens());
 }
 
 #[test]

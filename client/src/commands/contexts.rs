@@ -16,7 +16,7 @@ use crate::{
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Remember a remote daemon under a name. With --project, it is always that project
+    /// Remember a remote daemon under a name, in place of any other. With --project, it is always that project
     Add {
         /// To know it by
         name: String,
@@ -55,6 +55,7 @@ impl Command {
             }
             Self::Add { name, url, token, ca } => {
                 let token = token.map(Body::read).transpose()?.or_else(|| caller::variable("HCC_TOKEN"));
+                let token = token.filter(|token| !token.trim().is_empty());
                 let token = token.ok_or_else(|| Code::BadArgs.because("give a token, with --token or HCC_TOKEN"))?;
                 let ca = ca.map(|path| caller::absolute(&path).map(PathBuf::from)).transpose()?;
                 let remote = Remote { url, token: token.trim().into(), ca, project };
@@ -89,5 +90,7 @@ fn listed(saved: &Contexts) -> Output {
             or_blank(&remote.and_then(|it| it.project.as_ref())),
         ]
     });
-    Output::new(Vec::from_iter(data), table(["NAME", "IN USE", "URL", "PROJECT"], rows))
+    let overriding = ["HCC_RUNTIME_URL", "HCC_CONTEXT"].into_iter().find(|name| caller::variable(name).is_some());
+    let warning = overriding.map(|name| format!("\nIn this shell {name} is set, and chooses the daemon instead."));
+    Output::new(Vec::from_iter(data), table(["NAME", "IN USE", "URL", "PROJECT"], rows) + &warning.unwrap_or_default())
 }

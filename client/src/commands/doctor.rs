@@ -43,7 +43,11 @@ pub async fn run(client: &mut Client) -> Result<Output> {
     let mut checks = Checks::default();
     client.connection.respect_down();
     let facts = daemon(client, &mut checks).await.unwrap_or_else(|failure| {
-        checks.problem("daemon", &failure, fix_for(&failure));
+        checks.problem(
+            "daemon",
+            &failure,
+            if client.is_remote() { remote_fix_for(&failure) } else { fix_for(&failure) },
+        );
         Value::Null
     });
     let present: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
@@ -80,6 +84,15 @@ fn fix_for(failure: &Failure) -> &'static str {
     }
 }
 
+fn remote_fix_for(failure: &Failure) -> &'static str {
+    match failure.code {
+        Code::RuntimeNotRunning | Code::RuntimeUnreachable => {
+            "run `hccctl doctor` on its host, and check the URL and the certificate"
+        }
+        _ => "mend the context with `hccctl context add`, or else HCC_RUNTIME_URL, HCC_RUNTIME_CA and HCC_TOKEN",
+    }
+}
+
 async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     let (daemon, own_version) =
         (client.connection.call(pb::InfoRequest {}, DEADLINE).await?, env!("CARGO_PKG_VERSION"));
@@ -106,11 +119,22 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     if let Some(status) = client.call_node(pb::GetSyncStatusRequest {}).await.ok().filter(|status| status.paired) {
         partner(&status, checks);
     }
-    let project = client.call(pb::GetStatusRequest::default()).await?;
+    let project = match client.call(pb::GetStatusRequest::default()).await {
+        Err(failure) if matches!(failure.code, Code::NotFound | Code::BadArgs) => {
+            checks.problem("project", failure, "mend --project, HCC_PROJECT or the context's project");
+            return Ok(with(json!({"db": daemon.db}), json!(database.ok())));
+        }
+        status => status?,
+    };
     if project.registered {
         checks.ok("project", &project.root);
     } else {
-        checks.add("project", "note", format!("{} is not a project", project.root), Some("run `hccctl up` there"));
+        checks.add(
+            "project",
+            "note",
+            format!("{} is not a project", project.root),
+            Some(client.how_to_get_a_project()),
+        );
     }
     Ok(with(json!({"root": project.root, "db": daemon.db}), json!(database.ok())))
 }

@@ -102,6 +102,14 @@ impl Client {
         &self.connection.target.home
     }
 
+    fn how_to_get_a_project(&self) -> &'static str {
+        if self.is_remote() {
+            "run `hccctl up` in a clone on the daemon's host, or name a project with --project"
+        } else {
+            "run `hccctl up` there"
+        }
+    }
+
     fn is_remote(&self) -> bool {
         self.connection.target.remote.is_some()
     }

@@ -56,8 +56,13 @@ async fn install(client: &mut Client) -> Result<()> {
         let why = format!("{} exists, perhaps for another HCC_HOME; uninstall that service first", file.display());
         return Err(Code::BadState.because(why));
     }
+    manager.run(Action::Greet).await.map_err(|failure| {
+        failure
+            .code
+            .because(format!("{} does not answer for this user, so nothing was changed: {failure}", manager.name()))
+    })?;
     // So that a hook does not start one beside the service's. Its locks are on disk.
-    setup::stop(client).await?;
+    let was_running = setup::stop(client).await?.is_some();
     let installing = async {
         let write = || {
             home.create()?;
@@ -73,9 +78,12 @@ async fn install(client: &mut Client) -> Result<()> {
     if outcome.is_err() && !is_again {
         [&file, &home.service_marker()].into_iter().for_each(|path| drop(fs::remove_file(path)));
     }
-    outcome?;
+    if outcome.is_err() && !was_running {
+        return outcome.map(drop);
+    }
+    // Also after a failure, since remote callers cannot start it.
     client.connection.autostart = Autostart::Always;
-    client.call_node(pb::InfoRequest {}).await.map(drop)
+    outcome.and(client.call_node(pb::InfoRequest {}).await).map(drop)
 }
 
 /// Returns whether there was one.

@@ -42,7 +42,11 @@ impl Up {
         if caller::variable("HCC_HOME").is_some() {
             warnings.push("HCC_HOME is set; agents need the same value in their environment".into());
         }
-        lines.insert(0, format!("{} is coordinated by hccd (pid {})", project.root(), daemon.pid));
+        let headline = match &client.connection.target.remote {
+            Some(remote) => format!("{} is coordinated by hccd at {}", project.name, remote.url),
+            None => format!("{} is coordinated by hccd (pid {})", project.root(), daemon.pid),
+        };
+        lines.insert(0, headline);
         lines.extend(warnings.iter().map(|warning| format!("warning: {warning}")));
         if !found.is_empty() {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());

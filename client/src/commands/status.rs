@@ -25,7 +25,7 @@ impl Status {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let status = client.acting(self.actor).call(pb::GetStatusRequest::default()).await?;
         let recent_events = events::latest(client, 8).await?;
-        let mut parts = vec![summary(&status)];
+        let mut parts = vec![summary(&status, client)];
         if status.registered && !client.json {
             let active = pb::ListPeersRequest { only_active: true, ..Default::default() };
             let peers = client.list(active, ROWS_SHOWN).await?.rows;
@@ -51,10 +51,10 @@ pub(super) fn link_line(status: &pb::ProjectStatus) -> String {
     status.partner.as_ref().map(line).unwrap_or_default()
 }
 
-fn summary(status: &pb::ProjectStatus) -> String {
+fn summary(status: &pb::ProjectStatus, client: &Client) -> String {
     let pb::ProjectStatus { root, peer, unread, active_peers, stale_peers, active_locks, .. } = status;
     if !status.registered {
-        return format!("{root} is not a project yet; `hccctl up` makes it one");
+        return format!("{root} is not a project yet; {}", client.how_to_get_a_project());
     }
     let tasks: Vec<_> = status.tasks.iter().map(|count| format!("{} {}", count.n, count.status)).collect();
     let tasks = if tasks.is_empty() { "none".into() } else { tasks.join(", ") };
@@ -102,7 +102,7 @@ impl State {
             .map(|entry| [ago(entry.created_at), or_blank(&entry.actor), entry.r#type.into(), entry.text.clone()]);
         let text = format!(
             "{}\n\nTimeline\n{}\n\n{}",
-            summary(&status),
+            summary(&status, client),
             table(["WHEN", "WHO", "EVENT", "WHAT"], rows),
             advice_text(&advice)
         );

@@ -2,7 +2,7 @@
 
 use hcc_proto::{Code, Result, pb};
 
-use super::{Client, terminals::start_request};
+use super::{ALL, Client, terminals::start_request};
 use crate::{caller::variable, output::Output, providers::PROVIDERS};
 
 #[derive(clap::Args)]
@@ -52,9 +52,17 @@ impl Web {
         });
         let Self { host, port, tls, proxy_origin, token, .. } = self;
         let (port, token) = (port.into(), token.or_else(|| variable("HCC_WEB_TOKEN")));
-        let link = client
+        let project = shown_first(client).await?;
+        let mut link = client
             .call_node(pb::OpenConsoleRequest { host, port, tls, proxy_origin, token, launches: launches.collect() })
             .await?;
+        link.url.iter_mut().zip(project).for_each(|(url, project)| *url += &format!("&project={}", project.id));
         Ok(Output::new(&link, link.url()))
     }
+}
+
+async fn shown_first(client: &mut Client) -> Result<Option<pb::Project>> {
+    let root = client.call(pb::GetStatusRequest::default()).await?.root;
+    let projects = client.pages(pb::ListProjectsRequest::default(), ALL).await?.rows;
+    Ok(projects.into_iter().find(|project| project.roots.contains(&root)))
 }

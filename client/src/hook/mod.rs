@@ -28,6 +28,34 @@ const DEFAULT_PROVIDER: &str = "claude";
 
 #[derive(Parser)]
 #[command(bin_name = "hccctl hook")]
+struct Line {
+    #[command(flatten)]
+    args: Args,
+    #[command(flatten)]
+    choice: Choice,
+}
+
+// The global options that count here.
+#[derive(clap::Args)]
+struct Choice {
+    #[arg(long)]
+    context: Option<String>,
+    #[arg(long)]
+    project: Option<String>,
+}
+
+impl Choice {
+    fn target(&self) -> Result<Target> {
+        Target::select(self.context.as_deref(), self.project.clone())
+    }
+
+    fn words(&self) -> impl Iterator<Item = String> {
+        let context = self.context.iter().map(|name| format!("--context={name}"));
+        context.chain(self.project.iter().map(|name| format!("--project={name}")))
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Args {
     /// The agent CLI that sent the event
     #[arg(long, default_value = DEFAULT_PROVIDER, value_parser = PROVIDERS.map(|provider| provider.name()))]
@@ -45,42 +73,44 @@ pub struct Args {
 
 /// The arguments from `hook` on, less the global options that change nothing, if this is a hook that asks for no help.
 pub fn arguments(args: &[OsString]) -> Option<Vec<OsString>> {
-    let (mut words, mut own, mut unsupported) = (args.iter().skip(1), Vec::new(), Vec::new());
+    let (mut words, mut own, mut choice) = (args.iter().skip(1), Vec::new(), Vec::new());
     while let Some(word) = words.next() {
         match word.to_str() {
             Some("-h" | "--help") => return None,
             Some("--root") => drop(words.next()),
             Some(global) if global == "--json" || global.starts_with("--root=") => {}
-            Some("--context" | "--project") => unsupported.extend([word].into_iter().chain(words.next())),
-            Some(global) if global.starts_with("--context=") || global.starts_with("--project=") => {
-                unsupported.push(word)
-            }
+            Some("--context" | "--project") => choice.extend([word].into_iter().chain(words.next())),
+            Some(global) if global.starts_with("--context=") || global.starts_with("--project=") => choice.push(word),
             _ if own.is_empty() && word != "hook" => return None,
             _ => own.push(word.clone()),
         }
     }
-    (!own.is_empty()).then(|| own.into_iter().chain(unsupported.into_iter().cloned()).collect())
+    (!own.is_empty()).then(|| own.into_iter().chain(choice.into_iter().cloned()).collect())
 }
 
 pub fn run(args: Vec<OsString>) -> ExitCode {
-    let args = Args::try_parse_from(args);
+    let line = Line::try_parse_from(args);
     let provider =
-        providers::named(args.as_ref().map_or(DEFAULT_PROVIDER, |args| &args.provider)).unwrap_or(PROVIDERS[0]);
-    if let Ok(Args { wake: true, host, .. }) = args {
-        return waker::run(provider, host);
+        providers::named(line.as_ref().map_or(DEFAULT_PROVIDER, |line| &line.args.provider)).unwrap_or(PROVIDERS[0]);
+    if let Ok(Line { args: Args { wake: true, host, .. }, choice }) = &line {
+        return waker::run(provider, *host, choice);
     }
     let failsafe = Failsafe::arm(provider);
     let usage = |error: clap::Error| Code::BadArgs.because(error.to_string().lines().next().unwrap_or_default());
-    if let Err(failure) = args.map_err(usage).and_then(|_| respond(provider, failsafe)) {
+    if let Err(failure) = line.map_err(usage).and_then(|line| respond(provider, failsafe, &line.choice)) {
         failsafe.give_up(&failure.message);
     }
     ExitCode::SUCCESS
 }
 
-fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
+fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Result<()> {
+    // This host's list of projects says nothing about a chosen one.
+    if choice.words().next().is_some() {
+        failsafe.set_in_project(true);
+    }
     let input = read_input()?;
     let Some(event) = parse(provider, &input)? else { return Ok(()) };
-    let (target, host) = (Target::from_env()?, provider.host());
+    let (target, host) = (choice.target()?, provider.host());
     let roots = target.roots();
     let call = call(provider, &event, host, &roots)?;
     let in_project = |path: &str| caller::is_in_project(&roots, &Path::new(&call.cwd).join(path));
@@ -125,7 +155,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe) -> Result<()> {
         let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && answer.is_none());
         if let Some(host) = host.filter(|_| needs_waker) {
             // Without one, senders are told that the agent was not woken.
-            let _ = waker::leave_behind(provider, host, &input);
+            let _ = waker::leave_behind(provider, host, choice, &input);
         }
         let Some(answer) = answer else { return Ok(()) };
         let delivered = failsafe.print(&answer);

@@ -9,12 +9,12 @@ use std::{
 
 use hcc_proto::{Code, Failure, Result, pb};
 
+use super::Choice;
 use crate::{
     ancestors::Running,
     caller, cli,
     connection::{self, Autostart, Connection, DEADLINE},
     providers::{Host, Provider, WAKE_TEXT, Waking},
-    target::Target,
 };
 
 /// Mail tends to come in bursts, and one turn should get all of one.
@@ -26,27 +26,27 @@ const RETRIES_UNTIL_OPEN: u32 = 30;
 const RETRY_WITHOUT_DAEMON: Duration = Duration::from_secs(2);
 
 /// For a provider that cannot run a waker itself. `input` is the hook's own.
-pub fn leave_behind(provider: &dyn Provider, host: Host, input: &[u8]) -> Result<()> {
+pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice, input: &[u8]) -> Result<()> {
     if !matches!(provider.waking(host), Waking::ByCommand) {
         return Ok(());
     }
     let mut waker = Command::new(caller::own_path()?);
     waker.args(["hook", "--provider", provider.name(), "--wake", "--host", &host.pid.to_string()]).process_group(0);
-    let started = waker.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let started = waker.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     started
         .and_then(|waker| waker.stdin.map_or(Ok(()), |mut stdin| stdin.write_all(input)))
         .map_err(|error| Failure::io("the waker", error))
 }
 
 /// Any exit code but the provider's own for waking is silent, and so is every failure.
-pub fn run(provider: &dyn Provider, host_pid: Option<u32>) -> ExitCode {
+pub(super) fn run(provider: &dyn Provider, host_pid: Option<u32>, choice: &Choice) -> ExitCode {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
     let host = host_pid.map_or_else(|| provider.host(), |pid| provider.recognize(&Running::find(pid)?));
-    host.and_then(|host| cli::block_on(wait(provider, host)).ok()).unwrap_or(ExitCode::SUCCESS)
+    host.and_then(|host| cli::block_on(wait(provider, host, choice)).ok()).unwrap_or(ExitCode::SUCCESS)
 }
 
-async fn wait(provider: &dyn Provider, host: Host) -> Result<ExitCode> {
-    let (waking, target) = (provider.waking(host), Target::from_env()?);
+async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<ExitCode> {
+    let (waking, target) = (provider.waking(host), choice.target()?);
     let Some(event) = super::parse(provider, &super::read_input()?)?.filter(|_| !matches!(waking, Waking::Never))
     else {
         return Ok(ExitCode::SUCCESS);

@@ -20,7 +20,9 @@ const proof = () => localStorage.getItem("proof") ?? "none";
 /** @param {string} method @param {string} path @param {object} [body] */
 async function request(method, path, body) {
   const headers = { "content-type": "application/json", "x-hcc-proof": proof() };
-  const response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body) });
+  const response = await fetch(`/api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+    throw new Error("hccd does not answer. Run hccctl web, and open its link.");
+  });
   if (response.ok) return response.json();
   const isOurs = response.headers.get("content-type") === "application/json";
   throw isOurs ? new Refusal(await response.json()) : new Error(await response.text());

@@ -19,9 +19,11 @@ function trouble(text = "") {
 }
 
 async function tradeToken() {
-  const token = place().get("token");
+  const rest = place();
+  const token = rest.get("token");
   if (token === null) return;
-  history.replaceState(null, "", "/");
+  rest.delete("token");
+  history.replaceState(null, "", rest.size > 0 ? `/#${rest}` : "/");
   await signIn(token).catch((error) => trouble(describe(error)));
 }
 
@@ -38,7 +40,9 @@ function askToSignIn() {
   );
   form.onsubmit = (event) => {
     event.preventDefault();
-    signIn(token.value.trim()).catch((error) => trouble(describe(error)));
+    const typed = token.value.trim();
+    const inLink = typed.startsWith("http") && new URLSearchParams(typed.split("#")[1]).get("token");
+    signIn(inLink || typed).catch((error) => trouble(describe(error)));
   };
   if (byId("trouble").textContent === DISCONNECTED) trouble();
   for (const id of ["controls", "views"]) byId(id).replaceChildren();
@@ -68,10 +72,13 @@ async function draw() {
       );
   if (!isSignedIn) return;
 
-  const options = projects.map(({ id, name }) => new Option(name, id, id === project.id));
+  const options = projects.map(({ id, name, root }) => {
+    const hasNamesake = projects.some((other) => other.name === name && other.id !== id);
+    return new Option((hasNamesake && root) || name, id, id === project.id, id === project.id);
+  });
   const picker = h("select", { className: "picker", ariaLabel: "Project" }, options);
   picker.onchange = () => location.assign(`#project=${picker.value}`);
-  const add = mayAct() ? button("Add project", "", addProject) : h("span", "tag", "read only");
+  const add = isAdmin() ? button("Add project", "", addProject) : !mayAct() && h("span", "tag", "read only");
   show(byId("controls"), project && picker, add, button("Sign out", "", signOut));
   /** @param {string} name */
   const link = (name) =>

@@ -38,7 +38,7 @@ pub struct Pass {
 }
 
 pub fn refusal() -> Failure {
-    Code::Unauthenticated.because("hccd refused the token: it is missing, wrong, expired or revoked. Check HCC_TOKEN")
+    Code::Unauthenticated.because("hccd refused the token: it is missing, wrong, expired or revoked")
 }
 
 impl Keys {

@@ -34,7 +34,11 @@ impl Command for Acquire {
     async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Grant> {
         let ask = turn.ask(&self.wanted, caller).await?;
         if let Some(obstacle) = queue::obstacle(&turn.project.locks, &turn.queue(), &ask, Place::Passing) {
-            let advice = if self.has_waited { "the wait timed out" } else { "wait for it with --wait, or ask them" };
+            let advice = if self.has_waited {
+                "the wait timed out"
+            } else {
+                "wait for it (--wait, or wait_seconds in MCP), or ask them"
+            };
             let (refusal, holder) = (turn.refusal(&ask, &obstacle, advice), obstacle.peer().into());
             turn.note_interest(ask, holder);
             return Err(refusal);
@@ -174,7 +178,12 @@ impl Turn<'_> {
             terms.task = Some(task.key);
         }
         if want.for_process {
-            let unseen = || Code::BadState.because("hccd cannot see the calling process, so no lock can be tied to it");
+            let unseen = || {
+                Code::BadState.because(
+                    "hccd cannot see the calling process, so no lock can be tied to it; \
+                use `lock acquire` and `lock release`",
+                )
+            };
             let process = *terms.process.insert(*caller.clues.lineage.first().ok_or_else(unseen)?);
             if !self.on_behalf {
                 self.watch(process)?;

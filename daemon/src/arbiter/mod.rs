@@ -136,7 +136,7 @@ impl Arbiter {
 }
 
 pub fn stopping() -> Failure {
-    Code::RuntimeNotRunning.because("hccd is stopping; `hccctl up` starts it again")
+    Code::RuntimeNotRunning.because("hccd is stopping; `hccctl up` on its host starts it again")
 }
 
 pub fn project_ended() -> Failure {

@@ -33,6 +33,10 @@ pub async fn call(
 ) -> Result<Json<Value>, Refusal> {
     let path = format!("/hcc.v1.{service}/{method}");
     session.pass.scope.check(access::needed(&path), "that")?;
+    // These calls count as local ones, in which naming a directory can register it.
+    if ["cwd", "root"].iter().any(|field| body["call"].get(field).is_some()) {
+        session.pass.scope.check(access::Scope::Admin, "naming a directory")?;
+    }
     // Looking at the page makes nobody a peer.
     let pass =
         if path == pb::InboxRequest::PATH { Pass { scope: access::Scope::Read, ..session.pass } } else { session.pass };

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use hcc_proto::{home::Home, tls::read_pem};
 use rustls::ServerConfig;
 use tokio::sync::watch;
@@ -63,6 +63,12 @@ impl Certificate {
             files::replace(&self.home, &key, made.signing_key.serialize_pem().as_bytes())?;
             files::replace(&self.home, &certificate, made.cert.pem().as_bytes())?;
         }
+        ensure!(
+            config.certificate.is_some() || key.exists(),
+            "{} is missing; put it back, or delete {} to get a new certificate",
+            key.display(),
+            certificate.display()
+        );
         let secret =
             read_pem(&key)?.1.with_context(|| format!("{} holds no unencrypted private key", key.display()))?;
         let server = tls::server_config(read_pem(&certificate)?.0, secret);

@@ -28,7 +28,8 @@ fn lock_and_release_ms(world: &World) -> f64 {
 /// It writes what a page would get to the file `shown`.
 fn watch_as_a_page(world: &World, terminal: &str) -> Process {
     let link = world.ok("web --port 0")["url"].as_str().unwrap().to_owned();
-    let (origin, token) = link.split_once("/#token=").unwrap();
+    let (origin, rest) = link.split_once("/#token=").unwrap();
+    let (token, project) = rest.split_once("&project=").unwrap();
     let curl = |path: &str, headers: &[&str]| {
         let mut curl = world.command("curl");
         curl.current_dir(&world.top).args(["-fsSN", "-b", "cookies", "-c", "cookies", &format!("{origin}/api/{path}")]);
@@ -38,7 +39,6 @@ fn watch_as_a_page(world: &World, terminal: &str) -> Process {
     let mut sign_in = curl("sign-in", &["Content-Type: application/json"]);
     let answer = Process::piped(sign_in.args(["-d", &json!({"token": token}).to_string()])).finish().text();
     let proof = serde_json::from_str::<Value>(&answer).unwrap()["proof"].as_str().unwrap().to_owned();
-    let project = &world.column("project list", "id")[0];
     let upgrade = [
         "Connection: Upgrade",
         "Upgrade: websocket",
