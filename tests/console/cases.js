@@ -267,9 +267,15 @@ const cases = {
     assert.equal(await page.getByRole("button", { name: "Add project" }).count(), 0);
     mkdirSync("../other");
     const headers = { ...(await credentials(page)), "content-type": "application/json" };
+    const post = async (method, body) =>
+      (await fetch(new URL(`/api/call/${method}`, url), { method: "POST", headers, body: JSON.stringify(body) }))
+        .status;
+    const other = resolve("../other");
     for (const method of ["Daemon/RegisterProject", "Mail/Send"]) {
-      const body = JSON.stringify({ call: { cwd: resolve("../other") } });
-      assert.equal((await fetch(new URL(`/api/call/${method}`, url), { method: "POST", headers, body })).status, 403);
+      for (const call of [{ cwd: other }, { root: other }, { env_root: other }, ["", other]]) {
+        assert.equal(await post(method, { call }), 403);
+      }
+      for (const body of [[{ cwd: other }], { call: {} }, {}]) assert.notEqual(await post(method, body), 200);
     }
     assert.equal(hcc("project list").length, 1);
   },

@@ -230,6 +230,25 @@ fn a_file_that_both_imported_before_pairing_undoes_no_work() {
 }
 
 #[test]
+fn a_later_import_of_it_on_the_other_node_takes_no_claim_lock_or_edit_from_those_at_work() {
+    for worker in 0..2 {
+        let nodes = [Node::with_clone(), Node::with_clone()];
+        let path = nodes[0].top.join("old/mesh.db");
+        let old = old_database(&path);
+        nodes[worker].ok(&format!("import {path:?}"));
+        nodes[worker].ok("task edit 3 --title renamed --peer a");
+        old.execute_batch("UPDATE tasks SET status = 'blocked', updated_at = unixepoch() + 2 WHERE id = 3").unwrap();
+        nodes[1 - worker].ok(&format!("import {path:?}"));
+        let [home, joiner] = nodes;
+        let pair = Pair::of(home, joiner);
+        let node = pair.both()[worker];
+        assert_eq!(["title", "status"].map(|field| node.ok("task show 3")[field].take()), ["renamed", "blocked"]);
+        assert_eq!(node.ok("lock release --resource src --peer a")["released"], true);
+        node.ok("task done 1 --peer a");
+    }
+}
+
+#[test]
 fn an_import_that_was_killed_goes_on_with_the_same_numbers() {
     const TASKS: i64 = 5000;
     let world = World::fresh();

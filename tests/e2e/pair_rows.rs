@@ -235,7 +235,7 @@ fn a_tasks_title_body_and_priority_merge_one_by_one() {
     pair.settle();
     pair.cut();
     pair.joiner.ok("task edit 1 --title 007 --body earlier");
-    pair.home.ok("task edit 1 --title old --body later --priority 5");
+    pair.home.ok("task edit 1 --body later --priority 5");
     pair.mend();
     let fields = ["title", "body", "priority"].map(|field| pair.column("task list", field));
     assert_eq!(fields, [["007"], ["later"], ["5"]]);

@@ -75,21 +75,18 @@ impl Command for pb::EditTaskRequest {
     type Reply = pb::Task;
 
     async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Task> {
-        let mut task = turn.task(self.id).await?;
-        let before = task.row.clone();
-        if let Some(title) = &self.title {
-            task.row.title = input::filled("title", title.trim(), limits::TITLE)?.into();
-        }
-        if let Some(body) = &self.body {
-            task.row.body = input::any("task body", body, limits::BODY)?.into();
-        }
-        task.row.priority = self.priority.unwrap_or(task.row.priority);
+        let task = turn.task(self.id).await?;
+        let fields = store::tasks::Fields {
+            title: self.title.as_ref().map(|title| input::filled("title", title.trim(), limits::TITLE)).transpose()?,
+            body: self.body.as_ref().map(|body| input::any("task body", body, limits::BODY)).transpose()?,
+            priority: self.priority,
+        };
         let added = turn.prerequisites(&self.add_after, Some(task.key)).await?;
         let removed = turn.prerequisites(&self.remove_after, None).await?;
         limits::check_items("dependencies", task.row.after.len() + added.len())?;
 
         let (project, uuid) = (turn.project.id, task.key.uuid);
-        turn.node.store.put_task_fields(project, &task, Some(&before), turn.node.now.wall_ms);
+        turn.node.store.put_task_fields(project, uuid, fields, turn.node.now.wall_ms);
         removed.iter().for_each(|after| turn.node.store.delete_dependency(uuid, after.key.uuid));
         added.iter().for_each(|after| turn.node.store.put_dependency(project, uuid, after.key.uuid));
         turn.project.version += 1;

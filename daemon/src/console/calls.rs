@@ -16,7 +16,7 @@ use hcc_proto::{
     text,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Map, Value};
 use tonic::Request;
 
 use super::{Console, Refusal, gate::Session};
@@ -29,18 +29,21 @@ pub async fn call(
     State(console): State<Arc<Console>>,
     Extension(session): Extension<Session>,
     Path((service, method)): Path<(String, String)>,
-    Json(body): Json<Value>,
+    Json(body): Json<Map<String, Value>>,
 ) -> Result<Json<Value>, Refusal> {
     let path = format!("/hcc.v1.{service}/{method}");
     session.pass.scope.check(access::needed(&path), "that")?;
     // These calls count as local ones, in which naming a directory can register it.
-    if ["cwd", "root"].iter().any(|field| body["call"].get(field).is_some()) {
-        session.pass.scope.check(access::Scope::Admin, "naming a directory")?;
+    let call = body.get("call").map_or(Ok(None), |call| parsed::<Option<pb::Call>>(call.clone()))?;
+    if call.is_some_and(|call| {
+        call != pb::Call { project: call.project.clone(), peer: call.peer.clone(), ..Default::default() }
+    }) {
+        session.pass.scope.check(access::Scope::Admin, "naming more than a project and a peer")?;
     }
     // Looking at the page makes nobody a peer.
     let pass =
         if path == pb::InboxRequest::PATH { Pass { scope: access::Scope::Read, ..session.pass } } else { session.pass };
-    let mut reply = console.dispatch(&path, body, pass).await?;
+    let mut reply = console.dispatch(&path, body.into(), pass).await?;
     reply.get_mut("rows").into_iter().for_each(shorten);
     Ok(Json(reply))
 }
@@ -102,9 +105,12 @@ impl Console {
     }
 }
 
+fn parsed<T: DeserializeOwned>(value: Value) -> Result<T> {
+    serde_json::from_value(value).map_err(|error| Code::BadArgs.because(error.to_string()))
+}
+
 fn request<R: DeserializeOwned>(body: Value, pass: Pass) -> Result<Request<R>> {
-    let mut request =
-        Request::new(serde_json::from_value(body).map_err(|error| Code::BadArgs.because(error.to_string()))?);
+    let mut request = Request::new(parsed(body)?);
     request.extensions_mut().insert(pass);
     Ok(request)
 }

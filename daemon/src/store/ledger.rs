@@ -6,6 +6,11 @@ use hcc_replica::{Changed, Error, Frame, Inbound, Part, Retention, Settings, Swe
 use super::{Writer, arrivals::Arrivals, failed, imports};
 
 const UNDATED: &str = "0";
+// Where both nodes imported one file, each made its own peers the owners. These keep the ones that went on working.
+const OWNER_LAST_SEEN: &str =
+    "SELECT last_seen_ms FROM peers WHERE (project, node, name) = (r.project, r.owner_node, r.owner)";
+const UPDATED_OR_ASSIGNEE_THERE: &str = "updated_ms + EXISTS (
+    SELECT 1 FROM peers WHERE (project, node, name) = (r.project, r.assignee_node, r.assignee) AND evidence <> 'dead')";
 
 /// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
 /// Each comes with its rows' date, which decides where both nodes have one from before the project was shared.
@@ -15,11 +20,11 @@ const REPLICATED: [(&str, &str); 20] = [
     ("task_fields", "updated_ms"),
     ("task_dependencies", UNDATED),
     ("task_endings", UNDATED),
-    ("task_claims", "SELECT updated_ms FROM claim_states WHERE (task, request) = (r.task, r.request)"),
+    ("task_claims", OWNER_LAST_SEEN),
     ("claim_states", "updated_ms"),
     ("claim_confirmations", UNDATED),
-    ("task_states", "updated_ms"),
-    ("locks", "renewed_ms"),
+    ("task_states", UPDATED_OR_ASSIGNEE_THERE),
+    ("locks", OWNER_LAST_SEEN),
     ("lock_confirmations", UNDATED),
     ("withdrawals", UNDATED),
     ("retired_numbers", UNDATED),

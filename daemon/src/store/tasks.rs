@@ -8,7 +8,7 @@ use super::{
     Db, Writer, failed, json_column, json_text, node,
     numbers::Numbered,
     paging, word_column,
-    writer::{Table, row},
+    writer::{Table, Value, row},
 };
 use crate::rules::tasks::{Status, Task, TaskKey};
 
@@ -177,21 +177,28 @@ pub async fn any_waits_for(db: &mut Db, tasks: &[Uuid], other: Uuid) -> Result<b
     sqlx::query_scalar(sql).bind(json_text(&tasks)).bind(other).fetch_one(db).await.map_err(failed)
 }
 
+pub struct Fields<'a> {
+    pub title: Option<&'a str>,
+    pub body: Option<&'a str>,
+    pub priority: Option<i64>,
+}
+
 impl Writer {
     pub fn put_new_task(&mut self, project: Uuid, task: &Task, parent: Option<Uuid>, created_ms: i64, updated_ms: i64) {
         let (TaskKey { uuid, number }, role) = (task.key, task.row.team_role.as_ref());
         self.put(&TASKS, row![uuid, project, number, parent, role, &task.row.created_by, self.nodes.id, created_ms]);
-        self.put_task_fields(project, task, None, updated_ms);
+        let pb::Task { title, body, priority, .. } = &task.row;
+        let fields = Fields { title: Some(title), body: Some(body), priority: Some(*priority) };
+        self.put_task_fields(project, uuid, fields, created_ms);
         self.put_task_state(project, task, updated_ms);
     }
 
-    /// Only those that differ from `before`, so that the partner's edit of another one stands.
-    pub fn put_task_fields(&mut self, project: Uuid, task: &Task, before: Option<&pb::Task>, now_ms: i64) {
-        let values = |task: &pb::Task| row![&task.title, &task.body, task.priority];
-        let before = before.map(values);
-        for (place, value) in values(&task.row).into_iter().enumerate() {
-            if before.as_ref().is_none_or(|before| before[place] != value) {
-                self.put(&FIELDS, row![task.key.uuid, ["title", "body", "priority"][place], project, now_ms, value]);
+    /// Only those that are given, so that the partner's edit of another one stands.
+    pub fn put_task_fields(&mut self, project: Uuid, task: Uuid, fields: Fields, now_ms: i64) {
+        let values = row![fields.title, fields.body, fields.priority];
+        for (field, value) in ["title", "body", "priority"].into_iter().zip(values) {
+            if !matches!(value, Value::Null) {
+                self.put(&FIELDS, row![task, field, project, now_ms, value]);
             }
         }
     }

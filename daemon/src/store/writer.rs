@@ -266,7 +266,6 @@ impl Run {
     }
 }
 
-#[derive(PartialEq)]
 pub(super) enum Value {
     Null,
     Integer(i64),
