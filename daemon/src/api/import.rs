@@ -9,7 +9,7 @@ use super::{Api, arrival::Arrival, gc::BETWEEN_SLICES, off_thread};
 use crate::{
     arbiter::importing::{Import, Importing, Page},
     rules::resource::Resource,
-    store::{hello_cc::Source, imports},
+    store::{hello_cc::Source, imports, projects::Counters},
 };
 
 type NextPage = fn(&Source, &mut i64) -> Result<Option<Page>>;
@@ -45,12 +45,8 @@ impl Api {
         }
         let project = arrival.project();
         self.learn_of_the_partners_imports(project).await?;
-        let (mut source, namespace) = self.namespace_for(source, project).await?;
-        let (mut source, highest, peers, locks) = off_thread(move || {
-            let (highest, peers, locks) = (source.prepare_for(namespace)?, source.peers()?, source.locks()?);
-            Ok((source, highest, peers, locks))
-        })
-        .await?;
+        let (source, highest) = self.prepared(source, project).await?;
+        let (peers, locks, mut source) = off_thread(move || Ok((source.peers()?, source.locks()?, source))).await?;
 
         let root = arrival.caller.place.root.display().to_string();
         let mut report = pb::ImportReport { dry_run: request.dry_run, root, ..Default::default() };
@@ -90,21 +86,19 @@ impl Api {
         Ok(())
     }
 
-    /// What its rows' ids are derived from: the project that it was first imported into, even if that was merged away.
-    async fn namespace_for(&self, mut source: Source, project: Uuid) -> Result<(Source, Uuid)> {
+    /// With its highest numbers. Its rows' ids derive from the project that it was first imported into, even if that
+    /// was merged away.
+    async fn prepared(&self, mut source: Source, project: Uuid) -> Result<(Source, Counters)> {
         let former = imports::former_namespaces(&mut *self.readers.get().await?, project).await?;
         for namespace in former {
-            let oldest;
-            (source, oldest) = off_thread(move || {
-                source.prepare_for(namespace)?;
-                source.oldest_ids().map(|oldest| (source, oldest))
-            })
-            .await?;
+            let (highest, oldest);
+            (highest, oldest, source) =
+                off_thread(move || Ok((source.prepare_for(namespace)?, source.oldest_ids()?, source))).await?;
             if !imports::known(&mut *self.readers.get().await?, &oldest).await?.is_empty() {
-                return Ok((source, namespace));
+                return Ok((source, highest));
             }
         }
-        Ok((source, project))
+        off_thread(move || source.prepare_for(project).map(|highest| (source, highest))).await
     }
 
     async fn import_page(&self, import: &mut Importing, page: Page, report: &mut pb::ImportReport) -> Result<()> {

@@ -61,10 +61,7 @@ impl Work for Merge {
         let mut turn = core.turn(into)?;
         namesakes.into_iter().for_each(|peer| turn.put_peer(peer));
         turn.record("project.merged", None, json!({"from": name, "id": from}));
-        if turn.decider().is_some() {
-            turn.project.unsettled_locks = turn.project.locks.all().map(|lock| lock.grant).collect();
-            turn.settle(true).await?;
-        }
+        turn.settle_every_grant().await?;
         merged.into = Some(core.describe(into, None));
         Ok(merged)
     }

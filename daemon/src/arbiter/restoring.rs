@@ -66,10 +66,7 @@ impl Turn<'_> {
         self.node.store.delete_early_releases(project);
         self.local_holders().iter().for_each(|(name, _)| self.renew_leases_of(name));
         self.project.version += 1;
-        if self.decider().is_some() {
-            self.project.unsettled_locks = self.project.locks.all().map(|lock| lock.grant).collect();
-            self.settle(true).await?;
-        }
+        self.settle_every_grant().await?;
         self.serve_waiters();
         Ok(())
     }

@@ -28,8 +28,7 @@ impl Core {
         self.renumber(clashes).await?;
         for id in self.shared_projects() {
             let mut turn = self.turn(id)?;
-            turn.project.unsettled_locks = turn.project.locks.all().map(|lock| lock.grant).collect();
-            turn.settle(true).await?;
+            turn.settle_every_grant().await?;
             turn.serve_waiters();
         }
         Ok(())
@@ -54,6 +53,15 @@ impl Core {
 }
 
 impl Turn<'_> {
+    /// Only where this node decides.
+    pub(super) async fn settle_every_grant(&mut self) -> Result<()> {
+        if self.decider().is_none() {
+            return Ok(());
+        }
+        self.project.unsettled_locks = self.project.locks.all().map(|lock| lock.grant).collect();
+        self.settle(true).await
+    }
+
     /// Unless `thoroughly`, only what has come since the last time.
     pub(super) async fn settle(&mut self, thoroughly: bool) -> Result<()> {
         if std::mem::take(&mut self.project.has_withdrawals) || thoroughly {
