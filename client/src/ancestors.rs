@@ -1,6 +1,8 @@
 //! Other processes.
 
-use hcc_proto::process::{self, Stat};
+use hcc_platform::process::{
+    Stat, {self},
+};
 
 const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 

@@ -6,16 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::{
-    Code, Failure, Result,
-    locate::{self, Ancestry},
-    pb,
+use hcc_platform::locate::{
+    Ancestry, {self},
 };
+use hcc_proto::{Code, Failure, Result, pb};
 use uuid::Uuid;
 
 use crate::{
     ancestors::ancestors,
-    providers::{self, PROVIDERS},
+    providers::{
+        PROVIDERS, {self},
+    },
     target::Target,
 };
 

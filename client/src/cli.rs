@@ -12,7 +12,9 @@ use crate::{
         peers, projects, scan, service, setup, shims, status, sync, tasks, team, terminals, tokens, web,
     },
     hook, mcp,
-    output::{self, Output},
+    output::{
+        Output, {self},
+    },
     target::Target,
 };
 

@@ -8,7 +8,8 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{Code, Failure, Result, Rpc, VERSION, VERSION_HEADER, home::Home, limits};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Failure, Result, Rpc, VERSION, VERSION_HEADER, limits};
 use http::uri::{PathAndQuery, Uri};
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
@@ -191,7 +192,7 @@ pub async fn handshake(
 }
 
 /// `None` when no daemon listens.
-pub fn dial(home: &Home) -> Result<Option<UnixStream>> {
+pub fn dial(home: &DataDir) -> Result<Option<UnixStream>> {
     match home.with_socket(|path| UnixStream::connect(path)) {
         Ok(socket) => Ok(Some(socket)),
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused) => Ok(None),

@@ -1,7 +1,9 @@
 //! The one place that prints results and errors, and picks the exit code.
 
 use std::{
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     process::ExitCode,
 };
 

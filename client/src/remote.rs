@@ -2,7 +2,8 @@
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf, sync::Arc};
 
-use hcc_proto::{Code, Failure, Result, home::Home, tls};
+use hcc_platform::{data_dir::DataDir, tls};
+use hcc_proto::{Code, Failure, Result};
 use rustls::{RootCertStore, client::WebPkiServerVerifier, pki_types::ServerName};
 use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
@@ -30,7 +31,7 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    pub fn load(home: &Home) -> Result<Self> {
+    pub fn load(home: &DataDir) -> Result<Self> {
         let path = home.contexts();
         match fs::read_to_string(&path) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -42,7 +43,7 @@ impl Contexts {
         }
     }
 
-    pub fn save(&self, home: &Home) -> Result<()> {
+    pub fn save(&self, home: &DataDir) -> Result<()> {
         let path = home.contexts();
         let save = || {
             let folder = path.parent().unwrap_or(&home.data);
@@ -63,7 +64,7 @@ impl Contexts {
 
 impl Remote {
     /// `--context`, else HCC_RUNTIME_URL, else HCC_CONTEXT, else the current context. `None` is this host's daemon.
-    pub fn selected(home: &Home, context: Option<&str>) -> Result<Option<Self>> {
+    pub fn selected(home: &DataDir, context: Option<&str>) -> Result<Option<Self>> {
         if let Some(url) = variable("HCC_RUNTIME_URL").filter(|_| context.is_none()) {
             // This host's own token must never be sent elsewhere.
             let token = variable("HCC_TOKEN")

@@ -11,12 +11,16 @@ use hcc_proto::pb;
 
 use crate::{
     ancestors::{Running, ancestors},
-    caller::{self, variable},
+    caller::{
+        variable, {self},
+    },
     cli,
     commands::{Client, launch::become_command, terminals},
     connection::Autostart,
     output,
-    providers::{self, Provider},
+    providers::{
+        Provider, {self},
+    },
     target::Target,
 };
 

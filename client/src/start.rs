@@ -9,10 +9,8 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{
-    Code, Failure, Result,
-    home::{EXIT_HOME_IN_USE, Home, open_private},
-};
+use hcc_platform::data_dir::{DataDir, EXIT_DATA_DIR_IN_USE, open_private};
+use hcc_proto::{Code, Failure, Result};
 
 use crate::{
     connection::{Autostart, dial},
@@ -22,7 +20,7 @@ use crate::{
 const RETRY: Duration = Duration::from_millis(5);
 
 /// Returns a connection to it. The caller sets the deadline.
-pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
+pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> {
     match autostart {
         Autostart::Never => {
             return Err(Code::RuntimeNotRunning
@@ -57,7 +55,7 @@ pub async fn daemon(home: &Home, autostart: Autostart) -> Result<UnixStream> {
         match launched.status.code() {
             Some(0) => {}
             // One that is still starting, or still stopping, has the home.
-            Some(code) if code == i32::from(EXIT_HOME_IN_USE) => tokio::time::sleep(10 * RETRY).await,
+            Some(code) if code == i32::from(EXIT_DATA_DIR_IN_USE) => tokio::time::sleep(10 * RETRY).await,
             _ => return Err(failed(&String::from_utf8_lossy(&launched.stderr).trim().trim_start_matches("hccd: "))),
         }
     }

@@ -6,7 +6,8 @@ use std::{
     process::{Command, Stdio},
 };
 
-use hcc_proto::{Result, home::Home, locate::Ancestry, pb, process};
+use hcc_platform::{data_dir::DataDir, locate::Ancestry, process};
+use hcc_proto::{Result, pb};
 
 use crate::{
     caller::{Roots, variable},
@@ -15,13 +16,13 @@ use crate::{
 
 #[derive(Clone)]
 pub struct Target {
-    pub home: Home,
+    pub home: DataDir,
     pub remote: Option<Remote>,
     project: Option<String>,
 }
 
 impl Target {
-    pub fn local(home: Home) -> Self {
+    pub fn local(home: DataDir) -> Self {
         Self { home, remote: None, project: None }
     }
 
@@ -30,7 +31,7 @@ impl Target {
     }
 
     pub fn select(context: Option<&str>, project: Option<String>) -> Result<Self> {
-        let home = Home::from_env()?;
+        let home = DataDir::from_env()?;
         let remote = Remote::selected(&home, context)?;
         let project = project.or_else(|| variable("HCC_PROJECT")).or_else(|| remote.as_ref()?.project.clone());
         Ok(Self { home, remote, project })
@@ -47,7 +48,7 @@ impl Target {
 
     /// A remote daemon cannot follow the symlinks that are here.
     pub fn spelled(&self, cwd: &str, path: &str) -> String {
-        let resolved = |_| hcc_proto::locate::resolve(&Path::new(cwd).join(path)).display().to_string();
+        let resolved = |_| hcc_platform::locate::resolve(&Path::new(cwd).join(path)).display().to_string();
         self.remote.as_ref().map_or(path.into(), resolved)
     }
 
@@ -57,7 +58,7 @@ impl Target {
         if self.remote.is_none() {
             return call;
         }
-        let cwd = hcc_proto::locate::resolve(call.root.as_ref().unwrap_or(&call.cwd).as_ref());
+        let cwd = hcc_platform::locate::resolve(call.root.as_ref().unwrap_or(&call.cwd).as_ref());
         let ancestry = Ancestry::of(&cwd);
         let tree = &ancestry.default_root().tree;
         let origin = (ancestry.in_git && self.project.is_none()).then(|| origin_of(tree)).flatten().unwrap_or_default();

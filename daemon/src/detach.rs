@@ -3,24 +3,26 @@
 //! The background half writes one line to its parent: an empty one when it is ready, else why it failed.
 
 use std::{
-    io::{self, BufRead, BufReader, Read, Write},
+    io::{
+        BufRead, BufReader, Read, Write, {self},
+    },
     process::{Command, ExitCode, Stdio},
 };
 
 use anyhow::Context;
-use hcc_proto::home::{Home, open_private};
+use hcc_platform::data_dir::{DataDir, open_private};
 
-pub fn launch(home: &Home) -> anyhow::Result<ExitCode> {
-    let log = home
+pub fn launch(data_dir: &DataDir) -> anyhow::Result<ExitCode> {
+    let log = data_dir
         .create()
-        .and_then(|()| open_private(&home.log()))
-        .with_context(|| format!("cannot write to {}", home.data.display()))?;
+        .and_then(|()| open_private(&data_dir.log()))
+        .with_context(|| format!("cannot write to {}", data_dir.data.display()))?;
     // A pipe or file lock inherited from a hook or a script would otherwise stay open for as long as the daemon runs.
     close_fds::set_fds_cloexec(3, &[]);
     let mut command = Command::new(std::env::current_exe()?);
     if std::env::var_os("HCC_HOME").is_some_and(|folder| !folder.is_empty()) {
         // It may be relative.
-        command.env("HCC_HOME", &home.data);
+        command.env("HCC_HOME", &data_dir.data);
     }
     let mut daemon =
         command.arg("--detached").current_dir("/").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(log).spawn()?;
@@ -34,7 +36,7 @@ pub fn launch(home: &Home) -> anyhow::Result<ExitCode> {
     said.read_to_string(&mut report)?;
     let status = daemon.wait()?;
     if report.is_empty() {
-        report = format!("it ended with {status}; see {}", home.log().display());
+        report = format!("it ended with {status}; see {}", data_dir.log().display());
     }
     eprintln!("hccd: {}", report.trim_end());
     Ok(ExitCode::from(status.code().unwrap_or(1) as u8))

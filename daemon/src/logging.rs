@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 use systemd_journal_logger::{JournalLog, connected_to_journal};
 use tracing::{Event, Level, Subscriber, field::Field};
 use tracing_subscriber::{Layer, Registry, filter::Targets, fmt, layer::Context, prelude::*, reload};
@@ -36,14 +36,14 @@ fn only_own(level: LogLevel) -> Targets {
 }
 
 impl Logging {
-    pub fn start(home: &Home, level: LogLevel, to_file: bool) -> io::Result<Self> {
+    pub fn start(data_dir: &DataDir, level: LogLevel, to_file: bool) -> io::Result<Self> {
         let is_a_service = !to_file && (connected_to_journal() || std::env::var_os("NOTIFY_SOCKET").is_some());
         let journal = is_a_service.then(JournalLog::new).and_then(Result::ok).map(start_sending);
         let sink = match &journal {
             Some(journal) => Journal(journal.clone()).boxed(),
             None if to_file => fmt::layer()
                 .with_target(false)
-                .with_writer(Mutex::new(CappedFile::open(home.log(), FILE_BYTES)?))
+                .with_writer(Mutex::new(CappedFile::open(data_dir.log(), FILE_BYTES)?))
                 .boxed(),
             None => fmt::layer().with_target(false).with_writer(io::stderr).boxed(),
         };

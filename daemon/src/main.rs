@@ -18,7 +18,7 @@ mod supervisor;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
-use hcc_proto::home::{EXIT_HOME_IN_USE, Home};
+use hcc_platform::data_dir::{DataDir, EXIT_DATA_DIR_IN_USE};
 
 /// A sixth of a call's time went to the system's allocator.
 #[global_allocator]
@@ -64,13 +64,17 @@ enum Offline {
 impl Args {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self { command: Some(Offline::Check { file }), .. } => offline::check(&Home::from_env()?, file.as_deref())?,
-            Self { command: Some(Offline::Restore { file }), .. } => offline::restore(&Home::from_env()?, &file)?,
+            Self { command: Some(Offline::Check { file }), .. } => {
+                offline::check(&DataDir::from_env()?, file.as_deref())?
+            }
+            Self { command: Some(Offline::Restore { file }), .. } => offline::restore(&DataDir::from_env()?, &file)?,
             Self { launch: Some(file), .. } => match host::pane::become_command(&file)? {},
             Self { keep_output: Some(file), .. } => host::pane::keep_output(&file)?,
-            Self { detach: true, .. } => return detach::launch(&Home::from_env()?),
-            Self { detached: true, .. } => detach::be_detached(|ready| server::run(&Home::from_env()?, true, ready))?,
-            Self { log_to_file, .. } => server::run(&Home::from_env()?, log_to_file, || {})?,
+            Self { detach: true, .. } => return detach::launch(&DataDir::from_env()?),
+            Self { detached: true, .. } => {
+                detach::be_detached(|ready| server::run(&DataDir::from_env()?, true, ready))?
+            }
+            Self { log_to_file, .. } => server::run(&DataDir::from_env()?, log_to_file, || {})?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -80,6 +84,6 @@ fn main() -> ExitCode {
     let outcome = Args::parse().run();
     outcome.unwrap_or_else(|error| {
         eprintln!("hccd: {error:#}");
-        ExitCode::from(if error.is::<server::HomeInUse>() { EXIT_HOME_IN_USE } else { 1 })
+        ExitCode::from(if error.is::<server::DataDirInUse>() { EXIT_DATA_DIR_IN_USE } else { 1 })
     })
 }

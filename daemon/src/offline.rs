@@ -3,35 +3,39 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 
 use crate::{
     host::clock::unix_ms,
     server,
     store::{
-        files::{self, Snapshot},
+        files::{
+            Snapshot, {self},
+        },
         restore, trouble,
     },
 };
 
-pub fn check(home: &Home, file: Option<&Path>) -> Result<()> {
-    let own = home.database();
-    let (path, is_in_use) = (file.unwrap_or(&own), file.is_none() && own.exists() && server::take_home(home).is_err());
+pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
+    let own = data_dir.database();
+    let (path, is_in_use) =
+        (file.unwrap_or(&own), file.is_none() && own.exists() && server::lock_data_dir(data_dir).is_err());
     let verified = if is_in_use {
         files::open_read_only(path).map_err(Into::into).and_then(|db| files::verify(&db))
     } else {
         Snapshot::of(path).and_then(|snapshot| files::verify(&snapshot.db))
     };
     let is_own_damage = file.is_none() && verified.as_ref().is_err_and(trouble::is_damage);
-    let format = verified
-        .with_context(|| if is_own_damage { trouble::advice_on_damage(home) } else { path.display().to_string() })?;
+    let format = verified.with_context(|| {
+        if is_own_damage { trouble::advice_on_damage(data_dir) } else { path.display().to_string() }
+    })?;
     println!("{} is sound, in format {format}", path.display());
     Ok(())
 }
 
-pub fn restore(home: &Home, backup: &Path) -> Result<()> {
-    let _no_daemon = server::take_home(home)?;
-    let restore::Restored { replaced, is_paired } = restore::restore(home, backup, unix_ms())?;
+pub fn restore(data_dir: &DataDir, backup: &Path) -> Result<()> {
+    let _no_daemon = server::lock_data_dir(data_dir)?;
+    let restore::Restored { replaced, is_paired } = restore::restore(data_dir, backup, unix_ms())?;
     println!("{} is restored. Any hccctl command starts the daemon.", backup.display());
     replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));
     if is_paired {

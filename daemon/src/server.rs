@@ -1,13 +1,15 @@
 //! The daemon's life: take the home, open the database, serve, drain.
 
 use std::{
-    fs::{self, TryLockError},
+    fs::{
+        TryLockError, {self},
+    },
     path::PathBuf,
     time::Duration,
 };
 
 use anyhow::Context;
-use hcc_proto::home::{Home, open_private};
+use hcc_platform::data_dir::{DataDir, open_private};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
@@ -17,10 +19,18 @@ use crate::{
     api::{Api, surroundings::Memory},
     arbiter::Arbiter,
     config::Config,
-    host::{self, certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
+    host::{
+        certificate::Certificate,
+        clock::HostClock,
+        files,
+        listen::Listener,
+        socket, {self},
+    },
     logging::Logging,
     pair::Pair,
-    store::{self, trouble},
+    store::{
+        trouble, {self},
+    },
     supervisor,
 };
 
@@ -29,30 +39,30 @@ const DRAIN: Duration = Duration::from_secs(3);
 const FILE_THREADS: usize = 16;
 
 #[derive(Debug)]
-pub struct HomeInUse(PathBuf);
+pub struct DataDirInUse(PathBuf);
 
-impl std::fmt::Display for HomeInUse {
+impl std::fmt::Display for DataDirInUse {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "another hccd is running for {}; `hccctl down` stops it", self.0.display())
     }
 }
 
-impl std::error::Error for HomeInUse {}
+impl std::error::Error for DataDirInUse {}
 
 /// The home is the caller's for as long as the file is open.
-pub fn take_home(home: &Home) -> anyhow::Result<fs::File> {
-    let lock = home.create().and_then(|()| open_private(&home.daemon_lock()));
-    let lock = lock.with_context(|| format!("cannot write to {}", home.data.display()))?;
+pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
+    let lock = data_dir.create().and_then(|()| open_private(&data_dir.daemon_lock()));
+    let lock = lock.with_context(|| format!("cannot write to {}", data_dir.data.display()))?;
     match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(HomeInUse(home.data.clone()).into()),
+        Err(TryLockError::WouldBlock) => Err(DataDirInUse(data_dir.data.clone()).into()),
         locked => Ok(locked.map(|()| lock)?),
     }
 }
 
-pub fn run(home: &Home, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Result<()> {
-    let config = Config::load(&home.config)?;
-    let _only_daemon = take_home(home)?;
-    let logging = Logging::start(home, config.log.level, log_to_file).context("cannot open the log")?;
+pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Result<()> {
+    let config = Config::load(&data_dir.config)?;
+    let _only_daemon = lock_data_dir(data_dir)?;
+    let logging = Logging::start(data_dir, config.log.level, log_to_file).context("cannot open the log")?;
     // Each open wait is a socket and a pidfd, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
     // macOS refuses "unlimited".
@@ -61,38 +71,39 @@ pub fn run(home: &Home, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Resu
     // One thread: a call is a few microseconds of work, and handing it to another thread costs more.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
-    let outcome = runtime.block_on(serve(home, config, &logging, ready));
+    let outcome = runtime.block_on(serve(data_dir, config, &logging, ready));
     runtime.shutdown_background();
     match (outcome, trouble::DAMAGE.get()) {
         (_, Some(damage)) => {
             // So that the next start looks for it, however large the database is.
-            let _ = open_private(&home.damaged_marker());
-            Err(anyhow::Error::msg(damage).context(trouble::advice_on_damage(home)))
+            let _ = open_private(&data_dir.damaged_marker());
+            Err(anyhow::Error::msg(damage).context(trouble::advice_on_damage(data_dir)))
         }
-        (Err(error), _) if trouble::is_damage(&error) => Err(error.context(trouble::advice_on_damage(home))),
+        (Err(error), _) if trouble::is_damage(&error) => Err(error.context(trouble::advice_on_damage(data_dir))),
         (outcome, _) => outcome,
     }
 }
 
-async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnce()) -> anyhow::Result<()> {
+async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: impl FnOnce()) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     // With a handler, a write past a file size limit fails like one to a full disk instead of killing the daemon.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let clock = HostClock::start();
-    let (writer, readers) = store::open(home, &host::name(), clock.now().wall_ms).await?;
-    let token = files::token(home).with_context(|| format!("cannot use {}", home.token().display()))?;
+    let (writer, readers) = store::open(data_dir, &host::name(), clock.now().wall_ms).await?;
+    let token = files::token(data_dir).with_context(|| format!("cannot use {}", data_dir.token().display()))?;
     let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
-    let (arbiter, deciding) = Arbiter::start(home.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
+    let (arbiter, deciding) =
+        Arbiter::start(data_dir.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
 
     let pair = Pair::new(arbiter.clone(), readers.clone(), config.sync, stop.clone());
-    let certificate = Certificate::new(home.clone(), config.remote.clone());
+    let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
     let api = Api::new(
         arbiter.clone(),
         readers.clone(),
         pair.clone(),
-        home.clone(),
+        data_dir.clone(),
         stop.clone(),
         &token,
         certificate.clone(),
@@ -110,8 +121,9 @@ async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnc
         tracing::info!(address = %listener.address, "listening for scrapes");
         tokio::spawn(listener.serve(api.metrics(), stop.clone()));
     }
-    let listener = socket::bind(home).with_context(|| format!("cannot listen on {}", home.socket().display()))?;
-    files::remove_if_present(&home.stopped_marker())?;
+    let listener =
+        socket::bind(data_dir).with_context(|| format!("cannot listen on {}", data_dir.socket().display()))?;
+    files::remove_if_present(&data_dir.stopped_marker())?;
     let (linking, answering) =
         (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<Memory>(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
@@ -122,7 +134,7 @@ async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnc
     let until_stopped = async {
         while !stop.is_cancelled() {
             tokio::select! {
-                _ = hangup.recv() => reload(home, logging, &certificate),
+                _ = hangup.recv() => reload(data_dir, logging, &certificate),
                 _ = terminate.recv() => stop.cancel(),
                 _ = interrupt.recv() => stop.cancel(),
                 _ = trouble::DAMAGE.wait() => stop.cancel(),
@@ -130,7 +142,7 @@ async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnc
             }
         }
         supervisor::tell(NotifyState::Stopping);
-        let _ = files::remove_if_present(&home.socket());
+        let _ = files::remove_if_present(&data_dir.socket());
         let drained = tokio::time::timeout(DRAIN, async {
             let _ = tokio::join!(answering, linking);
             readers.close().await;
@@ -144,8 +156,8 @@ async fn serve(home: &Home, config: Config, logging: &Logging, ready: impl FnOnc
     Ok(())
 }
 
-fn reload(home: &Home, logging: &Logging, certificate: &Certificate) {
-    let reloaded = Config::load(&home.config).and_then(|config| {
+fn reload(data_dir: &DataDir, logging: &Logging, certificate: &Certificate) {
+    let reloaded = Config::load(&data_dir.config).and_then(|config| {
         certificate.reload(config.remote)?;
         logging.set_level(config.log.level)
     });

@@ -3,13 +3,9 @@
 pub mod address;
 pub mod duration;
 pub mod failure;
-pub mod home;
 pub mod limits;
-pub mod locate;
-pub mod process;
 mod rpc;
 pub mod text;
-pub mod tls;
 
 /// The generated messages and servers.
 pub mod pb {

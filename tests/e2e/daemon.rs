@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 use hcc_tests::{Outcome, Process, World, binary};
 use rustix::process::Signal;
 
@@ -46,7 +46,7 @@ fn a_home_has_one_daemon() {
 #[test]
 fn a_long_or_relative_home_works() {
     let mut world = World::fresh();
-    world.home = Home::at(world.top.join("深".repeat(60)).join("x".repeat(100)));
+    world.home = DataDir::at(world.top.join("深".repeat(60)).join("x".repeat(100)));
     world.ok("note set a b");
     world.ok("down");
     let relative = world.home.data.strip_prefix(&world.top).unwrap().display().to_string();
@@ -57,7 +57,7 @@ fn a_long_or_relative_home_works() {
 #[test]
 fn without_hcc_home_it_uses_the_platforms_folders() {
     let mut world = World::fresh();
-    world.home = Home::at(world.top.join("home/.local/share/hcc"));
+    world.home = DataDir::at(world.top.join("home/.local/share/hcc"));
     world.write("../home/.config/hcc/config.toml", "guard = 'off'");
     assert_eq!(status_with(&world, "HCC_HOME", "").data()["db"], world.home.database().display().to_string());
     world.ok("lock acquire --peer a --resource src");

@@ -26,7 +26,7 @@ fn on_a_terminal(world: &World, line: &str) -> String {
 #[test]
 fn each_shell_finds_the_shim_first_and_gets_its_file_back() {
     let mut world = World::fresh();
-    world.home = hcc_proto::home::Home::at(world.top.join("it's $odd \\ home"));
+    world.home = hcc_platform::data_dir::DataDir::at(world.top.join("it's $odd \\ home"));
     world.stand_in("claude", REPORT);
     let files = [".bashrc", ".zshrc", ".config/fish/config.fish"].map(|file| world.top.join("home").join(file));
     files.iter().for_each(|file| world.write(file, "# mine, with no line end"));

@@ -124,7 +124,7 @@ fn a_pane_that_hcc_did_not_start_is_never_killed() {
 #[test]
 fn a_terminal_outlives_the_daemon_and_is_its_peers_evidence() {
     let mut world = World::fresh();
-    world.home = hcc_proto::home::Home::at(world.top.join("#{odd} 100%h; ".repeat(9)));
+    world.home = hcc_platform::data_dir::DataDir::at(world.top.join("#{odd} 100%h; ".repeat(9)));
     let daemon = world.daemon(&[]);
     world.ok("peer start a -- sh -c 'hccctl lock acquire --resource x; read -r line; echo got $line; exit 7'");
     shows(&world, "a", "a holds x");
@@ -137,7 +137,7 @@ fn a_terminal_outlives_the_daemon_and_is_its_peers_evidence() {
     eventually("it exits", || world.ok("peer tail a")["exit_code"] == 7);
     assert_eq!([world.column("peer list", "status"), world.column("lock list", "owner")].concat(), ["exited"]);
 
-    hcc_proto::home::tmux(&world.home.tmux_socket()).arg("kill-server").status().unwrap();
+    hcc_platform::data_dir::tmux(&world.home.tmux_socket()).arg("kill-server").status().unwrap();
     shows(&world, "a", "got bye");
 }
 

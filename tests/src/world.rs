@@ -8,7 +8,8 @@ use std::{
     sync::LazyLock,
 };
 
-use hcc_proto::{Rpc, home::Home, pb};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Rpc, pb};
 use hccctl::connection::{Autostart, Connection, DEADLINE, dial};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -39,7 +40,7 @@ static SYSTEM_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
 pub struct World {
     pub top: PathBuf,
     pub repo: PathBuf,
-    pub home: Home,
+    pub home: DataDir,
     _scratch: TempDir,
 }
 
@@ -48,7 +49,7 @@ impl World {
     pub fn fresh() -> Self {
         let scratch = tempfile::Builder::new().prefix("hcc-").tempdir().unwrap();
         let top = scratch.path().canonicalize().unwrap();
-        let world = Self { repo: top.join("repo"), home: Home::at(top.join("hcc")), top, _scratch: scratch };
+        let world = Self { repo: top.join("repo"), home: DataDir::at(top.join("hcc")), top, _scratch: scratch };
         fs::create_dir(world.top.join("home")).unwrap();
         world.repository("repo");
         world
@@ -181,7 +182,7 @@ impl World {
 
     /// Runs `hccd` as the test's own child, so that it can be given an environment and signals.
     pub fn daemon(&self, variables: &[(&str, &OsStr)]) -> Process {
-        let log = hcc_proto::home::open_private(&self.top.join("stderr")).unwrap();
+        let log = hcc_platform::data_dir::open_private(&self.top.join("stderr")).unwrap();
         let mut daemon = Process::start(self.command(binary("hccd")).envs(variables.iter().copied()).stderr(log));
         eventually("the daemon listens", || {
             assert!(!daemon.has_exited(), "the daemon did not start");
@@ -217,7 +218,7 @@ impl Drop for World {
     fn drop(&mut self) {
         let _ = self.hccctl("down").current_dir(&self.top).output();
         for socket in [self.home.tmux_socket(), self.top.join("user.sock")].iter().filter(|socket| socket.exists()) {
-            let _ = hcc_proto::home::tmux(socket).arg("kill-server").output();
+            let _ = hcc_platform::data_dir::tmux(socket).arg("kill-server").output();
         }
     }
 }

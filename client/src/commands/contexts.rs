@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use hcc_proto::{Code, Result, home::Home};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Result};
 use serde_json::json;
 
 use crate::{
@@ -46,7 +47,7 @@ pub enum Command {
 
 impl Command {
     pub fn run(self, project: Option<String>) -> Result<Output> {
-        let home = Home::from_env()?;
+        let home = DataDir::from_env()?;
         let mut saved = Contexts::load(&home)?;
         match self {
             Self::List => return Ok(listed(&saved)),

@@ -165,8 +165,8 @@ fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
             Err(failure) => checks.problem(&name, failure, "mend the file, then run `hccctl up`"),
         }
     }
-    if let Some(hindrance) = provider.folder().filter(|_| all_there).and_then(|folder| provider.hindrance(&folder)) {
-        checks.problem(provider.name(), hindrance.problem, hindrance.fix);
+    if let Some(found) = provider.folder().filter(|_| all_there).and_then(|folder| provider.setup_problem(&folder)) {
+        checks.problem(provider.name(), found.problem, found.fix);
     }
     Ok(())
 }

@@ -8,7 +8,9 @@ use hcc_proto::{Code, Result, pb};
 use super::Client;
 use crate::{
     args::Actor,
-    output::{self, Output},
+    output::{
+        Output, {self},
+    },
     providers,
 };
 

@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Result, locate::Ancestry, pb};
+use hcc_platform::locate::Ancestry;
+use hcc_proto::{Result, pb};
 
 use super::{ALL, Client, launch::CommandLine, show_progress};
 use crate::{
-    args::{self, Actor},
+    args::{
+        Actor, {self},
+    },
     output::Output,
     table::{from_now, numbered, or_blank, table},
 };

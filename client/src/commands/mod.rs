@@ -35,12 +35,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hcc_proto::{HasCall, HasPage, HasRows, Result, Rpc, home::Home, pb};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{HasCall, HasPage, HasRows, Result, Rpc, pb};
 
 use crate::{
     args::{Actor, Body},
     caller,
-    connection::{self, Autostart, Connection, DEADLINE},
+    connection::{
+        Autostart, Connection, DEADLINE, {self},
+    },
     output,
     target::Target,
 };
@@ -98,7 +101,7 @@ impl Client {
         }
     }
 
-    fn home(&self) -> &Home {
+    fn home(&self) -> &DataDir {
         &self.connection.target.home
     }
 

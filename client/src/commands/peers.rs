@@ -5,7 +5,9 @@ use serde_json::json;
 
 use super::{ALL, Client, status::link_line};
 use crate::{
-    args::{self, Actor},
+    args::{
+        Actor, {self},
+    },
     output::Output,
     table::{ago, or_blank, table},
 };

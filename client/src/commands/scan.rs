@@ -93,10 +93,12 @@ fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
         let process = Running::find(pid)?;
         let provider =
             PROVIDERS.into_iter().find(|provider| provider.recognize(&process).is_some_and(|host| !host.shared))?;
-        Some((provider, process, hcc_proto::process::directory(pid)?))
+        Some((provider, process, hcc_platform::process::directory(pid)?))
     };
-    let mut agents: Vec<_> =
-        hcc_proto::process::pids_of_user(rustix::process::geteuid().as_raw()).into_iter().filter_map(agent).collect();
+    let mut agents: Vec<_> = hcc_platform::process::pids_of_user(rustix::process::geteuid().as_raw())
+        .into_iter()
+        .filter_map(agent)
+        .collect();
     // A CLI that starts itself again, as Gemini does, is the inner process.
     let wrappers: Vec<_> = agents.iter().map(|(provider, process, _)| (provider.name(), process.parent)).collect();
     agents.retain(|(provider, process, _)| !wrappers.contains(&(provider.name(), process.pid)));

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use hcc_proto::{Code, Failure, Result, home::open_private, pb};
+use hcc_platform::data_dir::open_private;
+use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
 
 use super::{Client, setup};

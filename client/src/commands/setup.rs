@@ -3,14 +3,17 @@
 use std::{fs, io};
 
 use clap::CommandFactory;
-use hcc_proto::{Code, Failure, Result, home::open_private, pb};
+use hcc_platform::data_dir::open_private;
+use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::{Map, Value, json};
 
 use super::{Client, import::OLD_DATABASE, projects, service, shims};
 use crate::{
     caller,
     cli::Cli,
-    connection::{self, Autostart, DEADLINE},
+    connection::{
+        Autostart, DEADLINE, {self},
+    },
     output::{Output, with},
     providers::{PROVIDERS, Provider},
     settings::Settings,
@@ -31,9 +34,9 @@ impl Up {
         let (hooks, mut lines) = each_provider(&found, install)?;
 
         let hindered =
-            found.iter().filter_map(|provider| Some((provider.title(), provider.hindrance(&provider.folder()?)?)));
+            found.iter().filter_map(|provider| Some((provider.title(), provider.setup_problem(&provider.folder()?)?)));
         let mut warnings: Vec<_> =
-            hindered.map(|(title, hindrance)| format!("{title}: {}; {}", hindrance.problem, hindrance.fix)).collect();
+            hindered.map(|(title, found)| format!("{title}: {}; {}", found.problem, found.fix)).collect();
         if found.is_empty() {
             let warning = "none of claude, codex and gemini was found, so no edit is guarded yet; \
                            install one, and run `hccctl up` again";

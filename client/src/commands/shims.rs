@@ -6,12 +6,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::{Code, Failure, Result, home::Home, text::shell_word};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Failure, Result, text::shell_word};
 use serde_json::{Map, json};
 
 use super::Client;
 use crate::{
-    caller::{self, variable},
+    caller::{
+        variable, {self},
+    },
     output::Output,
     providers::{PROVIDERS, Provider},
     settings::{Lines, Settings},
@@ -74,7 +77,7 @@ pub struct Shim {
 }
 
 /// One for each CLI that is on the PATH.
-pub fn inspect(home: &Home) -> Vec<Shim> {
+pub fn inspect(home: &DataDir) -> Vec<Shim> {
     let shim = |provider: &'static dyn Provider| {
         let link = home.shims().join(provider.name());
         let installed = link.read_link().ok() == caller::own_path().ok().map(PathBuf::from);
@@ -88,7 +91,7 @@ pub fn inspect(home: &Home) -> Vec<Shim> {
     PROVIDERS.into_iter().filter_map(shim).collect()
 }
 
-fn install(home: &Home) -> Result<Vec<String>> {
+fn install(home: &DataDir) -> Result<Vec<String>> {
     let (program, shims) = (caller::own_path()?, inspect(home));
     if shims.is_empty() {
         return Err(Code::NotFound.because("none of claude, codex and gemini is on the PATH"));
@@ -113,7 +116,7 @@ fn install(home: &Home) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-pub fn uninstall(home: &Home) -> Result<Vec<String>> {
+pub fn uninstall(home: &DataDir) -> Result<Vec<String>> {
     remove_links(home).map_err(|error| Failure::io(home.shims().display(), error))?;
     let mut lines = Vec::new();
     for (_, file) in shell_files(home)? {
@@ -122,11 +125,11 @@ pub fn uninstall(home: &Home) -> Result<Vec<String>> {
     Ok(lines)
 }
 
-fn remove_links(home: &Home) -> io::Result<()> {
+fn remove_links(home: &DataDir) -> io::Result<()> {
     if home.shims().exists() { fs::remove_dir_all(home.shims()) } else { Ok(()) }
 }
 
-fn shell_files(home: &Home) -> Result<[(&'static str, Settings); 3]> {
+fn shell_files(home: &DataDir) -> Result<[(&'static str, Settings); 3]> {
     let user = std::env::home_dir().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
     let shims = caller::absolute(&home.shims())?;
     let posix = format!("export PATH={}:\"$PATH\"", shell_word(&shims));

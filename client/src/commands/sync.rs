@@ -8,7 +8,9 @@ use serde_json::{Value, json};
 use super::{Client, ProgressLine, Rows};
 use crate::{
     args,
-    connection::{self, DEADLINE},
+    connection::{
+        DEADLINE, {self},
+    },
     output::{Output, with},
     table::{ago, blocks, quote, table},
 };

@@ -6,10 +6,14 @@ use serde_json::json;
 use super::{
     Client,
     task_text::{assigned, changed, each_in_full, in_full, task_table},
-    waking::{self, Typing},
+    waking::{
+        Typing, {self},
+    },
 };
 use crate::{
-    args::{self, Actor, Body, Id},
+    args::{
+        Actor, Body, Id, {self},
+    },
     output::{Output, with},
 };
 

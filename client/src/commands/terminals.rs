@@ -9,20 +9,36 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{Code, Failure, Result, home, pb};
+use hcc_platform::data_dir;
+use hcc_proto::{Code, Failure, Result, pb};
 #[cfg(target_os = "linux")]
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    process::{Pid, PidfdFlags, pidfd_open},
-};
+use rustix::event::PollFd;
+#[cfg(target_os = "linux")]
+use rustix::event::PollFlags;
+#[cfg(target_os = "linux")]
+use rustix::event::poll;
+#[cfg(target_os = "linux")]
+use rustix::process::Pid;
+#[cfg(target_os = "linux")]
+use rustix::process::PidfdFlags;
+#[cfg(target_os = "linux")]
+use rustix::process::pidfd_open;
 use serde_json::json;
 
 use super::{ALL, Client};
 use crate::{
-    args::{self, Body},
-    caller::{self, variable},
-    output::{self, Output},
-    providers::{self, Resume},
+    args::{
+        Body, {self},
+    },
+    caller::{
+        variable, {self},
+    },
+    output::{
+        Output, {self},
+    },
+    providers::{
+        Resume, {self},
+    },
     table::{ago, table},
 };
 
@@ -256,7 +272,7 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
     if !std::io::stdin().is_terminal() {
         return Err(Code::BadArgs.because("only a terminal can open another; `hccctl peer tail` prints its text"));
     }
-    let mut tmux = tokio::process::Command::from(home::tmux(Path::new(&terminal.socket)));
+    let mut tmux = tokio::process::Command::from(data_dir::tmux(Path::new(&terminal.socket)));
     tmux.args([
         "attach-session",
         "-t",
@@ -292,8 +308,10 @@ async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
     }
     loop {
         tokio::time::sleep(REAP_EVERY).await;
-        let _ =
-            tokio::process::Command::from(home::tmux(Path::new(&terminal.socket))).args(home::TMUX_REAP).output().await;
+        let _ = tokio::process::Command::from(data_dir::tmux(Path::new(&terminal.socket)))
+            .args(data_dir::TMUX_REAP)
+            .output()
+            .await;
     }
 }
 

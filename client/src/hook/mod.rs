@@ -8,19 +8,27 @@ mod waker;
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::Parser;
+use hcc_platform::locate::{
+    Ancestry, {self},
+};
 use hcc_proto::{
     Code, Result, limits,
-    locate::{self, Ancestry},
-    pb::{self, Moment},
+    pb::{
+        Moment, {self},
+    },
 };
 
 use self::failsafe::Failsafe;
 use crate::{
     args,
-    caller::{self, Roots},
+    caller::{
+        Roots, {self},
+    },
     cli,
     connection::{Autostart, Connection, DEADLINE},
-    providers::{self, Event, Host, PROVIDERS, Provider},
+    providers::{
+        Event, Host, PROVIDERS, Provider, {self},
+    },
     target::Target,
 };
 

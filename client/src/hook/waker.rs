@@ -13,7 +13,9 @@ use super::Choice;
 use crate::{
     ancestors::Running,
     caller, cli,
-    connection::{self, Autostart, Connection, DEADLINE},
+    connection::{
+        Autostart, Connection, DEADLINE, {self},
+    },
     providers::{Host, Provider, WAKE_TEXT, Waking},
 };
 

@@ -6,7 +6,7 @@ use hcc_proto::pb::{Moment, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Hindrance, Host, Provider, Resume, Waking, user_folder, value_of, wire};
+use super::{Event, Host, Provider, Resume, SetupProblem, Waking, user_folder, value_of, wire};
 use crate::{
     ancestors::{Running, ancestors},
     caller::variable,
@@ -56,9 +56,9 @@ impl Provider for Claude {
         ]
     }
 
-    fn hindrance(&self, folder: &Path) -> Option<Hindrance> {
+    fn setup_problem(&self, folder: &Path) -> Option<SetupProblem> {
         let settings = Dialect::Strict.parse(&std::fs::read_to_string(folder.join("settings.json")).ok()?).ok()?;
-        (settings["disableAllHooks"] == true).then(|| Hindrance {
+        (settings["disableAllHooks"] == true).then(|| SetupProblem {
             problem: "its settings have disableAllHooks, so it runs no hook".into(),
             fix: "remove that setting",
         })

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Event, Hindrance, Host, Provider, Resume, WAKE_TEXT, Waking, patch::patched_files, user_folder, value_of, wire,
+    Event, Host, Provider, Resume, SetupProblem, WAKE_TEXT, Waking, patch::patched_files, user_folder, value_of, wire,
 };
 use crate::{
     ancestors::Running,
@@ -57,13 +57,13 @@ impl Provider for Codex {
         ]
     }
 
-    fn hindrance(&self, _: &Path) -> Option<Hindrance> {
+    fn setup_problem(&self, _: &Path) -> Option<SetupProblem> {
         let problem = match hooks_are_trusted() {
             Some(true) => return None,
             Some(false) => "it does not trust hcc's hooks yet, and skips them, so its edits are not guarded",
             None => "it skips hooks until you trust them, and could not be asked whether you have",
         };
-        Some(Hindrance {
+        Some(SetupProblem {
             problem: problem.into(),
             fix: "start `codex` and trust the hooks when it asks you to review them",
         })
@@ -113,7 +113,7 @@ impl Provider for Codex {
 
     fn wake_command(&self, host: Host, session_id: &str) -> Vec<OsString> {
         // The session's own program, which need not be the one on the PATH.
-        let own = hcc_proto::process::program(host.pid).filter(|program| program.exists());
+        let own = hcc_platform::process::program(host.pid).filter(|program| program.exists());
         let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
         [program]
             .into_iter()

@@ -73,7 +73,7 @@ pub enum Resume<'a> {
 }
 
 /// Why installed hooks will not run.
-pub struct Hindrance {
+pub struct SetupProblem {
     pub problem: String,
     pub fix: &'static str,
 }
@@ -94,7 +94,7 @@ pub trait Provider: Sync {
     fn folder(&self) -> Option<PathBuf>;
     /// The files that get the hooks and the MCP server of `program`. The one with the hooks is first.
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings>;
-    fn hindrance(&self, _folder: &Path) -> Option<Hindrance> {
+    fn setup_problem(&self, _folder: &Path) -> Option<SetupProblem> {
         None
     }
 

@@ -7,12 +7,15 @@ mod shell;
 
 use std::{
     fs,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     os::unix::fs::{MetadataExt, fchown},
     path::{Path, PathBuf},
 };
 
-use hcc_proto::{Code, Failure, Result, locate};
+use hcc_platform::locate;
+use hcc_proto::{Code, Failure, Result};
 pub use hooks::Hooks;
 pub use json::Dialect;
 pub use servers::{JsonServer, TomlServer};

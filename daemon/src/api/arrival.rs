@@ -5,11 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use hcc_proto::{
-    Code, Failure, HasCall, Result, Rpc, limits,
-    locate::{Ancestry, Candidate},
-    pb,
-};
+use hcc_platform::locate::{Ancestry, Candidate};
+use hcc_proto::{Code, Failure, HasCall, Result, Rpc, limits, pb};
 use tonic::Request;
 use uuid::Uuid;
 

@@ -24,7 +24,7 @@ impl pb::board_server::Board for Api {
         reply(Ok(pb::ProjectStatus {
             root: caller.place.root.display().to_string(),
             registered: caller.place.is_registered(),
-            db: self.home.database().display().to_string(),
+            db: self.data_dir.database().display().to_string(),
             tasks: store::tasks::counts(&mut *self.readers.get().await?, caller.place.project).await?,
             ..live
         }))

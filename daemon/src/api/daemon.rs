@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use hcc_proto::{Code, locate, pb};
+use hcc_platform::locate;
+use hcc_proto::{Code, pb};
 use tonic::Request;
 
 use super::{Api, Reply, arrival::check_root, off_thread, reply};
@@ -14,7 +15,8 @@ use crate::{
 impl Api {
     /// And those of its WAL.
     pub(super) fn database_bytes(&self) -> (u64, u64) {
-        let size = |extension| self.home.database().with_extension(extension).metadata().map_or(0, |file| file.len());
+        let size =
+            |extension| self.data_dir.database().with_extension(extension).metadata().map_or(0, |file| file.len());
         (size("db"), size("db-wal"))
     }
 
@@ -23,7 +25,7 @@ impl Api {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
             node: self.arbiter.standing().nodes.name.clone(),
-            db: self.home.database().display().to_string(),
+            db: self.data_dir.database().display().to_string(),
         }
     }
 }

@@ -79,7 +79,7 @@ impl pb::data_server::Data for Api {
                         bytes: Vec::new(),
                     });
                 }
-                let database = api.home.database();
+                let database = api.data_dir.database();
                 // Not in the home, whose disk may be the reason for the backup.
                 let copy = move || {
                     anyhow::Ok(files::copy(&files::open_read_only(&database)?, &std::env::temp_dir())?.into_file())
@@ -115,8 +115,8 @@ impl pb::data_server::Data for Api {
 
 impl Api {
     async fn keep_backup(&self, kind: &str) -> Result<String> {
-        let (home, name) = (self.home.clone(), files::dated_name(kind, unix_ms()));
-        let back_up = move || files::back_up(&files::open_read_only(&home.database())?, &home, &name);
+        let (data_dir, name) = (self.data_dir.clone(), files::dated_name(kind, unix_ms()));
+        let back_up = move || files::back_up(&files::open_read_only(&data_dir.database())?, &data_dir, &name);
         Ok(off_thread(move || back_up().map_err(backup_failed)).await?.display().to_string())
     }
 

@@ -3,7 +3,11 @@
 
 use hcc_proto::{
     Code, Failure, Result,
-    pb::{self, decision, question::About},
+    pb::{
+        decision,
+        question::About,
+        {self},
+    },
 };
 use uuid::Uuid;
 
@@ -13,7 +17,9 @@ use crate::{
         Caller, Command,
         forwarding::{Introduce, WasAnswered, Withdraw},
     },
-    pair::{self, Answers},
+    pair::{
+        Answers, {self},
+    },
 };
 
 /// What came of passing a request to the home.

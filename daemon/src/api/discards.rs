@@ -2,7 +2,8 @@
 
 use std::{collections::HashSet, path::Path};
 
-use hcc_proto::{Failure, Result, limits, locate, pb};
+use hcc_platform::locate;
+use hcc_proto::{Failure, Result, limits, pb};
 
 use super::{Api, off_thread};
 use crate::{

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use hcc_proto::{Code, Result, limits, locate, pb};
+use hcc_platform::locate;
+use hcc_proto::{Code, Result, limits, pb};
 
 use super::{Api, off_thread};
 use crate::{arbiter::projects::Describe, rules::origin};

@@ -80,11 +80,11 @@ impl Api {
 
     async fn list_buffers(&self) -> Result<Option<Arc<(Buffers, Vec<std::ffi::CString>)>>> {
         // A terminal that is starting has a buffer before it has a record. It has both once this is had.
-        let (_no_terminal_starts, home) = (self.terminal_changes.lock().await, self.home.clone());
+        let (_no_terminal_starts, data_dir) = (self.terminal_changes.lock().await, self.data_dir.clone());
         off_thread(move || {
             let list = |folder: Buffers| folder.names().map(|names| Arc::new((folder, names)));
-            let listed = Buffers::open(&home).and_then(|folder| folder.map(list).transpose());
-            listed.map_err(|error| Failure::io(home.buffers().display(), error))
+            let listed = Buffers::open(&data_dir).and_then(|folder| folder.map(list).transpose());
+            listed.map_err(|error| Failure::io(data_dir.buffers().display(), error))
         })
         .await
     }

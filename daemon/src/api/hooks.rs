@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use hcc_platform::locate;
 use hcc_proto::{
-    Code, Result, limits, locate,
-    pb::{self, Moment},
+    Code, Result, limits,
+    pb::{
+        Moment, {self},
+    },
     text,
 };
 use tonic::Request;
@@ -12,7 +15,9 @@ use uuid::Uuid;
 
 use super::{
     Api, Reply,
-    arrival::{self, is_remote},
+    arrival::{
+        is_remote, {self},
+    },
     elsewhere::mapped,
     off_thread, reply,
     streams::Stream,

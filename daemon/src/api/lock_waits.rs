@@ -13,10 +13,11 @@ use super::{
 };
 use crate::{
     arbiter::{
-        self, Caller,
+        Caller,
         locks::{Acquire, Wanted},
         signals::Topic,
         waiters::{GiveUp, Undo, Wait},
+        {self},
     },
     pair,
 };

@@ -31,7 +31,8 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use hcc_proto::{Code, HasCall, Result, Rpc, home::Home, limits, pb};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, HasCall, Result, Rpc, limits, pb};
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, service::Routes};
@@ -54,7 +55,7 @@ pub struct Parts {
     pub arbiter: Arbiter,
     readers: Readers,
     pair: Pair,
-    home: Home,
+    data_dir: DataDir,
     pub stop: CancellationToken,
     pub keys: Keys,
     pub certificate: Certificate,
@@ -79,7 +80,7 @@ impl Api {
         arbiter: Arbiter,
         readers: Readers,
         pair: Pair,
-        home: Home,
+        data_dir: DataDir,
         stop: CancellationToken,
         owners_token: &str,
         certificate: Certificate,
@@ -89,7 +90,7 @@ impl Api {
             arbiter,
             readers,
             pair,
-            home,
+            data_dir,
             stop,
             certificate,
             remote: OnceLock::new(),

@@ -7,10 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hcc_proto::{
-    Result,
-    locate::{self, Ancestry},
+use hcc_platform::locate::{
+    Ancestry, {self},
 };
+use hcc_proto::Result;
 
 use super::off_thread;
 use crate::{

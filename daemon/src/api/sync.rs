@@ -4,14 +4,19 @@ use std::{sync::atomic::Ordering, time::Duration};
 
 use hcc_proto::{
     Code, Failure, Result,
-    pb::{self, question::About},
+    pb::{
+        question::About,
+        {self},
+    },
 };
 use tokio::time::timeout;
 use tonic::Request;
 
 use super::{
     Api, Reply, reply,
-    streams::{self, Outlet, Stream},
+    streams::{
+        Outlet, Stream, {self},
+    },
 };
 use crate::{
     arbiter::pairing::{Pause, RemovePartner, Share},

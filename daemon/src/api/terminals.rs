@@ -9,7 +9,9 @@ use uuid::Uuid;
 
 use super::{
     Api, Reply,
-    arrival::{self, Arrival},
+    arrival::{
+        Arrival, {self},
+    },
     off_thread, reply,
 };
 use crate::{
@@ -17,7 +19,9 @@ use crate::{
     host::{files, pane::Files, process, tmux, tree},
     rules::{
         context, identity, input,
-        terminals::{self, Pane, Skipped, Terminal},
+        terminals::{
+            Pane, Skipped, Terminal, {self},
+        },
     },
     store,
 };
@@ -90,7 +94,8 @@ impl pb::terminals_server::Terminals for Api {
     async fn tail_terminal(&self, request: Request<pb::TailTerminalRequest>) -> Reply<pb::TerminalText> {
         let (arrival, request) = self.arrive(request).await?;
         let (terminal, lines) = (self.find(&arrival, &request.terminal).await?, request.lines.clamp(1, MAX_LINES));
-        let (managed_as, files) = (terminal.managed.as_ref().map(|_| terminal.id), Files::of(&self.home, terminal.id));
+        let (managed_as, files) =
+            (terminal.managed.as_ref().map(|_| terminal.id), Files::of(&self.data_dir, terminal.id));
         let (all, exit_code) = match tmux::capture(&terminal.pane, managed_as, lines).await {
             Some(captured) => captured,
             None if managed_as.is_some() => {
@@ -155,7 +160,7 @@ impl Api {
 
     pub(super) async fn kill(&self, terminal: &Terminal) -> Result<()> {
         tmux::kill_managed(&terminal.pane, terminal.id).await?;
-        Files::of(&self.home, terminal.id).remove();
+        Files::of(&self.data_dir, terminal.id).remove();
         Ok(())
     }
 
@@ -206,13 +211,13 @@ impl Api {
 
         let terminal = Terminal {
             managed: Some(digest),
-            ..terminal(tmux::start(&self.home, id, request.width, request.height).await?)
+            ..terminal(tmux::start(&self.data_dir, id, request.width, request.height).await?)
         };
         let launched = async {
             let recorded =
                 self.arbiter.command(arrival.caller, Put { terminal: terminal.clone(), named: name.is_some() }).await?;
-            let path = Files::of(&self.home, id).launch;
-            files::replace(&self.home, &path, &launch.encode_to_vec())
+            let path = Files::of(&self.data_dir, id).launch;
+            files::replace(&self.data_dir, &path, &launch.encode_to_vec())
                 .map_err(|error| Failure::io(path.display(), error))?;
             Ok(pb::Terminal { warning, ..recorded })
         };

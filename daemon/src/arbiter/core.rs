@@ -2,7 +2,8 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hcc_proto::{Code, Failure, Result, home::Home};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Failure, Result};
 use tokio::sync::watch;
 use uuid::Uuid;
 
@@ -23,7 +24,11 @@ use crate::{
         peers::Process,
         restore::Restore,
     },
-    store::{self, Writer, requests::Replies},
+    store::{
+        Writer,
+        requests::Replies,
+        {self},
+    },
 };
 
 /// How far the stored clock may lag while there are writes.
@@ -40,7 +45,7 @@ pub struct Core {
     /// Memory holds changes that the disk refused, and reloading has not worked yet.
     pub needs_reload: bool,
     stored_mark: Mark,
-    home: Home,
+    data_dir: DataDir,
 }
 
 /// What all projects share.
@@ -91,7 +96,12 @@ impl Node {
 }
 
 impl Core {
-    pub async fn load(home: Home, mut store: Writer, host_clock: HostClock, config: Config) -> anyhow::Result<Self> {
+    pub async fn load(
+        data_dir: DataDir,
+        mut store: Writer,
+        host_clock: HostClock,
+        config: Config,
+    ) -> anyhow::Result<Self> {
         let (now, stored_mark) = (host_clock.now(), store::node::clock(store.db().await?).await?);
         let node = Node {
             store,
@@ -111,8 +121,17 @@ impl Core {
             batch: Uncommitted::default(),
         };
         let (live, committed_roots, standing, exited) = Default::default();
-        let mut core =
-            Self { live, node, committed_roots, standing, host_clock, exited, needs_reload: true, stored_mark, home };
+        let mut core = Self {
+            live,
+            node,
+            committed_roots,
+            standing,
+            host_clock,
+            exited,
+            needs_reload: true,
+            stored_mark,
+            data_dir,
+        };
         let pairing = store::pairing::load(core.node.store.db().await?).await?;
         // After a crash, each node errs on the side that cannot make two firm holders.
         let guess_ms = if pairing.is_joiner() { stored_mark.wall_ms } else { now.wall_ms };
@@ -248,8 +267,8 @@ impl Core {
     }
 
     fn publish_roots(&self) -> Result<()> {
-        files::publish_roots(&self.home, self.live.roots.keys().map(|path| path.as_path())).map_err(|error| {
-            Code::StorageFailed.because(format!("cannot write {}: {error}", self.home.roots().display()))
+        files::publish_roots(&self.data_dir, self.live.roots.keys().map(|path| path.as_path())).map_err(|error| {
+            Code::StorageFailed.because(format!("cannot write {}: {error}", self.data_dir.roots().display()))
         })
     }
 }

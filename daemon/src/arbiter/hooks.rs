@@ -2,7 +2,9 @@
 
 use hcc_proto::{
     Result,
-    pb::{self, Moment},
+    pb::{
+        Moment, {self},
+    },
 };
 use uuid::Uuid;
 
@@ -17,7 +19,9 @@ use crate::{
     host::tree::Place,
     rules::{
         context::Context,
-        identity::{self, Actor, Offer, Sighting},
+        identity::{
+            Actor, Offer, Sighting, {self},
+        },
         peers::{Binding, Ending, Process, Roster, Session},
         route::Route,
     },

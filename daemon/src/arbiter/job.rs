@@ -8,7 +8,9 @@ use uuid::Uuid;
 use super::{core::Core, turn::Turn, views::View};
 use crate::{
     host::tree::Place,
-    rules::identity::{self, Actor, Clues},
+    rules::identity::{
+        Actor, Clues, {self},
+    },
 };
 
 /// What was found out about a caller before the queue.

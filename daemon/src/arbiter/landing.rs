@@ -9,9 +9,9 @@ use crate::{
         peers::{Evidence, Peer},
     },
     store::{
-        self,
         arrivals::{Arrivals, InboxNews},
         projects::Counters,
+        {self},
     },
 };
 

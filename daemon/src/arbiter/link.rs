@@ -13,7 +13,9 @@ use super::{
 use crate::{
     rules::{
         input,
-        pairing::{self, Role},
+        pairing::{
+            Role, {self},
+        },
         peers::Contact,
     },
     store::projects::Counters,

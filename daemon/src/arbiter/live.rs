@@ -18,16 +18,19 @@ use crate::{
         access::Token,
         guard::Claims,
         locks::{GrantKey, LockTable},
-        pairing::{self, Pairing},
+        pairing::{
+            Pairing, {self},
+        },
         peers::{Process, Roster},
         secret::Digest,
         terminals::Terminal,
     },
     store::{
-        self, Db,
+        Db,
         edits::Editor,
         numbers::Numbered,
         projects::{Counters, Root},
+        {self},
     },
 };
 

@@ -9,7 +9,9 @@ use super::{Caller, Command, turn::Turn};
 use crate::rules::{
     input,
     locks::{Ask, DEFAULT_TTL_SEC, Firm, GrantKey, Lock, Terms},
-    queue::{self, Obstacle, Place},
+    queue::{
+        Obstacle, Place, {self},
+    },
     resource::Resource,
     tasks::TaskKey,
 };

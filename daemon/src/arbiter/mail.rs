@@ -7,14 +7,16 @@ use uuid::Uuid;
 use super::{Caller, Command, signals::Topic, turn::Turn};
 use crate::{
     rules::{
-        input::{self, EVERYONE},
+        input::{
+            EVERYONE, {self},
+        },
         peers::{Evidence, Peer},
         tasks::TaskKey,
     },
     store::{
-        self,
         mail::{Delivery, Inbox, Message},
         numbers::Numbered,
+        {self},
     },
 };
 

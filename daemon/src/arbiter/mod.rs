@@ -42,7 +42,8 @@ pub mod wakes;
 use std::sync::Arc;
 
 pub use advice::Advise;
-use hcc_proto::{Code, Failure, Result, home::Home};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Failure, Result};
 pub use job::{Caller, Command, Mandate};
 pub use stock::TakeStock;
 use tokio::sync::{mpsc, watch};
@@ -76,14 +77,14 @@ pub struct Arbiter {
 impl Arbiter {
     /// Loads the live state. The returned future is the arbiter itself: it serves the queue until `stop`.
     pub async fn start(
-        home: Home,
+        data_dir: DataDir,
         store: Writer,
         clock: HostClock,
         config: Config,
         stop: CancellationToken,
     ) -> anyhow::Result<(Self, impl Future<Output = ()>)> {
         let (jobs, queue) = mpsc::channel(QUEUE);
-        let core = Core::load(home, store, clock, config).await?;
+        let core = Core::load(data_dir, store, clock, config).await?;
         let arbiter = Self {
             jobs,
             roots: core.committed_roots.subscribe(),

@@ -6,7 +6,9 @@ use uuid::Uuid;
 use super::{core::Core, job::Work};
 use crate::rules::{
     input,
-    pairing::{self, Dial, Door, INVITATION_MS, Invitation, Pairing, Partner, Role},
+    pairing::{
+        Dial, Door, INVITATION_MS, Invitation, Pairing, Partner, Role, {self},
+    },
     secret::Digest,
 };
 

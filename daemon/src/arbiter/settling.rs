@@ -12,7 +12,10 @@ use crate::{
         settle,
         tasks::TaskKey,
     },
-    store::{self, numbers::Clash},
+    store::{
+        numbers::Clash,
+        {self},
+    },
 };
 
 /// The sender of a notice that no peer caused.

@@ -14,12 +14,14 @@ use super::{
     turn::Turn,
     views::{View, paged},
 };
-use crate::host::tree::Place;
-use crate::rules::{
-    gc,
-    input::EVERYONE,
-    peers::{Ending, Evidence, Peer, Process, Session},
-    terminals::{Skipped, Terminal, tmux_session},
+use crate::{
+    host::tree::Place,
+    rules::{
+        gc,
+        input::EVERYONE,
+        peers::{Ending, Evidence, Peer, Process, Session},
+        terminals::{Skipped, Terminal, tmux_session},
+    },
 };
 
 /// Records a terminal in place of its peer's and its pane's earlier ones.

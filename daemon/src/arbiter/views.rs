@@ -8,11 +8,15 @@ use super::{core::Node, live::Project, signals::Signals};
 use crate::rules::{
     clock::Reading,
     guard::{CLAIM_MS, Claim, GuardMode},
-    identity::{self, Clues},
+    identity::{
+        Clues, {self},
+    },
     locks::{GrantKey, Lock, WHOLE},
     peers::{ACTIVE_SEC, Contact, Evidence, Hearsay, Peer},
     resource::Resource,
-    tasks::{self, DEFAULT_STALE_AFTER_SEC},
+    tasks::{
+        DEFAULT_STALE_AFTER_SEC, {self},
+    },
 };
 
 pub struct View<'a> {

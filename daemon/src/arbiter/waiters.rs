@@ -10,7 +10,9 @@ use uuid::Uuid;
 use super::{Caller, Command, live::Live, locks::Wanted, partner::provisional_id, turn::Turn};
 use crate::rules::{
     locks::Ask,
-    queue::{self, Place},
+    queue::{
+        Place, {self},
+    },
 };
 
 /// Takes the one answer that ends a wait.

@@ -11,7 +11,9 @@ use crate::rules::{
     input::EVERYONE,
     locks::Ask,
     peers::Session,
-    queue::{self, Place},
+    queue::{
+        Place, {self},
+    },
     tasks::TaskKey,
     wake::{Alarm, Outcome},
 };

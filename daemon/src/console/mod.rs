@@ -14,7 +14,8 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use hcc_proto::{Code, Failure, Result, limits, pb, tls::read_pem};
+use hcc_platform::tls::read_pem;
+use hcc_proto::{Code, Failure, Result, limits, pb};
 use http::StatusCode;
 use rustls::pki_types::CertificateDer;
 use serde_json::json;
@@ -28,7 +29,10 @@ use tonic::{Request, Status};
 use self::gate::Sessions;
 use crate::{
     api::Api,
-    host::{self, listen::Listener},
+    host::{
+        listen::Listener,
+        {self},
+    },
     rules::{secret::Digest, site::Site},
 };
 

@@ -2,7 +2,7 @@
 
 use std::{ffi::CString, io, os::fd::OwnedFd};
 
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 use rustix::{
     fs::{AtFlags, Dir, FileType, Mode, OFlags, open, statat, unlinkat},
     io::Errno,
@@ -18,8 +18,8 @@ pub struct Buffer {
 
 impl Buffers {
     /// `None` if there is no such folder.
-    pub fn open(home: &Home) -> io::Result<Option<Self>> {
-        match open(home.buffers(), OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
+    pub fn open(data_dir: &DataDir) -> io::Result<Option<Self>> {
+        match open(data_dir.buffers(), OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
             opened => Ok(Some(Self(opened?))),
         }
@@ -58,22 +58,22 @@ mod tests {
     #[test]
     fn a_link_swapped_in_for_a_buffer_or_its_folder_leads_nowhere() {
         let scratch = tempfile::tempdir().unwrap();
-        let (home, precious) = (Home::at(scratch.path().into()), scratch.path().join("precious"));
-        for folder in [&home.buffers(), &precious] {
+        let (data_dir, precious) = (DataDir::at(scratch.path().into()), scratch.path().join("precious"));
+        for folder in [&data_dir.buffers(), &precious] {
             fs::create_dir(folder).unwrap();
             ["a", "b"].iter().for_each(|name| fs::write(folder.join(name), "text").unwrap());
         }
-        let buffers = Buffers::open(&home).unwrap().unwrap();
+        let buffers = Buffers::open(&data_dir).unwrap().unwrap();
         let names = buffers.names().unwrap();
         assert!(names.len() == 2 && names.iter().all(|name| buffers.look(name).unwrap().is_file_or_fifo));
 
-        fs::remove_file(home.buffers().join("a")).unwrap();
-        symlink(precious.join("a"), home.buffers().join("a")).unwrap();
-        fs::rename(home.buffers(), scratch.path().join("moved")).unwrap();
-        symlink(&precious, home.buffers()).unwrap();
+        fs::remove_file(data_dir.buffers().join("a")).unwrap();
+        symlink(precious.join("a"), data_dir.buffers().join("a")).unwrap();
+        fs::rename(data_dir.buffers(), scratch.path().join("moved")).unwrap();
+        symlink(&precious, data_dir.buffers()).unwrap();
         assert!(!buffers.look(&c"a".into()).unwrap().is_file_or_fifo);
         names.iter().for_each(|name| buffers.remove(name).unwrap());
         assert_eq!(["a", "b"].map(|name| fs::read_to_string(precious.join(name)).unwrap()), ["text"; 2]);
-        assert!(Buffers::open(&home).unwrap().is_none());
+        assert!(Buffers::open(&data_dir).unwrap().is_none());
     }
 }

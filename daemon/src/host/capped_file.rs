@@ -1,12 +1,16 @@
 //! A file that keeps only its newest output.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
+    fs::{
+        File, {self},
+    },
+    io::{
+        Write, {self},
+    },
     path::{Path, PathBuf},
 };
 
-use hcc_proto::home::open_private;
+use hcc_platform::data_dir::open_private;
 
 /// When it is full it becomes [`older`], so the two together hold at most twice the cap.
 pub struct CappedFile {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use hcc_proto::{home::Home, tls::read_pem};
+use hcc_platform::{data_dir::DataDir, tls::read_pem};
 use rustls::ServerConfig;
 use tokio::sync::watch;
 
@@ -17,14 +17,14 @@ use crate::config::RemoteConfig;
 /// Read or made when a listener first needs it.
 #[derive(Clone)]
 pub struct Certificate {
-    home: Home,
+    data_dir: DataDir,
     config: watch::Sender<RemoteConfig>,
     loaded: Arc<std::sync::OnceLock<watch::Sender<Arc<ServerConfig>>>>,
 }
 
 impl Certificate {
-    pub fn new(home: Home, config: RemoteConfig) -> Self {
-        Self { home, config: watch::Sender::new(config), loaded: Arc::default() }
+    pub fn new(data_dir: DataDir, config: RemoteConfig) -> Self {
+        Self { data_dir, config: watch::Sender::new(config), loaded: Arc::default() }
     }
 
     pub fn path(&self) -> PathBuf {
@@ -33,10 +33,10 @@ impl Certificate {
 
     /// A relative one starts beside the settings.
     fn paths(&self, config: &RemoteConfig) -> [PathBuf; 2] {
-        let beside = self.home.config.parent().unwrap_or(Path::new("/"));
+        let beside = self.data_dir.config.parent().unwrap_or(Path::new("/"));
         match (&config.certificate, &config.key) {
             (Some(certificate), Some(key)) => [beside.join(certificate), beside.join(key)],
-            _ => self.home.certificate_and_key(),
+            _ => self.data_dir.certificate_and_key(),
         }
     }
 
@@ -60,8 +60,8 @@ impl Certificate {
         let [certificate, key] = self.paths(config);
         if config.certificate.is_none() && !certificate.exists() {
             let made = rcgen::generate_simple_self_signed(names(config.listen))?;
-            files::replace(&self.home, &key, made.signing_key.serialize_pem().as_bytes())?;
-            files::replace(&self.home, &certificate, made.cert.pem().as_bytes())?;
+            files::replace(&self.data_dir, &key, made.signing_key.serialize_pem().as_bytes())?;
+            files::replace(&self.data_dir, &certificate, made.cert.pem().as_bytes())?;
         }
         ensure!(
             config.certificate.is_some() || key.exists(),

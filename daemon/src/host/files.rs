@@ -2,35 +2,37 @@
 
 use std::{
     fs,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
     path::Path,
 };
 
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 
 /// The bearer token, made on first use.
-pub fn token(home: &Home) -> io::Result<String> {
-    match fs::read_to_string(home.token()) {
+pub fn token(data_dir: &DataDir) -> io::Result<String> {
+    match fs::read_to_string(data_dir.token()) {
         Ok(token) if !token.trim().is_empty() => Ok(token.trim().into()),
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => {
             let token = hex::encode(super::random_secret::<32>());
-            replace(home, &home.token(), token.as_bytes()).map(|()| token)
+            replace(data_dir, &data_dir.token(), token.as_bytes()).map(|()| token)
         }
     }
 }
 
-pub fn publish_roots<'a>(home: &Home, roots: impl Iterator<Item = &'a Path>) -> io::Result<()> {
+pub fn publish_roots<'a>(data_dir: &DataDir, roots: impl Iterator<Item = &'a Path>) -> io::Result<()> {
     let listing = serde_json::to_vec(&roots.collect::<Vec<_>>())?;
-    if fs::read(home.roots()).is_ok_and(|published| published == listing) {
+    if fs::read(data_dir.roots()).is_ok_and(|published| published == listing) {
         return Ok(());
     }
-    replace(home, &home.roots(), &listing)
+    replace(data_dir, &data_dir.roots(), &listing)
 }
 
 /// A reader sees the old contents or the new, never a part.
-pub fn replace(home: &Home, path: &Path, contents: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(&home.data)?;
+pub fn replace(data_dir: &DataDir, path: &Path, contents: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(&data_dir.data)?;
     file.write_all(contents)?;
     file.as_file().sync_data()?;
     file.persist(path)?;

@@ -11,7 +11,8 @@ use std::{
 };
 
 use anyhow::Context;
-use hcc_proto::{home::Home, pb};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::pb;
 use prost::Message;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use uuid::Uuid;
@@ -32,8 +33,8 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn of(home: &Home, terminal: Uuid) -> Self {
-        let output = home.buffers().join(format!("{terminal}.out"));
+    pub fn of(data_dir: &DataDir, terminal: Uuid) -> Self {
+        let output = data_dir.buffers().join(format!("{terminal}.out"));
         Self { launch: output.with_extension("launch"), output }
     }
 

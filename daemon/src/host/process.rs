@@ -2,8 +2,10 @@
 
 use std::sync::LazyLock;
 
-pub use hcc_proto::process::shares_our_pids;
-use hcc_proto::process::{self as system, Stat};
+pub use hcc_platform::process::shares_our_pids;
+use hcc_platform::process::{
+    Stat, {self as system},
+};
 use uuid::Uuid;
 
 use crate::rules::peers::Process;

@@ -2,7 +2,7 @@
 
 use std::{fs, io, os::unix::fs::PermissionsExt};
 
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 use hyper::{body::Incoming, server::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::net::UnixListener;
@@ -15,11 +15,11 @@ use super::{files::remove_if_present, listen::REST_AFTER_FAILED_ACCEPT};
 #[derive(Clone, Copy)]
 pub struct LocalPid(pub Option<u32>);
 
-pub fn bind(home: &Home) -> io::Result<UnixListener> {
+pub fn bind(data_dir: &DataDir) -> io::Result<UnixListener> {
     // A killed daemon leaves its socket behind. The file lock says that nobody is using it.
-    remove_if_present(&home.socket())?;
-    let listener = home.with_socket(|path| UnixListener::bind(path))?;
-    fs::set_permissions(home.socket(), fs::Permissions::from_mode(0o600))?;
+    remove_if_present(&data_dir.socket())?;
+    let listener = data_dir.with_socket(|path| UnixListener::bind(path))?;
+    fs::set_permissions(data_dir.socket(), fs::Permissions::from_mode(0o600))?;
     Ok(listener)
 }
 

@@ -2,7 +2,7 @@
 
 use std::{io, sync::Arc, time::Duration};
 
-use hcc_proto::tls::{HTTP2, client_config, provider};
+use hcc_platform::tls::{HTTP2, client_config, provider};
 use rustls::{
     Error, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName},

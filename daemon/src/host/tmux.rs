@@ -9,11 +9,10 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{
-    Code, Failure, Result,
-    home::{self, Home, TMUX_REAP},
-    text::shell_word,
+use hcc_platform::data_dir::{
+    DataDir, TMUX_REAP, {self},
 };
+use hcc_proto::{Code, Failure, Result, text::shell_word};
 use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
@@ -38,7 +37,7 @@ static OWN_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 async fn run(socket: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<String> {
-    let mut tmux = tokio::process::Command::from(home::tmux(socket));
+    let mut tmux = tokio::process::Command::from(data_dir::tmux(socket));
     tmux.env_clear().envs(passed_on());
     tmux.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     let finished = tokio::time::timeout(TIMEOUT, async {
@@ -61,14 +60,14 @@ fn failed(why: impl std::fmt::Display) -> Failure {
 }
 
 /// Starts a pane that waits for its launch file.
-pub async fn start(home: &Home, id: Uuid, columns: u32, rows: u32) -> Result<Pane> {
-    let config = home
-        .create_folder(&home.buffers())
-        .and_then(|()| files::replace(home, &home.tmux_config(), include_bytes!("tmux.conf")));
-    config.map_err(|error| Failure::io(home.data.display(), error))?;
-    let (files, session, socket) = (Files::of(home, id), tmux_session(id), home.tmux_socket());
+pub async fn start(data_dir: &DataDir, id: Uuid, columns: u32, rows: u32) -> Result<Pane> {
+    let config = data_dir
+        .create_folder(&data_dir.buffers())
+        .and_then(|()| files::replace(data_dir, &data_dir.tmux_config(), include_bytes!("tmux.conf")));
+    config.map_err(|error| Failure::io(data_dir.data.display(), error))?;
+    let (files, session, socket) = (Files::of(data_dir, id), tmux_session(id), data_dir.tmux_socket());
     let [config, program, launch, output] =
-        [&home.tmux_config(), &*OWN_PROGRAM, &files.launch, &files.output].map(|path| path.display().to_string());
+        [&data_dir.tmux_config(), &*OWN_PROGRAM, &files.launch, &files.output].map(|path| path.display().to_string());
     // tmux expands formats and times in this one.
     let keeper = format!("exec {} --keep-output {}", shell_word(&program), shell_word(&output))
         .replace('#', "##")
@@ -181,7 +180,7 @@ pub fn attach(pane: &Pane, size: pty_process::Size) -> Result<(pty_process::Pty,
     if !process::is_running(pane.process) {
         return Err(not_running());
     }
-    let (tmux, (pty, its_end)) = (home::tmux(&pane.socket), pty_process::open().map_err(failed)?);
+    let (tmux, (pty, its_end)) = (data_dir::tmux(&pane.socket), pty_process::open().map_err(failed)?);
     pty.resize(size).map_err(failed)?;
     let client = pty_process::Command::new("tmux").args(tmux.get_args()).args([
         "-T",

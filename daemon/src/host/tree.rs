@@ -7,10 +7,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::{
-    Code, Result, limits,
-    locate::{self, Ancestry, Answers, Survey},
+use hcc_platform::locate::{
+    Ancestry, Answers, Survey, {self},
 };
+use hcc_proto::{Code, Result, limits};
 use uuid::Uuid;
 
 use crate::rules::{

@@ -17,10 +17,9 @@ use super::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, session::Outgoing, unreachable}
 use crate::{
     arbiter::pairing::{Invite, REPLACE_OR_REMOVE, Redeem},
     host::{
-        self,
         clock::unix_ms,
         listen::{Listener, Visitor},
-        tls,
+        tls, {self},
     },
     rules::{
         pairing::Door,

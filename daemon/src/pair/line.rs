@@ -11,7 +11,10 @@ use std::{
 
 use hcc_proto::{
     Code, Failure, Result,
-    pb::{self, link_message::Kind},
+    pb::{
+        link_message::Kind,
+        {self},
+    },
 };
 use tokio::sync::{mpsc, watch};
 

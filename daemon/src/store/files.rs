@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use hcc_proto::home::{Home, open_private};
+use hcc_platform::data_dir::{DataDir, open_private};
 use rusqlite::{Connection, OpenFlags};
 use tempfile::{NamedTempFile, TempDir};
 
@@ -85,10 +85,12 @@ pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
     Ok(fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
 }
 
-pub fn back_up(db: &Connection, home: &Home, name: &str) -> Result<PathBuf> {
-    let path = home.backups().join(name);
-    let backed_up =
-        home.create_folder(&home.backups()).map_err(Into::into).and_then(|()| keep(copy(db, &home.backups())?, &path));
+pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBuf> {
+    let path = data_dir.backups().join(name);
+    let backed_up = data_dir
+        .create_folder(&data_dir.backups())
+        .map_err(Into::into)
+        .and_then(|()| keep(copy(db, &data_dir.backups())?, &path));
     backed_up.with_context(|| format!("cannot write the backup {}", path.display())).map(|()| path)
 }
 
@@ -102,11 +104,11 @@ pub fn dated_name(kind: &str, now_ms: i64) -> String {
 
 /// Moves the database's WAL and SHM files away, and links the file itself, under a new name. So a crash at any point
 /// leaves a database in place. Returns that name, if there was anything to keep.
-pub fn set_aside(home: &Home, now_ms: i64) -> Result<Option<PathBuf>> {
-    let (database, kept) = (home.database(), home.backups().join(dated_name("replaced", now_ms)));
+pub fn set_aside(data_dir: &DataDir, now_ms: i64) -> Result<Option<PathBuf>> {
+    let (database, kept) = (data_dir.database(), data_dir.backups().join(dated_name("replaced", now_ms)));
     let parts: Vec<_> = ["", "-wal", "-shm"].into_iter().filter(|part| with_suffix(&database, part).exists()).collect();
     for part in &parts {
-        home.create_folder(&home.backups())?;
+        data_dir.create_folder(&data_dir.backups())?;
         let (from, to) = (with_suffix(&database, part), with_suffix(&kept, part));
         // `backups` may be on another file system.
         fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| open_private(&to)?.sync_all()))?;

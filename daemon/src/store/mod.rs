@@ -36,7 +36,8 @@ mod writer;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::Context;
-use hcc_proto::{Result, home::Home};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::Result;
 use sqlx::{
     ConnectOptions, Sqlite, SqlitePool,
     pool::PoolConnection,
@@ -56,10 +57,10 @@ const CHECKPOINT_AFTER_PAGES: &str = "2000";
 const READERS: u32 = 4;
 
 /// Opens the database, creating or migrating it. A new one is a node of this name.
-pub async fn open(home: &Home, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
-    let path = &home.database();
+pub async fn open(data_dir: &DataDir, node_name: &str, now_ms: i64) -> anyhow::Result<(Writer, Readers)> {
+    let path = &data_dir.database();
     let opened = async {
-        schema::prepare(home, node_name, now_ms)?;
+        schema::prepare(data_dir, node_name, now_ms)?;
         let options = SqliteConnectOptions::new().filename(path).busy_timeout(BUSY_TIMEOUT).disable_statement_logging();
         let durable = options.clone().journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full);
         let db = durable

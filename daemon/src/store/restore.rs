@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hcc_proto::home::Home;
+use hcc_platform::data_dir::DataDir;
 use rusqlite::Connection;
 
 use super::files::{Snapshot, copy, keep, set_aside, verify};
@@ -18,12 +18,12 @@ pub struct Restored {
 }
 
 /// The caller holds the home's lock.
-pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
+pub fn restore(data_dir: &DataDir, backup: &Path, now_ms: i64) -> Result<Restored> {
     let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
     let snapshot =
         verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
     // The database that is replaced may be past reading.
-    let replaced = Snapshot::of(&home.database()).ok();
+    let replaced = Snapshot::of(&data_dir.database()).ok();
     ensure!(
         !replaced.as_ref().is_some_and(|replaced| is_the_partners(&replaced.db, &snapshot.db).unwrap_or(false)),
         "{} is a backup of this node's partner, and would make both the same node; nothing was changed. To put \
@@ -41,9 +41,9 @@ pub fn restore(home: &Home, backup: &Path, now_ms: i64) -> Result<Restored> {
     }
     drop(replaced);
     tell_the_daemon(&snapshot.db, now_ms)?;
-    let copy = copy(&snapshot.db, &home.data)?;
-    let replaced = set_aside(home, now_ms)?;
-    keep(copy, &home.database())?;
+    let copy = copy(&snapshot.db, &data_dir.data)?;
+    let replaced = set_aside(data_dir, now_ms)?;
+    keep(copy, &data_dir.database())?;
     Ok(Restored { replaced, is_paired })
 }
 

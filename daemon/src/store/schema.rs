@@ -3,7 +3,8 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use hcc_proto::{home::Home, pb};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::pb;
 use rusqlite::Connection;
 
 use super::{Db, failed, files};
@@ -43,14 +44,14 @@ fn format_among(db: &Connection, migrations: &[&str]) -> Result<i64> {
 }
 
 /// It blocks. A new database is a node of this name.
-pub fn prepare(home: &Home, node_name: &str, now_ms: i64) -> Result<()> {
-    prepare_with(home, node_name, now_ms, MIGRATIONS)
+pub fn prepare(data_dir: &DataDir, node_name: &str, now_ms: i64) -> Result<()> {
+    prepare_with(data_dir, node_name, now_ms, MIGRATIONS)
 }
 
-fn prepare_with(home: &Home, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
-    let path = home.database();
+fn prepare_with(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+    let path = data_dir.database();
     if path.symlink_metadata().is_err() {
-        create(home, node_name, now_ms, migrations)?;
+        create(data_dir, node_name, now_ms, migrations)?;
     }
     // Before it is opened, since SQLite would delete the WAL of an empty file.
     let size = path.metadata()?.len();
@@ -59,34 +60,34 @@ fn prepare_with(home: &Home, node_name: &str, now_ms: i64, migrations: &[&str]) 
     // Closing must not write a WAL into a file that is refused.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let format = format_among(&db, migrations)?;
-    if size <= CHECKED_AT_START_BYTES || home.damaged_marker().exists() {
+    if size <= CHECKED_AT_START_BYTES || data_dir.damaged_marker().exists() {
         files::check_pages(&db, "quick_check")?;
-        let _ = fs::remove_file(home.damaged_marker());
+        let _ = fs::remove_file(data_dir.damaged_marker());
     }
     for (script, reached) in migrations.iter().zip(1..).skip(format as usize) {
         let name = |format: i64| format!("before-format-{format}.db");
-        let migrated = files::back_up(&db, home, &name(reached)).and_then(|_| migrate(&mut db, script, reached));
+        let migrated = files::back_up(&db, data_dir, &name(reached)).and_then(|_| migrate(&mut db, script, reached));
         migrated.with_context(|| format!("it was not migrated to format {reached}, and is as it was"))?;
         for old in 2..=reached - BACKUPS_KEPT {
             // Most are gone already.
-            let _ = fs::remove_file(home.backups().join(name(old)));
+            let _ = fs::remove_file(data_dir.backups().join(name(old)));
         }
     }
     Ok(())
 }
 
 /// It appears whole or not at all, so an empty file is never one that hccd made.
-fn create(home: &Home, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+fn create(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
     // SQLite gives the WAL and SHM files the mode of this one, which is private.
-    let file = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(&home.data)?;
+    let file = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(&data_dir.data)?;
     let mut db = Connection::open(file.path())?;
     migrate(&mut db, &migrations.concat(), migrations.len() as i64)?;
     let node = "INSERT INTO node (id, name, clock_ms, grace_left_ms) VALUES (?, ?, ?, 0)";
     db.execute(node, (uuid::Uuid::new_v4(), node_name, now_ms))?;
     drop(db);
     // The WAL of a database that was deleted would be replayed into this one.
-    files::set_aside(home, now_ms)?;
-    files::keep(file, &home.database())
+    files::set_aside(data_dir, now_ms)?;
+    files::keep(file, &data_dir.database())
 }
 
 fn migrate(db: &mut Connection, script: &str, reached: i64) -> Result<()> {
@@ -113,25 +114,25 @@ mod tests {
     const RENAME: &str = "UPDATE node SET name = name || '+';";
 
     struct Old {
-        home: Home,
+        data_dir: DataDir,
         _scratch: tempfile::TempDir,
     }
 
     impl Old {
         fn new() -> Self {
             let scratch = tempfile::tempdir().unwrap();
-            let old = Self { home: Home::at(scratch.path().into()), _scratch: scratch };
+            let old = Self { data_dir: DataDir::at(scratch.path().into()), _scratch: scratch };
             old.upgrade(&[]).unwrap();
             old
         }
 
         fn upgrade(&self, later: &[&str]) -> Result<()> {
-            prepare_with(&self.home, "n", 0, &[&MIGRATIONS[..1], later].concat())
+            prepare_with(&self.data_dir, "n", 0, &[&MIGRATIONS[..1], later].concat())
         }
 
         /// The format and the node's name.
         fn contents(&self, file: &str) -> (i64, String) {
-            let db = Connection::open(self.home.data.join(file)).unwrap();
+            let db = Connection::open(self.data_dir.data.join(file)).unwrap();
             db.query_row("SELECT user_version, name FROM pragma_user_version, node", [], |row| row.try_into()).unwrap()
         }
     }
@@ -148,7 +149,7 @@ mod tests {
     #[test]
     fn without_its_backup_there_is_no_migration() {
         let old = Old::new();
-        fs::write(old.home.backups(), "in the way").unwrap();
+        fs::write(old.data_dir.backups(), "in the way").unwrap();
         assert!(format!("{:#}", old.upgrade(&[RENAME]).unwrap_err()).contains("cannot write the backup"));
         assert_eq!(old.contents("hcc.db"), (1, "n".into()));
     }
@@ -156,10 +157,10 @@ mod tests {
     #[test]
     fn seven_migrations_leave_the_newest_five_backups_and_the_users_own() {
         let old = Old::new();
-        files::back_up(&Connection::open(old.home.database()).unwrap(), &old.home, "mine.db").unwrap();
+        files::back_up(&Connection::open(old.data_dir.database()).unwrap(), &old.data_dir, "mine.db").unwrap();
         old.upgrade(&[RENAME; 7]).unwrap();
         assert_eq!(old.contents("hcc.db"), (8, "n+++++++".into()));
-        assert_eq!(fs::read_dir(old.home.backups()).unwrap().count(), 6);
+        assert_eq!(fs::read_dir(old.data_dir.backups()).unwrap().count(), 6);
         assert_eq!(old.contents("backups/before-format-4.db"), (3, "n++".into()));
         assert_eq!(old.contents("backups/before-format-8.db"), (7, "n++++++".into()));
         assert!(old.upgrade(&[]).unwrap_err().to_string().contains("format 8"));

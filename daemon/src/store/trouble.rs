@@ -1,6 +1,7 @@
 //! What a failure of SQLite means: a full disk passes, and damage stops the daemon.
 
-use hcc_proto::{Code, Failure, home::Home};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Failure};
 use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOTADB};
 use tokio::sync::SetOnce;
 
@@ -21,11 +22,11 @@ pub fn is_damage(error: &anyhow::Error) -> bool {
     error.is::<Emptied>() || matches!(primary_code(error), Some(SQLITE_CORRUPT | SQLITE_NOTADB))
 }
 
-pub fn advice_on_damage(home: &Home) -> String {
+pub fn advice_on_damage(data_dir: &DataDir) -> String {
     format!(
         "{} is damaged, and was left as it is. Put a backup in its place with `hccd restore FILE`; see {}",
-        home.database().display(),
-        home.backups().display()
+        data_dir.database().display(),
+        data_dir.backups().display()
     )
 }
 

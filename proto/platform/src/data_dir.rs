@@ -11,7 +11,7 @@ use std::{
     process::Command,
 };
 
-use crate::{Code, Failure, Result};
+use hcc_proto::{Code, Failure, Result};
 
 const DATABASE: &str = "hcc.db";
 const SOCKET: &str = "hccd.sock";
@@ -19,15 +19,15 @@ const SOCKET: &str = "hccd.sock";
 const MAX_SOCKET_PATH: usize = 103;
 
 /// How `hccd` exits when another daemon has the home.
-pub const EXIT_HOME_IN_USE: u8 = 3;
+pub const EXIT_DATA_DIR_IN_USE: u8 = 3;
 
 #[derive(Clone, Debug)]
-pub struct Home {
+pub struct DataDir {
     pub data: PathBuf,
     pub config: PathBuf,
 }
 
-impl Home {
+impl DataDir {
     pub fn at(folder: PathBuf) -> Self {
         Self { config: folder.join("config.toml"), data: folder }
     }

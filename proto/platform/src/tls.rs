@@ -12,7 +12,7 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime},
 };
 
-use crate::{Failure, Result};
+use hcc_proto::{Failure, Result};
 
 pub const HTTP2: &[u8] = b"h2";
 
