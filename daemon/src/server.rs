@@ -122,7 +122,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
         tokio::spawn(listener.serve(api.metrics(), stop.clone()));
     }
     let listener =
-        socket::bind(data_dir).with_context(|| format!("cannot listen on {}", data_dir.socket().display()))?;
+        socket::Socket::bind(data_dir).with_context(|| format!("cannot listen on {}", data_dir.socket().display()))?;
     files::remove_if_present(&data_dir.stopped_marker())?;
     let (linking, answering) =
         (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<Memory>(listener, grpc, stop.clone())));
@@ -142,7 +142,6 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
             }
         }
         supervisor::tell(NotifyState::Stopping);
-        let _ = files::remove_if_present(&data_dir.socket());
         let drained = tokio::time::timeout(DRAIN, async {
             let _ = tokio::join!(answering, linking);
             readers.close().await;

@@ -3,7 +3,7 @@
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use hcc_platform::data_dir::DataDir;
-use hcc_tests::{Outcome, Process, World, binary};
+use hcc_tests::{Outcome, Process, World, binary, eventually};
 use rustix::process::Signal;
 
 use crate::assert_has;
@@ -124,4 +124,26 @@ fn a_database_that_is_newer_or_damaged_is_refused_and_left_alone() {
         assert_has(&world.run("status").error(4, "RUNTIME_START_FAILED")["message"], cause);
         assert!(fs::read(world.home.database()).unwrap() == contents);
     }
+}
+
+#[test]
+fn a_daemon_whose_socket_is_deleted_listens_again() {
+    let world = World::fresh();
+    let mut daemon = world.daemon(&[]);
+    for _ in 0..2 {
+        fs::remove_file(world.home.socket()).unwrap();
+        assert_eq!(world.ok("up")["pid"], daemon.pid());
+    }
+    fs::remove_file(world.home.socket()).unwrap();
+    world.ok("down");
+    eventually("it has stopped", || daemon.has_exited());
+}
+
+#[test]
+fn a_daemon_whose_folder_is_deleted_stops() {
+    let world = World::fresh();
+    let mut daemon = world.daemon(&[]);
+    fs::rename(&world.home.data, world.top.join("moved")).unwrap();
+    eventually("it has stopped", || daemon.has_exited());
+    assert!(!world.home.data.exists());
 }

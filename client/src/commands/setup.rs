@@ -83,6 +83,8 @@ pub async fn down(client: &mut Client) -> Result<Output> {
     Ok(Output::new(json!({"stopped": pid.is_some(), "runtime": pid.map(|pid| json!({"pid": pid}))}), text))
 }
 
+const ASK_AGAIN_AFTER: std::time::Duration = std::time::Duration::from_millis(20);
+
 /// Returns the pid that the daemon had, once it has let go of the home.
 pub(super) async fn stop(client: &mut Client) -> Result<Option<u32>> {
     let home = client.locally().home().clone();
@@ -92,15 +94,23 @@ pub(super) async fn stop(client: &mut Client) -> Result<Option<u32>> {
     // First, so that no hook starts it again in between.
     let marked = open_private(&home.stopped_marker());
     client.connection.autostart = Autostart::Never;
-    let pid = match client.connection.call(pb::StopRequest {}, DEADLINE).await {
-        Ok(daemon) => Some(daemon.pid),
-        Err(failure) if failure.code == Code::RuntimeNotRunning => None,
-        Err(failure) => {
-            let _ = fs::remove_file(home.stopped_marker());
-            return Err(failure);
+    let lock = home.daemon_lock();
+    let stopping = async {
+        loop {
+            match client.connection.call(pb::StopRequest {}, DEADLINE).await {
+                Ok(daemon) => return Ok(Some(daemon.pid)),
+                Err(failure) if failure.code != Code::RuntimeNotRunning => return Err(failure),
+                Err(_) => {}
+            }
+            // A daemon that holds the lock but has no socket is starting, stopping or about to listen again.
+            if let Ok(locked) = tokio::time::timeout(ASK_AGAIN_AFTER, start::lock(&lock)).await {
+                return locked.map(|_| None);
+            }
         }
     };
-    connection::within(DEADLINE, start::lock(&home.daemon_lock())).await??;
+    let stopped = connection::within(DEADLINE, stopping).await.flatten();
+    let pid = stopped.inspect_err(|_| drop(fs::remove_file(home.stopped_marker())))?;
+    connection::within(DEADLINE, start::lock(&lock)).await??;
     marked.map_err(|error| Failure::io("hccd has stopped, but a hook may start it again", error))?;
     Ok(pid)
 }

@@ -6,6 +6,7 @@ pub mod certificate;
 pub mod clock;
 pub mod exits;
 pub mod files;
+pub mod folder_watch;
 pub mod git;
 pub mod listen;
 pub mod pane;
@@ -15,7 +16,10 @@ pub mod tls;
 pub mod tmux;
 pub mod tree;
 
+use std::{io, os::fd::OwnedFd};
+
 use ring::rand::{SecureRandom, SystemRandom};
+use tokio::io::{Interest, unix::AsyncFd};
 
 pub fn full_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
@@ -30,4 +34,11 @@ pub fn random_secret<const BYTES: usize>() -> [u8; BYTES] {
     let mut secret = [0; BYTES];
     SystemRandom::new().fill(&mut secret).expect("the system has randomness");
     secret
+}
+
+/// Registers a descriptor with the current runtime, for waiting until it is readable.
+fn readable(descriptor: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
+    #[expect(unsafe_code)]
+    Ok(unsafe { AsyncFd::register_with_interest(descriptor, Interest::READABLE) }?)
 }

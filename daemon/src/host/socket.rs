@@ -1,40 +1,124 @@
-//! Serves HTTP/2 on the home's Unix socket.
+//! Serves HTTP/2 on the daemon's Unix socket.
 
-use std::{fs, io, os::unix::fs::PermissionsExt};
+use std::{
+    fs, io,
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::Path,
+    time::Duration,
+};
 
 use hcc_platform::data_dir::DataDir;
 use hyper::{body::Incoming, server::conn::http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::UnixListener;
+use tokio::{
+    net::{UnixListener, UnixStream},
+    time::sleep,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use super::{files::remove_if_present, listen::REST_AFTER_FAILED_ACCEPT};
+use super::{files::remove_if_present, folder_watch::FolderWatch, listen::REST_AFTER_FAILED_ACCEPT};
+
+/// A short wait before listening again lets `rm -r` finish deleting the whole folder.
+const SETTLES_WITHIN: Duration = Duration::from_millis(50);
+const RETRY_AFTER: Duration = Duration::from_secs(2);
 
 /// In the extensions of each request that came over the socket: its process, if the daemon can see that.
 #[derive(Clone, Copy)]
 pub struct LocalPid(pub Option<u32>);
 
-pub fn bind(data_dir: &DataDir) -> io::Result<UnixListener> {
+/// The listening socket. If its file is deleted, it is made again.
+pub struct Socket {
+    data_dir: DataDir,
+    listener: UnixListener,
+    folder: FolderWatch,
+    socket_file: FileId,
+    lock_file: FileId,
+}
+
+/// A device and an inode.
+type FileId = (u64, u64);
+
+fn file_id(path: &Path) -> io::Result<FileId> {
+    fs::symlink_metadata(path).map(|file| (file.dev(), file.ino()))
+}
+
+fn is_at(path: &Path, file: FileId) -> bool {
+    file_id(path).is_ok_and(|found| found == file)
+}
+
+impl Socket {
+    /// The caller holds the folder's lock.
+    pub fn bind(data_dir: &DataDir) -> io::Result<Self> {
+        // The watch comes first, so that no delete is missed.
+        let folder = FolderWatch::new(&data_dir.data);
+        let lock_file = file_id(&data_dir.daemon_lock())?;
+        let (listener, socket_file) = listen(data_dir)?;
+        Ok(Self { data_dir: data_dir.clone(), listener, folder, socket_file, lock_file })
+    }
+
+    /// Returns the next connection, or `None` once the folder is no longer this daemon's.
+    async fn accept(&mut self) -> Option<UnixStream> {
+        loop {
+            tokio::select! {
+                accepted = self.listener.accept() => match accepted {
+                    Ok((connection, _)) => return Some(connection),
+                    Err(_) => sleep(REST_AFTER_FAILED_ACCEPT).await,
+                },
+                () = self.folder.changed() => if !self.listen_again_if_needed().await {
+                    return None;
+                },
+            }
+        }
+    }
+
+    /// Returns false if the lock file has gone too. Another daemon may then start here, so this one must not go on.
+    async fn listen_again_if_needed(&mut self) -> bool {
+        let mut rest = SETTLES_WITHIN;
+        while !is_at(&self.data_dir.socket(), self.socket_file) {
+            sleep(rest).await;
+            if !is_at(&self.data_dir.daemon_lock(), self.lock_file) {
+                tracing::error!("hccd's folder or its lock file was moved or deleted, so it stops");
+                return false;
+            }
+            match listen(&self.data_dir) {
+                Ok(listening) => {
+                    (self.listener, self.socket_file) = listening;
+                    tracing::warn!("the socket was deleted, and has been made again");
+                }
+                Err(error) => tracing::error!(%error, "the socket was deleted, and cannot be made again yet"),
+            }
+            rest = RETRY_AFTER;
+        }
+        true
+    }
+}
+
+impl Drop for Socket {
+    fn drop(&mut self) {
+        if is_at(&self.data_dir.socket(), self.socket_file) {
+            // The next daemon removes one that is left.
+            let _ = fs::remove_file(self.data_dir.socket());
+        }
+    }
+}
+
+fn listen(data_dir: &DataDir) -> io::Result<(UnixListener, FileId)> {
     // A killed daemon leaves its socket behind. The file lock says that nobody is using it.
     remove_if_present(&data_dir.socket())?;
     let listener = data_dir.with_socket(|path| UnixListener::bind(path))?;
     fs::set_permissions(data_dir.socket(), fs::Permissions::from_mode(0o600))?;
-    Ok(listener)
+    Ok((listener, file_id(&data_dir.socket())?))
 }
 
-/// Until `stop`, and the end of the calls that are open then. The requests of a connection share one `Extension`.
+/// Serves until `stop`, and then until the open calls have ended. The requests of a connection share one `Extension`.
 pub async fn serve<Extension: Clone + Default + Send + Sync + 'static>(
-    listener: UnixListener,
+    mut listener: Socket,
     service: axum::Router,
     stop: CancellationToken,
 ) {
     let connections = TaskTracker::new();
-    while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Ok((socket, _)) = accepted else {
-            tokio::time::sleep(REST_AFTER_FAILED_ACCEPT).await;
-            continue;
-        };
+    while let Some(Some(socket)) = stop.run_until_cancelled(listener.accept()).await {
         // The kernel says 0 for a process of another namespace.
         let pid = socket.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok()).filter(|pid| *pid != 0);
         let (service, stop, shared) = (service.clone(), stop.clone(), Extension::default());
@@ -53,6 +137,7 @@ pub async fn serve<Extension: Clone + Default + Send + Sync + 'static>(
             }
         });
     }
+    stop.cancel();
     drop(listener);
     connections.close();
     connections.wait().await;

@@ -7,7 +7,7 @@ use rustix::{
     io::Errno,
     process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal},
 };
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::unix::AsyncFd;
 
 use crate::{host::process, rules::peers::Process};
 
@@ -19,10 +19,7 @@ pub struct Exits {
 
 impl Exits {
     pub fn new() -> io::Result<Self> {
-        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
-        #[expect(unsafe_code)]
-        let epoll = unsafe { AsyncFd::register_with_interest(epoll, Interest::READABLE) }?;
+        let epoll = crate::host::readable(epoll::create(epoll::CreateFlags::CLOEXEC)?)?;
         Ok(Self { epoll, by_pid: HashMap::new(), exited: Vec::new() })
     }
 

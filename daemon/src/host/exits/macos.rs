@@ -7,7 +7,7 @@ use rustix::{
     io::Errno,
     process::{Pid, Signal, kill_process},
 };
-use tokio::io::{Interest, unix::AsyncFd};
+use tokio::io::unix::AsyncFd;
 
 use crate::{host::process, rules::peers::Process};
 
@@ -19,9 +19,7 @@ pub struct Exits {
 
 impl Exits {
     pub fn new() -> io::Result<Self> {
-        // SAFETY: an `OwnedFd` stays open and the same for as long as the `AsyncFd` owns it.
-        #[expect(unsafe_code)]
-        let queue = unsafe { AsyncFd::register_with_interest(kqueue()?, Interest::READABLE) }?;
+        let queue = crate::host::readable(kqueue()?)?;
         Ok(Self { queue, by_pid: HashMap::new(), exited: Vec::new() })
     }
 
