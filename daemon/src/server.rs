@@ -71,8 +71,10 @@ pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyho
     // One thread: a call is a few microseconds of work, and handing it to another thread costs more.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
+    store::files::remove_unfinished(data_dir);
     let outcome = runtime.block_on(serve(data_dir, config, &logging, ready));
     runtime.shutdown_background();
+    store::files::remove_unfinished(data_dir);
     match (outcome, trouble::DAMAGE.get()) {
         (_, Some(damage)) => {
             // So that the next start looks for it, however large the database is.

@@ -147,3 +147,24 @@ fn a_database_of_format_1_opens_whole_and_ends_up_like_a_new_one() {
     };
     assert_eq!(schema(&world), schema(&new), "a change of the schema needs a migration");
 }
+
+#[test]
+fn a_backup_that_is_cut_short_leaves_no_unfinished_file() {
+    let mut node = Node::with_clone();
+    node.insert_messages(&node.database(), 1..150_000);
+    let backups = node.home.backups();
+    let unfinished = || {
+        let names = fs::read_dir(&backups).into_iter().flatten().map(|entry| entry.unwrap().file_name());
+        names.filter(|name| name.to_string_lossy().starts_with(".unfinished-")).count()
+    };
+    for crashes in [true, false] {
+        let _backup = Process::piped(node.hccctl("backup").env("HCC_NO_AUTOSTART", "1"));
+        hcc_tests::eventually("the backup is under way", || unfinished() > 0);
+        if crashes {
+            node.restart();
+        } else {
+            node.ok("down");
+        }
+        assert_eq!(unfinished(), 0);
+    }
+}

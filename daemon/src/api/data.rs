@@ -79,10 +79,13 @@ impl pb::data_server::Data for Api {
                         bytes: Vec::new(),
                     });
                 }
-                let database = api.data_dir.database();
+                let data_dir = api.data_dir.clone();
                 // Not in the home, whose disk may be the reason for the backup.
                 let copy = move || {
-                    anyhow::Ok(files::copy(&files::open_read_only(&database)?, &std::env::temp_dir())?.into_file())
+                    anyhow::Ok(
+                        files::copy(&files::open_read_only(&data_dir.database())?, &data_dir, &std::env::temp_dir())?
+                            .into_file(),
+                    )
                 };
                 send_file(off_thread(move || copy().map_err(backup_failed)).await?, &outlet).await
             };

@@ -14,6 +14,7 @@ use super::schema;
 
 /// A file that another program keeps writing is given up on after this many tries.
 const COPY_ATTEMPTS: usize = 5;
+const UNFINISHED: &str = ".unfinished-";
 
 pub fn with_suffix(database: &Path, suffix: &str) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
@@ -71,9 +72,36 @@ pub fn verify(db: &Connection) -> Result<i64> {
     check_pages(db, "integrity_check").map(|()| format)
 }
 
-/// A verified copy in `folder`, on disk, which is deleted unless it is kept.
-pub fn copy(db: &Connection, folder: &Path) -> Result<NamedTempFile> {
-    let file = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(folder)?;
+/// The start of the names of this daemon's unfinished files in `folder`. Other daemons share the temporary folder.
+fn unfinished_prefix(data_dir: &DataDir, folder: &Path) -> String {
+    if folder.starts_with(&data_dir.data) {
+        return UNFINISHED.into();
+    }
+    format!("{UNFINISHED}hcc-{}-", sha1_smol::Sha1::from(data_dir.data.as_os_str().as_encoded_bytes()).digest())
+}
+
+/// Creates a private file that is deleted unless it is kept. After a crash, [`remove_unfinished`] deletes it.
+pub fn unfinished(data_dir: &DataDir, folder: &Path) -> io::Result<NamedTempFile> {
+    tempfile::Builder::new().prefix(&unfinished_prefix(data_dir, folder)).tempfile_in(folder)
+}
+
+/// Deletes the copies that a crash or a stop cut short. The caller holds the data folder's lock.
+pub fn remove_unfinished(data_dir: &DataDir) {
+    for folder in [data_dir.data.clone(), data_dir.backups(), std::env::temp_dir()] {
+        let prefix = unfinished_prefix(data_dir, &folder);
+        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix)
+                && let Err(error) = fs::remove_file(entry.path())
+            {
+                tracing::warn!(%error, path = %entry.path().display(), "an unfinished copy was not removed");
+            }
+        }
+    }
+}
+
+/// Writes a verified copy to an [`unfinished`] file in `folder`.
+pub fn copy(db: &Connection, data_dir: &DataDir, folder: &Path) -> Result<NamedTempFile> {
+    let file = unfinished(data_dir, folder)?;
     db.execute("VACUUM INTO ?", [file.path().to_str().context("its path is not UTF-8")?])?;
     file.as_file().sync_all()?;
     check_pages(&open_read_only(file.path())?, "integrity_check").context("the copy is damaged")?;
@@ -90,7 +118,7 @@ pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBu
     let backed_up = data_dir
         .create_folder(&data_dir.backups())
         .map_err(Into::into)
-        .and_then(|()| keep(copy(db, &data_dir.backups())?, &path));
+        .and_then(|()| keep(copy(db, data_dir, &data_dir.backups())?, &path));
     backed_up.with_context(|| format!("cannot write the backup {}", path.display())).map(|()| path)
 }
 

@@ -41,7 +41,7 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now_ms: i64) -> Result<Restore
     }
     drop(replaced);
     tell_the_daemon(&snapshot.db, now_ms)?;
-    let copy = copy(&snapshot.db, &data_dir.data)?;
+    let copy = copy(&snapshot.db, data_dir, &data_dir.data)?;
     let replaced = set_aside(data_dir, now_ms)?;
     keep(copy, &data_dir.database())?;
     Ok(Restored { replaced, is_paired })

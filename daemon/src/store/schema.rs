@@ -79,7 +79,7 @@ fn prepare_with(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[
 /// It appears whole or not at all, so an empty file is never one that hccd made.
 fn create(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
     // SQLite gives the WAL and SHM files the mode of this one, which is private.
-    let file = tempfile::Builder::new().prefix(".unfinished-").tempfile_in(&data_dir.data)?;
+    let file = files::unfinished(data_dir, &data_dir.data)?;
     let mut db = Connection::open(file.path())?;
     migrate(&mut db, &migrations.concat(), migrations.len() as i64)?;
     let node = "INSERT INTO node (id, name, clock_ms, grace_left_ms) VALUES (?, ?, ?, 0)";
