@@ -1,9 +1,13 @@
 //! Errors as callers see them: a code, a message that names the cause and the next step, and fields for scripts.
 
 use prost::Message;
+use prost_types::Any;
 use serde_json::{Map, Value};
 
 use crate::{limits, pb, text};
+
+const ERROR_DOMAIN: &str = "hcc";
+const DETAILS_TYPE_URL: &str = "type.googleapis.com/hcc.v1.FailureDetails";
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
@@ -174,22 +178,51 @@ impl From<pb::FailureDetails> for Failure {
     }
 }
 
+/// The details are a `google.rpc.Status`. Standard clients read its `ErrorInfo`, whose fields are plain text.
+/// hcc's own client reads its `FailureDetails`, which keeps each field's JSON type.
 impl From<Failure> for tonic::Status {
     fn from(failure: Failure) -> Self {
-        let (code, details) = (failure.code.grpc(), pb::FailureDetails::from(failure));
-        Self::with_details(code, text::clip(&details.message, 512), details.encode_to_vec().into())
+        let as_text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        let fields = failure.extras.iter().filter(|(_, value)| !value.is_null());
+        let info = tonic_types::pb::ErrorInfo {
+            reason: failure.code.to_string(),
+            domain: ERROR_DOMAIN.into(),
+            metadata: fields.map(|(name, value)| (name.clone(), as_text(value))).collect(),
+        };
+        let code = failure.code.grpc();
+        let own = pb::FailureDetails::from(failure);
+        let status = tonic_types::Status {
+            code: code.into(),
+            message: text::clip(&own.message, 512).into_owned(),
+            details: vec![
+                Any { type_url: tonic_types::ErrorInfo::TYPE_URL.into(), value: info.encode_to_vec() },
+                Any { type_url: DETAILS_TYPE_URL.into(), value: own.encode_to_vec() },
+            ],
+        };
+        Self::with_details(code, &status.message, status.encode_to_vec().into())
     }
+}
+
+fn own_details(status: &tonic::Status) -> Option<pb::FailureDetails> {
+    let details = tonic_types::Status::decode(status.details()).ok()?.details;
+    let own = details.into_iter().find(|detail| detail.type_url == DETAILS_TYPE_URL)?;
+    pb::FailureDetails::decode(&*own.value).ok()
 }
 
 impl From<tonic::Status> for Failure {
     fn from(status: tonic::Status) -> Self {
-        if let Some(details) = pb::FailureDetails::decode(status.details()).ok().filter(|it| !it.code.is_empty()) {
+        if let Some(details) = own_details(&status) {
             return details.into();
         }
         match status.code() {
             tonic::Code::OutOfRange => Code::TooLarge.because(status.message()),
             tonic::Code::Unimplemented => Code::BadState
                 .because("the running hccd is older than this hccctl; run `hccctl down`, then the command again"),
+            // A broken connection has no details, so the daemon did answer.
+            _ if !status.details().is_empty() => Code::BadState.because(format!(
+                "{}; the daemon that said so is another version of hcc, so restart it with `hccctl down`",
+                status.message()
+            )),
             _ => Code::RuntimeUnreachable.because(format!("the connection to hccd broke: {}", status.message())),
         }
     }

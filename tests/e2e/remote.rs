@@ -189,11 +189,7 @@ fn the_users_own_keys_and_chains_work_and_sighup_reloads_them() {
 #[test]
 fn grpcurl_lists_the_services_and_takes_a_lock() {
     let served = Served::start();
-    let grpcurl = |token: &str, before: &[&str], what: &str| {
-        let mut command = served.command(crate::tool("grpcurl"));
-        command.arg("-cacert").arg(served.certificate()).args(["-H", &format!("authorization: Bearer {token}")]);
-        Process::piped(command.args(before).args([&format!("{}:7443", served.ip), what])).finish()
-    };
+    let grpcurl = |token: &str, before: &[&str], what: &str| grpcurl(&served, token, before, what);
     let token = served.token("agent");
     assert_has(grpcurl(&token, &[], "list").text(), "hcc.v1.Locks");
     assert_has(grpcurl(&token, &[], "grpc.health.v1.Health/Check").text(), "SERVING");
@@ -226,4 +222,21 @@ fn a_project_below_its_repositorys_top_is_the_same_folder_there() {
     Process::piped(acquire.current_dir(there.repo.join("src"))).finish().error(3, "LOCK_HELD");
     there.ok("init");
     assert_eq!(run(&served, &there, "the remote's", "down").data()["stopped"], true);
+}
+
+fn grpcurl(served: &Served, token: &str, before: &[&str], what: &str) -> Outcome {
+    let mut command = served.command(crate::tool("grpcurl"));
+    command.arg("-cacert").arg(served.certificate()).args(["-H", &format!("authorization: Bearer {token}")]);
+    Process::piped(command.args(before).args([&format!("{}:7443", served.ip), what])).finish()
+}
+
+#[test]
+fn a_standard_client_reads_the_details_of_an_error() {
+    let served = Served::start();
+    served.ok("lock acquire --peer holder --resource src");
+    let request = r#"{"call": {"project": "repo", "peer": "script"}, "want": {"resources": ["src"]}}"#;
+    let refusal = grpcurl(&served, &served.token("agent"), &["-d", request], "hcc.v1.Locks/Acquire").stderr;
+    for part in ["google.rpc.ErrorInfo", r#""reason": "LOCK_HELD""#, r#""owner": "holder""#] {
+        assert_has(&refusal, part);
+    }
 }
