@@ -205,7 +205,8 @@ pub fn start_request(argv: Vec<OsString>, cwd: String) -> pb::StartTerminalReque
         argv: argv.into_iter().map(OsString::into_vec).collect(),
         environment: std::env::vars_os().map(entry).collect(),
         cwd,
-        umask: umask.as_raw_mode(),
+        #[cfg_attr(target_os = "linux", expect(clippy::useless_conversion, reason = "it has 16 bits on macOS"))]
+        umask: umask.as_raw_mode().into(),
         open_files: rustix::process::getrlimit(rustix::process::Resource::Nofile).current,
     };
     let size = rustix::termios::tcgetwinsize(std::io::stdout()).map(|size| (size.ws_col.into(), size.ws_row.into()));

@@ -59,7 +59,7 @@ pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
     }
     let launch = pb::Launch::decode(&*fs::read(file).context("hccd never sent the command")?)?;
     fs::remove_file(file)?;
-    rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask));
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(launch.umask as rustix::fs::RawMode));
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: launch.open_files.min(files.maximum).or(files.maximum), ..files })?;
 
