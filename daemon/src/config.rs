@@ -7,9 +7,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use hcc_proto::Result;
 use serde::Deserialize;
 
-use crate::rules::guard::GuardMode;
+use crate::domain::edits::GuardMode;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]

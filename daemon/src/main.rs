@@ -1,19 +1,19 @@
 //! `hccd`: one daemon per user and host. It owns all of hcc's state and makes every decision.
 
-mod api;
-mod arbiter;
 mod config;
-mod console;
 mod detach;
+mod domain;
+mod engine;
 mod host;
 mod logging;
 mod metrics;
 mod offline;
-mod pair;
-mod rules;
+mod render;
 mod server;
 mod store;
 mod supervisor;
+mod sync;
+mod transport;
 
 use std::{path::PathBuf, process::ExitCode};
 

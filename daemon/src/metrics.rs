@@ -104,7 +104,7 @@ impl Metrics {
         {
             metrics.takeovers.with_label_values(&[subject, evidence]);
         }
-        for category in <crate::rules::gc::Category as strum::VariantArray>::VARIANTS {
+        for category in <crate::domain::gc::Category as strum::VariantArray>::VARIANTS {
             metrics.gc_deleted.with_label_values(&[category.to_string()]);
         }
         Ok(metrics)

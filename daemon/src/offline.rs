@@ -9,10 +9,8 @@ use crate::{
     host::clock::unix_ms,
     server,
     store::{
-        files::{
-            Snapshot, {self},
-        },
-        restore, trouble,
+        errors,
+        maintenance::{files, files::Snapshot, restore},
     },
 };
 
@@ -25,10 +23,9 @@ pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
     } else {
         Snapshot::of(path).and_then(|snapshot| files::verify(&snapshot.db))
     };
-    let is_own_damage = file.is_none() && verified.as_ref().is_err_and(trouble::is_damage);
-    let format = verified.with_context(|| {
-        if is_own_damage { trouble::advice_on_damage(data_dir) } else { path.display().to_string() }
-    })?;
+    let is_own_damage = file.is_none() && verified.as_ref().is_err_and(errors::is_damage);
+    let format = verified
+        .with_context(|| if is_own_damage { errors::advice_on_damage(data_dir) } else { path.display().to_string() })?;
     println!("{} is sound, in format {format}", path.display());
     Ok(())
 }

@@ -16,22 +16,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    api::{Api, surroundings::Memory},
-    arbiter::Arbiter,
     config::Config,
-    host::{
-        certificate::Certificate,
-        clock::HostClock,
-        files,
-        listen::Listener,
-        socket, {self},
-    },
+    engine::EngineHandle,
+    host,
+    host::{certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
     logging::Logging,
-    pair::Pair,
-    store::{
-        trouble, {self},
-    },
+    store,
+    store::errors,
     supervisor,
+    sync::Pair,
+    transport::grpc::{Api, surroundings::Memory},
 };
 
 const DRAIN: Duration = Duration::from_secs(3);
@@ -71,17 +65,17 @@ pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyho
     // One thread: a call is a few microseconds of work, and handing it to another thread costs more.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
-    store::files::remove_unfinished(data_dir);
+    store::maintenance::files::remove_unfinished(data_dir);
     let outcome = runtime.block_on(serve(data_dir, config, &logging, ready));
     runtime.shutdown_background();
-    store::files::remove_unfinished(data_dir);
-    match (outcome, trouble::DAMAGE.get()) {
+    store::maintenance::files::remove_unfinished(data_dir);
+    match (outcome, errors::DAMAGE.get()) {
         (_, Some(damage)) => {
             // So that the next start looks for it, however large the database is.
             let _ = open_private(&data_dir.damaged_marker());
-            Err(anyhow::Error::msg(damage).context(trouble::advice_on_damage(data_dir)))
+            Err(anyhow::Error::msg(damage).context(errors::advice_on_damage(data_dir)))
         }
-        (Err(error), _) if trouble::is_damage(&error) => Err(error.context(trouble::advice_on_damage(data_dir))),
+        (Err(error), _) if errors::is_damage(&error) => Err(error.context(errors::advice_on_damage(data_dir))),
         (outcome, _) => outcome,
     }
 }
@@ -96,13 +90,13 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
     let (writer, readers) = store::open(data_dir, &host::name(), clock.now().wall_ms).await?;
     let token = files::token(data_dir).with_context(|| format!("cannot use {}", data_dir.token().display()))?;
     let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
-    let (arbiter, deciding) =
-        Arbiter::start(data_dir.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
+    let (engine, deciding) =
+        EngineHandle::start(data_dir.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
 
-    let pair = Pair::new(arbiter.clone(), readers.clone(), config.sync, stop.clone());
+    let pair = Pair::new(engine.clone(), readers.clone(), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
     let api = Api::new(
-        arbiter.clone(),
+        engine.clone(),
         readers.clone(),
         pair.clone(),
         data_dir.clone(),
@@ -130,7 +124,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
         (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<Memory>(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
     supervisor::tell(NotifyState::Ready);
-    tokio::spawn(supervisor::feed_the_watchdog(arbiter));
+    tokio::spawn(supervisor::feed_the_watchdog(engine));
     ready();
 
     let until_stopped = async {
@@ -139,7 +133,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
                 _ = hangup.recv() => reload(data_dir, logging, &certificate),
                 _ = terminate.recv() => stop.cancel(),
                 _ = interrupt.recv() => stop.cancel(),
-                _ = trouble::DAMAGE.wait() => stop.cancel(),
+                _ = errors::DAMAGE.wait() => stop.cancel(),
                 () = stop.cancelled() => {}
             }
         }

@@ -3,7 +3,7 @@
 use sd_notify::NotifyState;
 use uuid::Uuid;
 
-use crate::arbiter::Arbiter;
+use crate::engine::EngineHandle;
 
 pub fn tell(state: NotifyState) {
     if let Err(error) = sd_notify::notify(&[state]) {
@@ -12,11 +12,11 @@ pub fn tell(state: NotifyState) {
 }
 
 /// Each sign of life has been through the queue, so one that is stuck gets the daemon restarted.
-pub async fn feed_the_watchdog(arbiter: Arbiter) {
+pub async fn feed_the_watchdog(engine: EngineHandle) {
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
         // Even a refusal is an answer.
-        let _ = arbiter.view(Uuid::nil(), |_| ()).await;
+        let _ = engine.view(Uuid::nil(), |_| ()).await;
         tell(NotifyState::Watchdog);
         tokio::time::sleep(patience / 3).await;
     }

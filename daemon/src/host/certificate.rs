@@ -11,8 +11,10 @@ use hcc_platform::{data_dir::DataDir, tls::read_pem};
 use rustls::ServerConfig;
 use tokio::sync::watch;
 
-use super::{files, tls};
-use crate::config::RemoteConfig;
+use crate::{
+    config::RemoteConfig,
+    host::{files, tls},
+};
 
 /// Read or made when a listener first needs it.
 #[derive(Clone)]

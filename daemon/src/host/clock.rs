@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use crate::rules::clock::{FORWARD_LIMIT_MS, Reading};
+use crate::domain::clock::{FORWARD_LIMIT_MS, Reading};
 
 pub fn unix_ms() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64

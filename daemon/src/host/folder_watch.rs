@@ -36,7 +36,9 @@ impl FolderWatch {
 mod linux {
     use std::{io, os::fd::OwnedFd, path::Path};
 
-    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+    use rustix::fs::inotify::{
+        CreateFlags, WatchFlags, {self},
+    };
     use tokio::io::{Interest, unix::AsyncFd};
 
     pub struct Events(AsyncFd<OwnedFd>);

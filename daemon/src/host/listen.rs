@@ -36,9 +36,9 @@ pub const REST_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
 /// In the extensions of each request that came over TCP.
 #[derive(Clone)]
-pub struct Visitor(Arc<AtomicBool>);
+pub struct RemoteConnection(Arc<AtomicBool>);
 
-impl Visitor {
+impl RemoteConnection {
     /// It has shown a credential, so its connection may stay.
     pub fn admit(extensions: &http::Extensions) {
         extensions.get::<Self>().iter().for_each(|visitor| visitor.0.store(true, Ordering::Relaxed));
@@ -80,7 +80,7 @@ impl Listener {
                 (self.tls.as_ref().map(|tls| tls.borrow().clone()), service.clone(), stop.clone());
             tokio::spawn(async move {
                 let _place = place;
-                let (visitor, socket) = (Visitor(Arc::default()), secure(socket, tls).await?);
+                let (visitor, socket) = (RemoteConnection(Arc::default()), secure(socket, tls).await?);
                 let is_admitted = visitor.0.clone();
                 let service = hyper::service::service_fn(move |mut request: http::Request<Incoming>| {
                     request.extensions_mut().insert(visitor.clone());

@@ -17,7 +17,7 @@ use prost::Message;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use uuid::Uuid;
 
-use super::capped_file::{CappedFile, older};
+use crate::host::capped_file::{CappedFile, older};
 
 /// A terminal keeps two files of at most this size.
 const BUFFER_BYTES: u64 = 512 << 10;

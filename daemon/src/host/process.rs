@@ -8,7 +8,7 @@ use hcc_platform::process::{
 };
 use uuid::Uuid;
 
-use crate::rules::peers::Process;
+use crate::domain::peers::Process;
 
 static BOOT: LazyLock<Uuid> =
     LazyLock::new(|| system::boot_id().and_then(|id| id.trim().parse().ok()).unwrap_or_default());

@@ -17,7 +17,7 @@ use tokio::{
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower::ServiceExt;
 
-use super::{files::remove_if_present, folder_watch::FolderWatch, listen::REST_AFTER_FAILED_ACCEPT};
+use crate::host::{files::remove_if_present, folder_watch::FolderWatch, listen::REST_AFTER_FAILED_ACCEPT};
 
 /// A short wait before listening again lets `rm -r` finish deleting the whole folder.
 const SETTLES_WITHIN: Duration = Duration::from_millis(50);

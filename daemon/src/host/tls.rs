@@ -3,6 +3,7 @@
 use std::{io, sync::Arc, time::Duration};
 
 use hcc_platform::tls::{HTTP2, client_config, provider};
+use hcc_proto::Result;
 use rustls::{
     Error, ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName},
@@ -10,7 +11,7 @@ use rustls::{
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client};
 
-use crate::rules::secret::Digest;
+use crate::domain::secret::Digest;
 
 const DIALLED_WITHIN: Duration = Duration::from_secs(5);
 

@@ -17,10 +17,12 @@ use rustix::process::Signal;
 use tokio::io::AsyncWriteExt;
 use uuid::Uuid;
 
-use super::{files, pane::Files, process};
-use crate::rules::{
-    peers::Process,
-    terminals::{Pane, tmux_session},
+use crate::{
+    domain::{
+        peers::Process,
+        terminals::{Pane, tmux_session},
+    },
+    host::{files, pane::Files, process},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -13,10 +13,10 @@ use hcc_platform::locate::{
 use hcc_proto::{Code, Result, limits};
 use uuid::Uuid;
 
-use crate::rules::{
-    guard::Edit,
+use crate::domain::{
+    edits::Edit,
     input,
-    resource::{Form, Resource, WILDCARDS, looks_like_a_file, looks_like_a_name},
+    locks::resource::{Resource, ResourceKind, WILDCARDS, looks_like_a_file, looks_like_a_name},
 };
 
 /// The registered roots and their projects.
@@ -24,7 +24,7 @@ pub type Roots = BTreeMap<PathBuf, Uuid>;
 
 /// A project, as seen from one directory.
 #[derive(Clone, Debug)]
-pub struct Place {
+pub struct ProjectLocation {
     /// Nil for a directory that belongs to no project, where every list is empty.
     pub project: Uuid,
     pub root: PathBuf,
@@ -32,7 +32,7 @@ pub struct Place {
     pub tree: PathBuf,
 }
 
-impl Place {
+impl ProjectLocation {
     /// `path` is resolved.
     pub fn of(roots: &Roots, path: &Path) -> Option<Self> {
         Self::within(roots, &Ancestry::of(path))
@@ -75,7 +75,7 @@ pub struct Finder {
 impl Finder {
     /// The project that writing to `path` changes, and the path within it. A symlink that leads out of every project
     /// is taken as the project's own file.
-    fn find(&mut self, roots: &Roots, path: &Path) -> Option<(Place, PathBuf)> {
+    fn find(&mut self, roots: &Roots, path: &Path) -> Option<(ProjectLocation, PathBuf)> {
         let resolved = self.survey.resolve(path);
         self.in_project(roots, resolved).or_else(|| {
             let path = locate::tidy(path);
@@ -86,24 +86,24 @@ impl Finder {
         })
     }
 
-    fn in_project(&mut self, roots: &Roots, path: PathBuf) -> Option<(Place, PathBuf)> {
+    fn in_project(&mut self, roots: &Roots, path: PathBuf) -> Option<(ProjectLocation, PathBuf)> {
         Some((self.place(roots, &path)?, path))
     }
 
     /// As [`Place::of`].
-    pub fn place(&mut self, roots: &Roots, path: &Path) -> Option<Place> {
-        Place::within(roots, &self.survey.ancestry(path))
+    pub fn place(&mut self, roots: &Roots, path: &Path) -> Option<ProjectLocation> {
+        ProjectLocation::within(roots, &self.survey.ancestry(path))
     }
 
-    fn relative(&mut self, place: &Place, path: &Path, form: Form) -> Resource {
+    fn relative(&mut self, place: &ProjectLocation, path: &Path, form: ResourceKind) -> Resource {
         let below = path.strip_prefix(&place.tree).unwrap_or(path);
         Resource::path(&below.to_string_lossy(), form, self.folds_names.about(&place.tree, folds_names))
     }
 
     /// `None` for a file outside every project.
-    pub fn edit(&mut self, roots: &Roots, cwd: &Path, spelled: &str) -> Option<(Place, Edit)> {
+    pub fn edit(&mut self, roots: &Roots, cwd: &Path, spelled: &str) -> Option<(ProjectLocation, Edit)> {
         let (place, path) = self.find(roots, &cwd.join(spelled))?;
-        let edit = Edit { file: self.relative(&place, &path, Form::File), tree: place.tree.clone() };
+        let edit = Edit { file: self.relative(&place, &path, ResourceKind::File), tree: place.tree.clone() };
         Some((place, edit))
     }
 
@@ -111,7 +111,7 @@ impl Finder {
     pub fn resource(
         &mut self,
         roots: &Roots,
-        place: &Place,
+        place: &ProjectLocation,
         from: &Path,
         spelled: &str,
         reach: Reach,
@@ -136,11 +136,11 @@ impl Finder {
         let below = path.strip_prefix(&found.tree).unwrap_or(&path).to_string_lossy();
         limits::PATH.check("resource", below.len())?;
         let form = match fs::metadata(&path) {
-            _ if below.contains(WILDCARDS) && spelled.contains(WILDCARDS) => Form::Glob,
-            Ok(found) if found.is_dir() => Form::Directory,
-            Ok(_) => Form::File,
-            Err(_) if looks_like_a_file(&below) && !spelled.ends_with('/') => Form::File,
-            Err(_) => Form::Directory,
+            _ if below.contains(WILDCARDS) && spelled.contains(WILDCARDS) => ResourceKind::Glob,
+            Ok(found) if found.is_dir() => ResourceKind::Directory,
+            Ok(_) => ResourceKind::File,
+            Err(_) if looks_like_a_file(&below) && !spelled.ends_with('/') => ResourceKind::File,
+            Err(_) => ResourceKind::Directory,
         };
         Ok(self.relative(&found, &path, form))
     }

@@ -4,13 +4,17 @@ use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, node,
-    writer::{Table, row},
-};
-use crate::rules::{
-    settle::Claim,
-    tasks::{Status, TaskKey},
+use crate::{
+    domain::{
+        locks::settle::TaskClaim,
+        tasks::{TaskKey, TaskStatus},
+    },
+    store::{
+        Db, Writer,
+        errors::failed,
+        node,
+        writer::{Table, row},
+    },
 };
 
 const CLAIMS: Table =
@@ -26,7 +30,7 @@ pub async fn unsettled(db: &mut Db, project: Uuid) -> Result<Vec<(TaskKey, bool)
     Ok(rows.into_iter().map(|(uuid, number, finished)| (TaskKey { uuid, number }, finished)).collect())
 }
 
-pub async fn of_task(db: &mut Db, task: Uuid) -> Result<Vec<Claim>> {
+pub async fn of_task(db: &mut Db, task: Uuid) -> Result<Vec<TaskClaim>> {
     let sql = concat!(
         "SELECT c.request, ",
         node::address!("c.owner", "c.owner_node"),
@@ -34,8 +38,13 @@ pub async fn of_task(db: &mut Db, task: Uuid) -> Result<Vec<Claim>> {
          EXISTS (SELECT 1 FROM task_endings e WHERE e.task = c.task AND e.claim = c.request)
          FROM task_claims c LEFT JOIN claim_confirmations f USING (task, request) WHERE c.task = ?"
     );
-    let claim =
-        |(request, owner, decided_by, claimed_ms, finished)| Claim { request, owner, decided_by, claimed_ms, finished };
+    let claim = |(request, owner, decided_by, claimed_ms, finished)| TaskClaim {
+        request,
+        owner,
+        decided_by,
+        claimed_ms,
+        finished,
+    };
     Ok(sqlx::query_as(sql).bind(task).fetch_all(db).await.map_err(failed)?.into_iter().map(claim).collect())
 }
 
@@ -46,12 +55,12 @@ pub async fn of_request(db: &mut Db, request: Uuid) -> Result<Vec<Uuid>> {
 }
 
 impl Writer {
-    pub fn put_claim(&mut self, project: Uuid, task: Uuid, claim: &Claim) {
+    pub fn put_claim(&mut self, project: Uuid, task: Uuid, claim: &TaskClaim) {
         let (owner, node) = self.nodes.locate(&claim.owner);
         self.put(&CLAIMS, row![task, claim.request, project, owner, node, claim.decided_by, claim.claimed_ms]);
     }
 
-    pub fn put_claim_state(&mut self, project: Uuid, task: Uuid, request: Uuid, status: Status, now_ms: i64) {
+    pub fn put_claim_state(&mut self, project: Uuid, task: Uuid, request: Uuid, status: TaskStatus, now_ms: i64) {
         self.put(&STATES, row![task, request, project, <&str>::from(status), now_ms]);
     }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use sqlx::{Connection, Row};
 use uuid::Uuid;
 
-use super::{Db, events, failed, handoffs, mail, node, notes, paging, tasks};
+use crate::store::{Db, errors::failed, events, handoffs, mail, node, notes, paging, tasks};
 
 pub fn line(out: &mut impl Write, kind: &str, row: impl Serialize) -> Result<()> {
     writeln!(out, "{}", serde_json::json!({"kind": kind, "row": row}))

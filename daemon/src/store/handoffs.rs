@@ -4,7 +4,7 @@ use hcc_proto::{Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
+use crate::store::{
     Db, Writer, json_column, json_text, node, paging,
     writer::{Table, row},
 };

@@ -5,8 +5,10 @@ use std::collections::HashSet;
 use hcc_proto::Result;
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_text,
+use crate::store::{
+    Db, Writer,
+    errors::failed,
+    json_text,
     numbers::Numbered,
     projects::Counters,
     writer::{Table, row},
@@ -20,7 +22,7 @@ const FLOORS: Table = Table { name: "import_floors", key: "project", rest: "task
 /// What an import makes that ends by being deleted.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
-pub enum Standing {
+pub enum ImportedKind {
     Claim,
     Ending,
     Lock,
@@ -28,15 +30,15 @@ pub enum Standing {
 
 /// By table, a query for their keys in shared projects. Those that have ended must not return from a partner that has
 /// imported the same file. A task that was collected does return, and so needs its ending.
-pub(super) fn standing_keys() -> [(&'static str, String); 4] {
-    let rows = |kind: Standing| format!("imported_standings WHERE kind = '{kind}' AND project IN shared_projects");
+pub fn standing_keys() -> [(&'static str, String); 4] {
+    let rows = |kind: ImportedKind| format!("imported_standings WHERE kind = '{kind}' AND project IN shared_projects");
     let of_tasks =
         |kind| format!("SELECT uuid AS task, uuid AS request FROM {} AND uuid IN (SELECT uuid FROM tasks)", rows(kind));
     [
-        ("task_claims", of_tasks(Standing::Claim)),
-        ("claim_states", of_tasks(Standing::Claim)),
-        ("task_endings", of_tasks(Standing::Ending)),
-        ("locks", format!("SELECT uuid AS request, 0 AS ordinal FROM {}", rows(Standing::Lock))),
+        ("task_claims", of_tasks(ImportedKind::Claim)),
+        ("claim_states", of_tasks(ImportedKind::Claim)),
+        ("task_endings", of_tasks(ImportedKind::Ending)),
+        ("locks", format!("SELECT uuid AS request, 0 AS ordinal FROM {}", rows(ImportedKind::Lock))),
     ]
 }
 
@@ -77,7 +79,7 @@ impl Writer {
         self.put(&NAMESPACES, row![project, project]);
     }
 
-    pub fn put_imported_standing(&mut self, project: Uuid, kind: Standing, id: Uuid) {
+    pub fn put_imported_standing(&mut self, project: Uuid, kind: ImportedKind, id: Uuid) {
         self.put(&STANDINGS, row![kind.to_string(), id, project]);
     }
 

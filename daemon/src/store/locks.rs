@@ -4,13 +4,14 @@ use hcc_proto::{Result, address};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_column, json_text, node, tasks, word_column,
-    writer::{Table, row},
-};
-use crate::rules::{
-    locks::{Firm, GrantKey, Lock, Terms},
-    resource::Resource,
+use crate::{
+    domain::locks::{Firm, GrantKey, Lock, LockTerms, resource::Resource},
+    store::{
+        Db, Writer,
+        errors::failed,
+        json_column, json_text, node, tasks, word_column,
+        writer::{Table, row},
+    },
 };
 
 const LOCKS: Table = Table {
@@ -51,7 +52,7 @@ fn lock(row: SqliteRow) -> sqlx::Result<(Uuid, Lock)> {
             key: row.try_get("resource_key")?,
             form: word_column(row.try_get("form")?)?,
         },
-        terms: Terms {
+        terms: LockTerms {
             owner: row.try_get("owner_address")?,
             session_peer: row.try_get("session_address")?,
             process: row.try_get::<Option<&str>, _>("process")?.map(json_column).transpose()?,

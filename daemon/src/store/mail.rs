@@ -4,16 +4,17 @@ use hcc_proto::{Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, node,
-    numbers::Numbered,
-    paging, tasks,
-    writer::{Table, row},
-};
-use crate::rules::{
-    context::{Letter, MAX_MESSAGE_BYTES},
-    input::EVERYONE,
-    tasks::TaskKey,
+use crate::{
+    domain::{input::EVERYONE, tasks::TaskKey},
+    render::context::{MAX_MESSAGE_BYTES, UnreadMessage},
+    store::{
+        Db, Writer,
+        errors::failed,
+        node,
+        numbers::Numbered,
+        paging, tasks,
+        writer::{Table, row},
+    },
 };
 
 const MESSAGES: Table = Table {
@@ -116,7 +117,7 @@ impl<'a> Inbox<'a> {
     }
 
     /// The oldest unread messages, with as much of each body as a hook can show.
-    pub async fn letters(self, db: &mut Db, previewed_too: bool, limit: usize) -> Result<Vec<Letter>> {
+    pub async fn letters(self, db: &mut Db, previewed_too: bool, limit: usize) -> Result<Vec<UnreadMessage>> {
         let sql = select_messages!(
             "substr(m.body, 1, ?4) AS body, octet_length(m.body) AS body_bytes, d.read_ms",
             "deliveries d INDEXED BY deliveries_unread CROSS JOIN messages m ON m.uuid = d.message
@@ -125,7 +126,7 @@ impl<'a> Inbox<'a> {
              ORDER BY d.position LIMIT ?6"
         );
         let letter = |row: SqliteRow| {
-            Ok(Letter { message: message(&row)?, body_bytes: row.try_get::<u32, _>("body_bytes")? as usize })
+            Ok(UnreadMessage { message: message(&row)?, body_bytes: row.try_get::<u32, _>("body_bytes")? as usize })
         };
         let query = self.query(sql).bind(MAX_MESSAGE_BYTES as i64).bind(previewed_too).bind(limit as i64);
         query.try_map(letter).fetch_all(db).await.map_err(failed)

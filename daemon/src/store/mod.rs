@@ -1,37 +1,30 @@
 //! The SQLite database: its schema and all of the daemon's SQL.
 
-pub mod arrivals;
 pub mod claims;
 pub mod edits;
+pub mod errors;
 pub mod events;
 pub mod export;
-pub mod feed;
-pub mod files;
-mod garbage;
 pub mod handoffs;
 pub mod hello_cc;
 pub mod imports;
-pub mod ledger;
 pub mod locks;
 pub mod mail;
-mod moving;
+pub mod maintenance;
 pub mod node;
 pub mod notes;
 pub mod numbers;
-mod paging;
+pub mod paging;
 pub mod pairing;
 pub mod peers;
 pub mod projects;
+pub mod replication;
 pub mod requests;
-pub mod restore;
-pub mod schema;
 pub mod search;
-pub mod sync_reports;
 pub mod tasks;
 pub mod terminals;
 pub mod tokens;
-pub mod trouble;
-mod writer;
+pub mod writer;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -43,8 +36,13 @@ use sqlx::{
     pool::PoolConnection,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
-use trouble::failed;
 pub use writer::Writer;
+
+use crate::store::{
+    errors::failed,
+    maintenance::{files, schema},
+    replication::ledger,
+};
 
 pub type Db = sqlx::SqliteConnection;
 
@@ -96,7 +94,7 @@ impl Readers {
     }
 
     /// For the replica library, which blocks: a connection of its own, off the daemon's thread.
-    async fn directly<T: Send + 'static>(
+    pub async fn directly<T: Send + 'static>(
         &self,
         read: impl FnOnce(rusqlite::Connection) -> hcc_replica::Result<T> + Send + 'static,
     ) -> Result<T> {
@@ -114,14 +112,14 @@ impl Readers {
     }
 }
 
-fn json_column<T: serde::de::DeserializeOwned>(text: &str) -> sqlx::Result<T> {
+pub fn json_column<T: serde::de::DeserializeOwned>(text: &str) -> sqlx::Result<T> {
     serde_json::from_str(text).map_err(|error| sqlx::Error::Decode(error.into()))
 }
 
-fn word_column<T: std::str::FromStr<Err = strum::ParseError>>(text: &str) -> sqlx::Result<T> {
+pub fn word_column<T: std::str::FromStr<Err = strum::ParseError>>(text: &str) -> sqlx::Result<T> {
     text.parse().map_err(|_| sqlx::Error::Decode(format!("unknown value {text:?}").into()))
 }
 
-fn json_text(value: &impl serde::Serialize) -> String {
+pub fn json_text(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).expect("plain data serializes")
 }

@@ -3,11 +3,15 @@
 use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 
-use super::{
-    Db, Writer, failed, word_column,
-    writer::{Table, row},
+use crate::{
+    domain::{clock::Mark, nodes::Nodes, restore::Restore},
+    store::{
+        Db, Writer,
+        errors::failed,
+        word_column,
+        writer::{Table, row},
+    },
 };
-use crate::rules::{clock::Mark, nodes::Nodes, restore::Restore};
 
 const NODE: Table = Table { name: "node", key: "id", rest: "name, clock_ms, grace_left_ms" };
 const RESTORE: Table = Table { name: "last_restore", key: "id", rest: "fence_floor, stage" };
@@ -19,7 +23,7 @@ macro_rules! address {
         concat!($name, " || coalesce('@' || (SELECT other.name FROM nodes other WHERE other.id = ", $node, "), '')")
     };
 }
-pub(super) use address;
+pub(crate) use address;
 
 pub async fn clock(db: &mut Db) -> Result<Mark> {
     let query = sqlx::query_as("SELECT clock_ms, grace_left_ms FROM node");

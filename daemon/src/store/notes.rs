@@ -4,8 +4,10 @@ use hcc_proto::{Code, Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, node, paging,
+use crate::store::{
+    Db, Writer,
+    errors::failed,
+    node, paging,
     writer::{Table, row},
 };
 

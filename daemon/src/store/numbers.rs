@@ -4,7 +4,7 @@ use hcc_proto::{Code, Failure, Result};
 use rusqlite::params;
 use uuid::Uuid;
 
-use super::{Db, Writer, failed, projects::Counters};
+use crate::store::{Db, Writer, errors::failed, projects::Counters};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
@@ -15,7 +15,7 @@ pub enum Numbered {
 }
 
 impl Numbered {
-    pub(super) fn table(self) -> &'static str {
+    pub fn table(self) -> &'static str {
         match self {
             Self::Task => "tasks",
             Self::Message => "messages",
@@ -32,7 +32,7 @@ impl Numbered {
     }
 
     /// The one row that was found by `number`. `listed_by` is the command that shows which there are.
-    pub(super) async fn only<T>(
+    pub async fn only<T>(
         self,
         db: &mut Db,
         (project, number): (Uuid, i64),

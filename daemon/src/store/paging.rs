@@ -8,7 +8,7 @@ use sqlx::{
     sqlite::{SqliteArguments, SqliteRow},
 };
 
-use super::{Db, failed};
+use crate::store::{Db, errors::failed};
 
 /// With one more row of the largest size, a page still fits gRPC's usual limit of 4 MiB.
 const PAGE_BYTES: usize = 5 << 19;

@@ -4,11 +4,15 @@ use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_column, json_text,
-    writer::{Table, row},
+use crate::{
+    domain::pairing::Pairing,
+    store::{
+        Db, Writer,
+        errors::failed,
+        json_column, json_text,
+        writer::{Table, row},
+    },
 };
-use crate::rules::pairing::Pairing;
 
 const PAIRING: Table = Table { name: "pairing", key: "id", rest: "pairing" };
 const SHARED: Table = Table { name: "shared_projects", key: "project", rest: "" };

@@ -4,11 +4,15 @@ use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_column, json_text, node,
-    writer::{Table, row},
+use crate::{
+    domain::peers::{Evidence, Peer, RemoteEvidence},
+    store::{
+        Db, Writer,
+        errors::failed,
+        json_column, json_text, node,
+        writer::{Table, row},
+    },
 };
-use crate::rules::peers::{Evidence, Hearsay, Peer};
 
 const PEERS: Table = Table {
     name: "peers",
@@ -45,10 +49,10 @@ fn peer(row: SqliteRow) -> sqlx::Result<(Uuid, Peer)> {
         renewed_ms: row.try_get("renewed_ms")?,
         ended: row.try_get::<&str, _>("evidence_reason")?.parse().ok(),
         bindings: json_column(row.try_get("bindings")?)?,
-        hearsay: row.try_get::<bool, _>("is_partners")?.then_some(if is_live {
-            Hearsay::Live
+        remote: row.try_get::<bool, _>("is_partners")?.then_some(if is_live {
+            RemoteEvidence::Live
         } else {
-            Hearsay::Unknown
+            RemoteEvidence::Unknown
         }),
     };
     Ok((row.try_get("project")?, peer))

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use hcc_proto::Result;
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed,
+use crate::store::{
+    Db, Writer,
+    errors::failed,
     writer::{Table, row},
 };
 

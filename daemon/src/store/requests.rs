@@ -5,8 +5,9 @@ use std::collections::{HashMap, VecDeque};
 use hcc_proto::{Code, Result};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed,
+use crate::store::{
+    Db, Writer,
+    errors::failed,
     writer::{Table, row},
 };
 

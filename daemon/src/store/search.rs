@@ -8,7 +8,7 @@ use sqlx::{AssertSqlSafe, Row};
 use unicode_normalization::UnicodeNormalization;
 use uuid::Uuid;
 
-use super::{Db, paging};
+use crate::store::{Db, paging};
 
 const MAX_WORDS: usize = 16;
 const SNIPPET_BYTES: usize = 160;

@@ -4,13 +4,17 @@ use hcc_proto::{Result, pb};
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_column, json_text, node,
-    numbers::Numbered,
-    paging, word_column,
-    writer::{Table, Value, row},
+use crate::{
+    domain::tasks::{Task, TaskKey, TaskStatus},
+    store::{
+        Db, Writer,
+        errors::failed,
+        json_column, json_text, node,
+        numbers::Numbered,
+        paging, word_column,
+        writer::{Table, Value, row},
+    },
 };
-use crate::rules::tasks::{Status, Task, TaskKey};
 
 const TASKS: Table = Table {
     name: "tasks",
@@ -72,7 +76,7 @@ fn task(row: &SqliteRow) -> sqlx::Result<Task> {
 }
 
 /// From the columns `task` and `task_id` of a row that may refer to a task.
-pub(super) fn referred_to(row: &SqliteRow) -> sqlx::Result<Option<TaskKey>> {
+pub fn referred_to(row: &SqliteRow) -> sqlx::Result<Option<TaskKey>> {
     let (uuid, number): (Option<_>, Option<_>) = (row.try_get("task")?, row.try_get("task_id")?);
     Ok(uuid.zip(number).map(|(uuid, number)| TaskKey { uuid, number }))
 }
@@ -128,7 +132,7 @@ pub async fn open_key(db: &mut Db, task: Option<Uuid>) -> Result<Option<TaskKey>
 }
 
 pub struct Filter<'a> {
-    pub status: Option<Status>,
+    pub status: Option<TaskStatus>,
     pub peer: Option<&'a str>,
     pub finished_too: bool,
     pub parent: Option<Uuid>,
@@ -144,7 +148,7 @@ pub async fn list(db: &mut Db, project: Uuid, filter: &Filter<'_>, page: &pb::Pa
          ORDER BY b.rank, b.priority, b.number LIMIT ?9"
     );
     // In the order of the board's ranks.
-    use Status::*;
+    use TaskStatus::*;
     let ranks = [Claimed, Running, Pending, Blocked, Review, Done, Abandoned];
     let only =
         filter.status.and_then(|status| ranks.iter().position(|ranked| *ranked == status)).map(|rank| rank as i32);

@@ -4,11 +4,15 @@ use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, json_column, json_text,
-    writer::{Table, row},
+use crate::{
+    domain::terminals::Terminal,
+    store::{
+        Db, Writer,
+        errors::failed,
+        json_column, json_text,
+        writer::{Table, row},
+    },
 };
-use crate::rules::terminals::Terminal;
 
 const TERMINALS: Table = Table { name: "terminals", key: "id", rest: "project, terminal" };
 

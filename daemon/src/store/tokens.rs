@@ -6,11 +6,15 @@ use hcc_proto::Result;
 use sqlx::{Row, sqlite::SqliteRow};
 use uuid::Uuid;
 
-use super::{
-    Db, Writer, failed, word_column,
-    writer::{Table, row},
+use crate::{
+    domain::{secret::Digest, tokens::Token},
+    store::{
+        Db, Writer,
+        errors::failed,
+        word_column,
+        writer::{Table, row},
+    },
 };
-use crate::rules::{access::Token, secret::Digest};
 
 const TOKENS: Table = Table { name: "tokens", key: "id", rest: "digest, name, scope, created_ms, expires_ms" };
 

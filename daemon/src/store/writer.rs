@@ -9,14 +9,17 @@ use rusqlite::types::{ToSqlOutput, ValueRef};
 use sqlx::Connection;
 use uuid::Uuid;
 
-use super::{Db, failed, ledger::replica_failed, node};
-use crate::{metrics::METRICS, rules::nodes::Nodes};
+use crate::{
+    domain::nodes::Nodes,
+    metrics::METRICS,
+    store::{Db, errors::failed, node, replication::ledger::replica_failed},
+};
 
 /// More mean many callers. Then sqlx's thread commits, and this one reads their next requests meanwhile.
 const FEW_ROWS: u64 = 24;
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Table {
+pub struct Table {
     pub name: &'static str,
     /// Column names, separated by `", "`. A row is its key, then the rest.
     pub key: &'static str,
@@ -58,7 +61,7 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub(super) async fn new(mut db: Db) -> Result<Self> {
+    pub async fn new(mut db: Db) -> Result<Self> {
         let handle = db.lock_handle().await.map_err(failed)?.as_raw_handle();
         // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only after `take_back`.
         #[expect(unsafe_code)]
@@ -80,11 +83,11 @@ impl Writer {
         })
     }
 
-    pub(super) fn put<const N: usize>(&mut self, table: &'static Table, row: [Value; N]) {
+    pub fn put<const N: usize>(&mut self, table: &'static Table, row: [Value; N]) {
         self.queue(table, Change::Put, row);
     }
 
-    pub(super) fn delete<const N: usize>(&mut self, table: &'static Table, key_start: [Value; N]) {
+    pub fn delete<const N: usize>(&mut self, table: &'static Table, key_start: [Value; N]) {
         self.queue(table, Change::Delete, key_start);
     }
 
@@ -154,7 +157,7 @@ impl Writer {
 
     /// For a bounded number of small statements under one savepoint. Their journal would else spill to a temporary
     /// file, to which each then writes its pages. SQLite chooses the place when a transaction begins.
-    pub(super) async fn begin_with_journal_in_memory(&mut self) -> Result<()> {
+    pub async fn begin_with_journal_in_memory(&mut self) -> Result<()> {
         self.take_back().await?;
         self.direct.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
         let begun = self.begin().await;
@@ -162,7 +165,7 @@ impl Writer {
     }
 
     /// Runs `work` in the batch's transaction, after the changes made so far.
-    pub(super) async fn directly<T>(
+    pub async fn directly<T>(
         &mut self,
         work: impl FnOnce(&rusqlite::Connection, &mut Option<Replica>) -> hcc_replica::Result<T>,
     ) -> Result<T> {
@@ -172,7 +175,7 @@ impl Writer {
     }
 
     /// The same for work that writes nothing, which needs no transaction of its own.
-    pub(super) async fn look_directly<T>(
+    pub async fn look_directly<T>(
         &mut self,
         look: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<T>,
     ) -> Result<T> {
@@ -180,7 +183,7 @@ impl Writer {
         look(&self.direct).map_err(replica_failed)
     }
 
-    pub(super) async fn with_replica<T>(
+    pub async fn with_replica<T>(
         &mut self,
         work: impl FnOnce(&rusqlite::Connection, &mut Replica) -> hcc_replica::Result<T>,
     ) -> Result<T> {
@@ -266,7 +269,7 @@ impl Run {
     }
 }
 
-pub(super) enum Value {
+pub enum Value {
     Null,
     Integer(i64),
     Text(String),
@@ -309,4 +312,4 @@ impl<T: Into<Value>> From<Option<T>> for Value {
 macro_rules! row {
     ($($value:expr),* $(,)?) => { [$($crate::store::writer::Value::from($value)),*] };
 }
-pub(super) use row;
+pub(crate) use row;

@@ -3,23 +3,23 @@
 #![no_main]
 
 mod frames;
-#[path = "../../../daemon/src/rules/pairing_code.rs"]
+#[path = "../../../daemon/src/domain/pairing_code.rs"]
 mod pairing_code;
 #[path = "../../../client/src/providers/patch.rs"]
 mod patch;
-#[path = "../../../daemon/src/rules/pattern.rs"]
+#[path = "../../../daemon/src/domain/locks/pattern.rs"]
 mod pattern;
-#[path = "../../../daemon/src/rules/resource.rs"]
+#[path = "../../../daemon/src/domain/locks/resource.rs"]
 mod resource;
 #[expect(dead_code)]
-#[path = "../../../daemon/src/rules/secret.rs"]
+#[path = "../../../daemon/src/domain/secret.rs"]
 mod secret;
 
 use std::sync::LazyLock;
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use pairing_code::PairingCode;
-use resource::{Form, Resource};
+use resource::{Resource, ResourceKind};
 
 static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSER").as_deref() {
     Ok("patches") => patches,
@@ -47,9 +47,9 @@ fn resource(spelled: &str, folds: bool) -> Resource {
     }
     let path = Vec::from_iter(spelled.split('/').filter(|name| !["", ".", ".."].contains(name))).join("/");
     let form = match () {
-        () if path.contains(resource::WILDCARDS) => Form::Glob,
-        () if resource::looks_like_a_file(&path) => Form::File,
-        () => Form::Directory,
+        () if path.contains(resource::WILDCARDS) => ResourceKind::Glob,
+        () if resource::looks_like_a_file(&path) => ResourceKind::File,
+        () => ResourceKind::Directory,
     };
     Resource::path(&path, form, folds)
 }
@@ -60,10 +60,10 @@ fn resources(bytes: &[u8]) {
     let (a, b) = (resource(a, folds), resource(b, folds));
     assert!(a.overlaps(&a), "{a:?}");
     assert_eq!(a.overlaps(&b), b.overlaps(&a), "{a:?} {b:?}");
-    assert!(a.form == Form::Name || a.overlaps(&resource(".", folds)), "{a:?}");
+    assert!(a.form == ResourceKind::Name || a.overlaps(&resource(".", folds)), "{a:?}");
     // A glob holds what it matches.
-    let matched = Resource::path(&a.text.replace(resource::WILDCARDS, "_"), Form::File, folds);
-    assert!(a.form != Form::Glob || a.overlaps(&matched), "{a:?} {matched:?}");
+    let matched = Resource::path(&a.text.replace(resource::WILDCARDS, "_"), ResourceKind::File, folds);
+    assert!(a.form != ResourceKind::Glob || a.overlaps(&matched), "{a:?} {matched:?}");
 }
 
 fn codes(bytes: &[u8]) {

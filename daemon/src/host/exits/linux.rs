@@ -9,7 +9,7 @@ use rustix::{
 };
 use tokio::io::unix::AsyncFd;
 
-use crate::{host::process, rules::peers::Process};
+use crate::{domain::peers::Process, host::process};
 
 pub struct Exits {
     epoll: AsyncFd<OwnedFd>,

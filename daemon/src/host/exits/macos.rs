@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd, ptr, time::Duration};
 
+use hcc_proto::Result;
 use rustix::{
     event::kqueue::{Event, EventFilter, EventFlags, ProcessEvents, kevent, kqueue},
     io::Errno,
@@ -9,7 +10,7 @@ use rustix::{
 };
 use tokio::io::unix::AsyncFd;
 
-use crate::{host::process, rules::peers::Process};
+use crate::{domain::peers::Process, host::process};
 
 pub struct Exits {
     queue: AsyncFd<OwnedFd>,

@@ -6,6 +6,10 @@ mod linux;
 mod macos;
 
 #[cfg(target_os = "linux")]
-pub use linux::{Exits, signal};
+pub use linux::Exits;
+#[cfg(target_os = "linux")]
+pub use linux::signal;
 #[cfg(target_os = "macos")]
-pub use macos::{Exits, signal};
+pub use macos::Exits;
+#[cfg(target_os = "macos")]
+pub use macos::signal;

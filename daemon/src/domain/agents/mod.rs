@@ -1,0 +1,3 @@
+//! What hcc keeps in memory about each running agent.
+
+pub mod wake;

@@ -1,0 +1,195 @@
+//! What garbage collection deletes, protects and defers. The dry run and the real one ask the same questions.
+
+use hcc_proto::pb;
+
+use crate::domain::peers::Evidence;
+
+pub const DAY_MS: i64 = 86_400_000;
+pub const DEFAULT_AGE_MS: i64 = 7 * DAY_MS;
+/// For the daemon's own runs. A dead peer can be resumed for this long.
+pub const AUTOMATIC_AGE_MS: i64 = 30 * DAY_MS;
+/// A client may still send a request again that is younger than this.
+const RETRIED_WITHIN_MS: i64 = 600_000;
+
+/// In the order of a run. Peers come after mail, whose fate depends on who exists, so a dry run tells the truth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+pub enum Category {
+    Tombstones,
+    Conflicts,
+    Requests,
+    Buffers,
+    Events,
+    Handoffs,
+    Messages,
+    Tasks,
+    Peers,
+}
+
+impl Category {
+    pub fn is_history(self) -> bool {
+        matches!(self, Self::Conflicts | Self::Events | Self::Handoffs | Self::Messages | Self::Tasks)
+    }
+
+    pub fn is_per_project(self) -> bool {
+        matches!(self, Self::Events | Self::Handoffs | Self::Messages | Self::Tasks | Self::Peers)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Verdict {
+    Delete,
+    Protect(&'static str),
+    Defer(&'static str),
+}
+
+use Verdict::{Defer, Delete, Protect};
+
+const OWNER_IS_LIVE: Verdict = Protect("its owner is live");
+pub const UNDELIVERED: Verdict = Protect("the partner does not have it yet");
+pub const RETAINED: Verdict = Protect("its retention has not passed");
+
+/// Fixed at the start of a run.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    pub started_ms: i64,
+    pub cutoff_ms: i64,
+    pub history: bool,
+    pub apply: bool,
+    /// The clock has just jumped rows past this cutoff.
+    pub follows_a_jump: bool,
+    /// The nodes had exchanged all of their rows when it started.
+    pub is_caught_up: bool,
+}
+
+/// As of one slice.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Conditions {
+    pub in_grace: bool,
+    /// Of a project that is shared now.
+    pub shared: Option<Sharing>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sharing {
+    pub is_home: bool,
+    pub is_synced: bool,
+}
+
+impl Plan {
+    /// The last word on a subject that is old enough, given what it deserves by itself.
+    pub fn verdict(&self, category: Category, own: Verdict, now: Conditions) -> Verdict {
+        match now.shared.filter(|_| category.is_history() && category.is_per_project()) {
+            _ if own != Delete => own,
+            _ if category.is_history() && !self.history => Protect("it is history, which goes only with --history"),
+            _ if now.in_grace || self.follows_a_jump => Defer("the clock has jumped"),
+            Some(Sharing { is_home: false, .. }) => Defer("shared history goes only at the pair's home"),
+            Some(Sharing { is_synced, .. }) if !(is_synced && self.is_caught_up) => {
+                Defer("the partner has not caught up")
+            }
+            _ => Delete,
+        }
+    }
+
+    pub fn request(&self, created_ms: i64) -> Verdict {
+        if created_ms > self.started_ms - RETRIED_WITHIN_MS {
+            Protect("its caller may still send it again")
+        } else {
+            Delete
+        }
+    }
+}
+
+/// What a row of history is tied to.
+#[derive(Clone, Debug, Default)]
+pub struct Ties {
+    pub to_open_task: bool,
+    pub is_unread: bool,
+    pub starts_a_kept_thread: bool,
+    pub owner: Option<String>,
+}
+
+pub fn history(ties: &Ties, owner: Option<Evidence>) -> Verdict {
+    match ties {
+        Ties { to_open_task: true, .. } => Protect("an open task needs it"),
+        Ties { is_unread: true, .. } => Protect("a recipient has not read it"),
+        Ties { starts_a_kept_thread: true, .. } => Protect("its thread has a message that stays"),
+        _ if owner == Some(Evidence::Live) => OWNER_IS_LIVE,
+        _ => Delete,
+    }
+}
+
+pub fn peer(evidence: Evidence, owns_something: bool) -> Verdict {
+    match evidence {
+        Evidence::Live => Protect("it is live"),
+        Evidence::Unknown => Defer("it is not known to be dead"),
+        Evidence::Dead if owns_something => Protect("it has an open task, a lock or a terminal"),
+        Evidence::Dead => Delete,
+    }
+}
+
+/// `owner` is `None` for a buffer of no terminal, or of one whose peer is gone.
+pub fn buffer(is_file_or_fifo: bool, terminal_runs: bool, owner: Option<Evidence>) -> Verdict {
+    match owner {
+        _ if !is_file_or_fifo => Protect("it is neither a regular file nor a FIFO"),
+        _ if terminal_runs => OWNER_IS_LIVE,
+        Some(Evidence::Live) => OWNER_IS_LIVE,
+        Some(Evidence::Unknown) => Defer("its owner is not known to be dead"),
+        Some(Evidence::Dead) | None => Delete,
+    }
+}
+
+/// Why a terminal stays.
+pub fn terminal(exited_ms: Option<i64>, cutoff_ms: i64, in_grace: bool) -> Option<&'static str> {
+    match exited_ms {
+        None => Some("its command is running"),
+        Some(exited_ms) if exited_ms > cutoff_ms => Some("its command exited too recently"),
+        Some(_) => in_grace.then_some("the clock has jumped"),
+    }
+}
+
+pub fn count(tally: &mut pb::GarbageCount, verdict: Verdict, subjects: u64) {
+    let (total, reason) = match verdict {
+        Delete => (&mut tally.deleted, None),
+        Protect(reason) => (&mut tally.protected, Some(reason)),
+        Defer(reason) => (&mut tally.deferred, Some(reason)),
+    };
+    *total += subjects;
+    if let Some(reason) = reason.filter(|_| subjects > 0) {
+        *tally.reasons.entry(reason.into()).or_default() += subjects;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    const PLAN: Plan =
+        Plan { started_ms: 0, cutoff_ms: 0, history: true, apply: true, follows_a_jump: false, is_caught_up: true };
+
+    fn deleted(plan: Plan, now: Conditions) -> Vec<String> {
+        let goes = |category: &&Category| plan.verdict(**category, Delete, now) == Delete;
+        Category::VARIANTS.iter().filter(goes).map(Category::to_string).collect()
+    }
+
+    #[test]
+    fn history_needs_asking_for_and_a_jump_defers_everything() {
+        let calm = Conditions::default();
+        assert_eq!(deleted(PLAN, calm).len(), 9);
+        assert_eq!(deleted(Plan { history: false, ..PLAN }, calm), ["tombstones", "requests", "buffers", "peers"]);
+        assert!(deleted(PLAN, Conditions { in_grace: true, ..calm }).is_empty());
+        assert!(deleted(Plan { follows_a_jump: true, ..PLAN }, calm).is_empty());
+    }
+
+    #[test]
+    fn shared_history_goes_only_at_a_home_that_is_caught_up() {
+        let tasks_go = |is_home, is_synced, is_caught_up| {
+            let now = Conditions { in_grace: false, shared: Some(Sharing { is_home, is_synced }) };
+            deleted(Plan { is_caught_up, ..PLAN }, now).contains(&"tasks".into())
+        };
+        assert!(tasks_go(true, true, true));
+        assert!(!tasks_go(false, true, true) && !tasks_go(true, false, true) && !tasks_go(true, true, false));
+    }
+}

@@ -1,0 +1,81 @@
+//! Checks on what callers send. Each returns the value as it is stored.
+
+use hcc_proto::{Code, Result, limits, limits::Limit};
+
+use crate::domain::locks::WHOLE;
+
+/// The recipient of a broadcast.
+pub const EVERYONE: &str = "all";
+
+/// Trimmed, not empty, on one line.
+pub fn line<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
+    let text = filled(what, text.trim(), limit)?;
+    if text.contains(char::is_control) {
+        return Err(Code::BadArgs.because(format!("the {what} holds a line break or another control character")));
+    }
+    Ok(text)
+}
+
+/// Any text but a blank one.
+pub fn filled<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
+    if text.trim().is_empty() {
+        return Err(Code::BadArgs.because(format!("the {what} is empty")));
+    }
+    any(what, text, limit)
+}
+
+pub fn any<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
+    limit.check(what, text.len())?;
+    if text.contains('\0') {
+        return Err(Code::BadArgs.because(format!("the {what} holds a NUL byte, so it is not text")));
+    }
+    Ok(text)
+}
+
+pub fn label(what: &str, text: Option<&str>) -> Result<Option<String>> {
+    text.map(|text| line(what, text, limits::NAME).map(String::from)).transpose()
+}
+
+pub fn peer_name(text: &str) -> Result<&str> {
+    let name = line("peer name", text, limits::NAME)?;
+    if name == EVERYONE || name.contains('@') || name.starts_with('-') {
+        let rule = "it cannot be `all`, hold `@` or start with `-`";
+        return Err(Code::BadArgs.because(format!("{name:?} cannot name a peer: {rule}")));
+    }
+    Ok(name)
+}
+
+pub fn id(what: &str, text: &str) -> Result<uuid::Uuid> {
+    text.parse().map_err(|_| Code::BadArgs.because(format!("the {what} is not a UUID")))
+}
+
+pub fn scope(text: Option<&str>) -> Result<String> {
+    Ok(label("scope", text.filter(|text| !text.trim().is_empty()))?.unwrap_or_else(|| WHOLE.into()))
+}
+
+pub fn seconds(what: &str, seconds: i64, least: i64) -> Result<i64> {
+    if !(least..=limits::DURATION_SEC).contains(&seconds) {
+        return Err(Code::BadArgs.because(format!("the {what} must be from {least} s to ten years, not {seconds} s")));
+    }
+    Ok(seconds)
+}
+
+/// One of the words of an enum.
+pub fn word<T: std::str::FromStr + strum::VariantNames>(what: &str, text: &str) -> Result<T> {
+    text.parse().map_err(|_| Code::BadArgs.because(format!("{text:?} is no {what}; use {}", T::VARIANTS.join(", "))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn peer_names() {
+        assert_eq!(peer_name(" 小明 "), Ok("小明"));
+        for bad in ["", " ", "all", "a@b", "-a", "a\nb", "a\x1b[0m"] {
+            assert_eq!(peer_name(bad).unwrap_err().code, Code::BadArgs, "{bad:?}");
+        }
+        assert!(peer_name(&"x".repeat(128)).is_ok());
+        assert_eq!(peer_name(&"x".repeat(129)).unwrap_err().code, Code::TooLarge);
+    }
+}

@@ -1,0 +1,35 @@
+//! Finds, among many resources, the few that can overlap a given one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::domain::locks::resource::Resource;
+
+/// Resources by their anchors, each under an id of the caller's.
+#[derive(Debug, Default)]
+pub struct Anchors(BTreeMap<String, BTreeSet<i64>>);
+
+impl Anchors {
+    pub fn insert(&mut self, resource: &Resource, id: i64) {
+        self.0.entry(resource.anchor().into()).or_default().insert(id);
+    }
+
+    pub fn remove(&mut self, resource: &Resource, id: i64) {
+        if self.0.get_mut(resource.anchor()).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+            self.0.remove(resource.anchor());
+        }
+    }
+
+    pub fn at(&self, resource: &Resource) -> impl Iterator<Item = i64> + use<'_> {
+        self.0.get(resource.anchor()).into_iter().flatten().copied()
+    }
+
+    /// Those anchored above it, with it, or below it.
+    pub fn near<'s, 'r>(&'s self, resource: &'r Resource) -> impl Iterator<Item = i64> + use<'s, 'r> {
+        let anchor = resource.anchor();
+        let inside = if anchor.is_empty() { String::new() } else { format!("{anchor}/") };
+        let below = self.0.range(inside.clone()..).take_while(move |(key, _)| key.starts_with(&inside));
+        let ends = anchor.match_indices('/').map(|(slash, _)| slash).filter(|slash| *slash > 0);
+        let above = [0].into_iter().chain(ends).chain([anchor.len()]).filter(|_| !anchor.is_empty());
+        above.filter_map(|end| self.0.get(&anchor[..end])).chain(below.map(|(_, ids)| ids)).flatten().copied()
+    }
+}

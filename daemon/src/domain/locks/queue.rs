@@ -1,0 +1,166 @@
+//! The order in which waiting requests get their locks, and the waits that could never end.
+
+use std::collections::{HashSet, VecDeque};
+
+use crate::domain::locks::{Lock, LockRequest, LockTable, anchors::Anchors, resource::Resource};
+
+pub enum Obstacle<'a> {
+    Held {
+        wanted: &'a Resource,
+        lock: &'a Lock,
+    },
+    /// An earlier request waits for an overlapping resource.
+    Queued {
+        wanted: &'a Resource,
+        waiter: &'a LockRequest,
+    },
+}
+
+impl Obstacle<'_> {
+    pub fn peer(&self) -> &str {
+        match self {
+            Self::Held { lock, .. } => &lock.terms.owner,
+            Self::Queued { waiter, .. } => &waiter.terms.owner,
+        }
+    }
+}
+
+/// Where a request stands in relation to the queue.
+#[derive(Clone, Copy)]
+pub enum QueuePosition {
+    /// It waits, behind this many others.
+    Behind(usize),
+    /// It will not wait. It may have what nobody holds, since refusing it would leave that unused.
+    Passing,
+}
+
+pub fn obstacle<'a>(
+    locks: &'a LockTable,
+    queue: &[&'a LockRequest],
+    ask: &'a LockRequest,
+    place: QueuePosition,
+) -> Option<Obstacle<'a>> {
+    if let Some((wanted, lock)) = locks.blockers(ask).next() {
+        return Some(Obstacle::Held { wanted, lock });
+    }
+    let ahead = match place {
+        QueuePosition::Behind(count) => &queue[..count],
+        QueuePosition::Passing => queue,
+    };
+    let mut rivals = ahead.iter().filter(|waiter| ask.excluded_by(&waiter.terms)).peekable();
+    rivals.peek()?;
+    let mut new = Anchors::default();
+    for (wanted, id) in ask.resources.iter().zip(0..) {
+        if locks.refreshed_by(ask, wanted).is_none_or(|held| held.terms.shared && !ask.terms.shared) {
+            new.insert(wanted, id);
+        }
+    }
+    let contested = |waiter: &LockRequest, theirs: &Resource| {
+        matches!(place, QueuePosition::Behind(_))
+            || locks.overlapping(theirs).any(|lock| waiter.excluded_by(&lock.terms))
+    };
+    let queued = rivals.find_map(|waiter| {
+        waiter.resources.iter().find_map(|theirs| {
+            let wanted =
+                new.near(theirs).map(|id| &ask.resources[id as usize]).find(|wanted| wanted.overlaps(theirs))?;
+            contested(waiter, theirs).then_some(Obstacle::Queued { wanted, waiter })
+        })
+    })?;
+    // A request that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
+    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| ask.stalls(lock)));
+    (!awaited).then_some(queued)
+}
+
+/// The peers through which `ask` would wait for itself, starting with the one it would wait for.
+pub fn deadlock<'a>(locks: &'a LockTable, queue: &[&'a LockRequest], ask: &'a LockRequest) -> Option<Vec<&'a str>> {
+    let (mut unreached, mut holders_seen) = (queue.to_vec(), HashSet::new());
+    let mut frontier = VecDeque::from([(ask, Vec::new())]);
+    while let Some((waiter, chain)) = frontier.pop_front() {
+        for (_, lock) in
+            locks.blockers(waiter).filter(|(_, lock)| holders_seen.insert((&lock.terms.owner, lock.terms.process)))
+        {
+            if ask.stalls(lock) && !chain.is_empty() {
+                return Some(chain);
+            }
+            let longer = [&chain[..], &[lock.terms.owner.as_str()]].concat();
+            frontier.extend(unreached.extract_if(.., |next| next.stalls(lock)).map(|next| (next, longer.clone())));
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::domain::locks::tests::{ask, granted, table};
+
+    fn in_the_way(held: &[&str], queue: &[&str], wanted: &str, waits: bool) -> Option<String> {
+        let (locks, wanted) = (table(held), ask(wanted));
+        let queue: Vec<_> = queue.iter().map(|line| ask(line)).collect();
+        let place = if waits { QueuePosition::Behind(queue.len()) } else { QueuePosition::Passing };
+        obstacle(&locks, &queue.iter().collect::<Vec<_>>(), &wanted, place).map(|obstacle| obstacle.peer().to_owned())
+    }
+
+    #[test]
+    fn readers_do_not_starve_a_waiting_writer() {
+        for waits in [false, true] {
+            assert_eq!(in_the_way(&["a x shared"], &["w x"], "b x shared", waits).as_deref(), Some("w"));
+        }
+    }
+
+    #[test]
+    fn a_free_resource_goes_to_a_passer_but_not_to_a_later_waiter() {
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "b y", false), None);
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "b y", true).as_deref(), Some("w"));
+    }
+
+    #[test]
+    fn a_holder_does_not_queue_behind_those_who_wait_for_it() {
+        assert_eq!(in_the_way(&["a x"], &["w x y"], "a y", true), None);
+        assert_eq!(in_the_way(&["a x"], &["w x"], "a x", false), None);
+    }
+
+    #[test]
+    fn a_cycle_is_named_in_order() {
+        let locks = table(&["a x", "b y", "c z"]);
+        let queue = [ask("a y"), ask("b z")];
+        assert_eq!(deadlock(&locks, &[&queue[0], &queue[1]], &ask("c x")), Some(vec!["a", "b"]));
+        assert_eq!(deadlock(&locks, &[&queue[0]], &ask("c x")), None);
+    }
+
+    #[test]
+    fn two_readers_that_both_upgrade_deadlock() {
+        assert_eq!(deadlock(&table(&["a x shared", "b x shared"]), &[&ask("a x")], &ask("b x")), Some(vec!["a"]));
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded(2000))]
+
+        /// Peers that are not waiting release what they hold; every admitted wait must then end.
+        #[test]
+        fn every_admitted_wait_ends(lines in prop::collection::vec("[a-e] [w-z]( [w-z])?( shared)?", 1..16)) {
+            let (mut held, mut queue): (Vec<LockRequest>, Vec<LockRequest>) = (vec![], vec![]);
+            let waits = |queue: &[LockRequest], peer: &str| queue.iter().any(|waiter| waiter.terms.owner == peer);
+            for wanted in lines.iter().map(|line| ask(line)) {
+                let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
+                if waits(&queue, &wanted.terms.owner) {
+                    continue;
+                } else if obstacle(&locks, &waiting, &wanted, QueuePosition::Behind(queue.len())).is_none() {
+                    held.push(wanted);
+                } else if deadlock(&locks, &waiting, &wanted).is_none() {
+                    queue.push(wanted);
+                }
+            }
+            while !queue.is_empty() {
+                held.retain(|holder| waits(&queue, &holder.terms.owner));
+                let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
+                let next =
+                    (0..queue.len()).find(|at| obstacle(&locks, &waiting, waiting[*at], QueuePosition::Behind(*at)).is_none());
+                prop_assert!(next.is_some(), "stuck");
+                queue.remove(next.unwrap());
+            }
+        }
+    }
+}

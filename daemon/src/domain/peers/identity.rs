@@ -1,0 +1,264 @@
+//! Which peer a call comes from.
+
+use crate::domain::peers::{Binding, Peer, Process, Roster, Session};
+
+/// What is known of a caller, in the order in which it counts.
+#[derive(Clone, Debug, Default)]
+pub struct IdentityHints {
+    pub named: Option<String>,
+    /// From the payload of an MCP call.
+    pub session: Option<Session>,
+    /// The calling process, then its ancestors.
+    pub lineage: Vec<Process>,
+    pub env_session: Option<Session>,
+    pub env_peer: Option<String>,
+    pub terminal: String,
+}
+
+impl IdentityHints {
+    fn any_session(&self) -> Option<&Session> {
+        self.session.as_ref().or(self.env_session.as_ref())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Actor {
+    pub name: String,
+    /// The kind that it gets if it is new.
+    pub kind: String,
+    /// The peer of the provider session that the call comes from.
+    pub session_peer: Option<String>,
+}
+
+pub fn identify(roster: &Roster, hints: &IdentityHints, now_ms: i64) -> Actor {
+    let ancestor = sole_ancestor(roster, hints);
+    let by_session = || {
+        let session = hints.any_session()?;
+        let known = roster.of_session(session).map(|peer| peer.name.clone());
+        Some(known.unwrap_or_else(|| {
+            name_new_session(roster, session, NameOffer::of_launcher(hints.env_peer.as_deref()), now_ms)
+        }))
+    };
+    // Under a peer of its own, such as the command of `hccctl run`, a session's variable is merely inherited.
+    let session_peer = ancestor.map_or_else(by_session, |peer| has_open_session(peer).then(|| peer.name.clone()));
+    let name = (hints.named.clone())
+        .or_else(|| ancestor.map(|peer| peer.name.clone()))
+        .or_else(|| session_peer.clone())
+        .or_else(|| hints.env_peer.clone())
+        .unwrap_or_else(|| generated_name("shell", &hints.terminal));
+    let kind = hints.any_session().map_or("shell", |session| &session.provider).into();
+    Actor { name, kind, session_peer }
+}
+
+/// A hook's session, as the hook reports it.
+pub struct ObservedSession<'a> {
+    pub session: &'a Session,
+    pub process: Option<Process>,
+    /// That process is a server that several sessions share.
+    pub shared: bool,
+    /// It takes the place of a session that was cleared.
+    pub after_clear: bool,
+    pub offer: NameOffer<'a>,
+}
+
+/// A name for a session that is new to a project.
+#[derive(Clone, Copy)]
+pub enum NameOffer<'a> {
+    None,
+    /// From its launcher. It becomes that peer, unless another session is.
+    Launcher(&'a str),
+    /// From the project that it works in. A peer of that name here is somebody else.
+    Guest(&'a str),
+}
+
+impl<'a> NameOffer<'a> {
+    pub fn of_launcher(name: Option<&'a str>) -> Self {
+        name.map_or(Self::None, Self::Launcher)
+    }
+}
+
+/// The open session that a call comes from, with its peer.
+pub fn session_of<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<(&'a Peer, &'a Binding)> {
+    let open = |peer: &'a Peer, is_it: &dyn Fn(&Binding) -> bool| {
+        Some((peer, peer.open_bindings().find(|binding| binding.session.is_some() && is_it(binding))?))
+    };
+    match sole_ancestor(roster, hints) {
+        Some(peer) => open(peer, &|_| true),
+        None => {
+            open(roster.of_session(hints.any_session()?)?, &|binding| binding.session.as_ref() == hints.any_session())
+        }
+    }
+}
+
+/// The peer of the nearest ancestor that belongs to one alone. Above a shared server, all belongs to whichever
+/// session happened to start it.
+fn sole_ancestor<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<&'a Peer> {
+    let is_own =
+        |process: &&Process| roster.of_process(**process).all(|peer| peer.processes().any(|own| own == **process));
+    hints.lineage.iter().filter(|_| hints.session.is_none()).take_while(is_own).find_map(|process| {
+        // A launcher that became the agent shares its process with the agent's session, and yields to it.
+        let has_session = roster.of_process(*process).any(has_open_session);
+        let mut peers = roster.of_process(*process).filter(|peer| has_open_session(peer) == has_session);
+        peers.next().filter(|_| peers.next().is_none())
+    })
+}
+
+pub fn name_session(roster: &Roster, seen: &ObservedSession, now_ms: i64) -> String {
+    if let Some(peer) = roster.of_session(seen.session) {
+        // An old session of a peer that has moved on, resumed beside it, is a second agent.
+        let moved_on = |binding: &Binding| {
+            binding.session.is_some() && binding.process.is_some() && binding.process != seen.process
+        };
+        if peer.is_bound(Some(seen.session), None) || !peer.open_bindings().any(moved_on) {
+            return peer.name.clone();
+        }
+        return generated_name(&seen.session.provider, &format!("{}:{}", seen.session.id, peer.name));
+    }
+    let cleared =
+        roster.all().filter(|_| seen.after_clear).filter_map(|peer| Some((peer, cleared_binding(peer, seen)?)));
+    match cleared.max_by_key(|(peer, binding)| (binding.clearing, peer.last_seen_ms)) {
+        Some((peer, _)) => peer.name.clone(),
+        None => name_new_session(roster, seen.session, seen.offer, now_ms),
+    }
+}
+
+/// The binding of `peer` whose place the sighted session takes.
+pub fn cleared_binding<'a>(peer: &'a Peer, seen: &ObservedSession) -> Option<&'a Binding> {
+    peer.open_bindings().find(|binding| {
+        binding.session.as_ref().is_some_and(|old| old.provider == seen.session.provider && old != seen.session)
+            && binding.process == seen.process
+            && (binding.clearing || (binding.process.is_some() && !binding.shared))
+    })
+}
+
+fn name_new_session(roster: &Roster, session: &Session, offer: NameOffer, now_ms: i64) -> String {
+    match offer {
+        NameOffer::Launcher(name)
+            if !roster.get(name).is_some_and(|peer| has_open_session(peer) && peer.is_active(now_ms)) =>
+        {
+            name.into()
+        }
+        NameOffer::Guest(name) if roster.get(name).is_none() => name.into(),
+        _ => generated_name(&session.provider, &session.id),
+    }
+}
+
+fn has_open_session(peer: &Peer) -> bool {
+    peer.session().is_some()
+}
+
+pub fn generated_name(kind: &str, basis: &str) -> String {
+    format!("{kind}-{}", &sha1_smol::Sha1::from(basis).digest().to_string()[..8])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::peers::{
+        Ending,
+        tests::{process, session},
+    };
+
+    /// Peers as (name, session, pid).
+    fn roster(peers: &[(&str, Option<&str>, u32)]) -> Roster {
+        let mut roster = Roster::default();
+        for (name, id, pid) in peers {
+            let mut peer = Peer::new(name, "claude", 0);
+            peer.bind(id.map(session).as_ref(), Some(process(*pid)));
+            roster.put(peer);
+        }
+        roster
+    }
+
+    fn named(roster: &Roster, id: &str, pid: u32, after_clear: bool, offered_name: Option<&str>) -> String {
+        name_session(
+            roster,
+            &ObservedSession {
+                session: &session(id),
+                process: Some(process(pid)),
+                shared: false,
+                after_clear,
+                offer: NameOffer::of_launcher(offered_name),
+            },
+            0,
+        )
+    }
+
+    #[test]
+    fn each_clue_yields_to_the_one_before() {
+        let roster = roster(&[("near", Some("s1"), 5), ("far", None, 4), ("by-env", Some("s2"), 9)]);
+        let mut hints = IdentityHints {
+            named: Some("flag".into()),
+            session: None,
+            lineage: [6, 5, 4].map(process).into(),
+            env_session: Some(session("s2")),
+            env_peer: Some("variable".into()),
+            terminal: "tty".into(),
+        };
+        let actor = identify(&roster, &hints, 0);
+        assert_eq!((actor.name.as_str(), actor.session_peer.as_deref()), ("flag", Some("near")));
+        hints.named = None;
+        assert_eq!(identify(&roster, &hints, 0).name, "near");
+        hints.lineage.clear();
+        assert_eq!(identify(&roster, &hints, 0).name, "by-env");
+        hints.env_session = None;
+        assert_eq!(identify(&roster, &hints, 0).name, "variable");
+        hints.env_peer = None;
+        assert_eq!(identify(&roster, &hints, 0).name, generated_name("shell", "tty"));
+    }
+
+    #[test]
+    fn a_process_that_peers_share_says_nothing() {
+        let roster = roster(&[("a", Some("s1"), 5), ("b", Some("s2"), 5)]);
+        let hints =
+            IdentityHints { lineage: vec![process(5)], env_session: Some(session("s2")), ..IdentityHints::default() };
+        assert_eq!(identify(&roster, &hints, 0).name, "b");
+    }
+
+    #[test]
+    fn a_shared_server_and_whatever_started_it_say_nothing() {
+        let mut roster = roster(&[("starter", None, 4), ("first", Some("s1"), 5)]);
+        let mut first = roster.get("first").unwrap().clone();
+        first.mark_shared(Some(process(5)));
+        assert_eq!(first.evidence(), crate::domain::peers::Evidence::Unknown);
+        roster.put(first);
+        let hints = IdentityHints {
+            lineage: [5, 4].map(process).into(),
+            env_session: Some(session("s2")),
+            ..IdentityHints::default()
+        };
+        assert_eq!(identify(&roster, &hints, 0).name, generated_name("claude", "s2"));
+    }
+
+    #[test]
+    fn a_generated_name_hashes_the_whole_session_id() {
+        assert_eq!(generated_name("claude", "550e8400-e29b-41d4-a716-446655440000"), "claude-652c4b4d");
+    }
+
+    #[test]
+    fn a_launchers_name_goes_to_the_first_session_only() {
+        assert_eq!(named(&roster(&[("a", None, 5)]), "first", 5, false, Some("a")), "a");
+        let running = roster(&[("a", Some("first"), 5)]);
+        assert_eq!(named(&running, "nested", 6, false, Some("a")), generated_name("claude", "nested"));
+    }
+
+    #[test]
+    fn clear_keeps_the_peer_and_a_fork_does_not() {
+        let roster = roster(&[("a", Some("old"), 5), ("b", Some("other"), 6)]);
+        assert_eq!(named(&roster, "new", 5, true, None), "a");
+        assert_eq!(named(&roster, "new", 7, false, None), generated_name("claude", "new"));
+    }
+
+    #[test]
+    fn resume_keeps_the_peer_unless_that_peer_runs_another_session() {
+        let mut roster = roster(&[("a", Some("old"), 5)]);
+        let mut peer = roster.get("a").unwrap().clone();
+        peer.close(Ending::SessionEnded, |_| true);
+        roster.put(peer.clone());
+        assert_eq!(named(&roster, "old", 6, false, None), "a");
+
+        peer.bind(Some(&session("new")), Some(process(5)));
+        roster.put(peer);
+        assert_ne!(named(&roster, "old", 6, false, None), "a");
+    }
+}

@@ -1,0 +1,47 @@
+//! What a node must allow for after it has gone back to a backup.
+
+use crate::domain::locks::Lock;
+
+/// The last restore. A node that never had one has the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Restore {
+    /// Above every fence from before it.
+    pub fence_floor: i64,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, strum::IntoStaticStr, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Stage {
+    /// No daemon has run on it yet.
+    New,
+    /// The partner may know of grants and releases that this node does not.
+    Unsynced,
+    #[default]
+    Over,
+}
+
+impl Restore {
+    /// The highest fence may be lost with the replaced database. But fewer than a million are given out in a
+    /// second, so none has passed the time in microseconds.
+    pub fn at(now_ms: i64, highest_known_fence: i64) -> Self {
+        Self { fence_floor: (now_ms * 1000).max(highest_known_fence + 1), stage: Stage::New }
+    }
+
+    /// Also if higher ones may have been given out for its resource, in the time that the restore discarded.
+    pub fn needs_a_fence(&self, lock: &Lock) -> bool {
+        lock.fence().is_none_or(|fence| fence < self.fence_floor)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_floor_passes_lost_fences_and_on_a_clock_that_went_back_the_known_ones() {
+        let first = Restore::at(5_000, 7).fence_floor;
+        assert!(Restore::at(6_000, 7).fence_floor > first + 100_000);
+        assert!(Restore::at(1_000, first + 9).fence_floor > first + 9);
+    }
+}

@@ -1,0 +1,229 @@
+//! Who may move a task, and where to.
+
+use hcc_proto::{Code, Failure, Result, pb};
+use uuid::Uuid;
+
+use crate::domain::peers::{ACTIVE_SEC, Evidence, Peer};
+
+pub const DEFAULT_PRIORITY: i64 = 100;
+pub const DEFAULT_STALE_AFTER_SEC: i64 = ACTIVE_SEC;
+const LEAST_STALE_AFTER_SEC: i64 = 120;
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr, strum::EnumString, strum::VariantNames,
+)]
+#[strum(serialize_all = "snake_case")]
+pub enum TaskStatus {
+    Pending,
+    Claimed,
+    Running,
+    Review,
+    Blocked,
+    Done,
+    Abandoned,
+}
+
+impl TaskStatus {
+    pub fn is_finished(self) -> bool {
+        matches!(self, Self::Done | Self::Abandoned)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Policy {
+    Any,
+    Blocked,
+    Stale,
+    #[default]
+    BlockedOrStale,
+}
+
+/// Rows refer to a task by its UUID; people by its number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskKey {
+    pub uuid: Uuid,
+    pub number: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Task {
+    pub key: TaskKey,
+    pub status: TaskStatus,
+    /// The request of its owner's claim.
+    pub claim: Option<Uuid>,
+    pub row: pb::Task,
+}
+
+impl Task {
+    pub fn owner_other_than(&self, peer: &str) -> Option<&str> {
+        self.row.owner.as_deref().filter(|owner| *owner != peer)
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        let id = self.key.number;
+        if self.status.is_finished() {
+            return Err(
+                self.refusal(Code::BadState, format!("is {}; reopen it with `hccctl task reopen {id}`", self.status))
+            );
+        }
+        Ok(())
+    }
+
+    pub fn check_owner(&self, peer: &str) -> Result<()> {
+        let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
+        let why = format!("is owned by {owner}; ask them, or see `hccctl task takeover --help`");
+        Err(self.refusal(Code::TaskOwned, why).with("owner", owner).with("attempted_by", peer))
+    }
+
+    fn check_assignee(&self, peer: &str) -> Result<()> {
+        match self.row.assignee.as_deref() {
+            Some(assignee) if assignee != peer && self.row.owner.is_none() => {
+                let why = format!("is assigned to {assignee}; `hccctl task claim --force` takes it anyway");
+                Err(self.refusal(Code::TaskAssigned, why).with("assignee", assignee))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn check_claim(&self, peer: &str, force: bool) -> Result<()> {
+        self.check_open()?;
+        if force {
+            return Ok(());
+        }
+        self.check_owner(peer)?;
+        self.check_assignee(peer)?;
+        if self.status == TaskStatus::Review {
+            return Err(self.refusal(Code::BadState, "is in review; --force claims it anyway"));
+        }
+        Ok(())
+    }
+
+    /// The task's owner after `peer` moves it to `status`.
+    pub fn owner_after_update(
+        &self,
+        peer: &str,
+        status: TaskStatus,
+        open_children: i64,
+        force: bool,
+    ) -> Result<Option<String>> {
+        self.check_open()?;
+        self.check_owner(peer)?;
+        match status {
+            TaskStatus::Pending => Ok(None),
+            // Work under way has an owner, so starting it is a claim.
+            TaskStatus::Claimed | TaskStatus::Running | TaskStatus::Review => {
+                self.check_assignee(peer).map(|()| Some(peer.into()))
+            }
+            TaskStatus::Done | TaskStatus::Abandoned if open_children > 0 && !force => Err(self
+                .refusal(Code::BadState, format!("has open subtasks ({open_children}); finish them, or use --force"))
+                .with("open_children", open_children)),
+            TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Abandoned => Ok(self.row.owner.clone()),
+        }
+    }
+
+    pub fn check_takeover(&self, peer: &str, policy: Policy, owner_stale: bool) -> Result<()> {
+        self.check_open()?;
+        let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
+        let blocked = self.status == TaskStatus::Blocked;
+        let allowed = match policy {
+            Policy::Any => true,
+            Policy::Blocked => blocked,
+            Policy::Stale => owner_stale,
+            Policy::BlockedOrStale => blocked || owner_stale,
+        };
+        if allowed {
+            return Ok(());
+        }
+        let why = format!(
+            "is {} and owned by {owner}, so the policy {policy} does not allow a takeover; ask them, or use --force",
+            self.status
+        );
+        Err(self.refusal(Code::TakeoverPolicy, why).with("owner", owner).with("policy", policy.to_string()))
+    }
+
+    fn refusal(&self, code: Code, why: impl std::fmt::Display) -> Failure {
+        let id = self.key.number;
+        code.because(format!("task #{id} {why}")).with("task_id", id).with("status", self.status.to_string())
+    }
+}
+
+/// Whether an owner has lost its right to its tasks.
+pub fn is_stale(owner: Option<&Peer>, stale_after_sec: i64, now_ms: i64, in_grace: bool) -> bool {
+    owner.is_none_or(|owner| match owner.evidence() {
+        Evidence::Live => false,
+        Evidence::Dead => true,
+        Evidence::Unknown => !in_grace && owner.age_sec(now_ms) >= stale_after_sec.max(LEAST_STALE_AFTER_SEC),
+    })
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::{TaskStatus::*, *};
+    use crate::domain::peers::{Ending, tests::process};
+
+    pub fn task(status: TaskStatus, owner: Option<&str>, assignee: Option<&str>) -> Task {
+        let row = pb::Task {
+            id: 7,
+            title: "Fix login".into(),
+            status: status.to_string(),
+            owner: owner.map(Into::into),
+            assignee: assignee.map(Into::into),
+            ..pb::Task::default()
+        };
+        Task { key: TaskKey { uuid: Uuid::nil(), number: 7 }, status, claim: None, row }
+    }
+
+    fn code<T>(result: Result<T>) -> Option<Code> {
+        result.err().map(|failure| failure.code)
+    }
+
+    #[test]
+    fn a_claim_checks_owner_then_assignee_then_status() {
+        for (task, plain, forced) in [
+            (task(Pending, None, None), None, None),
+            (task(Running, Some("me"), Some("other")), None, None),
+            (task(Review, Some("other"), Some("third")), Some(Code::TaskOwned), None),
+            (task(Pending, None, Some("other")), Some(Code::TaskAssigned), None),
+            (task(Review, Some("me"), None), Some(Code::BadState), None),
+            (task(Done, None, None), Some(Code::BadState), Some(Code::BadState)),
+        ] {
+            assert_eq!([false, true].map(|force| code(task.check_claim("me", force))), [plain, forced], "{task:?}");
+        }
+    }
+
+    #[test]
+    fn updates() {
+        let mine = task(Running, Some("me"), None);
+        assert_eq!(mine.owner_after_update("me", Pending, 0, false), Ok(None));
+        assert_eq!(mine.owner_after_update("me", Done, 0, false), Ok(Some("me".into())));
+        assert_eq!(code(mine.owner_after_update("you", Done, 0, true)), Some(Code::TaskOwned));
+        assert_eq!(code(mine.owner_after_update("me", Done, 1, false)), Some(Code::BadState));
+        assert_eq!(code(mine.owner_after_update("me", Done, 1, true)), None);
+        assert_eq!(task(Pending, None, None).owner_after_update("me", Running, 0, false), Ok(Some("me".into())));
+        assert_eq!(code(task(Done, None, None).owner_after_update("me", Pending, 0, true)), Some(Code::BadState));
+    }
+
+    #[test]
+    fn takeover_policies() {
+        let policies = [Policy::Any, Policy::Blocked, Policy::Stale, Policy::BlockedOrStale];
+        let allowed = |status, stale| {
+            policies.map(|policy| task(status, Some("a"), None).check_takeover("b", policy, stale).is_ok())
+        };
+        assert_eq!(allowed(Running, false), [true, false, false, false]);
+        assert_eq!(allowed(Running, true), [true, false, true, true]);
+        assert_eq!(allowed(Blocked, false), [true, true, false, true]);
+        assert_eq!(allowed(Done, true), [false; 4]);
+    }
+
+    #[test]
+    fn staleness_follows_evidence_silence_and_the_grace() {
+        let mut owner = Peer::new("a", "shell", 0);
+        assert!(!is_stale(Some(&owner), 0, 119_000, false) && is_stale(Some(&owner), 0, 120_000, false));
+        assert!(!is_stale(Some(&owner), 600, 599_000, false) && !is_stale(Some(&owner), 600, 900_000, true));
+        owner.bind(None, Some(process(1)));
+        assert!(!is_stale(Some(&owner), 600, 900_000, false));
+        owner.close(Ending::ProcessExited, |_| true);
+        assert!(is_stale(Some(&owner), 600, 0, true));
+    }
+}

@@ -1,0 +1,155 @@
+//! hello-cc's rows, and what becomes of them here.
+
+use std::collections::BTreeMap;
+
+use hcc_proto::{limits, pb};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use crate::domain::{
+    input,
+    input::EVERYONE,
+    locks::{Lock, LockTerms, WHOLE, resource::Resource},
+    tasks::{Task, TaskKey, TaskStatus},
+};
+
+pub struct OldTask {
+    pub uuid: Uuid,
+    pub parent: Option<Uuid>,
+    pub row: pb::Task,
+}
+
+pub struct OldMessage {
+    pub uuid: Uuid,
+    pub task: Option<Uuid>,
+    pub reply_to: Option<Uuid>,
+    pub thread: Option<Uuid>,
+    /// When each peer read it.
+    pub reads: BTreeMap<String, i64>,
+    pub row: pb::Message,
+}
+
+pub struct OldHandoff {
+    pub uuid: Uuid,
+    pub task: Option<Uuid>,
+    pub row: pb::Handoff,
+}
+
+pub struct OldEvent {
+    pub uuid: Uuid,
+    pub kind: String,
+    pub actor: Option<String>,
+    pub task: Option<Uuid>,
+    pub payload: Value,
+    pub created_ms: i64,
+}
+
+pub struct OldLock {
+    pub uuid: Uuid,
+    /// To hello-cc it was only a string.
+    pub spelled: String,
+    pub scope: Option<String>,
+    pub owner: String,
+    pub task: Option<Uuid>,
+    pub reason: Option<String>,
+    pub ttl_sec: Option<i64>,
+    pub created_ms: i64,
+    pub expires_ms: i64,
+}
+
+/// It starts with the time, as other ids do, so that rows are written near one another.
+pub fn identity(project: Uuid, kind: &str, parts: &[String], created_ms: i64) -> Uuid {
+    let digest = Uuid::new_v5(&project, json!([kind, parts]).to_string().as_bytes()).into_bytes();
+    uuid::Builder::from_unix_timestamp_millis(created_ms as u64, digest.first_chunk().expect("16 bytes")).into_uuid()
+}
+
+/// hello-cc took any text for a name.
+pub fn peer_name(old: &str) -> String {
+    let plain = old.trim().replace('@', "_at_").replace(char::is_control, "_");
+    let plain = &plain[..plain.floor_char_boundary(limits::NAME.bytes - 1)];
+    input::peer_name(plain).map_or_else(|_| format!("_{plain}"), String::from)
+}
+
+/// A JSON list, or text with commas.
+pub fn list(old: &str) -> Vec<String> {
+    let item = |item: Value| item.as_str().map_or_else(|| item.to_string(), String::from);
+    match serde_json::from_str::<Vec<Value>>(old) {
+        Ok(items) => items.into_iter().map(item).collect(),
+        Err(_) => old.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect(),
+    }
+}
+
+pub fn payload(old: &str) -> Value {
+    let other = || if old.is_empty() { json!({}) } else { json!({"text": old}) };
+    serde_json::from_str(old).ok().filter(Value::is_object).unwrap_or_else(other)
+}
+
+impl OldTask {
+    pub fn as_task(&self, number: i64) -> Task {
+        let (mut row, status) = (self.row.clone(), self.row.status.parse().unwrap_or(TaskStatus::Pending));
+        if status == TaskStatus::Pending {
+            // There, a task that was given up kept its owner.
+            row.assignee = row.assignee.take().or(row.owner.take());
+            row.owner = None;
+        }
+        row.status = status.to_string();
+        Task { key: TaskKey { uuid: self.uuid, number }, status, claim: row.owner.as_ref().map(|_| self.uuid), row }
+    }
+}
+
+impl OldMessage {
+    /// Each with when it read the message. A broadcast goes to those of `peers` that had joined by then.
+    pub fn inboxes<'a>(&'a self, peers: &'a [(String, i64)]) -> BTreeMap<&'a str, Option<i64>> {
+        let pb::Message { sender, recipient, created_at, .. } = &self.row;
+        let present = peers
+            .iter()
+            .filter(|(name, joined_ms)| recipient == EVERYONE && name != sender && joined_ms / 1000 <= *created_at);
+        let unread = present.map(|(name, _)| name).chain(Some(recipient).filter(|to| *to != EVERYONE));
+        let read = self.reads.iter().map(|(name, read_ms)| (name.as_str(), Some(*read_ms)));
+        unread.map(|name| (name.as_str(), None)).chain(read).collect()
+    }
+}
+
+impl OldLock {
+    /// Its lease ends when it would have there.
+    pub fn as_lock(&self, resource: Resource) -> Lock {
+        let ttl_sec = self.ttl_sec.unwrap_or((self.expires_ms - self.created_ms) / 1000).clamp(1, limits::DURATION_SEC);
+        let scope = self.scope.clone().unwrap_or_else(|| WHOLE.into());
+        Lock {
+            grant: (self.uuid, 0),
+            firm: None,
+            resource,
+            terms: LockTerms {
+                scope,
+                ttl_sec,
+                reason: self.reason.clone(),
+                ..LockTerms::exclusive(self.owner.clone())
+            },
+            created_ms: self.created_ms,
+            renewed_ms: self.expires_ms - ttl_sec * 1000,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn names_lists_and_payloads() {
+        assert_eq!(["小明", "a@b", "all", "-x", ""].map(peer_name), ["小明", "a_at_b", "_all", "_-x", "_"]);
+        assert_eq!([r#"["a, b", 1]"#, "a, b,", ""].map(list), [vec!["a, b", "1"], vec!["a", "b"], vec![]]);
+        assert_eq!([r#"{"a":1}"#, "", "x"].map(payload), [json!({"a": 1}), json!({}), json!({"text": "x"})]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::domain::seeded(300))]
+
+        #[test]
+        fn any_text_becomes_a_name(old in "(?s).{0,200}") {
+            prop_assert!(input::peer_name(&peer_name(&old)).is_ok());
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Moving or deleting all of a project's rows.
+
+use std::collections::BTreeMap;
+
+use hcc_proto::{Result, limits, text};
+use rusqlite::{Connection, params};
+use strum::VariantArray;
+use uuid::Uuid;
+
+use crate::store::{
+    numbers::{Clash, Numbered},
+    writer::Writer,
+};
+
+/// Those with a column `project` that triggers do not keep, so that a new table cannot be forgotten.
+fn project_tables(db: &Connection) -> rusqlite::Result<Vec<String>> {
+    let sql = "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c
+               WHERE t.type = 'table' AND c.name = 'project' AND t.name <> 'task_board'
+               ORDER BY t.name = 'task_counts', t.name <> 'task_states'";
+    db.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
+}
+
+/// What each project has one of, and what only describes the project that ends.
+const NOT_MOVED: [&str; 7] =
+    ["projects", "counters", "shared_projects", "task_counts", "event_feed", "lock_confirmations", "import_floors"];
+
+pub struct MergePlan {
+    pub moved: BTreeMap<String, i64>,
+    /// In the project that remains.
+    pub clashes: Vec<Clash>,
+    pub renamed_notes: BTreeMap<String, String>,
+}
+
+impl Writer {
+    pub async fn plan_merge(&mut self, from: Uuid, into: Uuid, from_name: &str) -> Result<MergePlan> {
+        self.look_directly(|db| {
+            let count = |table: &str| {
+                let count =
+                    db.query_row(&format!("SELECT count(*) FROM {table} WHERE project = ?"), [from], |row| row.get(0));
+                count.map(|count| (table.to_owned(), count))
+            };
+            let counted = ["peers", "tasks", "messages", "handoffs", "notes", "locks", "events", "terminals"];
+            let mut clashes = Vec::new();
+            for kind in Numbered::VARIANTS.iter().copied() {
+                let mut twice = db.prepare(&format!(
+                    "SELECT number FROM (SELECT project, number, 1 AS is_row FROM {} UNION ALL
+                                         SELECT project, number, 0 FROM retired_numbers WHERE kind = '{kind}')
+                     WHERE project IN (?, ?) GROUP BY number HAVING count(*) > 1 AND max(is_row)",
+                    kind.table()
+                ))?;
+                for number in twice.query_map([from, into], |row| row.get(0))? {
+                    clashes.push(Clash { project: into, kind, number: number? });
+                }
+            }
+            Ok(MergePlan {
+                moved: counted.into_iter().map(count).collect::<Result<_, _>>()?,
+                clashes,
+                renamed_notes: free_note_keys(db, from, into, from_name)?,
+            })
+        })
+        .await
+    }
+
+    /// A row whose key `into` has too says the same as that one, and goes. The locks arrive as provisional ones.
+    pub async fn move_project(&mut self, from: Uuid, into: Uuid, plan: &MergePlan) -> Result<()> {
+        self.directly(|db, _| {
+            for (old, new) in &plan.renamed_notes {
+                db.execute("UPDATE notes SET key = ? WHERE project = ? AND key = ?", params![new, from, old])?;
+            }
+            db.execute("UPDATE locks SET fence = NULL, decided_by = NULL WHERE project = ?", [from])?;
+            db.execute(
+                "INSERT INTO event_feed
+                 SELECT ?2, position + (SELECT coalesce(max(position), 0) FROM event_feed WHERE project = ?2),
+                        created_ms, uuid FROM event_feed WHERE project = ?1",
+                [from, into],
+            )?;
+            for table in project_tables(db)?.iter().filter(|table| !NOT_MOVED.contains(&table.as_str())) {
+                db.execute(&format!("UPDATE OR IGNORE {table} SET project = ?2 WHERE project = ?1"), [from, into])?;
+            }
+            Ok(())
+        })
+        .await?;
+        self.delete_project(from).await
+    }
+
+    pub async fn delete_project(&mut self, project: Uuid) -> Result<()> {
+        self.directly(|db, _| {
+            let delete =
+                |table: &String| db.execute(&format!("DELETE FROM {table} WHERE project = ?"), [project]).map(drop);
+            Ok(project_tables(db)?.iter().try_for_each(delete)?)
+        })
+        .await
+    }
+}
+
+/// For each key that has another value in `into`, one that neither project has.
+fn free_note_keys(
+    db: &Connection,
+    from: Uuid,
+    into: Uuid,
+    from_name: &str,
+) -> rusqlite::Result<BTreeMap<String, String>> {
+    let mut differing = db.prepare(
+        "SELECT key FROM notes a JOIN notes b USING (key) WHERE a.project = ? AND b.project = ? AND a.value <> b.value",
+    )?;
+    let mut taken = db.prepare("SELECT 1 FROM notes WHERE project IN (?, ?) AND key = ?")?;
+    let mut renamed = BTreeMap::new();
+    for key in differing.query_map([from, into], |row| row.get::<_, String>(0))? {
+        let key = key?;
+        for attempt in 1.. {
+            let suffix = format!(
+                ".{}{}",
+                text::clip(from_name, 32),
+                if attempt > 1 { format!("-{attempt}") } else { String::new() }
+            );
+            let new = key[..key.floor_char_boundary(limits::NAME.bytes - suffix.len())].to_owned() + &suffix;
+            if !taken.exists(params![from, into, new])? && !renamed.values().any(|other| *other == new) {
+                renamed.insert(key, new);
+                break;
+            }
+        }
+    }
+    Ok(renamed)
+}

@@ -1,0 +1,114 @@
+//! Puts a backup in the database's place. It blocks.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use hcc_platform::data_dir::DataDir;
+use rusqlite::Connection;
+
+use crate::{
+    domain::{peers::Binding, restore::Restore},
+    host::process,
+    store::maintenance::files::{Snapshot, copy, keep, set_aside, verify},
+};
+
+pub struct Restored {
+    pub replaced: Option<PathBuf>,
+    pub is_paired: bool,
+}
+
+/// The caller holds the home's lock.
+pub fn restore(data_dir: &DataDir, backup: &Path, now_ms: i64) -> Result<Restored> {
+    let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
+    let snapshot =
+        verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
+    // The database that is replaced may be past reading.
+    let replaced = Snapshot::of(&data_dir.database()).ok();
+    ensure!(
+        !replaced.as_ref().is_some_and(|replaced| is_the_partners(&replaced.db, &snapshot.db).unwrap_or(false)),
+        "{} is a backup of this node's partner, and would make both the same node; nothing was changed. To put \
+         this machine in the partner's place, run `hccctl pair remove` here first",
+        backup.display()
+    );
+    let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
+    let is_paired =
+        snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
+    let knows_processes =
+        replaced.as_ref().is_some_and(|replaced| keep_later_bindings(&replaced.db, &snapshot.db).is_ok());
+    if is_paired && !knows_processes {
+        forget_processes_that_ended(&snapshot.db)?;
+    }
+    drop(replaced);
+    tell_the_daemon(&snapshot.db, now_ms)?;
+    let copy = copy(&snapshot.db, data_dir, &data_dir.data)?;
+    let replaced = set_aside(data_dir, now_ms)?;
+    keep(copy, &data_dir.database())?;
+    Ok(Restored { replaced, is_paired })
+}
+
+fn is_the_partners(replaced: &Connection, restored: &Connection) -> Result<bool> {
+    let node: Vec<u8> = restored.query_row("SELECT id FROM node", [], |row| row.get(0))?;
+    let partner = "SELECT 1 FROM pairing
+                   WHERE pairing ->> '$.partner.role' IS NOT NULL AND unhex(pairing ->> '$.partner.node', '-') = ?";
+    Ok(replaced.prepare(partner)?.exists([node])?)
+}
+
+/// Fences and numbers that were given out since the backup are not given out again.
+fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
+    let mut raise = restored.prepare(
+        "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
+         ON CONFLICT DO UPDATE SET task = max(task, ?2), message = max(message, ?3), handoff = max(handoff, ?4),
+                                   fence = max(fence, ?5)",
+    )?;
+    let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
+    for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
+        raise.execute(counters?)?;
+    }
+    Ok(())
+}
+
+/// Which processes are which peers is a fact about this host now.
+fn keep_later_bindings(replaced: &Connection, restored: &Connection) -> Result<()> {
+    let mut put = restored.prepare("REPLACE INTO peer_bindings VALUES (?, ?, ?)")?;
+    let mut later = replaced.prepare(
+        "SELECT project, name, bindings FROM peer_bindings JOIN peers USING (project, name)
+         WHERE node = (SELECT id FROM node) AND evidence <> 'dead'",
+    )?;
+    for row in later.query_map([], |row| <(Vec<u8>, String, String)>::try_from(row))? {
+        put.execute(row?)?;
+    }
+    Ok(())
+}
+
+/// Their peers may have gone on in other processes. The partner can tell which have died.
+fn forget_processes_that_ended(restored: &Connection) -> Result<()> {
+    let mut put = restored.prepare("UPDATE peer_bindings SET bindings = ?3 WHERE project = ?1 AND name = ?2")?;
+    let mut shared =
+        restored.prepare("SELECT project, name, bindings FROM peer_bindings WHERE project IN shared_projects")?;
+    let rows = shared.query_map([], |row| <(Vec<u8>, String, String)>::try_from(row))?;
+    for (project, name, bindings) in rows.collect::<Result<Vec<_>, _>>()? {
+        let mut bindings: Vec<Binding> = serde_json::from_str(&bindings)?;
+        for ended in bindings.iter_mut().filter(|binding| binding.process.is_some_and(|it| !process::is_running(it))) {
+            (ended.process, ended.open) = (None, false);
+        }
+        put.execute((project, name, crate::store::json_text(&bindings)))?;
+    }
+    Ok(())
+}
+
+/// Only tokens that are known to be good still are kept.
+fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection) -> Result<()> {
+    let ids = |db: &Connection| db.query_row("SELECT json_group_array(hex(id)) FROM tokens", [], |row| row.get(0)).ok();
+    let good: String = replaced.and_then(ids).unwrap_or("[]".into());
+    restored.execute("DELETE FROM tokens WHERE hex(id) NOT IN (SELECT value FROM json_each(?))", [good])?;
+    Ok(())
+}
+
+fn tell_the_daemon(restored: &Connection, now_ms: i64) -> Result<()> {
+    let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
+    let Restore { fence_floor, stage } = Restore::at(now_ms, highest_fence);
+    restored.execute("DELETE FROM early_releases", [])?;
+    restored.execute("REPLACE INTO last_restore VALUES (1, ?, ?)", (fence_floor, <&str>::from(stage)))?;
+    Ok(())
+}

@@ -1,0 +1,168 @@
+//! Creates a database, or brings one to the current format behind a verified backup.
+
+use std::fs;
+
+use anyhow::{Context, Result, ensure};
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::pb;
+use rusqlite::Connection;
+
+use crate::store::{Db, errors::failed, maintenance::files};
+
+/// Format N is the result of the first N.
+const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+/// "hccd"
+const APPLICATION_ID: i64 = 0x6863_6364;
+const BACKUPS_KEPT: i64 = 5;
+/// Checking a larger one would hold up every start. Its damage shows when it is met.
+const CHECKED_AT_START_BYTES: u64 = 32 << 20;
+
+#[derive(Debug)]
+pub struct Emptied;
+
+impl std::fmt::Display for Emptied {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it is empty")
+    }
+}
+
+impl std::error::Error for Emptied {}
+
+pub fn format(db: &Connection) -> Result<i64> {
+    format_among(db, MIGRATIONS)
+}
+
+fn format_among(db: &Connection, migrations: &[&str]) -> Result<i64> {
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
+               FROM pragma_application_id, pragma_user_version";
+    let (application, format, objects): (i64, i64, i64) = db.query_row(sql, [], |row| row.try_into())?;
+    ensure!(objects > 0, Emptied);
+    ensure!(application == APPLICATION_ID, "it is another program's database");
+    let known = migrations.len() as i64;
+    ensure!(format <= known, "it has format {format}, and this hccd knows formats up to {known}; upgrade hcc");
+    Ok(format)
+}
+
+/// It blocks. A new database is a node of this name.
+pub fn prepare(data_dir: &DataDir, node_name: &str, now_ms: i64) -> Result<()> {
+    prepare_with(data_dir, node_name, now_ms, MIGRATIONS)
+}
+
+fn prepare_with(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+    let path = data_dir.database();
+    if path.symlink_metadata().is_err() {
+        create(data_dir, node_name, now_ms, migrations)?;
+    }
+    // Before it is opened, since SQLite would delete the WAL of an empty file.
+    let size = path.metadata()?.len();
+    ensure!(size > 0, Emptied);
+    let mut db = Connection::open(&path)?;
+    // Closing must not write a WAL into a file that is refused.
+    db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let format = format_among(&db, migrations)?;
+    if size <= CHECKED_AT_START_BYTES || data_dir.damaged_marker().exists() {
+        files::check_pages(&db, "quick_check")?;
+        let _ = fs::remove_file(data_dir.damaged_marker());
+    }
+    for (script, reached) in migrations.iter().zip(1..).skip(format as usize) {
+        let name = |format: i64| format!("before-format-{format}.db");
+        let migrated = files::back_up(&db, data_dir, &name(reached)).and_then(|_| migrate(&mut db, script, reached));
+        migrated.with_context(|| format!("it was not migrated to format {reached}, and is as it was"))?;
+        for old in 2..=reached - BACKUPS_KEPT {
+            // Most are gone already.
+            let _ = fs::remove_file(data_dir.backups().join(name(old)));
+        }
+    }
+    Ok(())
+}
+
+/// It appears whole or not at all, so an empty file is never one that hccd made.
+fn create(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+    // SQLite gives the WAL and SHM files the mode of this one, which is private.
+    let file = files::unfinished(data_dir, &data_dir.data)?;
+    let mut db = Connection::open(file.path())?;
+    migrate(&mut db, &migrations.concat(), migrations.len() as i64)?;
+    let node = "INSERT INTO node (id, name, clock_ms, grace_left_ms) VALUES (?, ?, ?, 0)";
+    db.execute(node, (uuid::Uuid::new_v4(), node_name, now_ms))?;
+    drop(db);
+    // The WAL of a database that was deleted would be replayed into this one.
+    files::set_aside(data_dir, now_ms)?;
+    files::keep(file, &data_dir.database())
+}
+
+fn migrate(db: &mut Connection, script: &str, reached: i64) -> Result<()> {
+    let transaction = db.transaction()?;
+    transaction.execute_batch(script)?;
+    transaction.execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {reached}"))?;
+    Ok(transaction.commit()?)
+}
+
+/// All but the files' sizes.
+pub async fn check(db: &mut Db) -> hcc_proto::Result<pb::DatabaseHealth> {
+    let sql =
+        "SELECT (SELECT group_concat(integrity_check, '; ') FROM (SELECT * FROM pragma_integrity_check LIMIT 10)),
+               user_version, journal_mode
+               FROM pragma_user_version, pragma_journal_mode";
+    let (integrity_check, schema_version, journal_mode) = sqlx::query_as(sql).fetch_one(db).await.map_err(failed)?;
+    Ok(pb::DatabaseHealth { integrity_check, schema_version, journal_mode, ..pb::DatabaseHealth::default() })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const RENAME: &str = "UPDATE node SET name = name || '+';";
+
+    struct Old {
+        data_dir: DataDir,
+        _scratch: tempfile::TempDir,
+    }
+
+    impl Old {
+        fn new() -> Self {
+            let scratch = tempfile::tempdir().unwrap();
+            let old = Self { data_dir: DataDir::at(scratch.path().into()), _scratch: scratch };
+            old.upgrade(&[]).unwrap();
+            old
+        }
+
+        fn upgrade(&self, later: &[&str]) -> Result<()> {
+            prepare_with(&self.data_dir, "n", 0, &[&MIGRATIONS[..1], later].concat())
+        }
+
+        /// The format and the node's name.
+        fn contents(&self, file: &str) -> (i64, String) {
+            let db = Connection::open(self.data_dir.data.join(file)).unwrap();
+            db.query_row("SELECT user_version, name FROM pragma_user_version, node", [], |row| row.try_into()).unwrap()
+        }
+    }
+
+    #[test]
+    fn a_migration_that_fails_halfway_leaves_the_old_database_usable() {
+        let old = Old::new();
+        let error = old.upgrade(&[&format!("{RENAME} DROP TABLE notes; SELECT * FROM missing;")]).unwrap_err();
+        assert!(format!("{error:#}").contains("not migrated to format 2"), "{error:#}");
+        old.upgrade(&[]).unwrap();
+        assert_eq!(old.contents("hcc.db"), (1, "n".into()));
+    }
+
+    #[test]
+    fn without_its_backup_there_is_no_migration() {
+        let old = Old::new();
+        fs::write(old.data_dir.backups(), "in the way").unwrap();
+        assert!(format!("{:#}", old.upgrade(&[RENAME]).unwrap_err()).contains("cannot write the backup"));
+        assert_eq!(old.contents("hcc.db"), (1, "n".into()));
+    }
+
+    #[test]
+    fn seven_migrations_leave_the_newest_five_backups_and_the_users_own() {
+        let old = Old::new();
+        files::back_up(&Connection::open(old.data_dir.database()).unwrap(), &old.data_dir, "mine.db").unwrap();
+        old.upgrade(&[RENAME; 7]).unwrap();
+        assert_eq!(old.contents("hcc.db"), (8, "n+++++++".into()));
+        assert_eq!(fs::read_dir(old.data_dir.backups()).unwrap().count(), 6);
+        assert_eq!(old.contents("backups/before-format-4.db"), (3, "n++".into()));
+        assert_eq!(old.contents("backups/before-format-8.db"), (7, "n++++++".into()));
+        assert!(old.upgrade(&[]).unwrap_err().to_string().contains("format 8"));
+    }
+}

@@ -1,0 +1,135 @@
+//! What the partner's rows mean for the arbiter's memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hcc_replica::{Before, Changed};
+use rusqlite::{Connection, OptionalExtension, Result, params_from_iter, types::FromSql};
+use strum::VariantArray;
+use uuid::Uuid;
+
+use crate::{
+    domain::locks::GrantKey,
+    store::{
+        numbers::{Clash, Numbered},
+        projects::Counters,
+    },
+};
+
+#[derive(Default)]
+pub struct ReplicatedChanges {
+    /// Project, node and name.
+    pub peers: Vec<(Uuid, Uuid, String)>,
+    pub locks: BTreeSet<GrantKey>,
+    /// Those of `locks` that had been deleted here.
+    pub revived_locks: BTreeSet<GrantKey>,
+    /// Task and request.
+    pub ended_claims: Vec<(Uuid, Uuid)>,
+    /// This node's, by project and peer.
+    pub inboxes: BTreeMap<(Uuid, String), InboxChanges>,
+    /// The highest numbers in each shared project, if rows with numbers came.
+    pub numbers: Vec<(Uuid, Counters)>,
+    pub clashes: BTreeSet<Clash>,
+    pub any_renumbered_task: bool,
+    tables: BTreeSet<String>,
+}
+
+#[derive(Default)]
+pub struct InboxChanges {
+    /// New deliveries that are unread, and those of them that no hook has previewed.
+    pub unread: (u32, u32),
+    /// A delivery that was here has changed.
+    pub needs_recount: bool,
+    /// Whether a person sent any of the mail that is worth a wake.
+    pub rung_by_a_person: Option<bool>,
+}
+
+impl ReplicatedChanges {
+    pub fn of(db: &Connection, node: Uuid, changed: &[Changed], finds_clashes: bool) -> Result<Self> {
+        let mut arrivals = Self::default();
+        for rows in changed.chunk_by(|a, b| a.table == b.table) {
+            let table = rows[0].table.as_str();
+            arrivals.tables.insert(table.into());
+            rows.iter().try_for_each(|row| arrivals.add(db, node, row))?;
+            if let Some(kind) = Numbered::VARIANTS.iter().find(|kind| finds_clashes && kind.table() == table) {
+                arrivals.find_clashes(db, *kind, rows)?;
+            }
+        }
+        if Numbered::VARIANTS.iter().any(|kind| arrivals.touch(kind.table())) {
+            arrivals.numbers = highest_numbers(db)?;
+        }
+        Ok(arrivals)
+    }
+
+    /// Whether rows came in a table whose name starts like this.
+    pub fn touch(&self, tables: &str) -> bool {
+        self.tables.iter().any(|table| table.starts_with(tables))
+    }
+
+    fn add(&mut self, db: &Connection, node: Uuid, row: &Changed) -> Result<()> {
+        match row.table.as_str() {
+            "peers" => self.peers.push((part(row, 0)?, part(row, 1)?, part(row, 2)?)),
+            "locks" | "lock_confirmations" => {
+                let grant = (part(row, 0)?, part(row, 1)?);
+                self.locks.insert(grant);
+                self.revived_locks.extend((row.table == "locks" && row.before == Before::Tombstone).then_some(grant));
+            }
+            "tasks" => self.any_renumbered_task |= row.before == Before::Row,
+            // A claim is never rewritten.
+            "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
+            "deliveries" if part::<Uuid>(row, 2)? == node => {
+                self.inboxes.entry((part(row, 1)?, part(row, 3)?)).or_default().add(db, row)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn find_clashes(&mut self, db: &Connection, kind: Numbered, rows: &[Changed]) -> Result<()> {
+        let mut query = db.prepare_cached(&format!(
+            "SELECT project, number FROM {table} a WHERE uuid = ?
+             AND ((SELECT count(*) FROM {table} b WHERE (b.project, b.number) = (a.project, a.number)) > 1
+                  OR EXISTS (SELECT 1 FROM retired_numbers r
+                             WHERE (r.project, r.kind, r.number) = (a.project, '{kind}', a.number)))",
+            table = kind.table()
+        ))?;
+        for row in rows {
+            let clash = |row: &rusqlite::Row| Ok(Clash { project: row.get(0)?, kind, number: row.get(1)? });
+            self.clashes.extend(query.query_row(params_from_iter(&row.key), clash).optional()?);
+        }
+        Ok(())
+    }
+}
+
+impl InboxChanges {
+    fn add(&mut self, db: &Connection, delivery: &Changed) -> Result<()> {
+        if delivery.before == Before::Row {
+            self.needs_recount = true;
+            return Ok(());
+        }
+        let mut query = db.prepare_cached(
+            "SELECT previewed_ms IS NULL, (SELECT rung_by = 'person' FROM messages WHERE uuid = d.message)
+             FROM deliveries d WHERE (message, project, node, peer) = (?, ?, ?, ?) AND read_ms IS NULL",
+        )?;
+        let unread = query.query_row(params_from_iter(&delivery.key), |row| <(u32, Option<bool>)>::try_from(row));
+        if let Some((unpreviewed, by_a_person)) = unread.optional()? {
+            self.unread = (self.unread.0 + 1, self.unread.1 + unpreviewed);
+            self.rung_by_a_person = self.rung_by_a_person.max(by_a_person);
+        }
+        Ok(())
+    }
+}
+
+fn part<T: FromSql>(row: &Changed, column: usize) -> Result<T> {
+    Ok(T::column_result(rusqlite::types::ValueRef::from(&row.key[column]))?)
+}
+
+fn highest_numbers(db: &Connection) -> Result<Vec<(Uuid, Counters)>> {
+    let mut query = db.prepare_cached(
+        "SELECT project, coalesce((SELECT max(number) FROM tasks WHERE project = s.project), 0),
+                coalesce((SELECT max(number) FROM messages WHERE project = s.project), 0),
+                coalesce((SELECT max(number) FROM handoffs WHERE project = s.project), 0)
+         FROM shared_projects s",
+    )?;
+    let counters = |(project, task, message, handoff)| (project, Counters { task, message, handoff, fence: 0 });
+    query.query_map([], |row| row.try_into().map(counters))?.collect()
+}

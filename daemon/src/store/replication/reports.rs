@@ -1,0 +1,91 @@
+//! The replica library's reports, as the API gives them.
+
+use std::collections::BTreeMap;
+
+use hcc_proto::{HasRows, Result, pb};
+use hcc_replica::Changed;
+use rusqlite::{Connection, types::Value};
+use uuid::Uuid;
+
+use crate::store::{Readers, paging};
+
+/// Each may be as large as a message.
+const ROWS_PER_PAGE: usize = 16;
+
+impl Readers {
+    /// The counts alone.
+    pub async fn sync_status(&self) -> Result<pb::SyncStatus> {
+        let hcc_replica::Status { backlog, tombstones, conflicts, dead_letters, .. } =
+            self.directly(|db| hcc_replica::status(&db)).await?;
+        Ok(pb::SyncStatus { backlog, tombstones, conflicts, dead_letters, ..pb::SyncStatus::default() })
+    }
+
+    pub async fn digests(&self) -> Result<pb::Digests> {
+        Ok(pb::Digests { by_table: self.directly(|db| hcc_replica::digests(&db)).await? })
+    }
+
+    pub async fn conflicts(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
+        let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
+        let listed = self.directly(move |db| {
+            let conflicts = hcc_replica::conflicts(&db, after, rows as u32 + 1)?;
+            conflicts.into_iter().map(|conflict| described(&db, conflict)).collect::<hcc_replica::Result<_>>()
+        });
+        Ok(first(rows, listed.await?))
+    }
+
+    pub async fn dead_letters(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
+        let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
+        let letters = self.directly(move |db| hcc_replica::dead_letters(&db, after, rows as u32 + 1)).await?;
+        let row = |letter: hcc_replica::DeadLetter| pb::SyncRow {
+            id: letter.id,
+            values: object(letter.values),
+            reason: letter.refusal,
+            ..named(letter.row)
+        };
+        Ok(first(rows, letters.into_iter().map(row).collect()))
+    }
+}
+
+fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::Result<pb::SyncRow> {
+    let column = |name| conflict.lost.as_ref().and_then(|lost| lost.get(name));
+    let sql = "SELECT (SELECT name FROM projects WHERE project = ?), (SELECT number FROM tasks WHERE uuid = ?)";
+    let (project, task_id) = db.query_row(sql, [column("project"), column("task")], |row| row.try_into())?;
+    Ok(pb::SyncRow {
+        id: conflict.id,
+        values: object(conflict.lost),
+        reason: if conflict.dropped { "dropped" } else { "concurrent" }.into(),
+        created_at: Some(conflict.logged_ms / 1000),
+        project,
+        task_id,
+        ..named(conflict.row)
+    })
+}
+
+fn first(count: usize, mut rows: Vec<pb::SyncRow>) -> pb::SyncRowList {
+    let next = if rows.len() > count { rows[count - 1].id.to_string() } else { String::new() };
+    rows.truncate(count);
+    pb::SyncRowList::from_rows(rows, next)
+}
+
+pub fn named(row: Changed) -> pb::SyncRow {
+    let text = |value| match json_value(value) {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    pb::SyncRow { table: row.table, key: row.key.into_iter().map(text).collect(), ..pb::SyncRow::default() }
+}
+
+fn object(columns: Option<BTreeMap<String, Value>>) -> String {
+    let fields = |columns: BTreeMap<_, _>| columns.into_iter().map(|(name, value)| (name, json_value(value))).collect();
+    columns.map_or(serde_json::Value::Null, fields).to_string()
+}
+
+fn json_value(value: Value) -> serde_json::Value {
+    match value {
+        Value::Null => serde_json::Value::Null,
+        Value::Integer(number) => number.into(),
+        Value::Real(number) => number.into(),
+        Value::Text(text) => text.into(),
+        Value::Blob(bytes) => Uuid::from_slice(&bytes).map_or_else(|_| hex::encode(&bytes), String::from).into(),
+    }
+}

@@ -1,0 +1,131 @@
+//! Pairing, and the link to the partner. It carries rounds and questions, and decides nothing.
+
+pub mod answers;
+pub mod dialer;
+pub mod link;
+pub mod listener;
+pub mod session;
+
+use std::{sync::Arc, time::Duration};
+
+pub use answers::resolved;
+use hcc_proto::{Code, Failure, Result, pb};
+pub use link::{Answers, LinkState};
+use tokio::sync::{Mutex, Notify, watch};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+use crate::{config::SyncConfig, engine::EngineHandle, store::Readers};
+
+/// A link that is silent for this long is pinged, and one that leaves a ping unanswered for twice that is dead.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(5);
+/// Room for the largest row.
+pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
+
+#[derive(Clone)]
+pub struct Pair(Arc<Shared>);
+
+pub struct Shared {
+    engine: EngineHandle,
+    readers: Readers,
+    config: SyncConfig,
+    stop: CancellationToken,
+    state: watch::Sender<LinkState>,
+    listening: Mutex<Option<listener::Listening>>,
+    /// Ends the newest stream that the partner has opened.
+    newest_stream: watch::Sender<CancellationToken>,
+    /// Held by the one session.
+    session: Mutex<()>,
+    dial_now: Notify,
+    check_the_door: Notify,
+}
+
+impl std::ops::Deref for Pair {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Pair {
+    pub fn new(engine: EngineHandle, readers: Readers, config: SyncConfig, stop: CancellationToken) -> Self {
+        let (state, listening, newest_stream, session, dial_now, check_the_door) = Default::default();
+        Self(Arc::new(Shared {
+            engine,
+            readers,
+            config,
+            stop,
+            state,
+            listening,
+            newest_stream,
+            session,
+            dial_now,
+            check_the_door,
+        }))
+    }
+
+    /// Listens or dials as the pairing says, until the daemon stops and the link has been closed.
+    pub async fn run(self) {
+        tokio::join!(self.keep_the_door(), self.keep_dialling());
+        drop(self.session.lock().await);
+    }
+
+    pub fn state(&self) -> watch::Receiver<LinkState> {
+        self.state.subscribe()
+    }
+
+    /// Cuts short the joiner's wait for its next attempt.
+    pub fn dial_now(&self) {
+        self.dial_now.notify_waiters();
+    }
+
+    /// `None` while nothing can get through.
+    pub fn ask(&self, about: pb::question::About) -> Option<Answers> {
+        self.state.borrow().usable_link().map(|link| link.ask(about, self.state.clone()))
+    }
+
+    /// For a caller that cannot wait. After one late answer, nothing is asked until another has come.
+    pub fn ask_if_prompt(&self, about: pb::question::About) -> Option<Answers> {
+        let is_prompt = self.state.borrow().is_prompt();
+        is_prompt.then(|| self.ask(about)).flatten()
+    }
+
+    /// Returns when the home has all that is committed here, and this node all that the home had.
+    pub async fn catch_up_with_home(&self) -> Result<()> {
+        let mut answers = self.ask_if_prompt(pb::question::About::Arrival(pb::Done {})).ok_or_else(home_unreachable)?;
+        answers.next_soon::<pb::Done>().await.unwrap_or_else(|| Err(home_unreachable())).map(drop)
+    }
+
+    /// Returns when the home decides for `project` and answers in time.
+    pub async fn until_home_decides(&self, project: Uuid) {
+        // Neither sender goes before the daemon does.
+        let _ = self.engine.status.clone().wait_for(|status| status.defers(project)).await;
+        let _ = self.state().wait_for(LinkState::is_prompt).await;
+    }
+
+    fn report(&self, failure: &Failure) {
+        self.state.send_if_modified(|state| {
+            let is_news = state.error.as_ref() != Some(failure);
+            if is_news {
+                tracing::warn!(why = %failure, "the link is down");
+                state.error = Some(failure.clone());
+            }
+            is_news
+        });
+    }
+}
+
+pub fn home_unreachable() -> Failure {
+    Code::HomeUnreachable.because("the pair's home decides this, and is cut off or slow; see `hccctl sync status`")
+}
+
+pub fn unreachable(why: impl std::fmt::Display) -> Failure {
+    Code::PartnerUnreachable.because(why.to_string())
+}
+
+/// What the partner said, or what broke on the way to it.
+pub fn link_failure(status: tonic::Status) -> Failure {
+    let broke = unreachable(format!("the connection broke: {}", status.message()));
+    if status.details().is_empty() { broke } else { status.into() }
+}

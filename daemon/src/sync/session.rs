@@ -1,0 +1,339 @@
+//! One link from its handshake to its end. Sending and receiving never wait for each other.
+
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures_util::FutureExt;
+use hcc_proto::{
+    Code, Failure, Result,
+    pb::{
+        link_message::Kind,
+        {self},
+    },
+};
+use hcc_replica::Frame;
+use prost::Message;
+use tokio::{
+    sync::{Mutex, mpsc},
+    task::JoinSet,
+};
+use tonic::Streaming;
+use uuid::Uuid;
+
+use crate::{
+    domain::pairing::Role,
+    engine::{
+        link::{AskAgain, Closed, Greeted, Heard, Land, TakeSharing, link_closed},
+        signals::Topic,
+    },
+    host::clock::unix_ms,
+    store::replication::{
+        feed::{Feed, Portion},
+        ledger::replica_failed,
+    },
+    sync::{KEEP_ALIVE, LinkState, Pair, link::Link, link_failure, unreachable},
+};
+
+const PROTOCOL: u32 = 1;
+/// Sharing a large project for the first time is part of it.
+const HANDSHAKE_WITHIN: Duration = Duration::from_secs(60);
+const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
+
+pub struct Incoming {
+    stream: Streaming<pb::LinkMessage>,
+    /// Read while looking for more frames.
+    ahead: Option<Result<Kind>>,
+}
+
+#[derive(Clone)]
+pub struct Outgoing(pub mpsc::Sender<pb::LinkMessage>);
+
+struct Session<'a> {
+    pair: &'a Pair,
+    id: Uuid,
+    link: Arc<Link>,
+    feed: Arc<Mutex<Feed>>,
+    outgoing: &'a Outgoing,
+}
+
+impl Pair {
+    /// Returns why it ended, and whether it had come up.
+    pub(super) async fn hold_session(
+        &self,
+        terms: &Role,
+        stream: Streaming<pb::LinkMessage>,
+        outgoing: Outgoing,
+        displaced: impl Future<Output = ()>,
+    ) -> (Failure, bool) {
+        let (id, mut incoming, mut status) =
+            (Uuid::new_v4(), Incoming { stream, ahead: None }, self.engine.status.clone());
+        let _only_session = self.session.lock().await;
+        let (failure, for_partner) = tokio::select! {
+            biased;
+            () = displaced => (None, Code::PairingRefused.because("a newer connection has taken this one's place")),
+            () = self.stop.cancelled() => (None, unreachable("its daemon has stopped")),
+            _ = status.wait_for(|now| now.pairing.link_terms().as_ref() != Some(terms)) => {
+                (None, unreachable("it has paused the sync or removed the pairing"))
+            }
+            Err(failure) = self.converse(id, terms, &mut incoming, &outgoing) => (Some(failure.clone()), failure),
+        };
+        let before = self.state.send_replace(LinkState::default());
+        self.state.send_modify(|state| (state.clock_offset_ms, state.error) = (before.clock_offset_ms, before.error));
+        before.link.iter().for_each(|link| link.give_up_on_answers());
+        failure.iter().for_each(|failure| self.report(failure));
+        // A failure of the store has closed it already.
+        let _ = self.engine.submit(Closed(id)).await;
+        tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
+        (failure.unwrap_or_else(link_closed), before.link.is_some())
+    }
+
+    async fn converse(
+        &self,
+        id: Uuid,
+        terms: &Role,
+        incoming: &mut Incoming,
+        outgoing: &Outgoing,
+    ) -> Result<Infallible> {
+        let (link, posted) = Link::new();
+        let opening = async {
+            let hello = self.exchange_greetings(id, terms, incoming, outgoing).await?;
+            let feed = self.readers.feed(self.config.replica(), matches!(terms, Role::Joiner(_))).await?;
+            let session = Session { pair: self, id, link, feed: Arc::new(Mutex::new(feed)), outgoing };
+            let first = session.exchange_hellos(hello, incoming).await?;
+            Ok((session, first))
+        };
+        let too_slow = |_| unreachable("the partner did not finish the handshake");
+        let (session, first) = tokio::time::timeout(HANDSHAKE_WITHIN, opening).await.map_err(too_slow).flatten()?;
+        tracing::info!("the link is up");
+        self.state.send_modify(|state| (state.link, state.error) = (Some(session.link.clone()), None));
+        let mut status = self.engine.status.clone();
+        tokio::select! {
+            failed = session.receive(incoming) => failed,
+            failed = session.send(first, posted) => failed,
+            failed = session.keep_pulse() => failed,
+            _ = status.wait_for(|status| status.link != Some(id)) => Err(unreachable("the link was reset")),
+        }
+    }
+
+    /// Returns this node's hello.
+    async fn exchange_greetings(
+        &self,
+        link: Uuid,
+        terms: &Role,
+        incoming: &mut Incoming,
+        outgoing: &Outgoing,
+    ) -> Result<Frame> {
+        let nodes = self.engine.status().nodes.clone();
+        let others = nodes.others.into_iter().map(|(id, name)| pb::NodeName { id: id.to_string(), name }).collect();
+        let own = pb::Greeting { protocol: PROTOCOL, node: nodes.id.to_string(), others, now_ms: unix_ms() };
+        outgoing.send(Kind::Greeting(own)).await?;
+        let Kind::Greeting(greeting) = incoming.next().await? else { return Err(out_of_order()) };
+        if greeting.protocol != PROTOCOL {
+            let why = format!("one node speaks link protocol {PROTOCOL} and the other {}", greeting.protocol);
+            return Err(Code::SyncMismatch.because(format!("{why}; run the same version of hcc on both")));
+        }
+        self.note_clock(greeting.now_ms);
+        self.engine.submit(Greeted { link, terms: terms.clone(), greeting }).await
+    }
+
+    fn note_clock(&self, theirs_ms: i64) {
+        // Nobody waits for this.
+        self.state.send_if_modified(|state| {
+            state.clock_offset_ms = Some(theirs_ms.saturating_sub(unix_ms()));
+            false
+        });
+    }
+}
+
+impl Session<'_> {
+    /// Returns the first portion. It is read before any of the partner's lands, so both nodes see a conflict.
+    async fn exchange_hellos(&self, hello: Frame, incoming: &mut Incoming) -> Result<Portion> {
+        self.send_portion(Portion { frame: Some(hello), ..self.next_portion().await?.0 }).await?;
+        let Kind::Sharing(sharing) = incoming.next().await? else { return Err(out_of_order()) };
+        self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?;
+        let Kind::Frame(hello) = incoming.next().await? else { return Err(out_of_order()) };
+        self.land(vec![hello]).await?;
+        Ok(self.next_portion().await?.0)
+    }
+
+    /// With whether more must follow before the round is over.
+    async fn next_portion(&self) -> Result<(Portion, bool)> {
+        let mut feed = self.feed.clone().lock_owned().await;
+        let reading = tokio::task::spawn_blocking(move || {
+            feed.next().map(|portion| {
+                let goes_on = portion.frame.is_some() && !feed.outbound.is_caught_up();
+                (portion, goes_on)
+            })
+        });
+        reading.await.map_err(|error| Code::Internal.because(error.to_string()))?
+    }
+
+    async fn send_portion(&self, Portion { sharing, frame }: Portion) -> Result<()> {
+        if let Some(sharing) = sharing {
+            self.outgoing.send(Kind::Sharing(sharing)).await?;
+        }
+        if let Some(frame) = frame {
+            self.outgoing.send(Kind::Frame(frame.encode_to_vec())).await?;
+            self.link.rows_sent.fetch_add(frame.rows() as u64, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    async fn send(&self, first: Portion, mut posted: mpsc::UnboundedReceiver<Kind>) -> Result<Infallible> {
+        let (mut commits, mut waiting) = (self.pair.engine.signals.listen(Topic::Committed), Vec::new());
+        self.send_portion(first).await?;
+        loop {
+            commits.mark_unchanged();
+            waiting.extend(std::iter::from_fn(|| posted.try_recv().ok()));
+            for message in Vec::from_iter(waiting.extract_if(.., |message| !rests_on_rows(message))) {
+                self.outgoing.send(message).await?;
+            }
+            let (portion, goes_on) = self.next_portion().await?;
+            self.send_portion(portion).await?;
+            if goes_on {
+                continue;
+            }
+            for message in std::mem::take(&mut waiting) {
+                if self.pair.state.borrow().ours_ahead_ms.is_none() {
+                    self.outgoing.send(self.link.unless_given_up(message)).await?;
+                } else if let Kind::Answer(answer) = message {
+                    self.outgoing.send(Kind::Unanswered(answer.id)).await?;
+                }
+            }
+            tokio::select! {
+                _ = commits.changed() => {}
+                Some(message) = posted.recv() => waiting.push(message),
+            }
+        }
+    }
+
+    async fn receive(&self, incoming: &mut Incoming) -> Result<Infallible> {
+        let mut answering = JoinSet::new();
+        loop {
+            let message = incoming.next().await?;
+            while answering.try_join_next().is_some() {}
+            let is_refusing = self.pair.state.borrow().theirs_ahead_ms.is_some();
+            match message {
+                Kind::Question(question) if is_refusing => self.link.post(Kind::Unanswered(question.id)),
+                Kind::Answer(_) if is_refusing => {}
+                Kind::Unanswered(id) => {
+                    self.pair.state.send_if_modified(|state| std::mem::take(&mut state.overdue));
+                    self.link.give_up_on(id);
+                }
+                Kind::Frame(frame) => {
+                    self.land(incoming.frames_from(frame, self.pair.config.replica().batch_bytes)).await?
+                }
+                Kind::Sharing(sharing) => self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?,
+                Kind::Question(question) => drop(answering.spawn(self.pair.answer(question, self.link.clone()))),
+                Kind::Answer(answer) => {
+                    self.pair.state.send_if_modified(|state| std::mem::take(&mut state.overdue));
+                    self.link.deliver(answer);
+                }
+                Kind::Pulse(theirs_ms) => {
+                    self.pair.note_clock(theirs_ms);
+                    self.pair.engine.submit(Heard(self.id)).await?;
+                }
+                Kind::Greeting(_) | Kind::Goodbye(_) => return Err(out_of_order()),
+            }
+        }
+    }
+
+    async fn land(&self, encoded: Vec<Vec<u8>>) -> Result<()> {
+        let decode =
+            |bytes: Vec<u8>| Frame::decode(&*bytes).map_err(|_| Code::SyncMismatch.because("a frame does not decode"));
+        let frames = encoded.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
+        let (rows, ours_ahead_ms) = {
+            let outbound = &mut self.feed.lock().await.outbound;
+            frames.iter().try_for_each(|frame| outbound.observe(frame)).map_err(replica_failed)?;
+            (frames.iter().map(Frame::rows).sum::<usize>(), outbound.refused_ahead_ms())
+        };
+        let landed =
+            self.pair.engine.submit(Land { link: self.id, frames, is_refused: ours_ahead_ms.is_some() }).await?;
+        self.link.rows_received.fetch_add(rows as u64, Ordering::Relaxed);
+        landed.replies.iter().for_each(|reply| self.link.post(Kind::Frame(reply.encode_to_vec())));
+        let ahead = (landed.refusing_ahead_ms, ours_ahead_ms);
+        self.pair.state.send_if_modified(|state| {
+            let is_news = (state.theirs_ahead_ms, state.ours_ahead_ms) != ahead;
+            if is_news {
+                ((state.theirs_ahead_ms, state.ours_ahead_ms), state.overdue) = (ahead, false);
+                self.link.give_up_on_answers();
+            }
+            is_news
+        });
+        Ok(())
+    }
+
+    async fn keep_pulse(&self) -> Result<Infallible> {
+        loop {
+            tokio::time::sleep(KEEP_ALIVE).await;
+            self.link.post(Kind::Pulse(unix_ms()));
+            if self.pair.state.borrow().theirs_ahead_ms.is_some() {
+                self.link.post(Kind::Frame(self.pair.engine.submit(AskAgain(self.id)).await?.encode_to_vec()));
+            }
+        }
+    }
+}
+
+fn rests_on_rows(message: &Kind) -> bool {
+    matches!(message, Kind::Question(_) | Kind::Answer(_))
+}
+
+fn out_of_order() -> Failure {
+    Code::SyncMismatch.because("the partner broke the link's protocol")
+}
+
+impl Incoming {
+    async fn next(&mut self) -> Result<Kind> {
+        if let Some(message) = self.ahead.take() {
+            return message;
+        }
+        loop {
+            let message = self.stream.message().await.map_err(link_failure)?;
+            match message.ok_or_else(|| unreachable("the partner closed the link"))?.kind {
+                Some(Kind::Goodbye(why)) => {
+                    let why = Failure::from(why);
+                    return Err(why.code.because(format!("the partner ended the link: {why}")));
+                }
+                Some(kind) => return Ok(kind),
+                None => {}
+            }
+        }
+    }
+
+    /// With the frames that have come behind it, up to about `bytes`, so that they share one commit.
+    fn frames_from(&mut self, first: Vec<u8>, bytes: usize) -> Vec<Vec<u8>> {
+        let (mut taken, mut frames) = (first.len(), vec![first]);
+        while taken < bytes / 2 && self.ahead.is_none() {
+            match self.next().now_or_never() {
+                Some(Ok(Kind::Frame(frame))) => {
+                    taken += frame.len();
+                    frames.push(frame);
+                }
+                Some(other) => self.ahead = Some(other),
+                None => break,
+            }
+        }
+        frames
+    }
+}
+
+impl Outgoing {
+    async fn send(&self, kind: Kind) -> Result<()> {
+        if self.0.send(pb::LinkMessage { kind: Some(kind) }).await.is_err() {
+            // The receiving side is about to learn why.
+            tokio::time::sleep(GOODBYE_WITHIN).await;
+            return Err(unreachable("the partner closed the link"));
+        }
+        Ok(())
+    }
+}
+
+/// Dropping the stream before the partner has closed its side would reset it, with the goodbye unread.
+async fn say_goodbye(mut incoming: Incoming, outgoing: Outgoing, why: Failure) {
+    let _ = outgoing.send(Kind::Goodbye(why.into())).await;
+    drop(outgoing);
+    while let Ok(Some(_)) = incoming.stream.message().await {}
+}

@@ -1,0 +1,163 @@
+//! The web console: turning it on and off. Its front end is in `daemon/console`.
+
+pub mod assets;
+pub mod calls;
+pub mod gate;
+pub mod site;
+pub mod sockets;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    middleware::from_fn_with_state,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use hcc_platform::tls::read_pem;
+use hcc_proto::{Code, Failure, Result, limits, pb};
+use http::StatusCode;
+use rustls::pki_types::CertificateDer;
+use serde_json::json;
+use tokio::{
+    sync::{Mutex, Semaphore},
+    task::JoinHandle,
+};
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Status};
+
+use crate::{
+    domain::secret::Digest,
+    host,
+    host::listen::Listener,
+    transport::{
+        console::{gate::Sessions, site::Site},
+        grpc::Api,
+    },
+};
+
+const SHORTEST_TOKEN: usize = 16;
+const SOCKETS: usize = 64;
+
+/// The `Console` service.
+pub struct Switch {
+    api: Api,
+    open: Mutex<Option<(Arc<Console>, JoinHandle<()>)>>,
+}
+
+/// One that is open.
+pub struct Console {
+    api: Api,
+    site: Site,
+    certificate: Option<CertificateDer<'static>>,
+    link_token: Digest,
+    sessions: Sessions,
+    launches: BTreeMap<String, pb::Launch>,
+    sockets: Arc<Semaphore>,
+    closed: CancellationToken,
+}
+
+impl Switch {
+    pub fn new(api: Api) -> Self {
+        Self { api, open: Mutex::default() }
+    }
+
+    async fn open(&self, request: pb::OpenConsoleRequest) -> Result<String> {
+        let mut site = Site::of(&request)?;
+        let token = request.token.unwrap_or_else(new_secret);
+        if token.chars().count() < SHORTEST_TOKEN {
+            return Err(Code::BadArgs
+                .because(format!("the token opens a shell, so it needs at least {SHORTEST_TOKEN} characters")));
+        }
+        let tls = site.tls.then(|| self.api.certificate.follow()).transpose();
+        let tls = tls.map_err(|error| Code::BadSettings.because(format!("{error:#}")))?;
+        let chain = site.tls.then(|| read_pem(&self.api.certificate.path())).transpose()?;
+
+        let mut open = self.open.lock().await;
+        // The old one stays if the new one cannot listen, unless it has the very port.
+        close(open.take_if(|(old, _)| old.site.address.port() == site.address.port())).await;
+        let listener = Listener::bind(site.address, tls).await?;
+        close(open.take()).await;
+        site.address = listener.address;
+        let link = site.link(&host::full_name(), &token);
+        let console = Arc::new(Console {
+            api: self.api.clone(),
+            site,
+            certificate: chain.and_then(|(chain, _)| chain.into_iter().next()),
+            link_token: Digest::of(token.as_bytes()),
+            sessions: Sessions::default(),
+            launches: request.launches,
+            sockets: Arc::new(Semaphore::new(SOCKETS)),
+            closed: self.api.stop.child_token(),
+        });
+        tracing::info!(address = %listener.address, "the console is open");
+        *open = Some((console.clone(), tokio::spawn(listener.serve(routes(&console), console.closed.clone()))));
+        Ok(link)
+    }
+}
+
+/// Afterwards its port is free.
+async fn close(open: Option<(Arc<Console>, JoinHandle<()>)>) {
+    if let Some((console, serving)) = open {
+        console.closed.cancel();
+        let _ = serving.await;
+    }
+}
+
+fn routes(console: &Arc<Console>) -> Router {
+    Router::new()
+        .route("/api/session", get(gate::describe).delete(gate::sign_out))
+        .route("/api/call/{service}/{method}", post(calls::call).layer(DefaultBodyLimit::max(limits::REQUEST.bytes)))
+        .route("/api/changes", get(sockets::changes))
+        .route("/api/terminal", get(sockets::terminal))
+        .route_layer(from_fn_with_state(console.clone(), gate::require_session))
+        .route("/api/sign-in", post(gate::sign_in).layer(DefaultBodyLimit::max(limits::PATH.bytes)))
+        .route("/", get(assets::page))
+        .route("/{file}", get(assets::file))
+        .layer(from_fn_with_state(console.clone(), gate::require_own_site))
+        .with_state(console.clone())
+}
+
+pub fn new_secret() -> String {
+    hex::encode(host::random_secret::<24>())
+}
+
+/// A failure as the page gets it.
+pub struct Refusal(Failure);
+
+impl<F: Into<Failure>> From<F> for Refusal {
+    fn from(failure: F) -> Self {
+        Self(failure.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        let status = match self.0.code {
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::Forbidden => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            _ => StatusCode::UNPROCESSABLE_ENTITY,
+        };
+        (status, Json(json!({"code": self.0.code.to_string(), "message": self.0.message}))).into_response()
+    }
+}
+
+#[tonic::async_trait]
+impl pb::console_server::Console for Switch {
+    async fn open_console(
+        &self,
+        request: Request<pb::OpenConsoleRequest>,
+    ) -> Result<tonic::Response<pb::ConsoleLink>, Status> {
+        Ok(pb::ConsoleLink { url: Some(self.open(request.into_inner()).await?) }.into())
+    }
+
+    async fn close_console(
+        &self,
+        _: Request<pb::CloseConsoleRequest>,
+    ) -> Result<tonic::Response<pb::ConsoleLink>, Status> {
+        close(self.open.lock().await.take()).await;
+        Ok(pb::ConsoleLink::default().into())
+    }
+}

@@ -1,0 +1,109 @@
+//! Who holds a bearer token, and for how long.
+
+use std::{
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use hcc_proto::{Code, Failure, Result};
+use tokio::time::Instant;
+
+use crate::{
+    domain::{secret::Digest, tokens::Scope},
+    engine::EngineHandle,
+    host::clock::unix_ms,
+    metrics::METRICS,
+};
+
+/// Past a burst of a hundred, wrong tokens from the network are answered at ten a second.
+const PER_FAILURE: Duration = Duration::from_millis(100);
+const FREE_FAILURES: u32 = 100;
+const LONGEST_DELAY: Duration = Duration::from_secs(2);
+/// Timers stand still while a machine sleeps.
+const LOOK_AT_CLOCK_EVERY: Duration = Duration::from_secs(60);
+
+#[derive(Clone)]
+pub struct Authenticator {
+    engine: EngineHandle,
+    owner: Digest,
+    failures_paid_until: Arc<Mutex<Instant>>,
+}
+
+/// In the extensions of each request that was let in.
+#[derive(Clone, Copy)]
+pub struct Credential {
+    pub scope: Scope,
+    /// `None` for a token that lasts as long as the daemon runs.
+    pub revocable_as: Option<Digest>,
+}
+
+pub fn refusal() -> Failure {
+    Code::Unauthenticated.because("hccd refused the token: it is missing, wrong, expired or revoked")
+}
+
+impl Authenticator {
+    pub fn new(engine: EngineHandle, owners_token: &str) -> Self {
+        Self {
+            engine,
+            owner: Digest::of(owners_token.as_bytes()),
+            failures_paid_until: Arc::new(Instant::now().into()),
+        }
+    }
+
+    /// Only digests are compared, so the time taken says nothing about a token.
+    pub fn pass_for(&self, digest: Digest) -> Option<Credential> {
+        if digest == self.owner {
+            return Some(Credential { scope: Scope::Admin, revocable_as: None });
+        }
+        let scope = self.engine.status().tokens.get(&digest).filter(|token| token.is_good(unix_ms()))?.scope;
+        Some(Credential { scope, revocable_as: Some(digest) })
+    }
+
+    pub async fn admit(&self, headers: &http::HeaderMap, is_remote: bool) -> Result<Credential> {
+        match hcc_proto::bearer(headers).and_then(|token| self.pass_for(Digest::of(token.as_bytes()))) {
+            Some(pass) => Ok(pass),
+            None => Err(self.turn_away(is_remote).await),
+        }
+    }
+
+    /// A good token is never delayed, so a stranger cannot lock anybody out.
+    pub async fn turn_away(&self, is_remote: bool) -> Failure {
+        METRICS.failed_logins.inc();
+        if is_remote {
+            let (now, burst) = (Instant::now(), PER_FAILURE * FREE_FAILURES);
+            let owed = {
+                let mut paid_until = self.failures_paid_until.lock().unwrap_or_else(PoisonError::into_inner);
+                *paid_until = (paid_until.max(now) + PER_FAILURE).min(now + burst + LONGEST_DELAY);
+                *paid_until - now
+            };
+            tokio::time::sleep(owed.saturating_sub(burst)).await;
+        }
+        refusal()
+    }
+
+    /// Returns when the token has been revoked or has expired.
+    pub async fn until_void(self, pass: Credential) {
+        let Some(digest) = pass.revocable_as else { return std::future::pending().await };
+        let mut status = self.engine.status.clone();
+        loop {
+            let token = status.borrow_and_update().tokens.get(&digest).cloned();
+            let Some(token) = token.filter(|token| token.is_good(unix_ms())) else { return };
+            let left = token
+                .expires_ms
+                .map(|ms| Duration::from_millis((ms - unix_ms()).max(0) as u64).min(LOOK_AT_CLOCK_EVERY));
+            if tokio::time::timeout(left.unwrap_or(Duration::MAX), status.changed()).await.is_ok_and(|it| it.is_err()) {
+                return;
+            }
+        }
+    }
+}
+
+/// Taking something from an owner who may be alive needs admin.
+pub fn check_force<R>(request: &tonic::Request<R>, is_forced: impl FnOnce(&R) -> bool) -> Result<()> {
+    let needed = if is_forced(request.get_ref()) { Scope::Admin } else { Scope::Agent };
+    scope(request).check(needed, "force")
+}
+
+pub fn scope<R>(request: &tonic::Request<R>) -> Scope {
+    request.extensions().get::<Credential>().map_or(Scope::Read, |pass| pass.scope)
+}

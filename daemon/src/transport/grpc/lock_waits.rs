@@ -1,0 +1,120 @@
+//! A wait for locks. On a joiner it stands in the home's queue, and in this node's only while the home is cut off.
+
+use hcc_proto::{Code, Result, pb};
+use tokio::{
+    sync::mpsc,
+    time::{Instant, timeout_at},
+};
+
+use crate::{
+    engine,
+    engine::{
+        Caller,
+        locks::{Acquire, ResolvedLockSpec},
+        signals::Topic,
+        waiters::{GiveUp, Undo, Wait},
+    },
+    sync,
+    transport::grpc::{
+        Api,
+        deciding::{HomeDecision, lost_at_once},
+        streams::StreamSender,
+    },
+};
+
+pub struct LockWait {
+    pub api: Api,
+    pub caller: Caller,
+    pub wanted: ResolvedLockSpec,
+    pub deadline: Instant,
+    pub sender: StreamSender<pb::Grant>,
+}
+
+impl LockWait {
+    pub async fn run(self) {
+        let outcome = self.wherever_it_is_decided().await;
+        let granted = outcome.is_ok();
+        if !self.sender.send(outcome).await && granted {
+            // If this fails too, the lease ends the lock.
+            let _ = self.api.engine.command(self.caller.aside(), Undo).await;
+        }
+    }
+
+    async fn wherever_it_is_decided(&self) -> Result<pb::Grant> {
+        loop {
+            if self.api.defers(&self.caller).await? {
+                match self.at_the_home().await? {
+                    Some(grant) => return Ok(grant),
+                    None if self.wanted.want.strict => return Err(sync::home_unreachable()),
+                    None => {}
+                }
+            }
+            if let Some(grant) = self.here().await? {
+                return Ok(grant);
+            }
+        }
+    }
+
+    /// `None` when the home is cut off.
+    async fn at_the_home(&self) -> Result<Option<pb::Grant>> {
+        let Self { api, caller, wanted, deadline, sender } = self;
+        let command = pb::decision::Command::Wait(sync::resolved(wanted, false));
+        let Some(mut answers) = api.pass_to_home(caller, command).await? else { return Ok(None) };
+        let (mut answer, mut interruption) = (answers.next_soon::<pb::Grant>().await, None);
+        if let Some(Ok(pb::Grant { waiting_for: Some(holder), .. })) = &answer {
+            sender.send(Ok(pb::Grant { waiting_for: Some(api.translate(holder)), ..pb::Grant::default() })).await;
+            let hints = caller.hints.clone();
+            let peer = api.engine.view(caller.place.project, move |view| view.who(&hints)).await?;
+            let _keeps_its_leases = api.engine.signals.listen(Topic::WaitAtHome(caller.place.project, peer));
+            let timed_out = |_| Code::LockHeld.because("the wait timed out");
+            match sender.while_open(async { timeout_at(*deadline, answers.next()).await.map_err(timed_out) }).await {
+                Ok(last) => answer = last,
+                Err(failure) => (answer, interruption) = (None, Some(failure)),
+            }
+        }
+        let failure = match (api.verdict(caller, answer, answers).await?, interruption) {
+            (HomeDecision::Granted(_) | HomeDecision::Landed, _) => lost_at_once(),
+            (HomeDecision::CutOff, None) => return Ok(None),
+            (HomeDecision::CutOff, Some(failure)) if failure.code == Code::LockHeld => failure,
+            (HomeDecision::Refused(failure), _) | (_, Some(failure)) => return Err(failure),
+        };
+        api.engine
+            .command(caller.decided(failure), Acquire { wanted: wanted.clone(), has_waited: true })
+            .await
+            .map(Some)
+    }
+
+    /// `None` when a home can take it from here.
+    async fn here(&self) -> Result<Option<pb::Grant>> {
+        let Self { api, caller, wanted, deadline, sender } = self;
+        let (answerer, mut answers) = mpsc::channel(1);
+        let first =
+            api.engine.command(caller.clone(), Wait { wanted: wanted.clone(), answerer: answerer.clone() }).await?;
+        if first.waiting_for.is_none() {
+            return Ok(Some(first));
+        }
+        sender.send(Ok(first)).await;
+        let mut goes_to_the_home = false;
+        let waiting = sender.while_open(async {
+            tokio::select! {
+                answer = timeout_at(*deadline, answers.recv()) => Ok(answer.ok()),
+                () = api.pair.until_home_decides(caller.place.project) => {
+                    goes_to_the_home = true;
+                    Ok(None)
+                }
+            }
+        });
+        let interrupted = match waiting.await {
+            Ok(Some(answer)) => return answer.unwrap_or_else(|| Err(engine::stopping())).map(Some),
+            interrupted => interrupted,
+        };
+        let gave_up = api.engine.command(caller.aside(), GiveUp(answerer)).await;
+        answers.close();
+        match (answers.try_recv(), interrupted.and(gave_up)) {
+            (Ok(Ok(grant)), _) => Ok(Some(grant)),
+            (Ok(Err(failure)), Ok(_)) if goes_to_the_home && failure.code == Code::LockHeld => Ok(None),
+            (_, Err(failure)) | (Ok(Err(failure)), _) => Err(failure),
+            _ => Err(Code::BadState.because("the same request is waiting on a newer connection")),
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Looks up paths off the daemon's thread, since a mount can hang. Waking another thread costs more than a lookup, so
+//! the calls of one project that arrive together go together.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use hcc_proto::{Code, Result};
+use tokio::sync::oneshot;
+use uuid::Uuid;
+
+use crate::{host::tree::Finder, transport::grpc::off_thread};
+
+type Lookup = Box<dyn FnOnce(&mut Finder) -> Handover + Send>;
+type Handover = Box<dyn FnOnce() + Send>;
+
+#[derive(Clone, Default)]
+pub struct Lookups(Arc<Mutex<HashMap<Uuid, Vec<Lookup>>>>);
+
+impl Lookups {
+    pub async fn run<T: Send + 'static>(
+        &self,
+        project: Uuid,
+        look: impl FnOnce(&mut Finder) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, outcome) = oneshot::channel();
+        let lookup: Lookup = Box::new(|finder| {
+            let found = look(finder);
+            Box::new(|| drop(reply.send(found)))
+        });
+        let start_group = || {
+            tokio::spawn(self.clone().run_group(project));
+            Vec::new()
+        };
+        self.waiting().entry(project).or_insert_with(start_group).push(lookup);
+        outcome.await.map_err(|_| Code::Internal.because("a path was not looked up"))?
+    }
+
+    async fn run_group(self, project: Uuid) {
+        tokio::task::yield_now().await;
+        let (group, mut finder) = (self.waiting().remove(&project).unwrap_or_default(), Finder::default());
+        let found = off_thread(move || Ok(Vec::from_iter(group.into_iter().map(|lookup| lookup(&mut finder)))));
+        found.await.into_iter().flatten().for_each(|hand_over| hand_over());
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<Uuid, Vec<Lookup>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

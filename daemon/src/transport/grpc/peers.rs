@@ -1,0 +1,52 @@
+//! The `Peers` service.
+
+use hcc_proto::{Code, Result, pb};
+use tonic::Request;
+
+use crate::{
+    domain::peers::Process,
+    engine::peers::Join,
+    host::{git, process},
+    transport::grpc::{Api, Reply, auth::check_force, reply},
+};
+
+#[tonic::async_trait]
+impl pb::peers_server::Peers for Api {
+    async fn join(&self, request: Request<pb::JoinRequest>) -> Reply<pb::Joined> {
+        check_force(&request, |request| request.force)?;
+        let (context, mut request) = self.arrive_to_write(request).await?;
+        let caller = context.caller.hints.lineage.first().copied();
+        let process = if request.launch { caller } else { named_process(request.pid, caller)? };
+        let tree = context.tree().await?;
+        if request.branch.is_none() && !context.is_remote {
+            request.branch = git::branch(&tree).await;
+        }
+        request.worktree.get_or_insert_with(|| tree.display().to_string());
+        reply(self.engine.command(context.caller, Join { request, process }).await)
+    }
+
+    async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Reply<pb::HeartbeatReply> {
+        self.write(request).await
+    }
+
+    async fn identify(&self, request: Request<pb::IdentifyRequest>) -> Reply<pb::Identity> {
+        let caller = self.arrive(request).await?.0.caller;
+        let peer = self.engine.view(caller.place.project, move |view| view.who(&caller.hints)).await?;
+        reply(Ok(pb::Identity { peer, root: caller.place.root.display().to_string() }))
+    }
+
+    async fn list_peers(&self, request: Request<pb::ListPeersRequest>) -> Reply<pb::PeerList> {
+        let (context, request) = self.arrive(request).await?;
+        let page = request.page.unwrap_or_default();
+        reply(self.engine.view(context.project(), move |view| view.peers(&page, request.only_active)).await)
+    }
+}
+
+/// The pids of a caller in another namespace, or on another host, mean nothing here.
+fn named_process(pid: Option<u32>, caller: Option<Process>) -> Result<Option<Process>> {
+    let Some(pid) = pid.filter(|_| caller.is_some_and(|caller| process::shares_our_pids(caller.pid))) else {
+        return Ok(None);
+    };
+    let running = process::find(pid).ok_or_else(|| Code::NotFound.because(format!("no process has pid {pid}")))?;
+    Ok(Some(running.process))
+}

@@ -1,0 +1,61 @@
+//! Waits and watches: how many may be open, and what ends them.
+
+use std::time::Duration;
+
+use hcc_proto::{Code, Result, limits};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_stream::wrappers::ReceiverStream;
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
+
+use crate::{engine, transport::grpc::Api};
+
+pub type Stream<T> = ReceiverStream<Result<T, Status>>;
+
+/// The daemon's end of a stream.
+pub struct StreamSender<T> {
+    items: mpsc::Sender<Result<T, Status>>,
+    stop: CancellationToken,
+    _place: OwnedSemaphorePermit,
+}
+
+impl Api {
+    pub fn open_stream<T>(&self) -> Result<(StreamSender<T>, Stream<T>)> {
+        let place = self.streams.clone().try_acquire_owned().map_err(|_| {
+            let why = format!("hccd is at its limit of {} open watches and waits", limits::STREAMS);
+            Code::Busy.because(why).with("limit", limits::STREAMS)
+        })?;
+        let (items, stream) = mpsc::channel(2);
+        Ok((StreamSender { items, stop: self.stop.clone(), _place: place }, stream.into()))
+    }
+}
+
+impl<T> StreamSender<T> {
+    /// Returns whether the caller is still there.
+    pub async fn send(&self, item: Result<T>) -> bool {
+        self.items.send(item.map_err(Status::from)).await.is_ok()
+    }
+
+    /// For progress, which a slow caller can do without.
+    pub fn offer(&self, item: T) {
+        let _ = self.items.try_send(Ok(item));
+    }
+
+    pub async fn finish_with(&self, work: impl Future<Output = Result<T>>) {
+        self.send(self.while_open(work).await).await;
+    }
+
+    /// Runs `work` until it is done, the caller goes or the daemon stops.
+    pub async fn while_open<R>(&self, work: impl Future<Output = Result<R>>) -> Result<R> {
+        tokio::select! {
+            biased;
+            () = self.items.closed() => Err(Code::RuntimeUnreachable.because("the caller has gone")),
+            () = self.stop.cancelled() => Err(engine::stopping()),
+            outcome = work => outcome,
+        }
+    }
+}
+
+pub fn timeout(milliseconds: u64) -> Duration {
+    Duration::from_millis(milliseconds).min(Duration::from_secs(limits::DURATION_SEC as u64))
+}

@@ -1,0 +1,78 @@
+//! What the host says about a caller's directory and processes. Asking costs more than the rest of a call, so the
+//! calls of one connection share an answer for a moment.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use hcc_platform::locate::{
+    Ancestry, {self},
+};
+use hcc_proto::Result;
+
+use crate::{
+    domain::peers::Process,
+    host::{process, tree},
+    transport::grpc::off_thread,
+};
+
+const GOOD_FOR: Duration = Duration::from_millis(500);
+
+#[derive(PartialEq)]
+pub struct Asked {
+    pub root: Option<String>,
+    pub root_is_inherited: bool,
+    pub cwd: String,
+    pub pid: Option<u32>,
+    pub is_remote: bool,
+}
+
+pub struct Surroundings {
+    asked: Asked,
+    found_at: Instant,
+    pub cwd: PathBuf,
+    /// Of the root, else of the directory. Which of its candidates is a project is looked up anew for each call.
+    pub ancestry: Arc<Ancestry>,
+    pub lineage: Vec<Process>,
+    pub terminal: String,
+}
+
+/// One connection's, in the extensions of its requests.
+#[derive(Clone, Default)]
+pub struct Memory(Arc<Mutex<Option<Arc<Surroundings>>>>);
+
+impl Memory {
+    pub async fn look_around(&self, asked: Asked) -> Result<Arc<Surroundings>> {
+        let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = last().clone().filter(|known| known.asked == asked && known.found_at.elapsed() < GOOD_FOR)
+        {
+            return Ok(known);
+        }
+        let found = off_thread(move || asked.look_around()).await?;
+        Ok(last().insert(found.into()).clone())
+    }
+}
+
+impl Asked {
+    fn look_around(self) -> Result<Surroundings> {
+        let what = if self.root_is_inherited { "directory in HCC_ROOT" } else { "root" };
+        let root = self.root.as_ref().map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
+        let cwd = match &root {
+            Some(root) if self.cwd.is_empty() => root.clone(),
+            // The directory may exist only in the caller's checkout.
+            _ if self.is_remote => locate::tidy(self.cwd.as_ref()),
+            _ => tree::existing_directory("working directory", self.cwd.as_ref())?,
+        };
+        let lineage: Vec<_> = self.pid.into_iter().flat_map(process::lineage).collect();
+        Ok(Surroundings {
+            ancestry: Ancestry::of(root.as_ref().unwrap_or(&cwd)).into(),
+            terminal: process::terminal(&lineage).unwrap_or_default(),
+            lineage: lineage.into_iter().map(|running| running.process).collect(),
+            asked: self,
+            found_at: Instant::now(),
+            cwd,
+        })
+    }
+}

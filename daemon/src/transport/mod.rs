@@ -1,0 +1,4 @@
+//! The ways into the daemon: gRPC, the web console and `/metrics`.
+
+pub mod console;
+pub mod grpc;
