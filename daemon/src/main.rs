@@ -10,6 +10,7 @@ mod metrics;
 mod offline;
 mod render;
 mod server;
+mod services;
 mod store;
 mod supervisor;
 mod sync;

@@ -21,11 +21,13 @@ use crate::{
     host,
     host::{certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
     logging::Logging,
+    services::{Daemon, gc, surroundings::SurroundingsCache},
     store,
     store::errors,
     supervisor,
     sync::Pair,
-    transport::grpc::{Api, surroundings::Memory},
+    transport,
+    transport::{middleware::auth::Authenticator, scrape},
 };
 
 const DRAIN: Duration = Duration::from_secs(3);
@@ -95,19 +97,17 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
 
     let pair = Pair::new(engine.clone(), readers.clone(), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
-    let api = Api::new(
-        engine.clone(),
-        readers.clone(),
-        pair.clone(),
-        data_dir.clone(),
-        stop.clone(),
-        &token,
-        certificate.clone(),
-    );
-    let grpc = api.grpc()?;
-    if let Some(address) = config.remote.listen {
-        let listener = Listener::bind(address, Some(certificate.follow()?)).await.context("remote.listen")?;
-        tracing::info!(address = %api.remote.get_or_init(|| listener.address), "listening for remote callers");
+    let daemon = Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), stop.clone());
+    tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_now_and_then(daemon.clone())));
+    let authenticator = Authenticator::new(engine.clone(), &token);
+    let remote = match config.remote.listen {
+        Some(address) => Some(Listener::bind(address, Some(certificate.follow()?)).await.context("remote.listen")?),
+        None => None,
+    };
+    let remote_address = remote.as_ref().map(|listener| listener.address);
+    let grpc = transport::grpc_router(&daemon, &authenticator, &certificate, remote_address)?;
+    if let Some(listener) = remote {
+        tracing::info!(address = %listener.address, "listening for remote callers");
         tokio::spawn(listener.serve(grpc.clone(), stop.clone()));
     }
     if let Some(address) = config.metrics.listen {
@@ -115,13 +115,13 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
         let tls = (!address.ip().is_loopback()).then(|| certificate.follow()).transpose()?;
         let listener = Listener::bind(address, tls).await.context("metrics.listen")?;
         tracing::info!(address = %listener.address, "listening for scrapes");
-        tokio::spawn(listener.serve(api.metrics(), stop.clone()));
+        tokio::spawn(listener.serve(scrape::router(&daemon, authenticator), stop.clone()));
     }
     let listener =
         socket::Socket::bind(data_dir).with_context(|| format!("cannot listen on {}", data_dir.socket().display()))?;
     files::remove_if_present(&data_dir.stopped_marker())?;
     let (linking, answering) =
-        (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<Memory>(listener, grpc, stop.clone())));
+        (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<SurroundingsCache>(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
     supervisor::tell(NotifyState::Ready);
     tokio::spawn(supervisor::feed_the_watchdog(engine));

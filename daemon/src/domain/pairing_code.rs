@@ -1,9 +1,7 @@
 //! The code that a person carries from one node to the other.
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
-use hcc_proto::Code;
-use hcc_proto::Result;
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use hcc_proto::{Code, Result};
 
 use super::secret::Digest;
 

@@ -7,7 +7,10 @@ use crate::{
         locks::{WHOLE, resource::Resource},
         tasks::{DEFAULT_STALE_AFTER_SEC, Task},
     },
-    engine::{Caller, Command, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        turn::Turn,
+    },
     render::advice::{Availability, Intent, Situation},
     store,
 };

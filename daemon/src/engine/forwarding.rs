@@ -4,7 +4,11 @@ use hcc_proto::{Result, pb};
 use uuid::Uuid;
 
 use crate::{
-    engine::{Caller, Command, core::Core, job::Work, turn::Turn},
+    engine::{
+        core::Core,
+        job::{Caller, Command, Work},
+        turn::Turn,
+    },
     store,
 };
 

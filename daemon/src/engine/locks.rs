@@ -15,7 +15,10 @@ use crate::{
         },
         tasks::TaskKey,
     },
-    engine::{Caller, Command, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        turn::Turn,
+    },
 };
 
 /// A request for locks, with its resources resolved.

@@ -11,7 +11,11 @@ use crate::{
         peers::{Evidence, Peer},
         tasks::TaskKey,
     },
-    engine::{Caller, Command, signals::Topic, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        signals::Topic,
+        turn::Turn,
+    },
     store,
     store::{
         mail::{Delivery, Inbox, Message},

@@ -5,7 +5,10 @@ use serde_json::json;
 
 use crate::{
     domain::input,
-    engine::{Caller, Command, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        turn::Turn,
+    },
     store,
 };
 

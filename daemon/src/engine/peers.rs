@@ -12,7 +12,11 @@ use crate::{
             identity::{Actor, generated_name},
         },
     },
-    engine::{Caller, Command, signals::Topic, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        signals::Topic,
+        turn::Turn,
+    },
 };
 
 /// A call after this much silence keeps its peer from looking gone, so it is stored at once.

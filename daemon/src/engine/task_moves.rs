@@ -12,7 +12,11 @@ use crate::{
         locks::settle::TaskClaim,
         tasks::{DEFAULT_STALE_AFTER_SEC, Policy, Task, TaskStatus},
     },
-    engine::{Caller, Command, mail::Draft, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        mail::Draft,
+        turn::Turn,
+    },
     store,
     store::tasks::Filter,
 };

@@ -11,7 +11,12 @@ use crate::{
         input,
         tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus},
     },
-    engine::{Caller, Command, mail::Draft, team, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        mail::Draft,
+        team,
+        turn::Turn,
+    },
     store,
     store::numbers::Numbered,
 };

@@ -14,9 +14,8 @@ use crate::{
         terminals::{Skipped, Terminal, tmux_session},
     },
     engine::{
-        Caller, Command,
         core::Core,
-        job::Work,
+        job::{Caller, Command, Work},
         signals::Topic,
         turn::Turn,
         views::{View, paged},

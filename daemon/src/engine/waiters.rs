@@ -9,7 +9,13 @@ use uuid::Uuid;
 
 use crate::{
     domain::locks::{LockRequest, queue, queue::QueuePosition},
-    engine::{Caller, Command, live::Live, locks::ResolvedLockSpec, partner::provisional_id, turn::Turn},
+    engine::{
+        job::{Caller, Command},
+        live::Live,
+        locks::ResolvedLockSpec,
+        partner::provisional_id,
+        turn::Turn,
+    },
 };
 
 /// Takes the one answer that ends a wait.

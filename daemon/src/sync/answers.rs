@@ -29,7 +29,7 @@ use crate::{
     },
     engine,
     engine::{
-        Caller, Command, DecisionMode,
+        job::{Caller, Command, DecisionMode},
         locks::{Acquire, ResolvedLockSpec, TakeOver},
         waiters::Wait,
     },
@@ -43,86 +43,79 @@ fn one<R: Message>(reply: impl Future<Output = Result<R>> + Send + 'static) -> R
     reply.map(|reply| Ok(reply?.encode_to_vec())).into_stream().boxed()
 }
 
-impl Pair {
-    /// A decision has its place in the queue when this returns, ahead of whatever the link brings next.
-    pub(super) fn answer(&self, question: pb::Question, link: Arc<Link>) -> impl Future<Output = ()> + use<> {
-        let readers = self.readers.clone();
-        let replies = match question.about {
-            Some(About::Arrival(done)) => Ok(one(ready(Ok(done)))),
-            Some(About::Digests(_)) => Ok(one(async move { readers.digests().await })),
-            Some(About::Decision(decision)) => self.decide(*decision),
-            Some(About::Wake(wake)) => self.follow_wake(wake),
-            None => Err(unknown()),
-        };
-        replies.unwrap_or_else(|failure| stream::once(ready(Err(failure))).boxed()).for_each(move |reply| {
-            let (reply, failure) =
-                reply.map_or_else(|failure| (Vec::new(), Some(failure.into())), |reply| (reply, None));
-            link.post(Kind::Answer(pb::Answer { id: question.id, reply, failure }));
-            ready(())
-        })
-    }
+/// A decision has its place in the queue when this returns, ahead of whatever the link brings next.
+pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Future<Output = ()> + use<> {
+    let readers = pair.readers.clone();
+    let replies = match question.about {
+        Some(About::Arrival(done)) => Ok(one(ready(Ok(done)))),
+        Some(About::Digests(_)) => Ok(one(async move { readers.digests().await })),
+        Some(About::Decision(decision)) => decide(pair, *decision),
+        Some(About::Wake(wake)) => follow_wake(pair, wake),
+        None => Err(unknown()),
+    };
+    replies.unwrap_or_else(|failure| stream::once(ready(Err(failure))).boxed()).for_each(move |reply| {
+        let (reply, failure) = reply.map_or_else(|failure| (Vec::new(), Some(failure.into())), |reply| (reply, None));
+        link.post(Kind::Answer(pb::Answer { id: question.id, reply, failure }));
+        ready(())
+    })
+}
 
-    fn decide(&self, decision: pb::Decision) -> Result<Replies> {
-        let caller = self.caller_of(&decision)?;
-        Ok(match decision.command.ok_or_else(unknown)? {
-            decision::Command::Acquire(want) => {
-                self.run_as::<pb::AcquireRequest>(caller, Acquire { wanted: wanted(want)?, has_waited: false })
-            }
-            decision::Command::TakeOverLock(want) => {
-                self.run_as::<pb::TakeOverLockRequest>(caller, TakeOver { force: want.force, wanted: wanted(want)? })
-            }
-            decision::Command::Wait(want) => self.queue(caller, wanted(want)?),
-            decision::Command::ClaimTasks(claim) => self.run_as::<pb::ClaimTasksRequest>(caller, claim),
-            decision::Command::NextTasks(next) => self.run_as::<pb::NextTasksRequest>(caller, next),
-            decision::Command::TakeOverTask(takeover) => self.run_as::<pb::TakeOverTaskRequest>(caller, takeover),
-        })
-    }
-
-    fn run_as<R: Rpc>(&self, caller: Caller, command: impl Command) -> Replies {
-        one(self.engine.command(Caller { repeatable_as: Some(R::PATH), ..caller }, command))
-    }
-
-    /// It ends with the grant, with the link, or when the partner withdraws it.
-    fn queue(&self, caller: Caller, wanted: ResolvedLockSpec) -> Replies {
-        let (answerer, mut answers) = mpsc::channel(1);
-        let first = self.run_as::<pb::WaitRequest>(caller, Wait { wanted, answerer });
-        let last = async move { answers.recv().await.map(|grant| Ok(grant?.encode_to_vec())) };
-        first.chain(last.into_stream().filter_map(ready)).boxed()
-    }
-
-    fn caller_of(&self, decision: &pb::Decision) -> Result<Caller> {
-        let status = self.engine.status();
-        let partner = status.pairing.partner_node().ok_or_else(engine::link::link_closed)?;
-        let address = |name: &str| input::peer_name(name).map(|name| status.nodes.address(name, partner));
-        let session_peer = decision.session_peer.as_deref().map(address).transpose()?;
-        let lineage = serde_json::from_str(&decision.lineage).map_err(|_| unknown())?;
-        Ok(Caller {
-            request: input::id("request id", &decision.request_id)?,
-            repeatable_as: None,
-            place: ProjectLocation {
-                project: input::id("project id", &decision.project)?,
-                root: "".into(),
-                tree: "".into(),
-            },
-            hints: IdentityHints { lineage, ..IdentityHints::default() },
-            decision: DecisionMode::ForPartner(Actor {
-                name: address(&decision.peer)?,
-                kind: String::new(),
-                session_peer,
-            }),
-        })
-    }
-
-    /// The first answer comes at once, so that the sender can tell a slow wake from a slow link.
-    fn follow_wake(&self, pb::WakeQuestion { project, peer }: pb::WakeQuestion) -> Result<Replies> {
-        let (engine, project) = (self.engine.clone(), input::id("project id", &project)?);
-        let outcome = |outcome: WakeOutcome| Ok(pb::WakeOutcome { outcome: outcome.to_string() });
-        if !engine.status().shared.contains_key(&project) {
-            return Err(Code::NotFound.because("that project is not shared"));
+fn decide(pair: &Pair, decision: pb::Decision) -> Result<Replies> {
+    let caller = caller_of(pair, &decision)?;
+    Ok(match decision.command.ok_or_else(unknown)? {
+        decision::Command::Acquire(want) => {
+            run_as::<pb::AcquireRequest>(pair, caller, Acquire { wanted: wanted(want)?, has_waited: false })
         }
-        let decided = one(async move { outcome(engine.wake_outcome(project, &peer).await) });
-        Ok(one(ready(outcome(WakeOutcome::Waking))).chain(decided).boxed())
+        decision::Command::TakeOverLock(want) => {
+            run_as::<pb::TakeOverLockRequest>(pair, caller, TakeOver { force: want.force, wanted: wanted(want)? })
+        }
+        decision::Command::Wait(want) => queue(pair, caller, wanted(want)?),
+        decision::Command::ClaimTasks(claim) => run_as::<pb::ClaimTasksRequest>(pair, caller, claim),
+        decision::Command::NextTasks(next) => run_as::<pb::NextTasksRequest>(pair, caller, next),
+        decision::Command::TakeOverTask(takeover) => run_as::<pb::TakeOverTaskRequest>(pair, caller, takeover),
+    })
+}
+
+fn run_as<R: Rpc>(pair: &Pair, caller: Caller, command: impl Command) -> Replies {
+    one(pair.engine.command(Caller { repeatable_as: Some(R::PATH), ..caller }, command))
+}
+
+/// It ends with the grant, with the link, or when the partner withdraws it.
+fn queue(pair: &Pair, caller: Caller, wanted: ResolvedLockSpec) -> Replies {
+    let (answerer, mut answers) = mpsc::channel(1);
+    let first = run_as::<pb::WaitRequest>(pair, caller, Wait { wanted, answerer });
+    let last = async move { answers.recv().await.map(|grant| Ok(grant?.encode_to_vec())) };
+    first.chain(last.into_stream().filter_map(ready)).boxed()
+}
+
+fn caller_of(pair: &Pair, decision: &pb::Decision) -> Result<Caller> {
+    let status = pair.engine.status();
+    let partner = status.pairing.partner_node().ok_or_else(engine::link::link_closed)?;
+    let address = |name: &str| input::peer_name(name).map(|name| status.nodes.address(name, partner));
+    let session_peer = decision.session_peer.as_deref().map(address).transpose()?;
+    let lineage = serde_json::from_str(&decision.lineage).map_err(|_| unknown())?;
+    Ok(Caller {
+        request: input::id("request id", &decision.request_id)?,
+        repeatable_as: None,
+        place: ProjectLocation {
+            project: input::id("project id", &decision.project)?,
+            root: "".into(),
+            tree: "".into(),
+        },
+        hints: IdentityHints { lineage, ..IdentityHints::default() },
+        decision: DecisionMode::ForPartner(Actor { name: address(&decision.peer)?, kind: String::new(), session_peer }),
+    })
+}
+
+/// The first answer comes at once, so that the sender can tell a slow wake from a slow link.
+fn follow_wake(pair: &Pair, pb::WakeQuestion { project, peer }: pb::WakeQuestion) -> Result<Replies> {
+    let (engine, project) = (pair.engine.clone(), input::id("project id", &project)?);
+    let outcome = |outcome: WakeOutcome| Ok(pb::WakeOutcome { outcome: outcome.to_string() });
+    if !engine.status().shared.contains_key(&project) {
+        return Err(Code::NotFound.because("that project is not shared"));
     }
+    let decided = one(async move { outcome(engine.wake_outcome(project, &peer).await) });
+    Ok(one(ready(outcome(WakeOutcome::Waking))).chain(decided).boxed())
 }
 
 fn unknown() -> hcc_proto::Failure {

@@ -22,7 +22,7 @@ use crate::{
     },
     engine::pairing::{Joined, REMOVE_FIRST},
     host::tls,
-    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session::Outgoing, unreachable},
+    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session, session::Outgoing, unreachable},
 };
 
 const FIRST_REST: Duration = Duration::from_millis(50);
@@ -31,59 +31,55 @@ const LONGEST_REST: Duration = Duration::from_secs(5);
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
-impl Pair {
-    pub async fn join(&self, request: pb::JoinPairRequest) -> Result<()> {
-        let PairingCode { certificate, secret, address } = PairingCode::parse(&request.code)?;
-        let address = dial_address(request.address.as_deref().unwrap_or(&address))?.to_owned();
-        let status = self.engine.status();
-        status.pairing.check_unpaired(REMOVE_FIRST)?;
-        if status.pairing.invitation.as_ref().is_some_and(|own| own.secret.is_of(&secret)) {
-            return Err(Code::BadArgs.because("that is this machine's own code; run the command on the other one"));
-        }
-        let mut grpc = connect(&address, certificate).await.map_err(|failure| {
-            Code::PairingRefused.because(format!("{failure}; `--address HOST:PORT` dials another address"))
-        })?;
-        let joiner = pb::NodeName { id: status.nodes.id.to_string(), name: status.nodes.name.clone() };
-        let request = Request::new(pb::RedeemRequest {
-            secret: secret.into(),
-            joiner: Some(joiner),
-            last_partner: status.pairing.partner_node().unwrap_or_default().to_string(),
-            known_nodes: status.nodes.others.keys().map(|id| id.to_string()).collect(),
-        });
-        let redeeming = grpc.unary(request, PathAndQuery::from_static(pb::RedeemRequest::PATH), ProstCodec::default());
-        let redeemed: pb::Redeemed = answered(redeeming).await?;
-        self.engine
-            .submit(Joined { dial: Dial { address, certificate, token: redeemed.token.clone() }, redeemed })
-            .await
+pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
+    let PairingCode { certificate, secret, address } = PairingCode::parse(&request.code)?;
+    let address = dial_address(request.address.as_deref().unwrap_or(&address))?.to_owned();
+    let status = pair.engine.status();
+    status.pairing.check_unpaired(REMOVE_FIRST)?;
+    if status.pairing.invitation.as_ref().is_some_and(|own| own.secret.is_of(&secret)) {
+        return Err(Code::BadArgs.because("that is this machine's own code; run the command on the other one"));
     }
+    let mut grpc = connect(&address, certificate).await.map_err(|failure| {
+        Code::PairingRefused.because(format!("{failure}; `--address HOST:PORT` dials another address"))
+    })?;
+    let joiner = pb::NodeName { id: status.nodes.id.to_string(), name: status.nodes.name.clone() };
+    let request = Request::new(pb::RedeemRequest {
+        secret: secret.into(),
+        joiner: Some(joiner),
+        last_partner: status.pairing.partner_node().unwrap_or_default().to_string(),
+        known_nodes: status.nodes.others.keys().map(|id| id.to_string()).collect(),
+    });
+    let redeeming = grpc.unary(request, PathAndQuery::from_static(pb::RedeemRequest::PATH), ProstCodec::default());
+    let redeemed: pb::Redeemed = answered(redeeming).await?;
+    pair.engine.submit(Joined { dial: Dial { address, certificate, token: redeemed.token.clone() }, redeemed }).await
+}
 
-    pub(super) async fn keep_dialling(&self) {
-        let (mut status, mut rest) = (self.engine.status.clone(), FIRST_REST);
-        while !self.stop.is_cancelled() {
-            let terms = status.borrow_and_update().pairing.link_terms();
-            let mut pause = None;
-            if let Some(terms @ Role::Joiner(dial)) = &terms {
-                let (failure, was_up) = match self.stop.run_until_cancelled(open(dial)).await {
-                    None => return,
-                    Some(Ok((stream, outgoing))) => self.hold_session(terms, stream, outgoing, pending()).await,
-                    Some(Err(failure)) => {
-                        self.report(&failure);
-                        (failure, false)
-                    }
-                };
-                rest = match failure.code {
-                    Code::SyncMismatch | Code::Unauthenticated | Code::PairingRefused => REST_AFTER_REFUSAL,
-                    Code::PartnerUnreachable if was_up => FIRST_REST,
-                    _ => rest.mul_f32(1.5).min(LONGEST_REST),
-                };
-                pause = Some(tokio::time::sleep(rest.mul_f32(0.5 + fastrand::f32() / 2.0)));
-            }
-            tokio::select! {
-                _ = status.wait_for(|now| now.pairing.link_terms() != terms) => rest = FIRST_REST,
-                () = self.dial_now.notified() => rest = FIRST_REST,
-                Some(()) = futures_util::future::OptionFuture::from(pause) => {}
-                () = self.stop.cancelled() => {}
-            }
+pub async fn keep_dialling(pair: &Pair) {
+    let (mut status, mut rest) = (pair.engine.status.clone(), FIRST_REST);
+    while !pair.stop.is_cancelled() {
+        let terms = status.borrow_and_update().pairing.link_terms();
+        let mut pause = None;
+        if let Some(terms @ Role::Joiner(dial)) = &terms {
+            let (failure, was_up) = match pair.stop.run_until_cancelled(open(dial)).await {
+                None => return,
+                Some(Ok((stream, outgoing))) => session::hold_session(pair, terms, stream, outgoing, pending()).await,
+                Some(Err(failure)) => {
+                    pair.report(&failure);
+                    (failure, false)
+                }
+            };
+            rest = match failure.code {
+                Code::SyncMismatch | Code::Unauthenticated | Code::PairingRefused => REST_AFTER_REFUSAL,
+                Code::PartnerUnreachable if was_up => FIRST_REST,
+                _ => rest.mul_f32(1.5).min(LONGEST_REST),
+            };
+            pause = Some(tokio::time::sleep(rest.mul_f32(0.5 + fastrand::f32() / 2.0)));
+        }
+        tokio::select! {
+            _ = status.wait_for(|now| now.pairing.link_terms() != terms) => rest = FIRST_REST,
+            () = pair.dial_now.notified() => rest = FIRST_REST,
+            Some(()) = futures_util::future::OptionFuture::from(pause) => {}
+            () = pair.stop.cancelled() => {}
         }
     }
 }

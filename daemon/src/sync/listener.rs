@@ -26,7 +26,7 @@ use crate::{
         listen::{Listener, RemoteConnection},
         tls,
     },
-    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, session::Outgoing, unreachable},
+    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, session, session::Outgoing, unreachable},
 };
 
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -40,91 +40,92 @@ pub struct Listening {
     _open: DropGuard,
 }
 
-impl Pair {
-    pub async fn invite(&self, request: pb::InviteRequest) -> Result<pb::Invitation> {
-        let listen: SocketAddr = request.listen.parse().map_err(|_| {
-            Code::BadArgs.because(format!("{:?} is not an IP address and port, such as 0.0.0.0:7444", request.listen))
-        })?;
-        let advertised = request.advertise.as_deref().map(dial_address).transpose()?;
-        let mut listening = self.listening.lock().await;
-        let status = self.engine.status();
-        if !request.replace {
-            status.pairing.check_unpaired(REPLACE_OR_REMOVE)?;
-        }
-        let (certificate, key) = match status.pairing.door.clone() {
-            Some(door) => (door.certificate, door.key),
-            None => tls::self_signed().map_err(|error| Failure::io("cannot make a certificate", error))?,
-        };
-        let (mut door, secret) = (PairListener { listen, certificate, key }, host::random_secret());
-        let invited = async {
-            door.listen = self.listen(&mut listening, &door).await?;
-            self.engine
-                .submit(Invite { door: door.clone(), secret: Digest::of(&secret), replaces: request.replace })
-                .await
-        };
-        let expires_ms = invited.await.inspect_err(|_| self.check_the_door.notify_one())?;
-        let address = match advertised {
-            Some(address) => address.into(),
-            None if listen.ip().is_unspecified() => format!("{}:{}", host::full_name(), door.listen.port()),
-            None => door.listen.to_string(),
-        };
-        Ok(pb::Invitation {
-            code: PairingCode { certificate: Digest::of(&door.certificate), secret, address: address.clone() }.text(),
-            address,
-            listen: door.listen.to_string(),
-            expires_at: expires_ms / 1000,
-            inherits: status.shared.values().filter(|_| request.replace).cloned().collect(),
-        })
+pub async fn invite(pair: &Pair, request: pb::InviteRequest) -> Result<pb::Invitation> {
+    let listen: SocketAddr = request.listen.parse().map_err(|_| {
+        Code::BadArgs.because(format!("{:?} is not an IP address and port, such as 0.0.0.0:7444", request.listen))
+    })?;
+    let advertised = request.advertise.as_deref().map(dial_address).transpose()?;
+    let mut listening = pair.listening.lock().await;
+    let status = pair.engine.status();
+    if !request.replace {
+        status.pairing.check_unpaired(REPLACE_OR_REMOVE)?;
     }
+    let (certificate, key) = match status.pairing.door.clone() {
+        Some(door) => (door.certificate, door.key),
+        None => tls::self_signed().map_err(|error| Failure::io("cannot make a certificate", error))?,
+    };
+    let (mut door, secret) = (PairListener { listen, certificate, key }, host::random_secret());
+    let invited = async {
+        door.listen = bind(pair, &mut listening, &door).await?;
+        pair.engine.submit(Invite { door: door.clone(), secret: Digest::of(&secret), replaces: request.replace }).await
+    };
+    let expires_ms = invited.await.inspect_err(|_| pair.check_the_listener.notify_one())?;
+    let address = match advertised {
+        Some(address) => address.into(),
+        None if listen.ip().is_unspecified() => format!("{}:{}", host::full_name(), door.listen.port()),
+        None => door.listen.to_string(),
+    };
+    Ok(pb::Invitation {
+        code: PairingCode { certificate: Digest::of(&door.certificate), secret, address: address.clone() }.text(),
+        address,
+        listen: door.listen.to_string(),
+        expires_at: expires_ms / 1000,
+        inherits: status.shared.values().filter(|_| request.replace).cloned().collect(),
+    })
+}
 
-    /// It listens only while it has a partner or an open invitation.
-    pub(super) async fn keep_the_door(&self) {
-        let mut status = self.engine.status.clone();
-        while !self.stop.is_cancelled() {
-            let mut listening = self.listening.lock().await;
-            let (pairing, now_ms) = (status.borrow_and_update().pairing.clone(), unix_ms());
-            let invitation = pairing.open_invitation(now_ms);
-            let mut look_again = invitation.map(|open| Duration::from_millis((open.expires_ms - now_ms) as u64));
-            match pairing.door.as_ref().filter(|_| pairing.is_home() || invitation.is_some()) {
-                Some(door) => {
-                    let door =
-                        PairListener { listen: invitation.map_or(door.listen, |open| open.listen), ..door.clone() };
-                    if let Err(failure) = self.listen(&mut listening, &door).await {
-                        self.report(&failure);
-                        look_again = Some(LISTEN_AGAIN_AFTER);
-                    }
+/// It listens only while it has a partner or an open invitation.
+pub async fn keep_listening(pair: &Pair) {
+    let mut status = pair.engine.status.clone();
+    while !pair.stop.is_cancelled() {
+        let mut listening = pair.listening.lock().await;
+        let (pairing, now_ms) = (status.borrow_and_update().pairing.clone(), unix_ms());
+        let invitation = pairing.open_invitation(now_ms);
+        let mut look_again = invitation.map(|open| Duration::from_millis((open.expires_ms - now_ms) as u64));
+        match pairing.door.as_ref().filter(|_| pairing.is_home() || invitation.is_some()) {
+            Some(door) => {
+                let door = PairListener { listen: invitation.map_or(door.listen, |open| open.listen), ..door.clone() };
+                if let Err(failure) = bind(pair, &mut listening, &door).await {
+                    pair.report(&failure);
+                    look_again = Some(LISTEN_AGAIN_AFTER);
                 }
-                None => close(&mut listening).await,
             }
-            drop(listening);
-            tokio::select! {
-                _ = status.changed() => {}
-                () = self.check_the_door.notified() => {}
-                Some(()) = futures_util::future::OptionFuture::from(look_again.map(tokio::time::sleep)) => {}
-                () = self.stop.cancelled() => {}
-            }
+            None => close(&mut listening).await,
         }
-        close(&mut *self.listening.lock().await).await;
+        drop(listening);
+        tokio::select! {
+            _ = status.changed() => {}
+            () = pair.check_the_listener.notified() => {}
+            Some(()) = futures_util::future::OptionFuture::from(look_again.map(tokio::time::sleep)) => {}
+            () = pair.stop.cancelled() => {}
+        }
     }
+    close(&mut *pair.listening.lock().await).await;
+}
 
-    async fn listen(&self, listening: &mut Option<Listening>, door: &PairListener) -> Result<SocketAddr> {
-        if listening.as_ref().is_some_and(|open| open.address == door.listen) {
-            return Ok(door.listen);
-        }
-        close(listening).await;
-        let cannot = |error: &dyn std::fmt::Display| Failure::io(format!("cannot listen on {}", door.listen), error);
-        let key = PrivatePkcs8KeyDer::from(door.key.clone()).into();
-        let config = tls::server_config(vec![door.certificate.clone().into()], key).map_err(|error| cannot(&error))?;
-        let mut listener = Listener::bind(door.listen, Some(watch::channel(config.into()).1)).await?;
-        listener.keep_alive = KEEP_ALIVE;
-        let (address, open) = (listener.address, CancellationToken::new());
-        let invitations = pb::invitations_server::InvitationsServer::new(self.clone());
-        let link = pb::link_server::LinkServer::new(self.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let routes = Routes::new(invitations.max_decoding_message_size(MAX_REDEEM_BYTES)).add_service(link);
-        let server = tokio::spawn(listener.serve(routes.prepare().into_axum_router(), open.clone()));
-        *listening = Some(Listening { address, server, _open: open.drop_guard() });
-        Ok(address)
+async fn bind(pair: &Pair, listening: &mut Option<Listening>, door: &PairListener) -> Result<SocketAddr> {
+    if listening.as_ref().is_some_and(|open| open.address == door.listen) {
+        return Ok(door.listen);
     }
+    close(listening).await;
+    let cannot = |error: &dyn std::fmt::Display| Failure::io(format!("cannot listen on {}", door.listen), error);
+    let key = PrivatePkcs8KeyDer::from(door.key.clone()).into();
+    let config = tls::server_config(vec![door.certificate.clone().into()], key).map_err(|error| cannot(&error))?;
+    let mut listener = Listener::bind(door.listen, Some(watch::channel(config.into()).1)).await?;
+    listener.keep_alive = KEEP_ALIVE;
+    let (address, open) = (listener.address, CancellationToken::new());
+    let invitations = pb::invitations_server::InvitationsServer::new(PartnerService { pair: pair.clone() });
+    let link = pb::link_server::LinkServer::new(PartnerService { pair: pair.clone() })
+        .max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let routes = Routes::new(invitations.max_decoding_message_size(MAX_REDEEM_BYTES)).add_service(link);
+    let server = tokio::spawn(listener.serve(routes.prepare().into_axum_router(), open.clone()));
+    *listening = Some(Listening { address, server, _open: open.drop_guard() });
+    Ok(address)
+}
+
+/// The two gRPC services that the partner calls.
+struct PartnerService {
+    pair: Pair,
 }
 
 /// Afterwards the port is free.
@@ -136,32 +137,32 @@ async fn close(listening: &mut Option<Listening>) {
 }
 
 #[tonic::async_trait]
-impl pb::invitations_server::Invitations for Pair {
+impl pb::invitations_server::Invitations for PartnerService {
     async fn redeem(&self, request: Request<pb::RedeemRequest>) -> Result<Response<pb::Redeemed>, Status> {
         let request = request.into_inner();
         // Also before the queue, which a stranger must not be able to fill.
-        self.engine.status().pairing.check_secret(&request.secret, unix_ms())?;
+        self.pair.engine.status().pairing.check_secret(&request.secret, unix_ms())?;
         let token = hex::encode(host::random_secret::<32>());
-        Ok(Response::new(self.engine.submit(Redeem { request, token }).await?))
+        Ok(Response::new(self.pair.engine.submit(Redeem { request, token }).await?))
     }
 }
 
 #[tonic::async_trait]
-impl pb::link_server::Link for Pair {
+impl pb::link_server::Link for PartnerService {
     type OpenStream = BoxStream<'static, Result<pb::LinkMessage, Status>>;
 
     async fn open(&self, request: Request<Streaming<pb::LinkMessage>>) -> Result<Response<Self::OpenStream>, Status> {
-        let pairing = &self.engine.status().pairing;
+        let pairing = &self.pair.engine.status().pairing;
         if !hcc_proto::bearer(request.metadata().as_ref()).is_some_and(|token| pairing.admits(token)) {
             let why = "the home refused this node's token, so it has removed or replaced the pairing; pair them again";
             return Err(Code::Unauthenticated.because(why).into());
         }
         RemoteConnection::admit(request.extensions());
         let terms = pairing.link_terms().ok_or_else(|| unreachable("the home has paused the sync"))?;
-        let (pair, displaced, (sender, outgoing)) = (self.clone(), CancellationToken::new(), mpsc::channel(1));
-        self.newest_stream.send_replace(displaced.clone()).cancel();
+        let (pair, displaced, (sender, outgoing)) = (self.pair.clone(), CancellationToken::new(), mpsc::channel(1));
+        self.pair.newest_stream.send_replace(displaced.clone()).cancel();
         tokio::spawn(async move {
-            pair.hold_session(&terms, request.into_inner(), Outgoing(sender), displaced.cancelled()).await
+            session::hold_session(&pair, &terms, request.into_inner(), Outgoing(sender), displaced.cancelled()).await
         });
         Ok(Response::new(ReceiverStream::new(outgoing).map(Ok).boxed()))
     }

@@ -2,9 +2,11 @@
 
 pub mod answers;
 pub mod dialer;
+pub mod forwarding;
 pub mod link;
 pub mod listener;
 pub mod session;
+pub mod status;
 
 use std::{sync::Arc, time::Duration};
 
@@ -37,7 +39,7 @@ pub struct Shared {
     /// Held by the one session.
     session: Mutex<()>,
     dial_now: Notify,
-    check_the_door: Notify,
+    check_the_listener: Notify,
 }
 
 impl std::ops::Deref for Pair {
@@ -50,7 +52,7 @@ impl std::ops::Deref for Pair {
 
 impl Pair {
     pub fn new(engine: EngineHandle, readers: Readers, config: SyncConfig, stop: CancellationToken) -> Self {
-        let (state, listening, newest_stream, session, dial_now, check_the_door) = Default::default();
+        let (state, listening, newest_stream, session, dial_now, check_the_listener) = Default::default();
         Self(Arc::new(Shared {
             engine,
             readers,
@@ -61,13 +63,13 @@ impl Pair {
             newest_stream,
             session,
             dial_now,
-            check_the_door,
+            check_the_listener,
         }))
     }
 
     /// Listens or dials as the pairing says, until the daemon stops and the link has been closed.
     pub async fn run(self) {
-        tokio::join!(self.keep_the_door(), self.keep_dialling());
+        tokio::join!(listener::keep_listening(&self), dialer::keep_dialling(&self));
         drop(self.session.lock().await);
     }
 

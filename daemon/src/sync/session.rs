@@ -34,7 +34,7 @@ use crate::{
         feed::{Feed, Portion},
         ledger::replica_failed,
     },
-    sync::{KEEP_ALIVE, LinkState, Pair, link::Link, link_failure, unreachable},
+    sync::{KEEP_ALIVE, LinkState, Pair, answers, link::Link, link_failure, unreachable},
 };
 
 const PROTOCOL: u32 = 1;
@@ -59,93 +59,90 @@ struct Session<'a> {
     outgoing: &'a Outgoing,
 }
 
-impl Pair {
-    /// Returns why it ended, and whether it had come up.
-    pub(super) async fn hold_session(
-        &self,
-        terms: &Role,
-        stream: Streaming<pb::LinkMessage>,
-        outgoing: Outgoing,
-        displaced: impl Future<Output = ()>,
-    ) -> (Failure, bool) {
-        let (id, mut incoming, mut status) =
-            (Uuid::new_v4(), Incoming { stream, ahead: None }, self.engine.status.clone());
-        let _only_session = self.session.lock().await;
-        let (failure, for_partner) = tokio::select! {
-            biased;
-            () = displaced => (None, Code::PairingRefused.because("a newer connection has taken this one's place")),
-            () = self.stop.cancelled() => (None, unreachable("its daemon has stopped")),
-            _ = status.wait_for(|now| now.pairing.link_terms().as_ref() != Some(terms)) => {
-                (None, unreachable("it has paused the sync or removed the pairing"))
-            }
-            Err(failure) = self.converse(id, terms, &mut incoming, &outgoing) => (Some(failure.clone()), failure),
-        };
-        let before = self.state.send_replace(LinkState::default());
-        self.state.send_modify(|state| (state.clock_offset_ms, state.error) = (before.clock_offset_ms, before.error));
-        before.link.iter().for_each(|link| link.give_up_on_answers());
-        failure.iter().for_each(|failure| self.report(failure));
-        // A failure of the store has closed it already.
-        let _ = self.engine.submit(Closed(id)).await;
-        tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
-        (failure.unwrap_or_else(link_closed), before.link.is_some())
-    }
-
-    async fn converse(
-        &self,
-        id: Uuid,
-        terms: &Role,
-        incoming: &mut Incoming,
-        outgoing: &Outgoing,
-    ) -> Result<Infallible> {
-        let (link, posted) = Link::new();
-        let opening = async {
-            let hello = self.exchange_greetings(id, terms, incoming, outgoing).await?;
-            let feed = self.readers.feed(self.config.replica(), matches!(terms, Role::Joiner(_))).await?;
-            let session = Session { pair: self, id, link, feed: Arc::new(Mutex::new(feed)), outgoing };
-            let first = session.exchange_hellos(hello, incoming).await?;
-            Ok((session, first))
-        };
-        let too_slow = |_| unreachable("the partner did not finish the handshake");
-        let (session, first) = tokio::time::timeout(HANDSHAKE_WITHIN, opening).await.map_err(too_slow).flatten()?;
-        tracing::info!("the link is up");
-        self.state.send_modify(|state| (state.link, state.error) = (Some(session.link.clone()), None));
-        let mut status = self.engine.status.clone();
-        tokio::select! {
-            failed = session.receive(incoming) => failed,
-            failed = session.send(first, posted) => failed,
-            failed = session.keep_pulse() => failed,
-            _ = status.wait_for(|status| status.link != Some(id)) => Err(unreachable("the link was reset")),
+/// Returns why it ended, and whether it had come up.
+pub async fn hold_session(
+    pair: &Pair,
+    terms: &Role,
+    stream: Streaming<pb::LinkMessage>,
+    outgoing: Outgoing,
+    displaced: impl Future<Output = ()>,
+) -> (Failure, bool) {
+    let (id, mut incoming, mut status) = (Uuid::new_v4(), Incoming { stream, ahead: None }, pair.engine.status.clone());
+    let _only_session = pair.session.lock().await;
+    let (failure, for_partner) = tokio::select! {
+        biased;
+        () = displaced => (None, Code::PairingRefused.because("a newer connection has taken this one's place")),
+        () = pair.stop.cancelled() => (None, unreachable("its daemon has stopped")),
+        _ = status.wait_for(|now| now.pairing.link_terms().as_ref() != Some(terms)) => {
+            (None, unreachable("it has paused the sync or removed the pairing"))
         }
-    }
+        Err(failure) = converse(pair, id, terms, &mut incoming, &outgoing) => (Some(failure.clone()), failure),
+    };
+    let before = pair.state.send_replace(LinkState::default());
+    pair.state.send_modify(|state| (state.clock_offset_ms, state.error) = (before.clock_offset_ms, before.error));
+    before.link.iter().for_each(|link| link.give_up_on_answers());
+    failure.iter().for_each(|failure| pair.report(failure));
+    // A failure of the store has closed it already.
+    let _ = pair.engine.submit(Closed(id)).await;
+    tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
+    (failure.unwrap_or_else(link_closed), before.link.is_some())
+}
 
-    /// Returns this node's hello.
-    async fn exchange_greetings(
-        &self,
-        link: Uuid,
-        terms: &Role,
-        incoming: &mut Incoming,
-        outgoing: &Outgoing,
-    ) -> Result<Frame> {
-        let nodes = self.engine.status().nodes.clone();
-        let others = nodes.others.into_iter().map(|(id, name)| pb::NodeName { id: id.to_string(), name }).collect();
-        let own = pb::Greeting { protocol: PROTOCOL, node: nodes.id.to_string(), others, now_ms: unix_ms() };
-        outgoing.send(Kind::Greeting(own)).await?;
-        let Kind::Greeting(greeting) = incoming.next().await? else { return Err(out_of_order()) };
-        if greeting.protocol != PROTOCOL {
-            let why = format!("one node speaks link protocol {PROTOCOL} and the other {}", greeting.protocol);
-            return Err(Code::SyncMismatch.because(format!("{why}; run the same version of hcc on both")));
-        }
-        self.note_clock(greeting.now_ms);
-        self.engine.submit(Greeted { link, terms: terms.clone(), greeting }).await
+async fn converse(
+    pair: &Pair,
+    id: Uuid,
+    terms: &Role,
+    incoming: &mut Incoming,
+    outgoing: &Outgoing,
+) -> Result<Infallible> {
+    let (link, posted) = Link::new();
+    let opening = async {
+        let hello = exchange_greetings(pair, id, terms, incoming, outgoing).await?;
+        let feed = pair.readers.feed(pair.config.replica(), matches!(terms, Role::Joiner(_))).await?;
+        let session = Session { pair: pair, id, link, feed: Arc::new(Mutex::new(feed)), outgoing };
+        let first = session.exchange_hellos(hello, incoming).await?;
+        Ok((session, first))
+    };
+    let too_slow = |_| unreachable("the partner did not finish the handshake");
+    let (session, first) = tokio::time::timeout(HANDSHAKE_WITHIN, opening).await.map_err(too_slow).flatten()?;
+    tracing::info!("the link is up");
+    pair.state.send_modify(|state| (state.link, state.error) = (Some(session.link.clone()), None));
+    let mut status = pair.engine.status.clone();
+    tokio::select! {
+        failed = session.receive(incoming) => failed,
+        failed = session.send(first, posted) => failed,
+        failed = session.keep_pulse() => failed,
+        _ = status.wait_for(|status| status.link != Some(id)) => Err(unreachable("the link was reset")),
     }
+}
 
-    fn note_clock(&self, theirs_ms: i64) {
-        // Nobody waits for this.
-        self.state.send_if_modified(|state| {
-            state.clock_offset_ms = Some(theirs_ms.saturating_sub(unix_ms()));
-            false
-        });
+/// Returns this node's hello.
+async fn exchange_greetings(
+    pair: &Pair,
+    link: Uuid,
+    terms: &Role,
+    incoming: &mut Incoming,
+    outgoing: &Outgoing,
+) -> Result<Frame> {
+    let nodes = pair.engine.status().nodes.clone();
+    let others = nodes.others.into_iter().map(|(id, name)| pb::NodeName { id: id.to_string(), name }).collect();
+    let own = pb::Greeting { protocol: PROTOCOL, node: nodes.id.to_string(), others, now_ms: unix_ms() };
+    outgoing.send(Kind::Greeting(own)).await?;
+    let Kind::Greeting(greeting) = incoming.next().await? else { return Err(out_of_order()) };
+    if greeting.protocol != PROTOCOL {
+        let why = format!("one node speaks link protocol {PROTOCOL} and the other {}", greeting.protocol);
+        return Err(Code::SyncMismatch.because(format!("{why}; run the same version of hcc on both")));
     }
+    note_clock(pair, greeting.now_ms);
+    pair.engine.submit(Greeted { link, terms: terms.clone(), greeting }).await
+}
+
+fn note_clock(pair: &Pair, theirs_ms: i64) {
+    // Nobody waits for this.
+    pair.state.send_if_modified(|state| {
+        state.clock_offset_ms = Some(theirs_ms.saturating_sub(unix_ms()));
+        false
+    });
 }
 
 impl Session<'_> {
@@ -227,13 +224,15 @@ impl Session<'_> {
                     self.land(incoming.frames_from(frame, self.pair.config.replica().batch_bytes)).await?
                 }
                 Kind::Sharing(sharing) => self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?,
-                Kind::Question(question) => drop(answering.spawn(self.pair.answer(question, self.link.clone()))),
+                Kind::Question(question) => {
+                    drop(answering.spawn(answers::answer(self.pair, question, self.link.clone())))
+                }
                 Kind::Answer(answer) => {
                     self.pair.state.send_if_modified(|state| std::mem::take(&mut state.overdue));
                     self.link.deliver(answer);
                 }
                 Kind::Pulse(theirs_ms) => {
-                    self.pair.note_clock(theirs_ms);
+                    note_clock(self.pair, theirs_ms);
                     self.pair.engine.submit(Heard(self.id)).await?;
                 }
                 Kind::Greeting(_) | Kind::Goodbye(_) => return Err(out_of_order()),

@@ -9,29 +9,20 @@ use axum::{
 use futures_util::TryStreamExt;
 use hcc_proto::{
     Code, Result, Rpc,
-    pb::{
-        board_server::Board,
-        daemon_server::Daemon,
-        data_server::Data,
-        locks_server::Locks,
-        mail_server::Mail,
-        peers_server::Peers,
-        sync_server::Sync,
-        tasks_server::Tasks,
-        terminals_server::Terminals,
-        {self},
-    },
+    pb::{self},
     text,
 };
+use http::uri::PathAndQuery;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
-use tonic::Request;
+use tonic::{Request, client::Grpc};
+use tonic_prost::ProstCodec;
 
 use crate::{
     domain::tokens,
     transport::{
         console::{Console, Refusal, gate::Session},
-        grpc::auth::Credential,
+        middleware::auth::Credential,
     },
 };
 
@@ -67,68 +58,67 @@ pub async fn call(
 impl Console {
     async fn dispatch(&self, path: &str, body: Value, pass: Credential) -> Result<Value> {
         macro_rules! methods {
-            ($($request:ident => $method:ident),* $(,)?) => {
+            ($($request:ident),* $(,)?) => {
                 match path {
-                    $(pb::$request::PATH => return json(self.api.$method(request(body, pass)?).await?.into_inner()),)*
+                    $(pb::$request::PATH => return json(self.call(parsed::<pb::$request>(body)?, pass).await?),)*
                     _ => {}
                 }
             };
         }
         methods! {
-            ListProjectsRequest => list_projects,
-            RegisterProjectRequest => register_project,
-            GetStatusRequest => get_status,
-            ListEventsRequest => list_events,
-            ListPeersRequest => list_peers,
-            ListLocksRequest => list_locks,
-            ReleaseRequest => release,
-            TakeOverLockRequest => take_over_lock,
-            ListTasksRequest => list_tasks,
-            GetTaskRequest => get_task,
-            CreateTaskRequest => create_task,
-            DispatchTaskRequest => dispatch_task,
-            InboxRequest => inbox,
-            ListMessagesRequest => list_messages,
-            GetMessageRequest => get_message,
-            SendRequest => send,
-            AckRequest => ack,
-            ListHandoffsRequest => list_handoffs,
-            ListTerminalsRequest => list_terminals,
-            StopTerminalRequest => stop_terminal,
-            GetSyncStatusRequest => get_sync_status,
-            ListConflictsRequest => list_conflicts,
+            ListProjectsRequest,
+            RegisterProjectRequest,
+            GetStatusRequest,
+            ListEventsRequest,
+            ListPeersRequest,
+            ListLocksRequest,
+            ReleaseRequest,
+            TakeOverLockRequest,
+            ListTasksRequest,
+            GetTaskRequest,
+            CreateTaskRequest,
+            DispatchTaskRequest,
+            InboxRequest,
+            ListMessagesRequest,
+            GetMessageRequest,
+            SendRequest,
+            AckRequest,
+            ListHandoffsRequest,
+            ListTerminalsRequest,
+            StopTerminalRequest,
+            GetSyncStatusRequest,
+            ListConflictsRequest,
+            CollectGarbageRequest,
         }
         match path {
-            pb::StartTerminalRequest::PATH => json(self.start(request(body, pass)?).await?),
-            pb::CollectGarbageRequest::PATH => {
-                let reports = self.api.collect_garbage(request(body, pass)?).await?.into_inner();
-                json(reports.try_fold(None, async |_, later| Ok(Some(later))).await?)
-            }
+            pb::StartTerminalRequest::PATH => json(self.start(parsed(body)?, pass).await?),
             _ => Err(Code::NotFound.because("the console does not offer that method")),
         }
     }
 
-    /// The command and its environment are those that `hccctl web` found.
-    async fn start(&self, mut request: Request<pb::StartTerminalRequest>) -> Result<pb::Terminal> {
-        let asked = request.get_mut();
-        let launch = self.launches.get(&asked.kind).cloned();
+    /// Calls a gRPC method within this process. Of a stream of progress reports, it returns the last.
+    async fn call<R: Rpc>(&self, message: R, pass: Credential) -> Result<R::Reply> {
+        let mut request = Request::new(message);
+        request.extensions_mut().insert(pass);
+        let mut grpc = Grpc::new(self.backend.api.clone()).max_decoding_message_size(usize::MAX);
+        let replies = grpc.server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await?;
+        let last = replies.into_inner().try_fold(None, async |_, later| Ok(Some(later))).await?;
+        last.ok_or_else(|| Code::Internal.because("the call ended with no reply"))
+    }
+
+    /// Starts a terminal with the command and the environment that `hccctl web` found.
+    async fn start(&self, mut request: pb::StartTerminalRequest, pass: Credential) -> Result<pb::Terminal> {
+        let launch = self.launches.get(&request.kind).cloned();
         let launch =
             launch.ok_or_else(|| Code::NotFound.because("that program was not on the PATH of `hccctl web`"))?;
-        let cwd =
-            self.api.identify(Request::new(pb::IdentifyRequest { call: asked.call.clone() })).await?.into_inner().root;
-        asked.launch = Some(pb::Launch { cwd, ..launch });
-        Ok(self.api.start_terminal(request).await?.into_inner())
+        let cwd = self.call(pb::IdentifyRequest { call: request.call.clone() }, pass).await?.root;
+        request.launch = Some(pb::Launch { cwd, ..launch });
+        self.call(request, pass).await
     }
 }
 
 fn parsed<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_json::from_value(value).map_err(|error| Code::BadArgs.because(error.to_string()))
-}
-
-fn request<R: DeserializeOwned>(body: Value, pass: Credential) -> Result<Request<R>> {
-    let mut request = Request::new(parsed(body)?);
-    request.extensions_mut().insert(pass);
-    Ok(request)
 }
 
 fn json(reply: impl Serialize) -> Result<Value> {

@@ -28,7 +28,7 @@ use crate::{
     host::listen::RemoteConnection,
     transport::{
         console::{Console, Refusal, new_secret},
-        grpc::auth::Credential,
+        middleware::auth::Credential,
     },
 };
 
@@ -70,8 +70,9 @@ impl Console {
         let mut cookies = lines.flat_map(Cookie::split_parse).flatten().filter(|it| it.name() == self.cookie_name());
         let find =
             |cookie: Cookie| self.sessions.all().iter().find(|it| it.cookie.is_of(cookie.value().as_bytes())).cloned();
-        let is_good =
-            |session: &Session| session.pass.revocable_as.is_none_or(|token| self.api.keys.pass_for(token).is_some());
+        let is_good = |session: &Session| {
+            session.pass.revocable_as.is_none_or(|token| self.backend.authenticator.pass_for(token).is_some())
+        };
         cookies.find_map(find).filter(|session| is_good(session) && !session.ended.is_cancelled())
     }
 
@@ -136,8 +137,8 @@ pub async fn sign_in(
 ) -> Result<Response, Refusal> {
     let by_link =
         console.link_token.is_of(token.as_bytes()).then_some(Credential { scope: Scope::Admin, revocable_as: None });
-    let Some(pass) = by_link.or_else(|| console.api.keys.pass_for(Digest::of(token.as_bytes()))) else {
-        console.api.keys.turn_away(true).await;
+    let Some(pass) = by_link.or_else(|| console.backend.authenticator.pass_for(Digest::of(token.as_bytes()))) else {
+        console.backend.authenticator.turn_away(true).await;
         return Err(Code::Unauthenticated.because("That token is wrong, or from an earlier run.").into());
     };
     let (secret, proof, mut sessions) = (new_secret(), new_secret(), console.sessions.all());

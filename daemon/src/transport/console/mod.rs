@@ -30,10 +30,11 @@ use tonic::{Request, Status};
 use crate::{
     domain::secret::Digest,
     host,
-    host::listen::Listener,
+    host::{certificate::Certificate, listen::Listener},
+    services::Daemon,
     transport::{
         console::{gate::Sessions, site::Site},
-        grpc::Api,
+        middleware::auth::Authenticator,
     },
 };
 
@@ -41,14 +42,24 @@ const SHORTEST_TOKEN: usize = 16;
 const SOCKETS: usize = 64;
 
 /// The `Console` service.
-pub struct Switch {
-    api: Api,
+pub struct ConsoleService {
+    backend: Backend,
+    certificate: Certificate,
     open: Mutex<Option<(Arc<Console>, JoinHandle<()>)>>,
 }
 
-/// One that is open.
+/// What the console's routes call.
+#[derive(Clone)]
+struct Backend {
+    daemon: Daemon,
+    /// The gRPC services, behind their middleware.
+    api: Router,
+    authenticator: Authenticator,
+}
+
+/// A console that is open.
 pub struct Console {
-    api: Api,
+    backend: Backend,
     site: Site,
     certificate: Option<CertificateDer<'static>>,
     link_token: Digest,
@@ -58,9 +69,9 @@ pub struct Console {
     closed: CancellationToken,
 }
 
-impl Switch {
-    pub fn new(api: Api) -> Self {
-        Self { api, open: Mutex::default() }
+impl ConsoleService {
+    pub fn new(daemon: Daemon, api: Router, authenticator: Authenticator, certificate: Certificate) -> Self {
+        Self { backend: Backend { daemon, api, authenticator }, certificate, open: Mutex::default() }
     }
 
     async fn open(&self, request: pb::OpenConsoleRequest) -> Result<String> {
@@ -70,9 +81,9 @@ impl Switch {
             return Err(Code::BadArgs
                 .because(format!("the token opens a shell, so it needs at least {SHORTEST_TOKEN} characters")));
         }
-        let tls = site.tls.then(|| self.api.certificate.follow()).transpose();
+        let tls = site.tls.then(|| self.certificate.follow()).transpose();
         let tls = tls.map_err(|error| Code::BadSettings.because(format!("{error:#}")))?;
-        let chain = site.tls.then(|| read_pem(&self.api.certificate.path())).transpose()?;
+        let chain = site.tls.then(|| read_pem(&self.certificate.path())).transpose()?;
 
         let mut open = self.open.lock().await;
         // The old one stays if the new one cannot listen, unless it has the very port.
@@ -82,14 +93,14 @@ impl Switch {
         site.address = listener.address;
         let link = site.link(&host::full_name(), &token);
         let console = Arc::new(Console {
-            api: self.api.clone(),
+            backend: self.backend.clone(),
             site,
             certificate: chain.and_then(|(chain, _)| chain.into_iter().next()),
             link_token: Digest::of(token.as_bytes()),
             sessions: Sessions::default(),
             launches: request.launches,
             sockets: Arc::new(Semaphore::new(SOCKETS)),
-            closed: self.api.stop.child_token(),
+            closed: self.backend.daemon.stop.child_token(),
         });
         tracing::info!(address = %listener.address, "the console is open");
         *open = Some((console.clone(), tokio::spawn(listener.serve(routes(&console), console.closed.clone()))));
@@ -145,7 +156,7 @@ impl IntoResponse for Refusal {
 }
 
 #[tonic::async_trait]
-impl pb::console_server::Console for Switch {
+impl pb::console_server::Console for ConsoleService {
     async fn open_console(
         &self,
         request: Request<pb::OpenConsoleRequest>,

@@ -43,7 +43,7 @@ impl Console {
     {
         let place =
             self.sockets.clone().try_acquire_owned().map_err(|_| Code::Busy.because("too many pages are open"))?;
-        let void = self.api.keys.clone().until_void(session.pass);
+        let void = self.backend.authenticator.clone().until_void(session.pass);
         Ok(upgrade.protocols(["hcc"]).max_message_size(limits::BODY.bytes).on_upgrade(async move |socket| {
             let _place = place;
             tokio::select! {
@@ -60,7 +60,7 @@ pub async fn changes(
     Extension(session): Extension<Session>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
-    let mut commits = console.api.engine.signals.listen(Topic::Committed);
+    let mut commits = console.backend.daemon.engine.signals.listen(Topic::Committed);
     Ok(console.upgrade(session, upgrade, async move |mut socket| {
         loop {
             socket.send(Message::text("")).await.ok()?;
@@ -88,7 +88,8 @@ pub async fn terminal(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     session.pass.scope.check(Scope::Admin, "a terminal")?;
-    let terminal = console.api.engine.view(wanted.project, move |view| view.terminal(&wanted.terminal)).await??;
+    let terminal =
+        console.backend.daemon.engine.view(wanted.project, move |view| view.terminal(&wanted.terminal)).await??;
     let (pty, client) = tmux::attach(&terminal.pane, size(wanted.columns, wanted.rows))?;
     Ok(console.upgrade(session, upgrade, async move |socket| {
         let _client = client;

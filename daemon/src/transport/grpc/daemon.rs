@@ -8,67 +8,66 @@ use tonic::Request;
 
 use crate::{
     engine::projects::{Describe, Forget, Link, List},
+    services::{Daemon, off_thread, registration, registration::check_root},
     store::maintenance::schema,
-    transport::grpc::{Api, Reply, arrival::check_root, off_thread, reply},
+    transport::grpc::{Reply, reply, unpack},
 };
 
-impl Api {
-    /// And those of its WAL.
-    pub fn database_bytes(&self) -> (u64, u64) {
-        let size =
-            |extension| self.data_dir.database().with_extension(extension).metadata().map_or(0, |file| file.len());
-        (size("db"), size("db-wal"))
-    }
+pub struct DaemonService {
+    pub daemon: Daemon,
+}
 
+impl DaemonService {
     fn about(&self) -> pb::DaemonInfo {
         pb::DaemonInfo {
             version: env!("CARGO_PKG_VERSION").into(),
             pid: std::process::id(),
-            node: self.engine.status().nodes.name.clone(),
-            db: self.data_dir.database().display().to_string(),
+            node: self.daemon.engine.status().nodes.name.clone(),
+            db: self.daemon.data_dir.database().display().to_string(),
         }
     }
 }
 
 #[tonic::async_trait]
-impl pb::daemon_server::Daemon for Api {
+impl pb::daemon_server::Daemon for DaemonService {
     async fn info(&self, _: Request<pb::InfoRequest>) -> Reply<pb::DaemonInfo> {
         reply(Ok(self.about()))
     }
 
     async fn stop(&self, _: Request<pb::StopRequest>) -> Reply<pb::DaemonInfo> {
-        self.stop.cancel();
+        self.daemon.stop.cancel();
         reply(Ok(self.about()))
     }
 
     async fn check_database(&self, _: Request<pb::CheckDatabaseRequest>) -> Reply<pb::DatabaseHealth> {
-        let health = schema::check(&mut *self.readers.get().await?).await?;
-        let (db_size_bytes, wal_size_bytes) = self.database_bytes();
+        let health = schema::check(&mut *self.daemon.readers.get().await?).await?;
+        let (db_size_bytes, wal_size_bytes) = self.daemon.database_bytes();
         reply(Ok(pb::DatabaseHealth { db_size_bytes, wal_size_bytes, ..health }))
     }
 
     async fn register_project(&self, request: Request<pb::RegisterProjectRequest>) -> Reply<pb::Project> {
-        let (context, request) = self.arrive(request).await?;
+        let (context, request) = unpack(&self.daemon, request).await?;
         if context.is_remote {
-            return reply(self.engine.submit(Describe(context.project_or(None)?)).await);
+            return reply(self.daemon.engine.submit(Describe(context.project_or(None)?)).await);
         }
         if !request.exact {
-            return reply(self.register_by_default(&context).await);
+            return reply(registration::register_by_default(&self.daemon, &context).await);
         }
         // A separate project in a linked worktree is that worktree's alone.
         let at = if request.separate { &context.ancestry.candidates[0] } else { context.ancestry.itself() };
         if context.caller.place.is_registered() && context.caller.place.root != at.root {
             let inside = context.resource(at.tree.display().to_string()).await?;
-            if let Some(owner) = self.engine.view(context.project(), move |view| view.holder_of(&inside)).await? {
+            if let Some(owner) = self.daemon.engine.view(context.project(), move |view| view.holder_of(&inside)).await?
+            {
                 let why = format!("{owner} holds a lock here, which a separate project would not know of");
                 return reply(Err(Code::LockHeld.because(why).with("owner", owner)));
             }
         }
-        reply(self.register(&context.ancestry, at.clone(), request.separate).await)
+        reply(registration::register(&self.daemon, &context.ancestry, at.clone(), request.separate).await)
     }
 
     async fn list_projects(&self, request: Request<pb::ListProjectsRequest>) -> Reply<pb::ProjectList> {
-        let mut list = self.engine.submit(List(request.into_inner().page.unwrap_or_default())).await?;
+        let mut list = self.daemon.engine.submit(List(request.into_inner().page.unwrap_or_default())).await?;
         let with_missing_roots = off_thread(move || {
             for project in &mut list.rows {
                 project.missing_roots =
@@ -80,13 +79,13 @@ impl pb::daemon_server::Daemon for Api {
     }
 
     async fn link_project(&self, request: Request<pb::LinkProjectRequest>) -> Reply<pb::Project> {
-        let (context, request) = self.arrive(request).await?;
+        let (context, request) = unpack(&self.daemon, request).await?;
         if context.is_remote {
             return reply(Err(Code::BadArgs.because("a directory is linked on the daemon's own host")));
         }
         let root = context.caller.place.root;
         check_root(&root)?;
-        reply(self.engine.submit(Link { root, project: request.project }).await)
+        reply(self.daemon.engine.submit(Link { root, project: request.project }).await)
     }
 
     async fn forget_root(&self, request: Request<pb::ForgetRootRequest>) -> Reply<pb::Project> {
@@ -94,8 +93,8 @@ impl pb::daemon_server::Daemon for Api {
         let named = request.get_ref().call.as_ref().and_then(|call| call.root.clone());
         let root = match named {
             Some(root) => off_thread(move || Ok(locate::resolve(root.as_ref()))).await?,
-            None => self.arrive(request).await?.0.caller.place.root,
+            None => unpack(&self.daemon, request).await?.0.caller.place.root,
         };
-        reply(self.engine.submit(Forget(root)).await)
+        reply(self.daemon.engine.submit(Forget(root)).await)
     }
 }

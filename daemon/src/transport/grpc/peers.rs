@@ -7,14 +7,22 @@ use crate::{
     domain::peers::Process,
     engine::peers::Join,
     host::{git, process},
-    transport::grpc::{Api, Reply, auth::check_force, reply},
+    services::Daemon,
+    transport::{
+        grpc::{Reply, reply, run, unpack, unpack_write},
+        middleware::auth::check_force,
+    },
 };
 
+pub struct PeersService {
+    pub daemon: Daemon,
+}
+
 #[tonic::async_trait]
-impl pb::peers_server::Peers for Api {
+impl pb::peers_server::Peers for PeersService {
     async fn join(&self, request: Request<pb::JoinRequest>) -> Reply<pb::Joined> {
         check_force(&request, |request| request.force)?;
-        let (context, mut request) = self.arrive_to_write(request).await?;
+        let (context, mut request) = unpack_write(&self.daemon, request).await?;
         let caller = context.caller.hints.lineage.first().copied();
         let process = if request.launch { caller } else { named_process(request.pid, caller)? };
         let tree = context.tree().await?;
@@ -22,23 +30,23 @@ impl pb::peers_server::Peers for Api {
             request.branch = git::branch(&tree).await;
         }
         request.worktree.get_or_insert_with(|| tree.display().to_string());
-        reply(self.engine.command(context.caller, Join { request, process }).await)
+        reply(self.daemon.engine.command(context.caller, Join { request, process }).await)
     }
 
     async fn heartbeat(&self, request: Request<pb::HeartbeatRequest>) -> Reply<pb::HeartbeatReply> {
-        self.write(request).await
+        run(&self.daemon, request).await
     }
 
     async fn identify(&self, request: Request<pb::IdentifyRequest>) -> Reply<pb::Identity> {
-        let caller = self.arrive(request).await?.0.caller;
-        let peer = self.engine.view(caller.place.project, move |view| view.who(&caller.hints)).await?;
+        let caller = unpack(&self.daemon, request).await?.0.caller;
+        let peer = self.daemon.engine.view(caller.place.project, move |view| view.who(&caller.hints)).await?;
         reply(Ok(pb::Identity { peer, root: caller.place.root.display().to_string() }))
     }
 
     async fn list_peers(&self, request: Request<pb::ListPeersRequest>) -> Reply<pb::PeerList> {
-        let (context, request) = self.arrive(request).await?;
+        let (context, request) = unpack(&self.daemon, request).await?;
         let page = request.page.unwrap_or_default();
-        reply(self.engine.view(context.project(), move |view| view.peers(&page, request.only_active)).await)
+        reply(self.daemon.engine.view(context.project(), move |view| view.peers(&page, request.only_active)).await)
     }
 }
 

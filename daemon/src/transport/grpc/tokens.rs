@@ -1,5 +1,7 @@
 //! The `Tokens` service.
 
+use std::net::SocketAddr;
+
 use hcc_proto::pb;
 use tonic::Request;
 
@@ -7,23 +9,38 @@ use crate::{
     domain::{secret::Digest, tokens::Token},
     engine::tokens::CreateToken,
     host,
-    transport::grpc::{Api, Reply, reply},
+    host::certificate::Certificate,
+    services::Daemon,
+    transport::grpc::{Reply, reply},
 };
 
+pub struct TokensService {
+    pub daemon: Daemon,
+    pub remote_access: RemoteAccess,
+}
+
+/// What a remote caller needs besides its token.
+pub struct RemoteAccess {
+    pub address: Option<SocketAddr>,
+    pub certificate: Certificate,
+}
+
 #[tonic::async_trait]
-impl pb::tokens_server::Tokens for Api {
+impl pb::tokens_server::Tokens for TokensService {
     async fn create_token(&self, request: Request<pb::CreateTokenRequest>) -> Reply<pb::CreatedToken> {
         let token = format!("hcc_{}", hex::encode(host::random_secret::<32>()));
-        let details =
-            self.engine.submit(CreateToken { request: request.into_inner(), digest: Digest::of(token.as_bytes()) });
-        let listen = self.remote.get().map(ToString::to_string);
-        let certificate = listen.as_ref().map(|_| self.certificate.path().display().to_string());
+        let details = self
+            .daemon
+            .engine
+            .submit(CreateToken { request: request.into_inner(), digest: Digest::of(token.as_bytes()) });
+        let listen = self.remote_access.address.map(|address| address.to_string());
+        let certificate = listen.as_ref().map(|_| self.remote_access.certificate.path().display().to_string());
         reply(Ok(pb::CreatedToken { details: Some(details.await?), token, listen, certificate }))
     }
 
     /// Their number is limited, so one page holds all.
     async fn list_tokens(&self, _: Request<pb::ListTokensRequest>) -> Reply<pb::TokenList> {
-        let status = self.engine.status();
+        let status = self.daemon.engine.status();
         let mut rows: Vec<_> = status.tokens.values().map(Token::described).collect();
         rows.sort_by_key(|token| token.created_at);
         let partners = |name: &String| pb::Token {
@@ -37,6 +54,6 @@ impl pb::tokens_server::Tokens for Api {
     }
 
     async fn revoke_token(&self, request: Request<pb::RevokeTokenRequest>) -> Reply<pb::Token> {
-        reply(self.engine.submit(request.into_inner()).await)
+        reply(self.daemon.engine.submit(request.into_inner()).await)
     }
 }

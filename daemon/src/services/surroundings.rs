@@ -15,13 +15,13 @@ use hcc_proto::Result;
 use crate::{
     domain::peers::Process,
     host::{process, tree},
-    transport::grpc::off_thread,
+    services::off_thread,
 };
 
 const GOOD_FOR: Duration = Duration::from_millis(500);
 
 #[derive(PartialEq)]
-pub struct Asked {
+pub struct SurroundingsKey {
     pub root: Option<String>,
     pub root_is_inherited: bool,
     pub cwd: String,
@@ -30,7 +30,7 @@ pub struct Asked {
 }
 
 pub struct Surroundings {
-    asked: Asked,
+    key: SurroundingsKey,
     found_at: Instant,
     pub cwd: PathBuf,
     /// Of the root, else of the directory. Which of its candidates is a project is looked up anew for each call.
@@ -41,21 +41,20 @@ pub struct Surroundings {
 
 /// One connection's, in the extensions of its requests.
 #[derive(Clone, Default)]
-pub struct Memory(Arc<Mutex<Option<Arc<Surroundings>>>>);
+pub struct SurroundingsCache(Arc<Mutex<Option<Arc<Surroundings>>>>);
 
-impl Memory {
-    pub async fn look_around(&self, asked: Asked) -> Result<Arc<Surroundings>> {
+impl SurroundingsCache {
+    pub async fn look_around(&self, key: SurroundingsKey) -> Result<Arc<Surroundings>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = last().clone().filter(|known| known.asked == asked && known.found_at.elapsed() < GOOD_FOR)
-        {
+        if let Some(known) = last().clone().filter(|known| known.key == key && known.found_at.elapsed() < GOOD_FOR) {
             return Ok(known);
         }
-        let found = off_thread(move || asked.look_around()).await?;
+        let found = off_thread(move || key.look_around()).await?;
         Ok(last().insert(found.into()).clone())
     }
 }
 
-impl Asked {
+impl SurroundingsKey {
     fn look_around(self) -> Result<Surroundings> {
         let what = if self.root_is_inherited { "directory in HCC_ROOT" } else { "root" };
         let root = self.root.as_ref().map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
@@ -70,7 +69,7 @@ impl Asked {
             ancestry: Ancestry::of(root.as_ref().unwrap_or(&cwd)).into(),
             terminal: process::terminal(&lineage).unwrap_or_default(),
             lineage: lineage.into_iter().map(|running| running.process).collect(),
-            asked: self,
+            key: self,
             found_at: Instant::now(),
             cwd,
         })

@@ -9,21 +9,21 @@ use tokio::{
 use crate::{
     engine,
     engine::{
-        Caller,
+        job::Caller,
         locks::{Acquire, ResolvedLockSpec},
         signals::Topic,
         waiters::{GiveUp, Undo, Wait},
     },
+    services::{Daemon, streams::StreamSender},
     sync,
-    transport::grpc::{
-        Api,
-        deciding::{HomeDecision, lost_at_once},
-        streams::StreamSender,
+    sync::{
+        forwarding,
+        forwarding::{HomeDecision, lost_at_once},
     },
 };
 
 pub struct LockWait {
-    pub api: Api,
+    pub daemon: Daemon,
     pub caller: Caller,
     pub wanted: ResolvedLockSpec,
     pub deadline: Instant,
@@ -36,13 +36,13 @@ impl LockWait {
         let granted = outcome.is_ok();
         if !self.sender.send(outcome).await && granted {
             // If this fails too, the lease ends the lock.
-            let _ = self.api.engine.command(self.caller.aside(), Undo).await;
+            let _ = self.daemon.engine.command(self.caller.aside(), Undo).await;
         }
     }
 
     async fn wherever_it_is_decided(&self) -> Result<pb::Grant> {
         loop {
-            if self.api.defers(&self.caller).await? {
+            if forwarding::defers(&self.daemon.pair, &self.caller).await? {
                 match self.at_the_home().await? {
                     Some(grant) => return Ok(grant),
                     None if self.wanted.want.strict => return Err(sync::home_unreachable()),
@@ -57,28 +57,34 @@ impl LockWait {
 
     /// `None` when the home is cut off.
     async fn at_the_home(&self) -> Result<Option<pb::Grant>> {
-        let Self { api, caller, wanted, deadline, sender } = self;
+        let Self { daemon, caller, wanted, deadline, sender } = self;
         let command = pb::decision::Command::Wait(sync::resolved(wanted, false));
-        let Some(mut answers) = api.pass_to_home(caller, command).await? else { return Ok(None) };
+        let Some(mut answers) = forwarding::pass_to_home(&daemon.pair, caller, command).await? else { return Ok(None) };
         let (mut answer, mut interruption) = (answers.next_soon::<pb::Grant>().await, None);
         if let Some(Ok(pb::Grant { waiting_for: Some(holder), .. })) = &answer {
-            sender.send(Ok(pb::Grant { waiting_for: Some(api.translate(holder)), ..pb::Grant::default() })).await;
+            sender
+                .send(Ok(pb::Grant {
+                    waiting_for: Some(forwarding::translate(&daemon.pair, holder)),
+                    ..pb::Grant::default()
+                }))
+                .await;
             let hints = caller.hints.clone();
-            let peer = api.engine.view(caller.place.project, move |view| view.who(&hints)).await?;
-            let _keeps_its_leases = api.engine.signals.listen(Topic::WaitAtHome(caller.place.project, peer));
+            let peer = daemon.engine.view(caller.place.project, move |view| view.who(&hints)).await?;
+            let _keeps_its_leases = daemon.engine.signals.listen(Topic::WaitAtHome(caller.place.project, peer));
             let timed_out = |_| Code::LockHeld.because("the wait timed out");
             match sender.while_open(async { timeout_at(*deadline, answers.next()).await.map_err(timed_out) }).await {
                 Ok(last) => answer = last,
                 Err(failure) => (answer, interruption) = (None, Some(failure)),
             }
         }
-        let failure = match (api.verdict(caller, answer, answers).await?, interruption) {
+        let failure = match (forwarding::verdict(&daemon.pair, caller, answer, answers).await?, interruption) {
             (HomeDecision::Granted(_) | HomeDecision::Landed, _) => lost_at_once(),
             (HomeDecision::CutOff, None) => return Ok(None),
             (HomeDecision::CutOff, Some(failure)) if failure.code == Code::LockHeld => failure,
             (HomeDecision::Refused(failure), _) | (_, Some(failure)) => return Err(failure),
         };
-        api.engine
+        daemon
+            .engine
             .command(caller.decided(failure), Acquire { wanted: wanted.clone(), has_waited: true })
             .await
             .map(Some)
@@ -86,10 +92,10 @@ impl LockWait {
 
     /// `None` when a home can take it from here.
     async fn here(&self) -> Result<Option<pb::Grant>> {
-        let Self { api, caller, wanted, deadline, sender } = self;
+        let Self { daemon, caller, wanted, deadline, sender } = self;
         let (answerer, mut answers) = mpsc::channel(1);
         let first =
-            api.engine.command(caller.clone(), Wait { wanted: wanted.clone(), answerer: answerer.clone() }).await?;
+            daemon.engine.command(caller.clone(), Wait { wanted: wanted.clone(), answerer: answerer.clone() }).await?;
         if first.waiting_for.is_none() {
             return Ok(Some(first));
         }
@@ -98,7 +104,7 @@ impl LockWait {
         let waiting = sender.while_open(async {
             tokio::select! {
                 answer = timeout_at(*deadline, answers.recv()) => Ok(answer.ok()),
-                () = api.pair.until_home_decides(caller.place.project) => {
+                () = daemon.pair.until_home_decides(caller.place.project) => {
                     goes_to_the_home = true;
                     Ok(None)
                 }
@@ -108,7 +114,7 @@ impl LockWait {
             Ok(Some(answer)) => return answer.unwrap_or_else(|| Err(engine::stopping())).map(Some),
             interrupted => interrupted,
         };
-        let gave_up = api.engine.command(caller.aside(), GiveUp(answerer)).await;
+        let gave_up = daemon.engine.command(caller.aside(), GiveUp(answerer)).await;
         answers.close();
         match (answers.try_recv(), interrupted.and(gave_up)) {
             (Ok(Ok(grant)), _) => Ok(Some(grant)),

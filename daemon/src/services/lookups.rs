@@ -10,7 +10,7 @@ use hcc_proto::{Code, Result};
 use tokio::sync::oneshot;
 use uuid::Uuid;
 
-use crate::{host::tree::Finder, transport::grpc::off_thread};
+use crate::{host::tree::Finder, services::off_thread};
 
 type Lookup = Box<dyn FnOnce(&mut Finder) -> Handover + Send>;
 type Handover = Box<dyn FnOnce() + Send>;

@@ -1,4 +1,4 @@
-//! What is found out about a call before it joins the queue: its project, its process and its clues to a peer.
+//! What is found out about a call before it joins the queue: its project, its process and hints to its peer.
 
 use std::{
     path::{Path, PathBuf},
@@ -6,39 +6,44 @@ use std::{
 };
 
 use hcc_platform::locate::{Ancestry, Candidate};
-use hcc_proto::{Code, Failure, HasCall, Result, Rpc, limits, pb};
-use tonic::Request;
+use hcc_proto::{Code, Failure, Result, limits, pb};
 use uuid::Uuid;
 
 use crate::{
     domain::{
         input,
         locks::resource::Resource,
-        origin,
         peers::{Session, identity::IdentityHints},
     },
-    engine::{Caller, DecisionMode, edits::Target, projects::Register},
-    host::{
-        git,
-        listen::RemoteConnection,
-        socket::LocalPid,
-        tree::{Finder, ProjectLocation, Reach, Roots},
+    engine::{
+        edits::Target,
+        job::{Caller, DecisionMode},
     },
-    transport::grpc::{
-        Api,
-        elsewhere::{Mapping, mapped},
+    host::tree::{Finder, ProjectLocation, Reach, Roots},
+    services::{
+        Daemon,
         lookups::Lookups,
-        off_thread,
-        surroundings::{Asked, Memory},
+        off_thread, remote_paths,
+        remote_paths::{Mapping, mapped},
+        surroundings::{SurroundingsCache, SurroundingsKey},
     },
 };
 
+/// How a request reached the daemon.
+pub struct Origin {
+    /// The calling process, if it came over the Unix socket and the daemon can see it.
+    pub pid: Option<u32>,
+    pub is_remote: bool,
+    pub cache: SurroundingsCache,
+}
+
+/// Who is calling, in which project, and what its paths mean here.
 pub struct RequestContext {
     pub caller: Caller,
     pub ancestry: Arc<Ancestry>,
     cwd: PathBuf,
     root_is_inherited: bool,
-    never_register: bool,
+    pub never_register: bool,
     pub is_remote: bool,
     mapping: Option<Mapping>,
     roots: Arc<Roots>,
@@ -126,90 +131,42 @@ impl RequestContext {
     }
 }
 
-impl Api {
-    /// In a directory that belongs to no project, the caller's project is nil and empty.
-    pub async fn arrive<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(RequestContext, R)> {
-        let (pid, is_remote) = (caller_pid(&request), is_remote(&request));
-        let memory = request.extensions().get::<Memory>().cloned().unwrap_or_default();
-        let mut request = request.into_inner();
-        let mut call = request.call_mut().take().unwrap_or_default();
-        let mapping = self.localize(&mut call, is_remote).await?;
-        let mut hints = hints(&call)?;
-        let (request_id, repeatable_as) = match call.request_id.as_str() {
-            "" => (Uuid::now_v7(), None),
-            id => (input::id("request id", id)?, Some(R::PATH)),
-        };
-        let root_is_inherited = call.root.is_none();
-        let asked = Asked { root: call.root.or(call.env_root), root_is_inherited, cwd: call.cwd, pid, is_remote };
-        let (found, roots) = (memory.look_around(asked).await?, self.engine.roots());
-        let place = ProjectLocation::within(&roots, &found.ancestry).filter(|_| !is_remote || mapping.is_some());
-        let place = place.unwrap_or_else(|| {
-            let Candidate { root, tree } = found.ancestry.default_root().clone();
-            ProjectLocation { project: Uuid::nil(), root, tree }
-        });
-        hints.terminal = format!("{}:{}", place.root.display(), call.terminal.as_ref().unwrap_or(&found.terminal));
-        hints.lineage = found.lineage.clone();
-        let context = RequestContext {
-            caller: Caller { request: request_id, repeatable_as, place, hints, decision: DecisionMode::Own },
-            ancestry: found.ancestry.clone(),
-            cwd: found.cwd.clone(),
-            root_is_inherited,
-            never_register: call.never_register,
-            is_remote,
-            mapping,
-            roots,
-            lookups: self.lookups.clone(),
-        };
-        Ok((context, request))
-    }
-
-    /// The first write in a directory registers its project.
-    pub async fn arrive_to_write<R: Rpc + HasCall>(&self, request: Request<R>) -> Result<(RequestContext, R)> {
-        let (mut context, request) = self.arrive(request).await?;
-        self.register_on_first_write(&mut context).await?;
-        Ok((context, request))
-    }
-
-    pub async fn register_on_first_write(&self, context: &mut RequestContext) -> Result<()> {
-        if !context.caller.place.is_registered() {
-            if context.never_register {
-                return Err(context.not_a_project());
-            }
-            context.caller.place.project = input::id("project id", &self.register_by_default(context).await?.id)?;
-        }
-        Ok(())
-    }
-
-    /// For a stream, which would else wait on a project that nothing is written to any more.
-    pub fn check_still_there(&self, place: &ProjectLocation) -> Result<()> {
-        let is_there = self.engine.roots().get(&place.root) == Some(&place.project);
-        if is_there { Ok(()) } else { Err(crate::engine::project_ended()) }
-    }
-
-    pub async fn register_by_default(&self, context: &RequestContext) -> Result<pb::Project> {
-        let ProjectLocation { root, tree, .. } = context.caller.place.clone();
-        context.check_not_too_wide()?;
-        self.register(&context.ancestry, Candidate { root, tree }, false).await
-    }
-
-    pub async fn register(&self, ancestry: &Ancestry, at: Candidate, separate: bool) -> Result<pb::Project> {
-        check_root(&at.root)?;
-        let mut id_by_origin = None;
-        if ancestry.in_git && !separate && !self.engine.roots().contains_key(&at.root) {
-            let top = &ancestry.default_root().tree;
-            let below = at.tree.strip_prefix(top).unwrap_or(&at.tree).to_string_lossy();
-            id_by_origin = git::origin_url(top).await.and_then(|url| origin::project_id(&url, &below));
-        }
-        let roots = self.engine.roots();
-        let missing_roots = off_thread(move || {
-            Ok(roots
-                .iter()
-                .filter(|(path, id)| Some(**id) == id_by_origin && !path.exists())
-                .map(|(path, _)| path.clone())
-                .collect())
-        });
-        self.engine.submit(Register { root: at.root, id_by_origin, missing_roots: missing_roots.await? }).await
-    }
+/// Builds the context of a call to the gRPC method `method`. Outside every project, its project is the nil one.
+pub async fn context(
+    daemon: &Daemon,
+    origin: Origin,
+    mut call: pb::Call,
+    method: &'static str,
+) -> Result<RequestContext> {
+    let Origin { pid, is_remote, cache } = origin;
+    let mapping = remote_paths::localize(daemon, &mut call, is_remote).await?;
+    let mut hints = hints(&call)?;
+    let (request_id, repeatable_as) = match call.request_id.as_str() {
+        "" => (Uuid::now_v7(), None),
+        id => (input::id("request id", id)?, Some(method)),
+    };
+    let root_is_inherited = call.root.is_none();
+    let key = SurroundingsKey { root: call.root.or(call.env_root), root_is_inherited, cwd: call.cwd, pid, is_remote };
+    let (found, roots) = (cache.look_around(key).await?, daemon.engine.roots());
+    let place = ProjectLocation::within(&roots, &found.ancestry).filter(|_| !is_remote || mapping.is_some());
+    let place = place.unwrap_or_else(|| {
+        let Candidate { root, tree } = found.ancestry.default_root().clone();
+        ProjectLocation { project: Uuid::nil(), root, tree }
+    });
+    hints.terminal = format!("{}:{}", place.root.display(), call.terminal.as_ref().unwrap_or(&found.terminal));
+    hints.lineage = found.lineage.clone();
+    let context = RequestContext {
+        caller: Caller { request: request_id, repeatable_as, place, hints, decision: DecisionMode::Own },
+        ancestry: found.ancestry.clone(),
+        cwd: found.cwd.clone(),
+        root_is_inherited,
+        never_register: call.never_register,
+        is_remote,
+        mapping,
+        roots,
+        lookups: daemon.lookups.clone(),
+    };
+    Ok(context)
 }
 
 pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<Target>> {
@@ -220,18 +177,6 @@ pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<Target
         .filter_map(|path| finder.edit(roots, cwd, path))
         .map(|(place, edit)| Target { place, edit })
         .collect())
-}
-
-pub fn check_root(root: &Path) -> Result<()> {
-    root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))
-}
-
-pub fn caller_pid<R>(request: &Request<R>) -> Option<u32> {
-    request.extensions().get::<LocalPid>()?.0
-}
-
-pub fn is_remote<R>(request: &Request<R>) -> bool {
-    request.extensions().get::<RemoteConnection>().is_some()
 }
 
 pub fn session(session: &pb::Session) -> Result<Session> {

@@ -4,36 +4,36 @@ use std::time::Duration;
 
 use hcc_proto::{Code, Result, limits};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
-use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
-use tonic::Status;
 
-use crate::{engine, transport::grpc::Api};
-
-pub type Stream<T> = ReceiverStream<Result<T, Status>>;
+use crate::{engine, host::tree::ProjectLocation, services::Daemon};
 
 /// The daemon's end of a stream.
 pub struct StreamSender<T> {
-    items: mpsc::Sender<Result<T, Status>>,
+    items: mpsc::Sender<Result<T>>,
     stop: CancellationToken,
     _place: OwnedSemaphorePermit,
 }
 
-impl Api {
-    pub fn open_stream<T>(&self) -> Result<(StreamSender<T>, Stream<T>)> {
-        let place = self.streams.clone().try_acquire_owned().map_err(|_| {
-            let why = format!("hccd is at its limit of {} open watches and waits", limits::STREAMS);
-            Code::Busy.because(why).with("limit", limits::STREAMS)
-        })?;
-        let (items, stream) = mpsc::channel(2);
-        Ok((StreamSender { items, stop: self.stop.clone(), _place: place }, stream.into()))
-    }
+/// Fails if the project was merged or purged, since a stream on it would wait for ever.
+pub fn check_still_there(daemon: &Daemon, place: &ProjectLocation) -> Result<()> {
+    let is_there = daemon.engine.roots().get(&place.root) == Some(&place.project);
+    if is_there { Ok(()) } else { Err(crate::engine::project_ended()) }
+}
+
+pub fn open_stream<T>(daemon: &Daemon) -> Result<(StreamSender<T>, mpsc::Receiver<Result<T>>)> {
+    let place = daemon.streams.clone().try_acquire_owned().map_err(|_| {
+        let why = format!("hccd is at its limit of {} open watches and waits", limits::STREAMS);
+        Code::Busy.because(why).with("limit", limits::STREAMS)
+    })?;
+    let (items, stream) = mpsc::channel(2);
+    Ok((StreamSender { items, stop: daemon.stop.clone(), _place: place }, stream))
 }
 
 impl<T> StreamSender<T> {
     /// Returns whether the caller is still there.
     pub async fn send(&self, item: Result<T>) -> bool {
-        self.items.send(item.map_err(Status::from)).await.is_ok()
+        self.items.send(item).await.is_ok()
     }
 
     /// For progress, which a slow caller can do without.

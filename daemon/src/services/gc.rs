@@ -1,0 +1,116 @@
+//! Drives garbage collection, one slice after another, for callers and by itself.
+
+use std::{sync::Arc, time::Duration};
+
+use hcc_proto::{Code, Failure, Result, limits, pb};
+use strum::VariantArray;
+use uuid::Uuid;
+
+use crate::{
+    domain::gc::{AUTOMATIC_AGE_MS, Category},
+    engine::{
+        gc::{Begin, Checkpoint, Slice},
+        terminals::{Stale, Stop},
+    },
+    host::buffers::Buffers,
+    metrics::METRICS,
+    services::{Daemon, off_thread, requests::RequestContext, terminals},
+    sync::status,
+};
+
+/// A call takes several turns of the daemon's thread. Without a rest, each would wait for a slice.
+pub const BETWEEN_SLICES: Duration = Duration::from_millis(4);
+const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(5);
+const FIRST_RUN_AFTER: Duration = Duration::from_secs(300);
+const RUN_EVERY: Duration = Duration::from_secs(3600);
+
+pub fn check_age(age_ms: i64) -> Result<()> {
+    if !(0..=limits::DURATION_SEC * 1000).contains(&age_ms) {
+        return Err(Code::BadArgs.because("the age must be from 0 to ten years"));
+    }
+    Ok(())
+}
+
+pub async fn collect(
+    daemon: &Daemon,
+    request: pb::CollectGarbageRequest,
+    project: Uuid,
+    categories: &[Category],
+    progress: impl Fn(&pb::GarbageReport),
+) -> Result<pb::GarbageReport> {
+    let is_caught_up = request.history
+        && matches!(
+            tokio::time::timeout(CAUGHT_UP_WITHIN, status::exchange_rounds(&daemon.pair)).await,
+            Ok(Some(Ok(())))
+        );
+    let (plan, projects) = daemon.engine.submit(Begin { request, project, is_caught_up }).await?;
+    let mut report = pb::GarbageReport { dry_run: !plan.apply, cutoff: plan.cutoff_ms / 1000, ..Default::default() };
+    for category in categories.iter().copied() {
+        let mut tally = report.categories.entry(category.to_string()).or_default().clone();
+        for project in if category.is_per_project() { projects.clone() } else { vec![Uuid::nil()] } {
+            let buffers = if category == Category::Buffers { list_buffers(daemon).await? } else { None };
+            let mut slice =
+                Slice { plan, category, project, buffers, tally, place: 0, last_peer: String::new(), is_done: false };
+            loop {
+                slice = daemon.engine.submit(slice).await?;
+                report.categories.insert(category.to_string(), slice.tally.clone());
+                if slice.is_done {
+                    break;
+                }
+                progress(&report);
+                tokio::time::sleep(BETWEEN_SLICES).await;
+            }
+            tally = slice.tally;
+        }
+        if plan.apply {
+            METRICS.gc_deleted.with_label_values(&[category.to_string()]).inc_by(tally.deleted);
+        }
+    }
+    if plan.apply && report.categories.values().any(|tally| tally.deleted > 0) {
+        daemon.engine.submit(Checkpoint).await?;
+    }
+    Ok(pb::GarbageReport { done: true, ..report })
+}
+
+async fn list_buffers(daemon: &Daemon) -> Result<Option<Arc<(Buffers, Vec<std::ffi::CString>)>>> {
+    // A terminal that is starting has a buffer before it has a record. It has both once this is had.
+    let (_no_terminal_starts, data_dir) = (daemon.terminal_changes.lock().await, daemon.data_dir.clone());
+    off_thread(move || {
+        let list = |folder: Buffers| folder.names().map(|names| Arc::new((folder, names)));
+        let listed = Buffers::open(&data_dir).and_then(|folder| folder.map(list).transpose());
+        listed.map_err(|error| Failure::io(data_dir.buffers().display(), error))
+    })
+    .await
+}
+
+/// Never history.
+pub async fn collect_now_and_then(daemon: Daemon) {
+    let technical: Vec<_> = Category::VARIANTS.iter().copied().filter(|category| !category.is_history()).collect();
+    tokio::time::sleep(FIRST_RUN_AFTER).await;
+    loop {
+        let older_than_ms = Some(AUTOMATIC_AGE_MS);
+        let request = pb::CollectGarbageRequest { older_than_ms, apply: true, all: true, ..Default::default() };
+        if let Err(failure) = collect(&daemon, request, Uuid::nil(), &technical, |_| {}).await {
+            tracing::warn!(%failure, "garbage was not collected");
+        }
+        tokio::time::sleep(RUN_EVERY).await;
+    }
+}
+
+pub async fn close_stale_terminals(
+    daemon: &Daemon,
+    context: RequestContext,
+    request: pb::CollectTerminalsRequest,
+) -> Result<pb::CollectedTerminals> {
+    let (_one_at_a_time, apply) = (daemon.terminal_changes.lock().await, request.apply);
+    let (mut collected, stale) = daemon.engine.submit(Stale { place: context.caller.place.clone(), request }).await?;
+    for terminal in stale.iter().filter(|_| apply) {
+        // A pane that hcc did not start is only forgotten.
+        if terminal.managed.is_some() {
+            terminals::kill(daemon, terminal).await?;
+        }
+        let stop = Stop { id: terminal.id, killed: true };
+        collected.removed.push(daemon.engine.command(context.caller.aside(), stop).await?);
+    }
+    Ok(collected)
+}

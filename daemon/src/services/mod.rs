@@ -1,0 +1,87 @@
+//! Work that takes more than one step of the engine, or that needs the file system, git or tmux.
+
+pub mod copies;
+pub mod discards;
+pub mod gc;
+pub mod hooks;
+pub mod import;
+pub mod lock_waits;
+pub mod lookups;
+pub mod registration;
+pub mod remote_paths;
+pub mod requests;
+pub mod streams;
+pub mod surroundings;
+pub mod terminals;
+pub mod wakes;
+pub mod watch;
+
+use std::sync::Arc;
+
+use hcc_platform::data_dir::DataDir;
+use hcc_proto::{Code, Result, limits};
+use tokio::sync::{Mutex, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+use crate::{engine::EngineHandle, services::lookups::Lookups, store::Readers, sync::Pair};
+
+/// The parts of the running daemon that its services work with. A clone shares them.
+#[derive(Clone)]
+pub struct Daemon(Arc<Parts>);
+
+pub struct Parts {
+    pub engine: EngineHandle,
+    pub readers: Readers,
+    pub pair: Pair,
+    pub data_dir: DataDir,
+    pub stop: CancellationToken,
+    lookups: Lookups,
+    /// One permit for each wait or watch that may still be opened.
+    streams: Arc<Semaphore>,
+    /// Terminals are changed one at a time, since each change is several steps outside the queue.
+    terminal_changes: Mutex<()>,
+}
+
+impl std::ops::Deref for Daemon {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+impl Daemon {
+    pub fn new(engine: EngineHandle, readers: Readers, pair: Pair, data_dir: DataDir, stop: CancellationToken) -> Self {
+        Self(Arc::new(Parts {
+            engine,
+            readers,
+            pair,
+            data_dir,
+            stop,
+            lookups: Lookups::default(),
+            streams: Arc::new(Semaphore::new(limits::STREAMS)),
+            terminal_changes: Mutex::default(),
+        }))
+    }
+
+    /// Returns the sizes of the database file and of its WAL.
+    pub fn database_bytes(&self) -> (u64, u64) {
+        let size =
+            |extension| self.data_dir.database().with_extension(extension).metadata().map_or(0, |file| file.len());
+        (size("db"), size("db-wal"))
+    }
+
+    pub fn open_streams(&self) -> usize {
+        limits::STREAMS - self.streams.available_permits()
+    }
+}
+
+/// Runs work on the file system on another thread, because a mount can hang.
+pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Code::Internal.because(error.to_string()))?
+}
+
+/// Runs `work` to its end even if the caller goes, for steps that must not be left half done.
+pub async fn uncancelled<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.map_err(|error| Code::Internal.because(error.to_string()))?
+}
