@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::text::one_line;
+use hcc_proto::{Code, Failure, text::one_line};
 use serde_json::Value;
 
 use crate::{caller, output, providers::Provider, target::Target};
@@ -47,10 +47,24 @@ impl Failsafe {
     }
 
     pub fn give_up(&self, why: &str) -> ! {
+        self.exit_with_notice("the edit guard is off", why)
+    }
+
+    /// Ends the hook after an error that the daemon reported. With some of them its guard still works.
+    pub fn fail(&self, failure: &Failure) -> ! {
+        match failure.code {
+            Code::StorageFailed | Code::ClockSafetyUnavailable | Code::Busy => {
+                self.exit_with_notice("edits are guarded, but mail and status are not updated", &failure.message)
+            }
+            _ => self.give_up(&failure.message),
+        }
+    }
+
+    fn exit_with_notice(&self, what: &str, why: &str) -> ! {
         // Until the input has named a directory, the hook's own is the best guess.
         let started_in_project = || Target::from_env().map_or(true, |target| caller::stands_in_project(&target, None));
         if self.in_project.get().copied().unwrap_or_else(started_in_project) {
-            self.print(&self.provider.notice(&format!("hcc: the edit guard is off: {}", one_line(why, 500))));
+            self.print(&self.provider.notice(&format!("hcc: {what}: {}", one_line(why, 500))));
         }
         std::process::exit(0)
     }

@@ -157,7 +157,10 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     };
     cli::block_on(async {
         let mut connection = Connection::new(target, Autostart::UnlessStopped);
-        let verdict = connection.call(report, DEADLINE).await?;
+        let verdict = match connection.call(report, DEADLINE).await {
+            Err(failure) if event.moment != Moment::BeforeTool => failsafe.fail(&failure),
+            verdict => verdict?,
+        };
         let answer = provider.answer(&event, &verdict);
         // At the start too, since an interrupted turn has no stop.
         let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && answer.is_none());
