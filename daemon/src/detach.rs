@@ -3,9 +3,8 @@
 //! The background half writes one line to its parent: an empty one when it is ready, else why it failed.
 
 use std::{
-    io::{
-        BufRead, BufReader, Read, Write, {self},
-    },
+    io,
+    io::{BufRead, BufReader, Read, Write},
     process::{Command, ExitCode, Stdio},
 };
 

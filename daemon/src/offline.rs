@@ -6,11 +6,12 @@ use anyhow::{Context, Result};
 use hcc_platform::data_dir::DataDir;
 
 use crate::{
-    host::clock::unix_ms,
+    host::clock::wall_time,
     server,
     store::{
         errors,
         maintenance::{files, files::Snapshot, restore},
+        readers::open_read_only,
     },
 };
 
@@ -19,7 +20,7 @@ pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
     let (path, is_in_use) =
         (file.unwrap_or(&own), file.is_none() && own.exists() && server::lock_data_dir(data_dir).is_err());
     let verified = if is_in_use {
-        files::open_read_only(path).map_err(Into::into).and_then(|db| files::verify(&db))
+        open_read_only(path).map_err(Into::into).and_then(|db| files::verify(&db))
     } else {
         Snapshot::of(path).and_then(|snapshot| files::verify(&snapshot.db))
     };
@@ -32,7 +33,7 @@ pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
 
 pub fn restore(data_dir: &DataDir, backup: &Path) -> Result<()> {
     let _no_daemon = server::lock_data_dir(data_dir)?;
-    let restore::Restored { replaced, is_paired } = restore::restore(data_dir, backup, unix_ms())?;
+    let restore::Restored { replaced, is_paired } = restore::restore(data_dir, backup, wall_time())?;
     println!("{} is restored. Any hccctl command starts the daemon.", backup.display());
     replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));
     if is_paired {

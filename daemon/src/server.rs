@@ -1,12 +1,6 @@
 //! The daemon's life: take the home, open the database, serve, drain.
 
-use std::{
-    fs::{
-        TryLockError, {self},
-    },
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fs, fs::TryLockError, path::PathBuf, time::Duration};
 
 use anyhow::Context;
 use hcc_platform::data_dir::{DataDir, open_private};
@@ -17,13 +11,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::Config,
-    engine::EngineHandle,
-    host,
-    host::{certificate::Certificate, clock::HostClock, files, listen::Listener, socket},
+    engine,
+    host::{certificate::Certificate, files, listen::Listener, socket},
     logging::Logging,
     services::{Daemon, gc, surroundings::SurroundingsCache},
     store,
-    store::errors,
+    store::{errors, readers::Readers},
     supervisor,
     sync::Pair,
     transport,
@@ -88,14 +81,13 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
     // With a handler, a write past a file size limit fails like one to a full disk instead of killing the daemon.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
-    let clock = HostClock::start();
-    let (writer, readers) = store::open(data_dir, &host::name(), clock.now().wall_ms).await?;
+    let (stop, stop_engine) = (CancellationToken::new(), CancellationToken::new());
+    let (engine, engine_ended) = engine::thread::start(data_dir.clone(), config.clone(), stop_engine.clone()).await?;
     let token = files::token(data_dir).with_context(|| format!("cannot use {}", data_dir.token().display()))?;
-    let (stop, stop_arbiter) = (CancellationToken::new(), CancellationToken::new());
-    let (engine, deciding) =
-        EngineHandle::start(data_dir.clone(), writer, clock, config.clone(), stop_arbiter.clone()).await?;
+    let status = engine.shared().watch_status();
+    let readers = Readers::open(data_dir.database(), move || status.borrow().nodes.clone());
 
-    let pair = Pair::new(engine.clone(), readers.clone(), config.sync, stop.clone());
+    let pair = Pair::new(engine.clone(), readers.clone(), Box::new(readers.clone()), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
     let daemon = Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), stop.clone());
     tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_now_and_then(daemon.clone())));
@@ -143,12 +135,17 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
             readers.close().await;
         });
         let drained = drained.await.is_ok();
-        stop_arbiter.cancel();
+        stop_engine.cancel();
         drained
     };
-    let (drained, ()) = tokio::join!(until_stopped, deciding);
+    // The engine ends first only if it has panicked, and then the daemon must not go on without it.
+    let until_engine_ends = async {
+        let _stops_the_daemon = stop.drop_guard_ref();
+        engine_ended.await
+    };
+    let (drained, ended) = tokio::join!(until_stopped, until_engine_ends);
     tracing::info!(drained, "hccd has stopped");
-    Ok(())
+    ended
 }
 
 fn reload(data_dir: &DataDir, logging: &Logging, certificate: &Certificate) {

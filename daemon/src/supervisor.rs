@@ -1,9 +1,8 @@
 //! What systemd is told. Without it, none of this does anything.
 
 use sd_notify::NotifyState;
-use uuid::Uuid;
 
-use crate::engine::EngineHandle;
+use crate::{domain::ids::ProjectId, engine::handle::EngineHandle};
 
 pub fn tell(state: NotifyState) {
     if let Err(error) = sd_notify::notify(&[state]) {
@@ -16,7 +15,7 @@ pub async fn feed_the_watchdog(engine: EngineHandle) {
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
         // Even a refusal is an answer.
-        let _ = engine.view(Uuid::nil(), |_| ()).await;
+        let _ = engine.view(ProjectId::NONE, |_| ()).await;
         tell(NotifyState::Watchdog);
         tokio::time::sleep(patience / 3).await;
     }

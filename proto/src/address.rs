@@ -5,6 +5,11 @@ use serde::{Serializer, ser::SerializeMap};
 /// The fields of a failure that hold an address.
 pub const IN_FAILURES: [&str; 2] = ["owner", "assignee"];
 
+/// The address of a peer on another node.
+pub fn join(name: &str, node: &str) -> String {
+    format!("{name}@{node}")
+}
+
 /// The name, and the node if it is another.
 pub fn split(address: &str) -> (&str, Option<&str>) {
     address.split_once('@').map_or((address, None), |(name, node)| (name, Some(node)))

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdirSync, readFileSync } from "node:fs";
+import { mkdirSync, readFileSync, rmdirSync } from "node:fs";
 import { request } from "node:http";
 import { resolve } from "node:path";
 import { browser, eventually, faults, go, hcc, panel, press, sees, submit, visit } from "./harness.js";
@@ -236,6 +236,16 @@ const cases = {
     await page.getByLabel("Token").fill(link);
     await press(page, "Sign in");
     await page.getByRole("button", { name: "Sign out" }).waitFor();
+  },
+
+  async a_project_is_shown_although_its_first_root_is_missing() {
+    for (const folder of ["a-gone", "b-here"]) mkdirSync(`../${folder}`);
+    hcc("init --root ../a-gone");
+    hcc("project link a-gone --root ../b-here");
+    hcc("lock acquire --peer a --root ../b-here --resource port:1");
+    rmdirSync("../a-gone");
+    const page = await visit(hcc("web --port 0 --root ../b-here").url);
+    await sees(panel(page, "Locks"), "port:1");
   },
 
   async the_picker_names_the_project_that_is_shown() {

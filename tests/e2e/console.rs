@@ -22,6 +22,7 @@ macro_rules! cases {
 cases!(
     changes_appear_and_actions_arrive,
     a_terminal_works_and_outlasts_a_restart,
+    a_project_is_shown_although_its_first_root_is_missing,
     the_picker_names_the_project_that_is_shown,
     only_an_admin_names_a_directory,
     markup_is_text,

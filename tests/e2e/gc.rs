@@ -143,8 +143,8 @@ fn the_daemon_clears_technical_state_by_itself_after_thirty_days_and_never_histo
     let mut node = Node::with_clone();
     write_history(&node);
     drop(node.live_peer("old"));
-    node.ok("heartbeat --peer a");
     node.let_pass(20 * DAY);
+    node.ok("heartbeat --peer a");
     drop(node.live_peer("recent"));
     node.let_pass(11 * DAY);
     node.daemon = None;
@@ -239,4 +239,22 @@ fn shared_history_goes_only_at_a_connected_home_and_then_on_both() {
     pair.mend();
     assert_eq!((pair.column("task list --all", "id").len(), pair.column("handoff list", "id").len()), (1, 1));
     assert_eq!(pair.column("event tail", "id"), NOTHING);
+}
+
+#[test]
+fn a_peer_with_no_process_that_is_long_silent_and_holds_nothing_counts_as_gone() {
+    let mut node = Node::with_clone();
+    let _live = node.live_peer("live");
+    node.ok("heartbeat --peer script");
+    node.ok("task create --peer worker --title work");
+    node.ok("task claim 1 --peer worker");
+    node.ok(&format!("lock acquire --peer holder --resource x --ttl {}", 30 * DAY));
+    node.ok("msg send --peer live --to all --body old");
+    node.let_pass(8 * DAY);
+
+    node.ok("msg send --peer live --to all --body new");
+    let inbox = |peer: &str| node.count(&format!("deliveries WHERE peer = '{peer}'"));
+    assert_eq!(["script", "worker", "holder", "timekeeper"].map(inbox), [1, 2, 2, 1]);
+    node.ok("gc --yes");
+    assert_eq!(node.column("peers", "id"), ["holder", "live", "timekeeper", "worker"]);
 }

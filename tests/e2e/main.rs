@@ -14,6 +14,7 @@ mod faults;
 mod gc;
 mod git_guard;
 mod guard;
+mod guard_under_load;
 mod hook_failures;
 mod hook_mail;
 mod identity;

@@ -318,3 +318,44 @@ fn a_removed_partners_locks_end_for_good_and_its_peers_need_their_address() {
     pair.home.let_pass(200);
     assert_eq!((pair.home.count("locks"), pair.home.column("project list", "shared")), (0, vec!["false".into()]));
 }
+
+/// The joiner raises a lock's TTL while the link is silent, and then loses the link through `fault`.
+fn raise_a_ttl_unheard(fault: impl FnOnce(&mut Node)) {
+    let mut pair = Pair::fresh();
+    let _holder = pair.joiner.live_peer("holder");
+    assert_eq!(pair.joiner.ok("lock acquire --peer holder --resource x --ttl 10")["provisional"], false);
+    pair.relay.fall_silent();
+    pair.relay.refuse_more();
+    pair.joiner.ok("lock renew --peer holder --resource x --ttl 3600");
+    fault(&mut pair.joiner);
+    pair.cut();
+
+    pair.home.let_pass(140);
+    assert_eq!(pair.home.ok("lock acquire --peer rival --resource x --strict")["provisional"], false);
+    assert_eq!(pair.joiner.column("lock list", "provisional"), ["true"]);
+}
+
+#[test]
+fn a_ttl_that_the_home_never_heard_of_is_not_firm_after_a_failed_write() {
+    raise_a_ttl_unheard(|joiner| {
+        joiner.process().limit_files_to(Some(1));
+        joiner.run("note set k v").error(1, "STORAGE_FAILED");
+        joiner.process().limit_files_to(None);
+    });
+}
+
+#[test]
+fn a_ttl_that_the_home_never_heard_of_is_not_firm_after_a_crash() {
+    raise_a_ttl_unheard(Node::restart);
+}
+
+#[test]
+fn a_forced_next_that_the_home_has_granted_claims_nothing_more_when_it_runs_here() {
+    let pair = with_tasks(2);
+    let next = hcc_proto::pb::NextTasksRequest { call: pair.joiner.caller("worker"), count: 1, force: true };
+    let granted = pair.joiner.call(next.clone()).unwrap().tasks;
+    pair.cut();
+    assert_eq!(pair.joiner.call(next).unwrap().tasks, granted);
+    pair.mend();
+    assert_eq!(pair.column("task list", "status"), ["claimed", "pending"]);
+}

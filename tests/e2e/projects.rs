@@ -130,3 +130,24 @@ fn a_moved_repository_shows_as_missing_and_can_be_linked_again() {
     world.run_in("../new/src", "project forget").data();
     assert_eq!((root_of(&world, "../new"), world.column("project list", "name")), (None, vec!["old".into()]));
 }
+
+#[test]
+fn a_project_whose_folder_is_gone_is_reached_by_name() {
+    let world = World::ready();
+    let (first, second) = (world.repository("first"), world.repository("second"));
+    world.run_in(&first, "note set --peer a kept here").data();
+    world.run_in(&second, "project link first").data();
+
+    std::fs::remove_dir_all(&first).unwrap();
+    assert_eq!(world.ok("status --project first")["root"], second.to_str().unwrap());
+    std::fs::rename(&second, world.top.join("moved")).unwrap();
+    crate::assert_has(world.text("export --project first"), r#""key":"kept""#);
+    world.ok("task create --project first --peer a --title later");
+    assert_eq!(world.column("task list --project first", "title"), ["later"]);
+
+    for root in [first, second] {
+        world.ok(&format!("project forget --root {}", root.display()));
+    }
+    crate::assert_has(world.text("export --project first"), r#""key":"kept""#);
+    assert_eq!(world.column("project list", "name"), ["first", "repo"]);
+}

@@ -240,3 +240,16 @@ fn a_standard_client_reads_the_details_of_an_error() {
         assert_has(&refusal, part);
     }
 }
+
+#[test]
+fn health_is_not_serving_while_writes_fail() {
+    let served = Served::start();
+    let token = served.token("read");
+    let reports = |status| grpcurl(&served, &token, &[], "grpc.health.v1.Health/Check").text().contains(status);
+    assert!(reports(r#""SERVING""#));
+    served.process().limit_files_to(Some(1));
+    served.run("note set k v").error(1, "STORAGE_FAILED");
+    eventually("it reports the failure", || reports("NOT_SERVING"));
+    served.process().limit_files_to(None);
+    eventually("it recovers with no further write", || reports(r#""SERVING""#));
+}

@@ -63,8 +63,13 @@ impl Relay {
 
     /// Closes what is open, and refuses more until it is mended.
     pub fn cut(&self) {
-        self.shared.is_cut.store(true, SeqCst);
+        self.refuse_more();
         self.shared.open.lock().unwrap().drain(..).for_each(|connection| connection.close(&[0, 1]));
+    }
+
+    /// Refuses new connections until it is mended.
+    pub fn refuse_more(&self) {
+        self.shared.is_cut.store(true, SeqCst);
     }
 
     pub fn mend(&self) {

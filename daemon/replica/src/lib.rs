@@ -20,7 +20,7 @@ mod tests;
 pub use inbound::{Applied, Before, Changed, Inbound};
 pub use outbound::Outbound;
 pub use registry::{Replica, tick};
-pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, status};
+pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, is_delivered, status};
 pub use stamp::Vector;
 pub use upkeep::{Part, Retention, Swept, expire_conflicts, prune, retry_dead_letters};
 pub use wire::Frame;

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 
 use crate::{
-    Changed, Error, Result, Rule, atomically,
+    Changed, Result, Rule, atomically,
     ledger::{Entry, Owner, State, select_entries},
     stamp::{LATEST_DATE_MS, LOWEST_CLOCK, Stamp, clock_at},
     table::{Table, Tables, each, quoted},
@@ -11,6 +11,9 @@ use crate::{
 
 /// More than the library's statements, which are three a table and about twenty.
 const STATEMENT_CACHE: usize = 256;
+/// Conditions on the rows that a registration reads.
+const ALL_ROWS: &str = "1";
+const NO_ROWS: &str = "0";
 
 /// A started node. It only hands out writer ids; all state is in the database.
 pub struct Replica {
@@ -56,6 +59,36 @@ impl Replica {
     /// As [`Self::register`], with an SQL expression for when the row `r` was written, in Unix milliseconds. Of two rows
     /// with one key that both predate their capture, the later then wins, and not either by chance.
     pub fn register_dated(&mut self, db: &Connection, table: &str, filter: Option<&str>, date: &str) -> Result<()> {
+        self.register_among(db, table, filter, ALL_ROWS, date)
+    }
+
+    /// As [`Self::register`], for a filter that admits no row yet which is not captured. It reads none of the table.
+    pub fn register_empty(&mut self, db: &Connection, table: &str, filter: &str) -> Result<()> {
+        self.register_among(db, table, Some(filter), NO_ROWS, "0")
+    }
+
+    /// Captures rows that the filter of a registered table has come to admit, and that the partner has never had.
+    ///
+    /// `among` is an SQL condition on the row `r`. Only the rows that it selects are read, so with an index the cost
+    /// follows their number. `date` is as for [`Self::register_dated`].
+    pub fn capture(&mut self, db: &Connection, table: &str, among: &str, date: &str) -> Result<()> {
+        atomically(db, || {
+            let table = Table::registered(db, table)?;
+            check_rows(db, &table, among)?;
+            let stamp = Stamp { clock: LOWEST_CLOCK, writer: self.writers.i64(..) };
+            let highest = stamp_existing_rows(db, &table, among, stamp, date)?;
+            Owner::Seen.raise(db, highest.map(|clock| Stamp { clock, ..stamp }))
+        })
+    }
+
+    fn register_among(
+        &mut self,
+        db: &Connection,
+        table: &str,
+        filter: Option<&str>,
+        among: &str,
+        date: &str,
+    ) -> Result<()> {
         atomically(db, || {
             let (id, old_filter): (i64, Option<String>) = db.query_row(
                 "INSERT INTO replica_tables (name) VALUES (?)
@@ -65,7 +98,7 @@ impl Replica {
             )?;
             let table = Table::describe(db, id, table.into(), filter.unwrap_or("1").into())?;
             table.check_fit(db)?;
-            check_rows(db, &table)?;
+            check_rows(db, &table, among)?;
             let old_triggers = trigger_definitions(db, id)?;
             drop_triggers(db, id)?;
             db.execute_batch(&triggers(&table))?;
@@ -75,7 +108,7 @@ impl Replica {
             db.execute("UPDATE replica_tables SET filter = ? WHERE id = ?", params![table.filter, id])?;
 
             let stamp = Stamp { clock: LOWEST_CLOCK, writer: self.writers.i64(..) };
-            let highest = stamp_existing_rows(db, &table, stamp, date)?;
+            let highest = stamp_existing_rows(db, &table, among, stamp, date)?;
             if highest.is_some() || old_filter.is_none() {
                 Owner::Seen.raise(db, [Stamp { clock: highest.unwrap_or(stamp.clock), ..stamp }])?;
                 // This makes a repair, which tells the partner of rows deleted while nothing was captured.
@@ -90,9 +123,7 @@ impl Replica {
     /// `keys` is a query whose columns are named as the table's key. Keys that the ledger knows are left alone.
     pub fn note_deleted(&self, db: &Connection, table: &str, keys: &str) -> Result<()> {
         atomically(db, || {
-            let tables = Tables::load(db)?;
-            let unknown = || Error::Unfit { table: table.into(), why: "it is not registered".into() };
-            let table = tables.all.iter().find(|registered| registered.name == table).ok_or_else(unknown)?;
+            let table = Table::registered(db, table)?;
             let (id, key) = (table.id, table.key_sql("r"));
             let sql = format!(
                 "INSERT INTO replica_ledger (position, tbl, key, clock, writer, deleted)
@@ -177,9 +208,9 @@ fn is_captured(table: &Table, row: &str) -> String {
     )
 }
 
-fn check_rows(db: &Connection, table: &Table) -> Result<()> {
+fn check_rows(db: &Connection, table: &Table, among: &str) -> Result<()> {
     let any = |condition: String| {
-        db.prepare(&format!("SELECT 1 FROM {} r WHERE {condition}", quoted(&table.name)))?.exists([])
+        db.prepare(&format!("SELECT 1 FROM {} r WHERE ({among}) AND {condition}", quoted(&table.name)))?.exists([])
     };
     if any(format!("({}) AND {}", has_null_key(table, "r"), admits(table, "r")))? {
         return Err(table.unfit("a row has a NULL key"));
@@ -191,11 +222,11 @@ fn check_rows(db: &Connection, table: &Table) -> Result<()> {
 }
 
 /// Returns the highest clock value that it gave.
-fn stamp_existing_rows(db: &Connection, table: &Table, stamp: Stamp, date: &str) -> Result<Option<i64>> {
+fn stamp_existing_rows(db: &Connection, table: &Table, among: &str, stamp: Stamp, date: &str) -> Result<Option<i64>> {
     let date = format!("min(max(coalesce(CAST(({date}) AS INTEGER), 0), 0), {LATEST_DATE_MS})");
     let sql = format!(
         "REPLACE INTO replica_ledger (position, tbl, key, clock, writer, deleted)
-         SELECT ? + row_number() OVER (), {}, {}, ? + {date}, ?, 0 FROM {} r WHERE {} AND NOT {}",
+         SELECT ? + row_number() OVER (), {}, {}, ? + {date}, ?, 0 FROM {} r WHERE ({among}) AND {} AND NOT {}",
         table.id,
         table.key_sql("r"),
         quoted(&table.name),

@@ -113,3 +113,13 @@ pub fn digests(db: &Connection) -> Result<BTreeMap<String, String>> {
     };
     atomically(db, || Tables::load(db)?.all.iter().map(digest).collect())
 }
+
+/// Whether the partner has said that it has this node's version of a row. `key` is in the order of the primary key.
+pub fn is_delivered(db: &Connection, table: &str, key: &[&dyn rusqlite::ToSql]) -> Result<bool> {
+    let table = Table::registered(db, table)?;
+    let columns = each(&table.key, ", ", |name| format!("? AS {name}"));
+    let mut encode = db.prepare_cached(&format!("SELECT {} FROM (SELECT {columns}) r", table.key_sql("r")))?;
+    let key: String = encode.query_row(key, |row| row.get(0))?;
+    let partner_seen = Owner::PartnerSeen.load(db)?;
+    Ok(Entry::find(db, &table, &key)?.is_some_and(|entry| partner_seen.covers(entry.stamp)))
+}

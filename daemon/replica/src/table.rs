@@ -142,6 +142,15 @@ impl Table {
     }
 
     /// The SQL for a row's ledger key. `row` is `new`, `old` or an alias.
+    pub fn registered(db: &Connection, name: &str) -> Result<Self> {
+        let mut query =
+            db.prepare_cached("SELECT id, filter FROM replica_tables WHERE name = ? AND filter IS NOT NULL")?;
+        let found = query.query_row([name], |row| row.try_into()).optional()?;
+        let (id, filter) =
+            found.ok_or_else(|| Error::Unfit { table: name.into(), why: "it is not registered".into() })?;
+        Self::describe(db, id, name.into(), filter)
+    }
+
     pub fn key_sql(&self, row: &str) -> String {
         each(&self.key, " || ',' || ", |name| rows::key_part_sql(&format!("{row}.{name}")))
     }

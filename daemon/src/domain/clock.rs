@@ -1,6 +1,9 @@
 //! Clock safety: a wall clock that jumps must not cost anybody a lock.
 
-use crate::domain::{gc, peers::Evidence};
+use crate::domain::{
+    gc,
+    time::{Now, Uptime, WallTime},
+};
 
 const BACKWARD_LIMIT_MS: i64 = 5_000;
 pub const FORWARD_LIMIT_MS: i64 = 120_000;
@@ -9,20 +12,6 @@ pub const GRACE_MS: i64 = 120_000;
 /// The ages at which history and dead peers become garbage.
 pub const GC_CUTOFFS_MS: [i64; 2] = [gc::DEFAULT_AGE_MS, gc::AUTOMATIC_AGE_MS];
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Reading {
-    /// Unix time.
-    pub wall_ms: i64,
-    /// How long this daemon has been running. It does not move during sleep or downtime.
-    pub running_ms: i64,
-}
-
-impl Reading {
-    pub fn seconds(self) -> i64 {
-        self.wall_ms.div_euclid(1000)
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Jump {
@@ -30,75 +19,72 @@ pub enum Jump {
     Forward,
 }
 
-/// What is stored of a [`Clock`].
+/// What is stored of a [`ClockWatch`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mark {
-    pub wall_ms: i64,
+pub struct ClockMark {
+    pub wall: WallTime,
     pub grace_left_ms: i64,
 }
 
+/// Notices jumps of the wall clock by comparing it with uptime. After a jump that matters there is a *grace*: for two
+/// minutes, nothing is taken from a silent peer or deleted for its age.
 #[derive(Clone, Copy, Debug)]
-pub struct Clock {
-    last: Reading,
-    grace_ends_running_ms: i64,
+pub struct ClockWatch {
+    last: Now,
+    grace_ends_at: Uptime,
+    /// The wall time that the last jump forward left, and the reading that showed that jump.
+    last_jump_forward: Option<(WallTime, Now)>,
 }
 
-impl Clock {
+impl ClockWatch {
     /// Goes on from a stored mark. The downtime since then shows as a jump if it was long.
-    pub fn resume(mark: Mark, running_ms: i64) -> Self {
+    pub fn resume(mark: ClockMark, uptime: Uptime) -> Self {
         Self {
-            last: Reading { wall_ms: mark.wall_ms, running_ms },
-            grace_ends_running_ms: running_ms + mark.grace_left_ms,
+            last: Now { wall: mark.wall, uptime },
+            grace_ends_at: uptime + mark.grace_left_ms,
+            last_jump_forward: None,
         }
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark { wall_ms: self.last.wall_ms, grace_left_ms: self.grace_left_ms(self.last) }
+    pub fn mark(&self) -> ClockMark {
+        ClockMark { wall: self.last.wall, grace_left_ms: self.grace_left_ms(self.last) }
     }
 
     /// Where the wall clock would be at `now` had it not jumped.
-    pub fn expected_wall_ms(&self, now: Reading) -> i64 {
-        self.last.wall_ms + (now.running_ms - self.last.running_ms)
+    pub fn expected_wall(&self, now: Now) -> WallTime {
+        self.last.wall + (now.uptime - self.last.uptime)
     }
 
-    pub fn jump(&self, now: Reading) -> Option<Jump> {
-        match now.wall_ms - self.expected_wall_ms(now) {
+    /// The jump between the last observation and `now`, if there was one.
+    pub fn jump(&self, now: Now) -> Option<Jump> {
+        match now.wall - self.expected_wall(now) {
             drift if drift < -BACKWARD_LIMIT_MS => Some(Jump::Backward),
             drift if drift > FORWARD_LIMIT_MS => Some(Jump::Forward),
             _ => None,
         }
     }
 
-    pub fn observe(&mut self, now: Reading) {
+    pub fn observe(&mut self, now: Now) {
+        if self.jump(now) == Some(Jump::Forward) {
+            self.last_jump_forward = Some((self.expected_wall(now), now));
+        }
         self.last = now;
     }
 
-    pub fn start_grace(&mut self, now: Reading) {
-        self.grace_ends_running_ms = self.grace_ends_running_ms.max(now.running_ms + GRACE_MS);
+    pub fn last_jump_forward(&self) -> Option<(WallTime, Now)> {
+        self.last_jump_forward
     }
 
-    pub fn grace_left_ms(&self, now: Reading) -> i64 {
-        (self.grace_ends_running_ms - now.running_ms).max(0)
+    pub fn start_grace(&mut self, now: Now) {
+        self.grace_ends_at = self.grace_ends_at.max(now.uptime + GRACE_MS);
     }
-}
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    Keep,
-    Renew,
-    Free,
-    /// Keep it, and start or extend the grace.
-    Grace,
-}
+    pub fn grace_left_ms(&self, now: Now) -> i64 {
+        (self.grace_ends_at - now.uptime).max(0)
+    }
 
-pub fn lease_fate(owner: Evidence, lease_ended: bool, jump: Option<Jump>, in_grace: bool) -> Fate {
-    let hit_by_jump = jump == Some(Jump::Backward) || (jump.is_some() && lease_ended);
-    match owner {
-        Evidence::Dead => Fate::Free,
-        Evidence::Live if lease_ended || hit_by_jump => Fate::Renew,
-        Evidence::Unknown if hit_by_jump => Fate::Grace,
-        Evidence::Unknown if lease_ended && !in_grace => Fate::Free,
-        Evidence::Live | Evidence::Unknown => Fate::Keep,
+    pub fn in_grace(&self, now: Now) -> bool {
+        self.grace_left_ms(now) > 0
     }
 }
 
@@ -106,61 +92,20 @@ pub fn lease_fate(owner: Evidence, lease_ended: bool, jump: Option<Jump>, in_gra
 mod tests {
     use proptest::prelude::*;
 
-    use super::{Evidence::*, Jump::*, *};
-    use crate::domain::gc::DAY_MS;
+    use super::{Jump::*, *};
+    use crate::domain::{
+        gc::DAY_MS,
+        time::tests::{up, wall},
+    };
 
     const START: i64 = 1_800_000_000_000;
 
-    fn clock() -> Clock {
-        Clock::resume(Mark { wall_ms: START, grace_left_ms: 0 }, 0)
+    fn clock() -> ClockWatch {
+        ClockWatch::resume(ClockMark { wall: wall(START), grace_left_ms: 0 }, up(0))
     }
 
-    fn at(wall_offset_ms: i64, running_ms: i64) -> Reading {
-        Reading { wall_ms: START + wall_offset_ms, running_ms }
-    }
-
-    /// The fates under a forward jump that crosses the lease, and under a backward jump.
-    fn after_jumps(owner: Evidence) -> [Fate; 2] {
-        [lease_fate(owner, true, Some(Forward), false), lease_fate(owner, false, Some(Backward), false)]
-    }
-
-    #[test]
-    fn a_live_owners_lease_ends_and_is_renewed() {
-        assert_eq!(lease_fate(Live, true, None, false), Fate::Renew);
-    }
-
-    #[test]
-    fn a_live_owner_is_renewed_after_a_jump_with_no_grace() {
-        assert_eq!(after_jumps(Live), [Fate::Renew; 2]);
-    }
-
-    #[test]
-    fn a_dead_owner_is_freed_without_waiting_for_the_lease() {
-        assert_eq!(lease_fate(Dead, false, None, false), Fate::Free);
-        assert_eq!(lease_fate(Dead, true, None, false), Fate::Free);
-    }
-
-    #[test]
-    fn a_dead_owner_is_freed_after_a_jump_and_during_a_grace() {
-        assert_eq!(after_jumps(Dead), [Fate::Free; 2]);
-        assert_eq!(lease_fate(Dead, false, None, true), Fate::Free);
-    }
-
-    #[test]
-    fn an_unknown_owners_lease_ends_and_is_freed() {
-        assert_eq!(lease_fate(Unknown, false, None, false), Fate::Keep);
-        assert_eq!(lease_fate(Unknown, true, None, false), Fate::Free);
-    }
-
-    #[test]
-    fn an_unknown_owner_is_kept_for_the_grace_after_a_jump() {
-        assert_eq!(after_jumps(Unknown), [Fate::Grace; 2]);
-        assert_eq!(lease_fate(Unknown, true, None, true), Fate::Keep);
-    }
-
-    #[test]
-    fn a_forward_jump_short_of_the_lease_changes_nothing() {
-        assert_eq!([Live, Unknown].map(|owner| lease_fate(owner, false, Some(Forward), false)), [Fate::Keep; 2]);
+    fn at(wall_offset_ms: i64, running_ms: i64) -> Now {
+        Now { wall: wall(START + wall_offset_ms), uptime: up(running_ms) }
     }
 
     #[test]
@@ -178,7 +123,7 @@ mod tests {
         let mut clock = clock();
         clock.start_grace(at(0, 0));
         clock.observe(at(30_000, 30_000));
-        assert_eq!(Clock::resume(clock.mark(), 0).grace_left_ms(at(DAY_MS, 0)), 90_000);
+        assert_eq!(ClockWatch::resume(clock.mark(), up(0)).grace_left_ms(at(DAY_MS, 0)), 90_000);
     }
 
     proptest! {
@@ -189,19 +134,19 @@ mod tests {
             steps in prop::collection::vec((0..60_000i64, -DAY_MS..DAY_MS, any::<bool>(), any::<bool>()), 1..30)
         ) {
             let (mut clock, mut running_ms, mut since_start) = (clock(), 0, GRACE_MS);
-            for (ran, wall, start, restart) in steps {
+            for (ran, offset, start, restart) in steps {
                 running_ms += ran;
                 since_start += ran;
-                clock.observe(at(wall, running_ms));
+                clock.observe(at(offset, running_ms));
                 if start {
-                    clock.start_grace(at(wall, running_ms));
+                    clock.start_grace(at(offset, running_ms));
                     since_start = 0;
                 }
                 if restart {
                     running_ms = 0;
-                    clock = Clock::resume(clock.mark(), 0);
+                    clock = ClockWatch::resume(clock.mark(), up(0));
                 }
-                prop_assert_eq!(clock.grace_left_ms(at(wall, running_ms)), (GRACE_MS - since_start).max(0));
+                prop_assert_eq!(clock.grace_left_ms(at(offset, running_ms)), (GRACE_MS - since_start).max(0));
             }
         }
     }

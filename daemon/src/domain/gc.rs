@@ -1,8 +1,6 @@
 //! What garbage collection deletes, protects and defers. The dry run and the real one ask the same questions.
 
-use hcc_proto::pb;
-
-use crate::domain::peers::Evidence;
+use crate::domain::{ids::PeerId, peers::Evidence, time::WallTime};
 
 pub const DAY_MS: i64 = 86_400_000;
 pub const DEFAULT_AGE_MS: i64 = 7 * DAY_MS;
@@ -52,8 +50,8 @@ pub const RETAINED: Verdict = Protect("its retention has not passed");
 /// Fixed at the start of a run.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
-    pub started_ms: i64,
-    pub cutoff_ms: i64,
+    pub started_at: WallTime,
+    pub cutoff: WallTime,
     pub history: bool,
     pub apply: bool,
     /// The clock has just jumped rows past this cutoff.
@@ -91,8 +89,8 @@ impl Plan {
         }
     }
 
-    pub fn request(&self, created_ms: i64) -> Verdict {
-        if created_ms > self.started_ms - RETRIED_WITHIN_MS {
+    pub fn request(&self, created_at: WallTime) -> Verdict {
+        if created_at > self.started_at - RETRIED_WITHIN_MS {
             Protect("its caller may still send it again")
         } else {
             Delete
@@ -106,7 +104,7 @@ pub struct Ties {
     pub to_open_task: bool,
     pub is_unread: bool,
     pub starts_a_kept_thread: bool,
-    pub owner: Option<String>,
+    pub owner: Option<PeerId>,
 }
 
 pub fn history(ties: &Ties, owner: Option<Evidence>) -> Verdict {
@@ -119,12 +117,13 @@ pub fn history(ties: &Ties, owner: Option<Evidence>) -> Verdict {
     }
 }
 
-pub fn peer(evidence: Evidence, owns_something: bool) -> Verdict {
+/// Judges a peer that was last seen before the cutoff.
+pub fn peer(evidence: Evidence, is_long_silent: bool, holds_something: bool) -> Verdict {
     match evidence {
         Evidence::Live => Protect("it is live"),
-        Evidence::Unknown => Defer("it is not known to be dead"),
-        Evidence::Dead if owns_something => Protect("it has an open task, a lock or a terminal"),
-        Evidence::Dead => Delete,
+        Evidence::Unknown if !is_long_silent || holds_something => Defer("it is not known to be dead"),
+        Evidence::Dead if holds_something => Protect("it has an open task, a lock or a terminal"),
+        Evidence::Unknown | Evidence::Dead => Delete,
     }
 }
 
@@ -140,23 +139,11 @@ pub fn buffer(is_file_or_fifo: bool, terminal_runs: bool, owner: Option<Evidence
 }
 
 /// Why a terminal stays.
-pub fn terminal(exited_ms: Option<i64>, cutoff_ms: i64, in_grace: bool) -> Option<&'static str> {
-    match exited_ms {
+pub fn terminal(exited_at: Option<WallTime>, cutoff: WallTime, in_grace: bool) -> Option<&'static str> {
+    match exited_at {
         None => Some("its command is running"),
-        Some(exited_ms) if exited_ms > cutoff_ms => Some("its command exited too recently"),
+        Some(exited_at) if exited_at > cutoff => Some("its command exited too recently"),
         Some(_) => in_grace.then_some("the clock has jumped"),
-    }
-}
-
-pub fn count(tally: &mut pb::GarbageCount, verdict: Verdict, subjects: u64) {
-    let (total, reason) = match verdict {
-        Delete => (&mut tally.deleted, None),
-        Protect(reason) => (&mut tally.protected, Some(reason)),
-        Defer(reason) => (&mut tally.deferred, Some(reason)),
-    };
-    *total += subjects;
-    if let Some(reason) = reason.filter(|_| subjects > 0) {
-        *tally.reasons.entry(reason.into()).or_default() += subjects;
     }
 }
 
@@ -166,8 +153,14 @@ mod tests {
 
     use super::*;
 
-    const PLAN: Plan =
-        Plan { started_ms: 0, cutoff_ms: 0, history: true, apply: true, follows_a_jump: false, is_caught_up: true };
+    const PLAN: Plan = Plan {
+        started_at: WallTime::EPOCH,
+        cutoff: WallTime::EPOCH,
+        history: true,
+        apply: true,
+        follows_a_jump: false,
+        is_caught_up: true,
+    };
 
     fn deleted(plan: Plan, now: Conditions) -> Vec<String> {
         let goes = |category: &&Category| plan.verdict(**category, Delete, now) == Delete;

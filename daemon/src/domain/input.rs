@@ -1,11 +1,9 @@
 //! Checks on what callers send. Each returns the value as it is stored.
 
 use hcc_proto::{Code, Result, limits, limits::Limit};
+use uuid::Uuid;
 
-use crate::domain::locks::WHOLE;
-
-/// The recipient of a broadcast.
-pub const EVERYONE: &str = "all";
+use crate::domain::{ids::PeerId, mail::EVERYONE};
 
 /// Trimmed, not empty, on one line.
 pub fn line<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
@@ -45,12 +43,13 @@ pub fn peer_name(text: &str) -> Result<&str> {
     Ok(name)
 }
 
-pub fn id(what: &str, text: &str) -> Result<uuid::Uuid> {
-    text.parse().map_err(|_| Code::BadArgs.because(format!("the {what} is not a UUID")))
+/// Checks the name of a peer of this node.
+pub fn local_peer(text: &str) -> Result<PeerId> {
+    peer_name(text).map(PeerId::local)
 }
 
-pub fn scope(text: Option<&str>) -> Result<String> {
-    Ok(label("scope", text.filter(|text| !text.trim().is_empty()))?.unwrap_or_else(|| WHOLE.into()))
+pub fn id<Id: From<Uuid>>(what: &str, text: &str) -> Result<Id> {
+    text.parse::<Uuid>().map(Id::from).map_err(|_| Code::BadArgs.because(format!("the {what} is not a UUID")))
 }
 
 pub fn seconds(what: &str, seconds: i64, least: i64) -> Result<i64> {

@@ -1,12 +1,16 @@
-//! Pure decisions. Nothing here does I/O, reads a clock or awaits.
+//! hcc's rules. Nothing here does I/O, reads a clock, awaits or knows the API's messages.
 
 pub mod agents;
+pub mod authority;
 pub mod clock;
 pub mod edits;
 pub mod gc;
+pub mod ids;
 pub mod input;
 pub mod locks;
+pub mod mail;
 pub mod nodes;
+pub mod numbers;
 pub mod origin;
 pub mod pairing;
 pub mod pairing_code;
@@ -15,6 +19,7 @@ pub mod restore;
 pub mod secret;
 pub mod tasks;
 pub mod terminals;
+pub mod time;
 pub mod tokens;
 
 /// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` picks others.

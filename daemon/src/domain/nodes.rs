@@ -1,55 +1,57 @@
-//! The nodes that this one has heard of, and the way between a peer's address and its name and node.
+//! The nodes that this one has heard of, and the conversion between a peer's id and its stored name and node.
 
 use std::collections::BTreeMap;
 
 use hcc_proto::{Code, Result, address};
 use uuid::Uuid;
 
-use crate::domain::input;
+use crate::domain::{
+    ids::{NodeId, PeerId},
+    input,
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Nodes {
-    pub id: Uuid,
+    pub id: NodeId,
     pub name: String,
     /// Partners, present and former. No two share a name.
-    pub others: BTreeMap<Uuid, String>,
+    pub others: BTreeMap<NodeId, String>,
 }
 
 impl Nodes {
-    fn other_named(&self, name: &str) -> Option<Uuid> {
+    fn other_named(&self, name: &str) -> Option<NodeId> {
         self.others.iter().find(|(_, other)| *other == name).map(|(id, _)| *id)
     }
 
-    /// The name and node of an address that this node made.
-    pub fn locate<'a>(&self, address: &'a str) -> (&'a str, Uuid) {
-        let (name, node) = address::split(address);
-        (name, node.and_then(|node| self.other_named(node)).unwrap_or(self.id))
+    pub fn node_of(&self, peer: &PeerId) -> NodeId {
+        peer.node_name().and_then(|name| self.other_named(name)).unwrap_or(self.id)
     }
 
-    pub fn address(&self, name: &str, node: Uuid) -> String {
-        self.others.get(&node).map_or_else(|| name.into(), |node| format!("{name}@{node}"))
+    /// Returns the id of the peer that is stored with this name and node.
+    pub fn peer(&self, name: &str, node: NodeId) -> PeerId {
+        self.others.get(&node).map_or_else(|| PeerId::local(name), |node| PeerId::remote(name, node))
     }
 
-    /// An address that `node` made, as this node says it.
-    pub fn translate(&self, theirs: &str, node: Uuid) -> String {
-        match address::split(theirs) {
-            (name, None) => self.address(name, node),
-            (name, Some(own)) if own == self.name => name.into(),
-            _ => theirs.into(),
+    /// Converts a peer's id as `node` says it into the id that this node says.
+    pub fn translate(&self, theirs: &PeerId, node: NodeId) -> PeerId {
+        match theirs.node_name() {
+            None => self.peer(theirs.name(), node),
+            Some(own) if own == self.name => PeerId::local(theirs.name()),
+            Some(_) => theirs.clone(),
         }
     }
 
-    /// What a caller means by `NAME` or `NAME@NODE`. A bare name is the local peer, else the partner's.
-    pub fn resolve(&self, text: &str, partner: Option<Uuid>, exists: impl Fn(&str) -> bool) -> Result<String> {
+    /// Works out whom a caller means by `NAME` or `NAME@NODE`. A bare name is the local peer, else the partner's.
+    pub fn resolve(&self, text: &str, partner: Option<NodeId>, exists: impl Fn(&PeerId) -> bool) -> Result<PeerId> {
         let (name, node) = address::split(text.trim());
-        let name = input::peer_name(name)?;
+        let local = input::local_peer(name)?;
         match node {
             None => {
-                let theirs = partner.map(|partner| self.address(name, partner));
-                Ok(theirs.filter(|theirs| !exists(name) && exists(theirs)).unwrap_or_else(|| name.into()))
+                let theirs = partner.map(|partner| self.peer(local.name(), partner));
+                Ok(theirs.filter(|theirs| !exists(&local) && exists(theirs)).unwrap_or(local))
             }
-            Some(node) if node == self.name => Ok(name.into()),
-            Some(node) if self.other_named(node).is_some() => Ok(format!("{name}@{node}")),
+            Some(node) if node == self.name => Ok(local),
+            Some(node) if self.other_named(node).is_some() => Ok(PeerId::remote(local.name(), node)),
             Some(node) => {
                 let partner = partner.and_then(|partner| self.others.get(&partner));
                 let known = partner.map(|partner| format!(" and its partner {partner}")).unwrap_or_default();
@@ -59,7 +61,7 @@ impl Nodes {
     }
 
     /// A partner keeps its name. A former one that had it makes way.
-    pub fn add_partner(&mut self, id: Uuid, name: &str) {
+    pub fn add_partner(&mut self, id: NodeId, name: &str) {
         self.others.insert(id, name.into());
         for (other, taken) in self.others.iter_mut().filter(|(other, _)| **other != id) {
             if taken == name || *taken == self.name {
@@ -68,7 +70,7 @@ impl Nodes {
         }
     }
 
-    pub fn add_if_new(&mut self, id: Uuid, name: &str) {
+    pub fn add_if_new(&mut self, id: NodeId, name: &str) {
         let is_taken = name == self.name || self.other_named(name).is_some();
         if id != self.id {
             self.others.entry(id).or_insert_with(|| if is_taken { set_apart(name, id) } else { name.into() });
@@ -81,24 +83,32 @@ impl Nodes {
     }
 }
 
-fn set_apart(name: &str, id: Uuid) -> String {
-    format!("{name}-{:08x}", id.as_fields().0)
+/// Ranks a grant by the node that decided it. The home's decisions beat those that the other node made alone, and
+/// those beat provisional ones.
+pub fn precedence(decided_by: Option<NodeId>, home: NodeId) -> (bool, bool) {
+    (decided_by == Some(home), decided_by.is_some())
+}
+
+fn set_apart(name: &str, id: NodeId) -> String {
+    format!("{name}-{:08x}", Uuid::from(id).as_fields().0)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    const LAPTOP: Uuid = Uuid::from_u128(1 << 96);
+    fn laptop() -> NodeId {
+        Uuid::from_u128(1 << 96).into()
+    }
 
     fn nodes() -> Nodes {
-        Nodes { id: Uuid::max(), name: "box".into(), others: [(LAPTOP, "laptop".into())].into() }
+        Nodes { id: Uuid::max().into(), name: "box".into(), others: [(laptop(), "laptop".into())].into() }
     }
 
     #[test]
     fn a_bare_name_is_the_local_peer_else_the_partners() {
-        let exists = |address: &str| ["both", "both@laptop", "there@laptop"].contains(&address);
-        let resolve = |text| nodes().resolve(text, Some(LAPTOP), exists);
+        let exists = |peer: &PeerId| ["both", "both@laptop", "there@laptop"].contains(&peer.address());
+        let resolve = |text| nodes().resolve(text, Some(laptop()), exists);
         for (text, meant) in [
             ("both", "both"),
             ("there", "there@laptop"),
@@ -106,21 +116,21 @@ mod tests {
             ("both@laptop", "both@laptop"),
             ("there@box", "there"),
         ] {
-            assert_eq!(resolve(text).as_deref(), Ok(meant));
+            assert_eq!(resolve(text).unwrap(), meant);
         }
         assert_eq!(resolve("a@other").unwrap_err().code, Code::NotFound);
     }
 
     #[test]
     fn the_partners_addresses_turn_around() {
-        assert_eq!(["a", "a@box"].map(|theirs| nodes().translate(theirs, LAPTOP)), ["a@laptop", "a"]);
+        assert_eq!(["a", "a@box"].map(|theirs| nodes().translate(&theirs.into(), laptop())), ["a@laptop", "a"]);
     }
 
     #[test]
     fn a_rebuilt_partner_takes_its_name_back() {
         let mut nodes = nodes();
-        nodes.add_partner(Uuid::nil(), "laptop");
-        assert_eq!(nodes.locate("a@laptop"), ("a", Uuid::nil()));
-        assert_eq!(nodes.address("a", LAPTOP), "a@laptop-00000001");
+        nodes.add_partner(NodeId::default(), "laptop");
+        assert_eq!(nodes.node_of(&"a@laptop".into()), NodeId::default());
+        assert_eq!(nodes.peer("a", laptop()), "a@laptop-00000001");
     }
 }

@@ -2,10 +2,12 @@
 
 use uuid::Uuid;
 
+use crate::domain::ids::ProjectId;
+
 /// `None` for a remote that is a local path, which means nothing on another machine.
-pub fn project_id(origin_url: &str, path_in_repository: &str) -> Option<Uuid> {
+pub fn project_id(origin_url: &str, path_in_repository: &str) -> Option<ProjectId> {
     let name = format!("{}\n{path_in_repository}", normalize(origin_url.trim())?);
-    Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()))
+    Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into())
 }
 
 fn normalize(origin: &str) -> Option<String> {
@@ -27,7 +29,7 @@ mod tests {
     fn every_form_of_one_url_gives_one_id() {
         let id = project_id("https://example.com/team/app", "");
         // Stored ids are derived from this, so it can never change.
-        assert_eq!(id, Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, b"example.com/team/app\n")));
+        assert_eq!(id, Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, b"example.com/team/app\n").into()));
         for url in [
             "https://user:secret@Example.COM:8443/team/app.git/",
             "ssh://git@EXAMPLE.com:2222/team/app.git",

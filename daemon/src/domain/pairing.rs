@@ -4,32 +4,31 @@ use std::net::SocketAddr;
 
 use hcc_proto::{Code, Result};
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
-use crate::domain::secret::Digest;
+use crate::domain::{ids::NodeId, secret::Digest, time::WallTime};
 
 pub const INVITATION_MS: i64 = 15 * 60_000;
-/// How long the partner's locks outlast their lease across a cut.
-pub const CUT_ALLOWANCE_MS: i64 = 120_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Pairing {
     /// The present partner, or the last.
     pub partner: Option<Partner>,
     pub invitation: Option<Invitation>,
-    pub door: Option<PairListener>,
+    #[serde(rename = "door")]
+    pub listener: Option<PairListener>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Partner {
-    pub node: Uuid,
+    pub node: NodeId,
     /// This node's. `None` after `pair remove`.
     pub role: Option<Role>,
     /// Whether this node draws odd numbers, which it goes on doing after `pair remove`.
     pub draws_odd: bool,
     pub paused: bool,
-    /// When the link went down. `None` while it is up.
-    pub cut_ms: Option<i64>,
+    /// When the link went down. It is `None` while the link is up, and after a crash until that loss is stored.
+    #[serde(rename = "cut_ms")]
+    pub cut_at: Option<WallTime>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,9 +47,10 @@ pub struct Dial {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Invitation {
     pub secret: Digest,
-    pub expires_ms: i64,
+    #[serde(rename = "expires_ms")]
+    pub expires_at: WallTime,
     pub replaces: bool,
-    /// Becomes the door's when it is taken up.
+    /// Becomes the listener's address when it is taken up.
     pub listen: SocketAddr,
 }
 
@@ -63,9 +63,9 @@ pub struct PairListener {
 }
 
 impl Partner {
-    pub fn new(node: Uuid, role: Role, now_ms: i64) -> Self {
+    pub fn new(node: NodeId, role: Role, now: WallTime) -> Self {
         let draws_odd = matches!(role, Role::Home { .. });
-        Self { node, role: Some(role), draws_odd, paused: false, cut_ms: Some(now_ms) }
+        Self { node, role: Some(role), draws_odd, paused: false, cut_at: Some(now) }
     }
 }
 
@@ -74,7 +74,7 @@ impl Pairing {
         self.partner.as_ref()?.role.as_ref()
     }
 
-    pub fn partner_node(&self) -> Option<Uuid> {
+    pub fn partner_node(&self) -> Option<NodeId> {
         self.partner.as_ref().map(|partner| partner.node)
     }
 
@@ -100,6 +100,12 @@ impl Pairing {
         self.role().filter(|_| !self.is_paused()).cloned()
     }
 
+    pub fn set_cut(&mut self, cut_at: Option<WallTime>) {
+        if let Some(partner) = &mut self.partner {
+            partner.cut_at = cut_at;
+        }
+    }
+
     pub fn check_paired(&self) -> Result<()> {
         let unpaired = || Code::NotPaired.because("this node has no partner; see `hccctl pair invite --help`");
         self.role().map(drop).ok_or_else(unpaired)
@@ -112,9 +118,9 @@ impl Pairing {
         }
     }
 
-    pub fn open_invitation(&self, now_ms: i64) -> Option<&Invitation> {
+    pub fn open_invitation(&self, now: WallTime) -> Option<&Invitation> {
         // A clock that went back must not prolong it.
-        self.invitation.as_ref().filter(|open| (1..=INVITATION_MS + 5000).contains(&(open.expires_ms - now_ms)))
+        self.invitation.as_ref().filter(|open| (1..=INVITATION_MS + 5000).contains(&(open.expires_at - now)))
     }
 
     pub fn admits(&self, token: &str) -> bool {
@@ -122,14 +128,14 @@ impl Pairing {
     }
 
     /// Whether the invitation with this secret hands the shared projects to a newcomer.
-    pub fn check_secret(&self, secret: &[u8], now_ms: i64) -> Result<bool> {
-        let invitation = self.open_invitation(now_ms).filter(|invitation| invitation.secret.is_of(secret));
+    pub fn check_secret(&self, secret: &[u8], now: WallTime) -> Result<bool> {
+        let invitation = self.open_invitation(now).filter(|invitation| invitation.secret.is_of(secret));
         let why = "the invitation was used, has expired or was replaced; run `hccctl pair invite` again";
         invitation.map(|invitation| invitation.replaces).ok_or_else(|| Code::PairingRefused.because(why))
     }
 }
 
-pub fn check_distinct(own: Uuid, other: Uuid) -> Result<()> {
+pub fn check_distinct(own: NodeId, other: NodeId) -> Result<()> {
     if own == other {
         let why = "both nodes have the same id, so one's hcc folder is a copy of the other's; start one afresh";
         return Err(Code::PairingRefused.because(why));
@@ -148,32 +154,22 @@ pub fn check_return(have_met: bool, may_go_on: bool) -> Result<()> {
     Ok(())
 }
 
-/// The number after `last`. In a shared project the nodes keep to odd and even, so that they need not ask.
-pub fn next_number(last: i64, draws_odd: Option<bool>) -> i64 {
-    last + 1 + i64::from(draws_odd == Some(last % 2 == 1))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::time::tests::wall;
 
     #[test]
     fn an_invitation_needs_its_secret_and_its_time() {
         let invitation = Invitation {
             secret: Digest::of(b"s"),
-            expires_ms: 2 * INVITATION_MS,
+            expires_at: wall(2 * INVITATION_MS),
             replaces: false,
             listen: ([127, 0, 0, 1], 1).into(),
         };
         let pairing = Pairing { invitation: Some(invitation), ..Pairing::default() };
-        let works = |secret: &[u8], now_ms| pairing.check_secret(secret, now_ms).is_ok();
+        let works = |secret: &[u8], now| pairing.check_secret(secret, wall(now)).is_ok();
         assert!(works(b"s", INVITATION_MS) && works(b"s", 2 * INVITATION_MS - 1));
         assert!(!works(b"t", INVITATION_MS) && !works(b"s", 2 * INVITATION_MS) && !works(b"s", 0));
-    }
-
-    #[test]
-    fn numbers_keep_to_their_side() {
-        let after = |last| [None, Some(true), Some(false)].map(|draws_odd| next_number(last, draws_odd));
-        assert_eq!([after(0), after(1), after(2)], [[1, 1, 2], [2, 3, 2], [3, 3, 4]]);
     }
 }

@@ -1,6 +1,6 @@
 //! What a node must allow for after it has gone back to a backup.
 
-use crate::domain::locks::Lock;
+use crate::domain::time::WallTime;
 
 /// The last restore. A node that never had one has the default.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -24,24 +24,20 @@ pub enum Stage {
 impl Restore {
     /// The highest fence may be lost with the replaced database. But fewer than a million are given out in a
     /// second, so none has passed the time in microseconds.
-    pub fn at(now_ms: i64, highest_known_fence: i64) -> Self {
-        Self { fence_floor: (now_ms * 1000).max(highest_known_fence + 1), stage: Stage::New }
-    }
-
-    /// Also if higher ones may have been given out for its resource, in the time that the restore discarded.
-    pub fn needs_a_fence(&self, lock: &Lock) -> bool {
-        lock.fence().is_none_or(|fence| fence < self.fence_floor)
+    pub fn at(now: WallTime, highest_known_fence: i64) -> Self {
+        Self { fence_floor: (now.millis() * 1000).max(highest_known_fence + 1), stage: Stage::New }
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::domain::time::tests::wall;
 
     #[test]
     fn the_floor_passes_lost_fences_and_on_a_clock_that_went_back_the_known_ones() {
-        let first = Restore::at(5_000, 7).fence_floor;
-        assert!(Restore::at(6_000, 7).fence_floor > first + 100_000);
-        assert!(Restore::at(1_000, first + 9).fence_floor > first + 9);
+        let first = Restore::at(wall(5_000), 7).fence_floor;
+        assert!(Restore::at(wall(6_000), 7).fence_floor > first + 100_000);
+        assert!(Restore::at(wall(1_000), first + 9).fence_floor > first + 9);
     }
 }

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use hcc_proto::{Code, Result, pb};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::domain::peers::Process;
+use crate::domain::{ids::PeerId, peers::Process, time::WallTime};
 
 /// These differ from one terminal or directory to the next, and no agent needs a restart for them.
 const PASSING_VARIABLES: [&str; 12] = [
@@ -35,7 +34,7 @@ pub struct Pane {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terminal {
     pub id: Uuid,
-    pub peer: String,
+    pub peer: PeerId,
     /// An agent's session has started in it, and has settled whose it is.
     pub has_had_session: bool,
     pub kind: String,
@@ -47,13 +46,15 @@ pub struct Terminal {
     pub managed: Option<String>,
     /// Its user has told hcc to leave it alone.
     pub detached: bool,
-    pub created_ms: i64,
-    pub exited_ms: Option<i64>,
+    #[serde(rename = "created_ms")]
+    pub created_at: WallTime,
+    #[serde(rename = "exited_ms")]
+    pub exited_at: Option<WallTime>,
 }
 
 impl Terminal {
     pub fn status(&self) -> &'static str {
-        match self.exited_ms {
+        match self.exited_at {
             Some(_) => "exited",
             None if self.detached => "detached",
             None => "running",
@@ -94,22 +95,6 @@ pub fn environment_digest(environment: &[Vec<u8>]) -> String {
     let mut entries: Vec<&[u8]> = environment.iter().filter(lasting).map(Vec::as_slice).collect();
     entries.sort();
     sha1_smol::Sha1::from(entries.join(&0)).digest().to_string()
-}
-
-/// Whether the peer's `old` terminal serves the request. If not, it makes way.
-pub fn keeps(old: &Terminal, request: &pb::StartTerminalRequest, digest: &str) -> Result<bool> {
-    let exists = |advice| {
-        let why = format!("{} has a terminal that is running, as pid {}; {advice}", old.peer, old.pane.process.pid);
-        Err(Code::SessionExists.because(why).with("peer", old.peer.as_str()))
-    };
-    match &old.managed {
-        _ if old.exited_ms.is_some() || request.force => Ok(false),
-        None if old.detached => Ok(false),
-        None => exists("hcc did not start it, and --force only stops using it"),
-        Some(old_digest) if request.restart_env => Ok(old_digest == digest),
-        Some(_) if request.reuse => Ok(true),
-        Some(_) => exists("`hccctl peer attach` opens it, and --force replaces it"),
-    }
 }
 
 #[cfg(test)]

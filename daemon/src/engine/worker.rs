@@ -1,108 +1,145 @@
-//! The arbiter's loop: sleep until there is a call, an exit or a deadline; catch up with the world; run a batch.
+//! The engine's loop. It sleeps until there is a job, an exit or a timer, catches up with the world, and runs a batch.
 
-use hcc_proto::{Failure, Result};
+use std::time::Duration;
+
+use futures_util::future::OptionFuture;
+use hcc_proto::{Code, Failure, Result};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::engine::{core::Core, job::Job};
+use crate::{
+    domain::{
+        peers::Process,
+        time::{Now, Uptime},
+    },
+    engine::{
+        commands::upkeep,
+        job::{Job, PendingWrite},
+        transaction::{Transaction, resources::Resources},
+    },
+    store::writer::Writer,
+};
 
 const MAX_BATCH: usize = 256;
-/// How long the daemon's own work rests after the store failed it.
+/// How long the engine's own work rests after the store has failed it.
 const RETRY_MS: i64 = 1000;
 
-type Jobs = Vec<Box<dyn Job>>;
+type Writes = Vec<Box<dyn PendingWrite>>;
 
-impl Core {
-    pub async fn serve(mut self, mut queue: mpsc::Receiver<Box<dyn Job>>, stop: CancellationToken) {
-        let mut rest_until_ms = 0;
-        loop {
-            let due_ms = self.next_deadline_ms().map(|due_ms| due_ms.max(rest_until_ms));
-            let timer = due_ms.map(|due_ms| tokio::time::sleep_until(self.host_clock.instant_of(due_ms).into()));
-            let mut jobs = Jobs::new();
-            tokio::select! {
-                count = queue.recv_many(&mut jobs, MAX_BATCH) => if count == 0 { break },
-                () = self.node.exits.any() => {}
-                Some(()) = futures_util::future::OptionFuture::from(timer) => {}
-                () = stop.cancelled(), if !queue.is_closed() => queue.close(),
-            }
-            if let Some(due_ms) = due_ms {
-                self.host_clock.woke_for(due_ms);
-            }
-            self.node.set_time(self.host_clock.now());
-            self.exited.extend(self.node.exits.take());
+pub struct Engine {
+    resources: Resources,
+    queue: mpsc::Receiver<Job>,
+    /// The exits whose consequences are not on disk yet.
+    exited: Vec<Process>,
+    rests_until: Uptime,
+}
 
-            let (reads, writes): (Jobs, Jobs) = jobs.into_iter().partition(|job| job.is_read_only());
-            let now_ms = self.node.now.running_ms;
-            let own_work_is_due = self.next_deadline_ms().is_some_and(|due_ms| due_ms.max(rest_until_ms) <= now_ms);
-            let caught_up = if own_work_is_due || !writes.is_empty() { self.catch_up().await } else { Ok(()) };
-            if caught_up.is_err() {
-                rest_until_ms = now_ms + RETRY_MS;
-            }
-            // Reads go first, so that they see nothing uncommitted.
-            for mut read in reads {
-                let usable = if self.needs_reload { self.reload().await } else { Ok(()) };
-                let failure = if usable.is_ok() { read.attempt(&mut self).await } else { usable };
-                read.answer(failure.err());
-            }
-            let may_prune = caught_up.is_ok() && own_work_is_due && self.node.store.has_ledger;
-            match caught_up {
-                Ok(()) => self.run_batch(writes).await,
-                Err(failure) => answer_all(writes, Some(failure)),
-            }
-            if may_prune && self.node.prune_due_ms <= now_ms && !self.needs_reload {
-                self.prune_tombstones().await;
-            }
-            if self.node.unsaved.due_ms.is_some_and(|due_ms| due_ms <= now_ms) {
-                self.save_the_unsaved().await;
-            }
-        }
-        self.shut_down().await;
+impl Engine {
+    pub fn new(resources: Resources, queue: mpsc::Receiver<Job>) -> Self {
+        Self { resources, queue, exited: Vec::new(), rests_until: Uptime::default() }
     }
 
-    async fn run_batch(&mut self, mut jobs: Jobs) {
-        let failure = self.store_together(&mut jobs).await.err();
-        if failure.is_none() || jobs.len() == 1 {
-            return answer_all(jobs, failure);
+    /// Serves the queue until `stop`, and then until the queue is empty.
+    pub async fn serve(&mut self, stop: CancellationToken) {
+        while let Some(jobs) = self.next_jobs(&stop).await {
+            self.run(jobs);
         }
-        // One of them may be all that the store cannot take.
+        let now = self.resources.now();
+        if self.catch_up(now).is_ok() {
+            upkeep::save_activity(&mut self.resources, now, true);
+        }
+    }
+
+    pub fn into_store(self) -> Writer {
+        self.resources.into_store()
+    }
+
+    /// Waits for something to do. The list is empty for an exit or a timer, and `None` at the end.
+    async fn next_jobs(&mut self, stop: &CancellationToken) -> Option<Vec<Job>> {
+        let now = self.resources.now();
+        let due = self.own_work_due_at(now);
+        let timer = due.map(|due| tokio::time::sleep(Duration::from_millis((due - now.uptime).max(0) as u64)));
+        let mut jobs = Vec::new();
+        tokio::select! {
+            biased;
+            () = stop.cancelled(), if !self.queue.is_closed() => self.queue.close(),
+            count = self.queue.recv_many(&mut jobs, MAX_BATCH) => if count == 0 { return None },
+            () = self.resources.any_exit() => {}
+            Some(()) = OptionFuture::from(timer) => {}
+        }
+        if let Some(due) = due {
+            self.resources.woke_for(due.max(now.uptime));
+        }
+        Some(jobs)
+    }
+
+    fn own_work_due_at(&self, now: Now) -> Option<Uptime> {
+        let state = self.resources.committed();
+        let is_due_now = !self.exited.is_empty() || state.has_unstored_link_loss();
+        let due = if is_due_now { Some(now.uptime) } else { state.timers.next_due(&state.clock, now) };
+        due.map(|due| due.max(self.rests_until))
+    }
+
+    fn run(&mut self, jobs: Vec<Job>) {
+        let now = self.resources.now();
+        self.exited.extend(self.resources.take_exits());
+        let own_work_is_due = self.own_work_due_at(now).is_some_and(|due| due <= now.uptime);
+        // A read alone does not make the engine observe the clock.
+        let has_writes = jobs.iter().any(|job| matches!(job, Job::Write(_)));
+        let caught_up = if own_work_is_due || has_writes { self.catch_up(now) } else { Ok(()) };
+
+        let mut writes = Writes::new();
         for job in jobs {
-            let mut alone = vec![job];
-            let failure = self.store_together(&mut alone).await.err();
-            answer_all(alone, failure);
-        }
-    }
-
-    async fn store_together(&mut self, jobs: &mut Jobs) -> Result<()> {
-        let stored = async {
-            for job in jobs {
-                if self.needs_reload {
-                    self.reload().await?;
-                }
-                job.attempt(self).await?;
+            match job {
+                Job::Read(read) => read(&mut self.resources.read(now)),
+                Job::Write(write) => writes.push(write),
             }
-            self.commit().await
-        };
-        let outcome = stored.await;
-        if let Err(failure) = &outcome {
-            self.abandon(failure).await;
         }
-        outcome
+        if let Err(failure) = caught_up {
+            self.rests_until = self.resources.now().uptime + RETRY_MS;
+            return answer_all(writes, Some(failure));
+        }
+        self.run_batch(writes, now);
+        if own_work_is_due {
+            upkeep::run_chores(&mut self.resources, now);
+        }
     }
 
-    async fn shut_down(mut self) {
-        self.node.set_time(self.host_clock.now());
-        if self.catch_up().await.is_ok() {
-            self.node.batch.clock = true;
-            self.save_the_unsaved().await;
+    /// This is a transaction of its own, so that nothing is decided on an observation that the disk does not have.
+    fn catch_up(&mut self, now: Now) -> Result<()> {
+        let jump = self.resources.committed().clock.jump(now);
+        let stored = Transaction::run(&mut self.resources, now, |tx| upkeep::catch_up(tx, &self.exited));
+        stored.map_err(|failure| match jump {
+            Some(jump) => Code::ClockSafetyUnavailable.because(format!(
+                "the clock jumped {jump}, and hccd decides nothing until it has stored that: {failure}"
+            )),
+            None => failure,
+        })?;
+        self.exited.clear();
+        Ok(())
+    }
+
+    fn run_batch(&mut self, mut writes: Writes, now: Now) {
+        if writes.is_empty() {
+            return;
         }
-        if let Err(failure) = self.node.store.close().await {
-            tracing::error!(%failure, "the database was not closed cleanly");
+        let attempt_all = |tx: &mut Transaction| writes.iter_mut().try_for_each(|write| write.attempt(tx));
+        let failure = Transaction::run(&mut self.resources, now, attempt_all).err();
+        if failure.is_none() || writes.len() == 1 {
+            return answer_all(writes, failure);
+        }
+        // One of them may be all that the store cannot take. The failure lost the link, which is stored first.
+        for write in writes {
+            match self.catch_up(now) {
+                Ok(()) => self.run_batch(vec![write], now),
+                Err(failure) => write.answer(Some(failure)),
+            }
         }
     }
 }
 
-fn answer_all(jobs: Jobs, failure: Option<Failure>) {
-    for job in jobs {
-        job.answer(failure.clone());
+fn answer_all(writes: Writes, failure: Option<Failure>) {
+    for write in writes {
+        write.answer(failure.clone());
     }
 }

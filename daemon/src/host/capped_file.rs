@@ -1,12 +1,10 @@
 //! A file that keeps only its newest output.
 
 use std::{
-    fs::{
-        File, {self},
-    },
-    io::{
-        Write, {self},
-    },
+    fs,
+    fs::File,
+    io,
+    io::Write,
     path::{Path, PathBuf},
 };
 

@@ -1,37 +1,50 @@
 //! The wall clock, and the time for which this daemon has been running.
 
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::{
+    sync::atomic::{AtomicI64, Ordering::Relaxed},
+    time::{Instant, SystemTime, UNIX_EPOCH},
+};
 
-use crate::domain::clock::{FORWARD_LIMIT_MS, Reading};
+use crate::domain::{
+    clock::FORWARD_LIMIT_MS,
+    time::{Now, Uptime, WallTime},
+};
 
-pub fn unix_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+pub fn wall_time() -> WallTime {
+    WallTime::from_millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64)
 }
 
-pub struct HostClock {
+/// Where the engine gets its time.
+pub trait Clock: Send + Sync {
+    fn now(&self) -> Now;
+
+    /// Tells the clock that the engine has woken, and when its timer was due.
+    fn woke_for(&self, due: Uptime);
+}
+
+pub struct SystemClock {
     started: Instant,
-    stalled_ms: i64,
+    stalled_ms: AtomicI64,
 }
 
-impl HostClock {
+impl SystemClock {
     pub fn start() -> Self {
-        Self { started: Instant::now(), stalled_ms: 0 }
+        Self { started: Instant::now(), stalled_ms: AtomicI64::new(0) }
+    }
+}
+
+impl Clock for SystemClock {
+    fn now(&self) -> Now {
+        let running_ms = self.started.elapsed().as_millis() as i64 - self.stalled_ms.load(Relaxed);
+        Now { wall: wall_time(), uptime: Uptime::from_millis(running_ms) }
     }
 
-    pub fn now(&self) -> Reading {
-        Reading { wall_ms: unix_ms(), running_ms: self.started.elapsed().as_millis() as i64 - self.stalled_ms }
-    }
-
-    pub fn instant_of(&self, running_ms: i64) -> Instant {
-        self.started + Duration::from_millis((running_ms + self.stalled_ms).max(0) as u64)
-    }
-
-    /// The monotonic clock goes on while a process is stopped or a virtual machine paused. A wake-up that is far
-    /// too late gives that away, and the missed time does not count as running.
-    pub fn woke_for(&mut self, due_running_ms: i64) {
-        let late_ms = self.now().running_ms - due_running_ms;
+    /// The monotonic clock goes on while a process is stopped or a virtual machine is paused. A wake-up that is far
+    /// too late gives that away, and the missed time does not count as uptime.
+    fn woke_for(&self, due: Uptime) {
+        let late_ms = self.now().uptime - due;
         if late_ms > FORWARD_LIMIT_MS {
-            self.stalled_ms += late_ms;
+            self.stalled_ms.fetch_add(late_ms, Relaxed);
         }
     }
 }

@@ -1,12 +1,6 @@
 //! The small files that the daemon keeps in its home for clients.
 
-use std::{
-    fs,
-    io::{
-        Write, {self},
-    },
-    path::Path,
-};
+use std::{fs, io, io::Write, path::Path};
 
 use hcc_platform::data_dir::DataDir;
 

@@ -36,8 +36,9 @@ impl FolderWatch {
 mod linux {
     use std::{io, os::fd::OwnedFd, path::Path};
 
-    use rustix::fs::inotify::{
-        CreateFlags, WatchFlags, {self},
+    use rustix::fs::{
+        inotify,
+        inotify::{CreateFlags, WatchFlags},
     };
     use tokio::io::{Interest, unix::AsyncFd};
 

@@ -12,6 +12,7 @@ pub mod listen;
 pub mod pane;
 pub mod process;
 pub mod socket;
+pub mod system;
 pub mod tls;
 pub mod tmux;
 pub mod tree;

@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
-use hcc_platform::data_dir::{
-    DataDir, TMUX_REAP, {self},
+use hcc_platform::{
+    data_dir,
+    data_dir::{DataDir, TMUX_REAP},
 };
 use hcc_proto::{Code, Failure, Result, text::shell_word};
 use rustix::process::Signal;

@@ -7,26 +7,27 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_platform::locate::{
-    Ancestry, Answers, Survey, {self},
+use hcc_platform::{
+    locate,
+    locate::{Ancestry, Answers, Survey},
 };
 use hcc_proto::{Code, Result, limits};
-use uuid::Uuid;
 
 use crate::domain::{
     edits::Edit,
+    ids::ProjectId,
     input,
     locks::resource::{Resource, ResourceKind, WILDCARDS, looks_like_a_file, looks_like_a_name},
 };
 
 /// The registered roots and their projects.
-pub type Roots = BTreeMap<PathBuf, Uuid>;
+pub type Roots = BTreeMap<PathBuf, ProjectId>;
 
 /// A project, as seen from one directory.
 #[derive(Clone, Debug)]
 pub struct ProjectLocation {
-    /// Nil for a directory that belongs to no project, where every list is empty.
-    pub project: Uuid,
+    /// [`ProjectId::NONE`] for a directory that belongs to no project.
+    pub project: ProjectId,
     pub root: PathBuf,
     /// The root, or its counterpart in the linked worktree that the directory is in.
     pub tree: PathBuf,
@@ -44,7 +45,7 @@ impl ProjectLocation {
     }
 
     pub fn is_registered(&self) -> bool {
-        !self.project.is_nil()
+        self.project != ProjectId::NONE
     }
 }
 

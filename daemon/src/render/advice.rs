@@ -7,7 +7,7 @@ use crate::domain::{
         Lock, WHOLE,
         resource::{Resource, ResourceKind},
     },
-    tasks::{Task, TaskStatus},
+    tasks::TaskStatus,
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
@@ -34,7 +34,7 @@ pub struct Situation<'a> {
     /// How the peer calls hccctl, as a shell word.
     pub program: &'a str,
     pub intent: Intent,
-    pub task: Option<&'a Task>,
+    pub task: Option<&'a pb::Task>,
     pub has_open_children: bool,
     /// Each as the peer spelled it.
     pub resources: Vec<(&'a str, Availability<'a>)>,
@@ -63,8 +63,8 @@ impl Situation<'_> {
 
     pub fn finish_actions(&self) -> Vec<pb::Action> {
         let of_task = self.task.into_iter().flat_map(|task| {
-            let done = format!("task done --id {} --summary <summary>", task.key.number);
-            [self.hand_off(task), self.on_task(task.key.number, "task.done", "close the task", &done)]
+            let done = format!("task done --id {} --summary <summary>", task.id);
+            [self.hand_off(task), self.on_task(task.id, "task.done", "close the task", &done)]
         });
         let releases = self.own_locks.iter().map(|lock| {
             let (resource, scope) = (self.spelled_from_anywhere(&lock.resource), Some(lock.terms.scope.as_str()));
@@ -83,11 +83,11 @@ impl Situation<'_> {
         }
     }
 
-    fn about_locks(&self, task: &Task) -> Option<(&'static str, pb::Action)> {
+    fn about_locks(&self, task: &pb::Task) -> Option<(&'static str, pb::Action)> {
         if self.intent != Intent::Work {
             return None;
         }
-        let id = task.key.number;
+        let id = task.id;
         let held = self.resources.iter().find_map(|(resource, standing)| match standing {
             Availability::HeldBy(owner) => Some((resource, owner)),
             _ => None,
@@ -134,12 +134,12 @@ impl Situation<'_> {
         }
     }
 
-    fn work_on(&self, task: &Task) -> (&'static str, pb::Action) {
-        let id = task.key.number;
-        if task.status == TaskStatus::Claimed {
+    fn work_on(&self, task: &pb::Task) -> (&'static str, pb::Action) {
+        let id = task.id;
+        if task.status.parse() == Ok(TaskStatus::Claimed) {
             let command = format!("task update --id {id} --status running");
             ("work", self.on_task(id, "task.update", "say that you have started", &command))
-        } else if task.row.parent_id.is_none() && !self.has_open_children && looks_divisible(&task.row) {
+        } else if task.parent_id.is_none() && !self.has_open_children && looks_divisible(task) {
             let action = self.on_task(
                 id,
                 "team.plan",
@@ -148,13 +148,16 @@ impl Situation<'_> {
             );
             ("team_plan", pb::Action { mutates: false, ..action })
         } else {
-            (if task.status == TaskStatus::Review { "handoff" } else { "work" }, none("go on with your task"))
+            (
+                if task.status.parse() == Ok(TaskStatus::Review) { "handoff" } else { "work" },
+                none("go on with your task"),
+            )
         }
     }
 
-    fn hand_off(&self, task: &Task) -> pb::Action {
-        let command = format!("handoff create --task {} --summary <summary>", task.key.number);
-        self.on_task(task.key.number, "handoff.create", "record what you did", &command)
+    fn hand_off(&self, task: &pb::Task) -> pb::Action {
+        let command = format!("handoff create --task {} --summary <summary>", task.id);
+        self.on_task(task.id, "handoff.create", "record what you did", &command)
     }
 
     fn on_task(&self, id: i64, kind: &str, reason: &str, words: &str) -> pb::Action {
@@ -196,11 +199,14 @@ fn none(reason: &str) -> pb::Action {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::tasks::tests::task;
 
     fn next(situation: &Situation) -> String {
         let (phase, action) = situation.next();
         format!("{phase} {}", action.kind)
+    }
+
+    fn task(status: TaskStatus) -> pb::Task {
+        pb::Task { id: 7, title: "Fix login".into(), status: status.to_string(), ..pb::Task::default() }
     }
 
     fn mail(kind: &str) -> [pb::Message; 1] {
@@ -209,8 +215,7 @@ mod tests {
 
     #[test]
     fn with_a_task_the_first_match_wins() {
-        let (claimed, mut running, ask) =
-            (task(TaskStatus::Claimed, None, None), task(TaskStatus::Running, None, None), mail("ask"));
+        let (claimed, mut running, ask) = (task(TaskStatus::Claimed), task(TaskStatus::Running), mail("ask"));
         let resources = vec![("a", Availability::Mine), ("b", Availability::Free), ("c", Availability::HeldBy("x"))];
         let mut now =
             Situation { intent: Intent::Finish, task: Some(&claimed), resources, unread: &ask, ..Situation::default() };
@@ -226,7 +231,7 @@ mod tests {
         assert_eq!(next(&now), "work task.update");
 
         assert_eq!(next(&Situation { task: Some(&running), ..Situation::default() }), "work none");
-        running.row.body = "- parser\n- tests".into();
+        running.body = "- parser\n- tests".into();
         assert_eq!(next(&Situation { task: Some(&running), ..Situation::default() }), "team_plan team.plan");
     }
 
@@ -258,7 +263,7 @@ mod tests {
 
     #[test]
     fn a_peers_words_are_quoted_in_a_command() {
-        let held = task(TaskStatus::Running, None, None);
+        let held = task(TaskStatus::Running);
         let resources = vec![("x", Availability::HeldBy("$(boom)"))];
         let now = Situation { program: "hccctl", task: Some(&held), resources, ..Situation::default() };
         assert_eq!(now.next().1.command, "hccctl msg send --task 7 --body '<request>' --to '$(boom)'");

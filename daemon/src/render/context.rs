@@ -7,7 +7,11 @@ use hcc_proto::{
 
 use crate::{
     domain::{
-        edits::{CLAIM_MS, Edit, EditClaim},
+        agents::briefing::Sections,
+        edits::{
+            Edit,
+            claims::{CLAIM_MS, EditClaim},
+        },
         locks::{Lock, WHOLE},
     },
     render::route::Route,
@@ -20,10 +24,6 @@ const PREVIEW_BYTES: usize = 600;
 pub const LISTED: usize = 8;
 const LIST_BYTES: usize = 640;
 const QUOTED_BYTES: usize = 160;
-
-/// The parts of the context that are sent again when they change: task, own locks, others' locks, the partner
-/// node, next action.
-pub type Sections = [String; 5];
 
 pub struct Board<'a> {
     pub task: Option<&'a pb::Task>,
@@ -50,7 +50,8 @@ pub fn sections(board: &Board, route: &Route) -> Sections {
     let task =
         board.task.map_or("none".into(), |task| format!("#{} ({}) {}", task.id, task.status, quoted(&task.title)));
     let own = list(board.own_locks.0.iter().map(|lock| held(lock)), board.own_locks.1);
-    let theirs = board.other_locks.0.iter().map(|lock| format!("{} by {}", held(lock), named(&lock.terms.owner)));
+    let theirs =
+        board.other_locks.0.iter().map(|lock| format!("{} by {}", held(lock), named(lock.terms.owner.address())));
     let next = board.next.reason.clone() + &route.perform(board.next).map(|how| format!(": {how}")).unwrap_or_default();
     [
         format!("Your task: {task}"),
@@ -131,9 +132,9 @@ pub fn locked_notice(edit: &Edit, path: &str, lock: &Lock, route: &Route) -> Str
         "[hcc] {} was not changed: {} holds a lock on {}{task}{why}. {} You will be told when it is free, \
          or you can wait with {}.",
         quoted(&edit.file.text),
-        named(&lock.terms.owner),
+        named(lock.terms.owner.address()),
         held(lock),
-        ways_on(&lock.terms.owner, route),
+        ways_on(lock.terms.owner.address(), route),
         route.wait_for(path)
     )
 }
@@ -143,14 +144,14 @@ pub fn claimed_notice(claim: &EditClaim, route: &Route) -> String {
         "[hcc] {} was not changed: {} is editing it. {} It is free when their turn ends, or {} s after their last \
          edit; read it again before you retry.",
         quoted(&claim.edit.file.text),
-        named(&claim.peer),
-        ways_on(&claim.peer, route),
+        named(claim.editor.peer.address()),
+        ways_on(claim.editor.peer.address(), route),
         CLAIM_MS / 1000
     )
 }
 
 pub fn elsewhere_notice(claim: &EditClaim) -> String {
-    let (peer, file) = (named(&claim.peer), quoted(&claim.edit.file.text));
+    let (peer, file) = (named(claim.editor.peer.address()), quoted(&claim.edit.file.text));
     format!("{peer} is also editing {file}, in another worktree. Your changes will have to be merged.")
 }
 

@@ -8,10 +8,10 @@ use std::{
 use hcc_proto::{Failure, HasRows, Result, pb};
 
 use crate::{
-    engine::{projects::Describe, views::View},
-    host::clock::unix_ms,
+    engine::state::{describe, view::View},
+    host::clock::wall_time,
     services::{Daemon, off_thread, requests::RequestContext, streams::StreamSender},
-    store::{export, maintenance::files},
+    store::{maintenance::files, read::export, readers::open_read_only},
 };
 
 const PART_BYTES: u64 = 256 << 10;
@@ -21,31 +21,29 @@ pub async fn download_backup(daemon: &Daemon, sender: &StreamSender<pb::FilePart
     let data_dir = daemon.data_dir.clone();
     // The copy goes to the temporary folder, because the data folder's disk may be full.
     let copy = move || {
-        anyhow::Ok(
-            files::copy(&files::open_read_only(&data_dir.database())?, &data_dir, &std::env::temp_dir())?.into_file(),
-        )
+        anyhow::Ok(files::copy(&open_read_only(&data_dir.database())?, &data_dir, &std::env::temp_dir())?.into_file())
     };
     send_file(off_thread(move || copy().map_err(backup_failed)).await?, sender).await
 }
 
 /// Writes a backup into the folder `backups`, and returns its path.
 pub async fn keep_backup(daemon: &Daemon, kind: &str) -> Result<String> {
-    let (data_dir, name) = (daemon.data_dir.clone(), files::dated_name(kind, unix_ms()));
-    let back_up = move || files::back_up(&files::open_read_only(&data_dir.database())?, &data_dir, &name);
+    let (data_dir, name) = (daemon.data_dir.clone(), files::dated_name(kind, wall_time()));
+    let back_up = move || files::back_up(&open_read_only(&data_dir.database())?, &data_dir, &name);
     Ok(off_thread(move || back_up().map_err(backup_failed)).await?.display().to_string())
 }
 
 /// Through a file, so that a slow reader holds no snapshot open.
 pub async fn spool_export(daemon: &Daemon, context: &RequestContext) -> Result<File> {
-    let project = daemon.engine.submit(Describe(context.project_or(None)?)).await?;
+    let project = describe::named_project(&daemon.engine.snapshot(), &context.project_or(None)?)?;
     let cannot = |error| Failure::io("cannot spool the export", error);
     let mut out = BufWriter::new(tempfile::tempfile().map_err(cannot)?);
     export::line(&mut out, "project", project)?;
-    let peers = all_in_view(daemon, context, |view, page| view.peers(page, false)).await?;
+    let peers = all_in_view(daemon, context, |view, page| describe::peers(view, page, false)).await?;
     peers.into_iter().try_for_each(|peer| export::line(&mut out, "peer", peer))?;
-    let locks = all_in_view(daemon, context, |view, page| view.locks(page)).await?;
+    let locks = all_in_view(daemon, context, describe::locks).await?;
     locks.into_iter().filter(|lock| lock.kind == "lock").try_for_each(|lock| export::line(&mut out, "lock", lock))?;
-    export::write(&mut *daemon.readers.get().await?, context.project(), &mut out).await?;
+    export::write(&daemon.readers, context.project(), &mut out).await?;
     out.into_inner().map_err(|error| cannot(error.into_error()))
 }
 

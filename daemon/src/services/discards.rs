@@ -6,18 +6,15 @@ use hcc_platform::locate;
 use hcc_proto::{Failure, Result, limits, pb};
 
 use crate::{
-    engine::{
-        edits::{Loss, OthersEdits},
-        hooks::Report,
-    },
+    engine::commands::hooks::HookReport,
     host::git,
-    services::{Daemon, off_thread},
+    services::{Daemon, guard, guard::Loss, off_thread},
 };
 
 /// Up to this many files git is asked about by name, which in a large repository is much faster than about all.
 const ASKED_BY_NAME: usize = 200;
 
-pub async fn loss(daemon: &Daemon, report: &Report, discards: Vec<pb::Discard>) -> Result<Option<Loss>> {
+pub async fn loss(daemon: &Daemon, report: &HookReport, discards: Vec<pb::Discard>) -> Result<Option<Loss>> {
     limits::check_items("git commands", discards.len())?;
     for mut discard in discards {
         let dir = discard.dir.clone();
@@ -25,7 +22,7 @@ pub async fn loss(daemon: &Daemon, report: &Report, discards: Vec<pb::Discard>) 
             Ok(locate::resolve(dir.as_ref()).ancestors().find(|dir| dir.join(".git").exists()).map(Path::to_owned))
         });
         let Some(top) = top.await? else { continue };
-        let mut files = daemon.engine.submit(OthersEdits { report: report.clone(), top }).await?;
+        let mut files = guard::others_edits(&daemon.engine, report, &top).await;
         if files.is_empty() {
             continue;
         }
@@ -45,10 +42,10 @@ pub async fn loss(daemon: &Daemon, report: &Report, discards: Vec<pb::Discard>) 
         let hit = changes.filter(|change| if change.tracked { discard.tracked } else { discard.untracked });
         let hit: HashSet<_> = hit.map(|change| change.path).collect();
         files.retain(|(file, _)| hit.contains(file));
-        if let Some(since) = files.iter().map(|(_, editor)| editor.edited_ms / 1000).min() {
+        if let Some(since) = files.iter().map(|(_, editor)| editor.edited_at.seconds()).min() {
             // What is uncommitted in a file that was committed after the edit is somebody else's.
             let committed = git::commit_times(dir, since, &discard.pathspecs).await?;
-            files.retain(|(file, editor)| committed.get(file).is_none_or(|time| *time <= editor.edited_ms / 1000));
+            files.retain(|(file, editor)| committed.get(file).is_none_or(|time| *time <= editor.edited_at.seconds()));
         }
         if !files.is_empty() {
             return Ok(Some(Loss { command: discard.command, files }));

@@ -4,13 +4,15 @@ use std::{sync::Arc, time::Duration};
 
 use hcc_proto::{Code, Failure, Result, limits, pb};
 use strum::VariantArray;
-use uuid::Uuid;
 
 use crate::{
-    domain::gc::{AUTOMATIC_AGE_MS, Category},
-    engine::{
-        gc::{Begin, Checkpoint, Slice},
-        terminals::{Stale, Stop},
+    domain::{
+        gc::{AUTOMATIC_AGE_MS, Category},
+        ids::ProjectId,
+    },
+    engine::commands::{
+        gc::{BeginGc, Checkpoint, GcSlice},
+        terminals::{FindStaleTerminals, StopTerminal},
     },
     host::buffers::Buffers,
     metrics::METRICS,
@@ -34,7 +36,7 @@ pub fn check_age(age_ms: i64) -> Result<()> {
 pub async fn collect(
     daemon: &Daemon,
     request: pb::CollectGarbageRequest,
-    project: Uuid,
+    project: ProjectId,
     categories: &[Category],
     progress: impl Fn(&pb::GarbageReport),
 ) -> Result<pb::GarbageReport> {
@@ -43,14 +45,13 @@ pub async fn collect(
             tokio::time::timeout(CAUGHT_UP_WITHIN, status::exchange_rounds(&daemon.pair)).await,
             Ok(Some(Ok(())))
         );
-    let (plan, projects) = daemon.engine.submit(Begin { request, project, is_caught_up }).await?;
-    let mut report = pb::GarbageReport { dry_run: !plan.apply, cutoff: plan.cutoff_ms / 1000, ..Default::default() };
+    let (plan, projects) = daemon.engine.submit(BeginGc { request, project, is_caught_up }).await?;
+    let mut report = pb::GarbageReport { dry_run: !plan.apply, cutoff: plan.cutoff.seconds(), ..Default::default() };
     for category in categories.iter().copied() {
         let mut tally = report.categories.entry(category.to_string()).or_default().clone();
-        for project in if category.is_per_project() { projects.clone() } else { vec![Uuid::nil()] } {
+        for project in if category.is_per_project() { projects.clone() } else { vec![ProjectId::NONE] } {
             let buffers = if category == Category::Buffers { list_buffers(daemon).await? } else { None };
-            let mut slice =
-                Slice { plan, category, project, buffers, tally, place: 0, last_peer: String::new(), is_done: false };
+            let mut slice = GcSlice::first(plan, category, project, buffers, tally);
             loop {
                 slice = daemon.engine.submit(slice).await?;
                 report.categories.insert(category.to_string(), slice.tally.clone());
@@ -90,7 +91,7 @@ pub async fn collect_now_and_then(daemon: Daemon) {
     loop {
         let older_than_ms = Some(AUTOMATIC_AGE_MS);
         let request = pb::CollectGarbageRequest { older_than_ms, apply: true, all: true, ..Default::default() };
-        if let Err(failure) = collect(&daemon, request, Uuid::nil(), &technical, |_| {}).await {
+        if let Err(failure) = collect(&daemon, request, ProjectId::NONE, &technical, |_| {}).await {
             tracing::warn!(%failure, "garbage was not collected");
         }
         tokio::time::sleep(RUN_EVERY).await;
@@ -103,13 +104,14 @@ pub async fn close_stale_terminals(
     request: pb::CollectTerminalsRequest,
 ) -> Result<pb::CollectedTerminals> {
     let (_one_at_a_time, apply) = (daemon.terminal_changes.lock().await, request.apply);
-    let (mut collected, stale) = daemon.engine.submit(Stale { place: context.caller.place.clone(), request }).await?;
+    let (mut collected, stale) =
+        daemon.engine.submit(FindStaleTerminals { place: context.caller.place.clone(), request }).await?;
     for terminal in stale.iter().filter(|_| apply) {
         // A pane that hcc did not start is only forgotten.
         if terminal.managed.is_some() {
             terminals::kill(daemon, terminal).await?;
         }
-        let stop = Stop { id: terminal.id, killed: true };
+        let stop = StopTerminal { id: terminal.id, killed: true };
         collected.removed.push(daemon.engine.command(context.caller.aside(), stop).await?);
     }
     Ok(collected)

@@ -3,27 +3,26 @@
 use std::path::{Path, PathBuf};
 
 use hcc_proto::{Code, Result, pb};
-use uuid::Uuid;
 
 use crate::{
-    domain::locks::resource::Resource,
-    engine::importing::{Import, Importing, Page},
+    domain::{ids::ProjectId, locks::resource::Resource, numbers::Counters},
+    engine::commands::importing::{Import, ImportPage, ImportProgress},
     services::{Daemon, gc::BETWEEN_SLICES, off_thread, registration, requests::RequestContext},
-    store::{hello_cc::Source, imports, projects::Counters},
+    store::{hello_cc::Source, read},
     sync::status,
 };
 
-type NextPage = fn(&Source, &mut i64) -> Result<Option<Page>>;
+type NextPage = fn(&Source, &mut i64) -> Result<Option<ImportPage>>;
 
-fn unless_empty<T>(rows: Vec<T>, page: fn(Vec<T>) -> Page) -> Option<Page> {
+fn unless_empty<T>(rows: Vec<T>, page: fn(Vec<T>) -> ImportPage) -> Option<ImportPage> {
     (!rows.is_empty()).then(|| page(rows))
 }
 
 const PAGED: [NextPage; 4] = [
-    |source, after| Ok(unless_empty(source.tasks(after)?, Page::Tasks)),
-    |source, after| Ok(unless_empty(source.messages(after)?, Page::Messages)),
-    |source, after| Ok(unless_empty(source.handoffs(after)?, Page::Handoffs)),
-    |source, after| Ok(unless_empty(source.events(after)?, Page::Events)),
+    |source, after| Ok(unless_empty(source.tasks(after)?, ImportPage::Tasks)),
+    |source, after| Ok(unless_empty(source.messages(after)?, ImportPage::Messages)),
+    |source, after| Ok(unless_empty(source.handoffs(after)?, ImportPage::Handoffs)),
+    |source, after| Ok(unless_empty(source.events(after)?, ImportPage::Events)),
 ];
 
 pub async fn import_from(
@@ -50,9 +49,9 @@ pub async fn import_from(
 
     let root = context.caller.place.root.display().to_string();
     let mut report = pb::ImportReport { dry_run: request.dry_run, root, ..Default::default() };
-    let holders = locks.iter().map(|lock| (lock.owner.clone(), lock.expires_ms)).collect();
-    let mut import = Importing::new(project, request.dry_run);
-    import_page(daemon, &mut import, Page::Start(highest, peers, holders), &mut report).await?;
+    let holders = locks.iter().map(|lock| (lock.owner.clone(), lock.expires_at)).collect();
+    let mut import = ImportProgress::new(project, request.dry_run);
+    import_page(daemon, &mut import, ImportPage::Start { highest, peers, holders }, &mut report).await?;
     for next_page in PAGED {
         let mut after = 0;
         loop {
@@ -70,12 +69,12 @@ pub async fn import_from(
         let resource = old_resource(&context, request.path.as_ref(), &lock.spelled).await;
         resolved.push((lock, resource));
     }
-    import_page(daemon, &mut import, Page::Locks(resolved), &mut report).await?;
+    import_page(daemon, &mut import, ImportPage::Locks(resolved), &mut report).await?;
     Ok(pb::ImportReport { done: true, ..report })
 }
 
 /// Rows that the partner has imported, and perhaps changed since, would else be written over.
-async fn learn_of_the_partners_imports(daemon: &Daemon, project: Uuid) -> Result<()> {
+async fn learn_of_the_partners_imports(daemon: &Daemon, project: ProjectId) -> Result<()> {
     let is_caught_up = matches!(status::exchange_rounds(&daemon.pair).await, Some(Ok(())));
     let status = daemon.engine.status();
     if !is_caught_up && status.pairing.role().is_some() && status.shared.contains_key(&project) {
@@ -89,20 +88,25 @@ async fn learn_of_the_partners_imports(daemon: &Daemon, project: Uuid) -> Result
 
 /// With its highest numbers. Its rows' ids derive from the project that it was first imported into, even if that
 /// was merged away.
-async fn prepared(daemon: &Daemon, mut source: Source, project: Uuid) -> Result<(Source, Counters)> {
-    let former = imports::former_namespaces(&mut *daemon.readers.get().await?, project).await?;
+async fn prepared(daemon: &Daemon, mut source: Source, project: ProjectId) -> Result<(Source, Counters)> {
+    let former = daemon.readers.all(read::imports::former_namespaces(project)).await?;
     for namespace in former {
         let (highest, oldest);
         (highest, oldest, source) =
             off_thread(move || Ok((source.prepare_for(namespace)?, source.oldest_ids()?, source))).await?;
-        if !imports::known(&mut *daemon.readers.get().await?, &oldest).await?.is_empty() {
+        if !daemon.readers.all(read::imports::known(&oldest)).await?.is_empty() {
             return Ok((source, highest));
         }
     }
     off_thread(move || source.prepare_for(project).map(|highest| (source, highest))).await
 }
 
-async fn import_page(daemon: &Daemon, import: &mut Importing, page: Page, report: &mut pb::ImportReport) -> Result<()> {
+async fn import_page(
+    daemon: &Daemon,
+    import: &mut ImportProgress,
+    page: ImportPage,
+    report: &mut pb::ImportReport,
+) -> Result<()> {
     let added;
     (*import, added) = daemon.engine.submit(Import(import.clone(), page)).await?;
     report.peers += added.peers;

@@ -9,10 +9,12 @@ use tokio::{
 use crate::{
     engine,
     engine::{
-        job::Caller,
-        locks::{Acquire, ResolvedLockSpec},
-        signals::Topic,
-        waiters::{GiveUp, Undo, Wait},
+        commands::{
+            Caller,
+            locks::{Acquire, ResolvedLockSpec},
+            waiters::{GiveUp, UndoGrant, WAIT_TIMED_OUT, Wait},
+        },
+        state::signals::Topic,
     },
     services::{Daemon, streams::StreamSender},
     sync,
@@ -36,7 +38,7 @@ impl LockWait {
         let granted = outcome.is_ok();
         if !self.sender.send(outcome).await && granted {
             // If this fails too, the lease ends the lock.
-            let _ = self.daemon.engine.command(self.caller.aside(), Undo).await;
+            let _ = self.daemon.engine.command(self.caller.aside(), UndoGrant).await;
         }
     }
 
@@ -70,8 +72,8 @@ impl LockWait {
                 .await;
             let hints = caller.hints.clone();
             let peer = daemon.engine.view(caller.place.project, move |view| view.who(&hints)).await?;
-            let _keeps_its_leases = daemon.engine.signals.listen(Topic::WaitAtHome(caller.place.project, peer));
-            let timed_out = |_| Code::LockHeld.because("the wait timed out");
+            let _keeps_its_leases = daemon.engine.listen(Topic::WaitAtHome(caller.place.project, peer));
+            let timed_out = |_| Code::LockHeld.because(WAIT_TIMED_OUT);
             match sender.while_open(async { timeout_at(*deadline, answers.next()).await.map_err(timed_out) }).await {
                 Ok(last) => answer = last,
                 Err(failure) => (answer, interruption) = (None, Some(failure)),

@@ -8,20 +8,19 @@ use std::{
 
 use hcc_proto::{Code, Result};
 use tokio::sync::oneshot;
-use uuid::Uuid;
 
-use crate::{host::tree::Finder, services::off_thread};
+use crate::{domain::ids::ProjectId, host::tree::Finder, services::off_thread};
 
 type Lookup = Box<dyn FnOnce(&mut Finder) -> Handover + Send>;
 type Handover = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone, Default)]
-pub struct Lookups(Arc<Mutex<HashMap<Uuid, Vec<Lookup>>>>);
+pub struct Lookups(Arc<Mutex<HashMap<ProjectId, Vec<Lookup>>>>);
 
 impl Lookups {
     pub async fn run<T: Send + 'static>(
         &self,
-        project: Uuid,
+        project: ProjectId,
         look: impl FnOnce(&mut Finder) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (reply, outcome) = oneshot::channel();
@@ -37,14 +36,14 @@ impl Lookups {
         outcome.await.map_err(|_| Code::Internal.because("a path was not looked up"))?
     }
 
-    async fn run_group(self, project: Uuid) {
+    async fn run_group(self, project: ProjectId) {
         tokio::task::yield_now().await;
         let (group, mut finder) = (self.waiting().remove(&project).unwrap_or_default(), Finder::default());
         let found = off_thread(move || Ok(Vec::from_iter(group.into_iter().map(|lookup| lookup(&mut finder)))));
         found.await.into_iter().flatten().for_each(|hand_over| hand_over());
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HashMap<Uuid, Vec<Lookup>>> {
+    fn waiting(&self) -> MutexGuard<'_, HashMap<ProjectId, Vec<Lookup>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -3,6 +3,7 @@
 pub mod copies;
 pub mod discards;
 pub mod gc;
+pub mod guard;
 pub mod hooks;
 pub mod import;
 pub mod lock_waits;
@@ -23,7 +24,7 @@ use hcc_proto::{Code, Result, limits};
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::EngineHandle, services::lookups::Lookups, store::Readers, sync::Pair};
+use crate::{engine::handle::EngineHandle, services::lookups::Lookups, store::readers::Readers, sync::Pair};
 
 /// The parts of the running daemon that its services work with. A clone shares them.
 #[derive(Clone)]

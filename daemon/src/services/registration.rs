@@ -7,9 +7,9 @@ use hcc_proto::{Code, Result, pb};
 
 use crate::{
     domain::{input, origin},
-    engine::projects::Register,
+    engine::commands::projects::Register,
     host::{git, tree::ProjectLocation},
-    services::{Daemon, off_thread, requests::RequestContext},
+    services::{Daemon, off_thread, remote_paths, requests::RequestContext},
 };
 
 /// Registers the caller's directory if it is not a project yet.
@@ -49,5 +49,6 @@ pub async fn register(daemon: &Daemon, ancestry: &Ancestry, at: Candidate, separ
 }
 
 pub fn check_root(root: &Path) -> Result<()> {
+    remote_paths::check_has_root(root)?;
     root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))
 }

@@ -7,7 +7,7 @@ use hcc_proto::{Code, Result, limits, pb};
 
 use crate::{
     domain::origin,
-    engine::projects::Describe,
+    host::tree::ProjectLocation,
     services::{Daemon, off_thread},
 };
 
@@ -37,19 +37,44 @@ pub fn mapped(mapping: Option<&Mapping>, paths: Vec<String>) -> Vec<String> {
     }
 }
 
-/// Afterwards `call` names directories of this host. A remote caller with no project here gets no mapping.
-pub async fn localize(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> Result<Option<Mapping>> {
-    let named_root = match call.project.take() {
+/// The result of [`localize`].
+pub struct Localized {
+    /// Set for a remote caller that has a project here.
+    pub mapping: Option<Mapping>,
+    /// Set if the call names a project none of whose folders exist. Its root is empty if it has no root at all.
+    pub without_folder: Option<ProjectLocation>,
+}
+
+/// Fails for the empty root of a project that has none on this host.
+pub fn check_has_root(root: &Path) -> Result<()> {
+    let why = "that project has no root on the daemon's host; run `hccctl project link` in a folder there";
+    if root.as_os_str().is_empty() { Err(Code::BadState.because(why)) } else { Ok(()) }
+}
+
+/// Finds a project by name, at the first of its roots that exists. The flag says whether any does.
+async fn named_place(daemon: &Daemon, name: &str) -> Result<(ProjectLocation, bool)> {
+    let state = daemon.engine.snapshot();
+    let project = state.project_named(name)?;
+    off_thread(move || {
+        let existing = state.roots_of(project).find(|root| root.is_dir());
+        let root = existing.or(state.roots_of(project).next()).cloned().unwrap_or_default();
+        Ok((ProjectLocation { project, tree: root.clone(), root }, existing.is_some()))
+    })
+    .await
+}
+
+/// Rewrites `call` so that it names directories of this host.
+pub async fn localize(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> Result<Localized> {
+    let (named_root, without_folder) = match call.project.take() {
         Some(name) => {
-            let root = daemon.engine.submit(Describe(name.clone())).await?.root;
-            let why = format!("{name} has no root on the daemon's host; run `hccctl project link` in a folder there");
-            Some(root.ok_or_else(|| Code::BadState.because(why))?)
+            let (place, exists) = named_place(daemon, &name).await?;
+            (Some(place.root.display().to_string()), Some(place).filter(|_| !exists))
         }
-        None => None,
+        None => (None, None),
     };
     if !is_remote {
         call.root = named_root.or(call.root.take());
-        return Ok(None);
+        return Ok(Localized { mapping: None, without_folder });
     }
     let (roots, pb::Checkout { tree, origin, is_git }) =
         (daemon.engine.roots(), call.checkout.take().unwrap_or_default());
@@ -73,5 +98,12 @@ pub async fn localize(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> 
         call.cwd = mapping.path(&stands_in.to_string_lossy()).unwrap_or_else(|| mapping.ours.display().to_string());
     }
     (call.root, call.env_root, call.never_register) = (named_root, None, true);
+    Ok(Localized { mapping, without_folder })
+}
+
+/// As [`localize`], for a hook. Its paths mean nothing in a project that has no root.
+pub async fn localize_hook(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> Result<Option<Mapping>> {
+    let Localized { mapping, without_folder } = localize(daemon, call, is_remote).await?;
+    without_folder.iter().try_for_each(|place| check_has_root(&place.root))?;
     Ok(mapping)
 }

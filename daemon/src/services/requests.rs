@@ -11,20 +11,18 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
+        ids::ProjectId,
         input,
-        locks::resource::Resource,
+        locks::resource::{Resource, looks_like_a_name},
         peers::{Session, identity::IdentityHints},
     },
-    engine::{
-        edits::Target,
-        job::{Caller, DecisionMode},
-    },
+    engine::commands::{Caller, DecisionMode, hooks::EditTarget},
     host::tree::{Finder, ProjectLocation, Reach, Roots},
     services::{
         Daemon,
         lookups::Lookups,
         off_thread, remote_paths,
-        remote_paths::{Mapping, mapped},
+        remote_paths::{Localized, Mapping, mapped},
         surroundings::{SurroundingsCache, SurroundingsKey},
     },
 };
@@ -62,7 +60,7 @@ impl RequestContext {
         Ok(())
     }
 
-    pub fn project(&self) -> Uuid {
+    pub fn project(&self) -> ProjectId {
         self.caller.place.project
     }
 
@@ -80,13 +78,14 @@ impl RequestContext {
     }
 
     /// Each file in its own project. One outside every project is left out.
-    pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<Target>> {
+    pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<EditTarget>> {
         let (roots, cwd, paths) = (self.roots.clone(), self.cwd.clone(), mapped(self.mapping.as_ref(), paths));
         off_thread(move || targets(&roots, &cwd, &paths)).await
     }
 
     /// The project's working tree that the caller is in.
     pub async fn tree(&self) -> Result<PathBuf> {
+        remote_paths::check_has_root(&self.caller.place.root)?;
         let (roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
         off_thread(move || {
             Ok(ProjectLocation::of(&roots, &cwd).filter(|here| here.project == place.project).unwrap_or(place).tree)
@@ -97,6 +96,9 @@ impl RequestContext {
     /// Paths start where the caller stands, or at the project's root if it stands elsewhere.
     pub async fn resources(&self, spelled: Vec<String>, reach: Reach) -> Result<Vec<Resource>> {
         limits::check_items("resources", spelled.len())?;
+        if !spelled.iter().all(|spelled| looks_like_a_name(spelled)) {
+            remote_paths::check_has_root(&self.caller.place.root)?;
+        }
         let (roots, place, cwd) = (self.roots_with_own(), self.caller.place.clone(), self.cwd.clone());
         let root_is_inherited = self.root_is_inherited;
         let here = |path: String| self.mapping.as_ref().and_then(|mapping| mapping.path(&path)).unwrap_or(path);
@@ -113,13 +115,14 @@ impl RequestContext {
 
     pub async fn resource_from(&self, from: PathBuf, spelled: String) -> Result<Resource> {
         let (roots, place) = (self.roots_with_own(), self.caller.place.clone());
+        remote_paths::check_has_root(&place.root)?;
         off_thread(move || Finder::default().resource(&roots, &place, &from, &spelled, Reach::Tree)).await
     }
 
     /// The caller's project may be newer than its call.
     fn roots_with_own(&self) -> Arc<Roots> {
         let (mut roots, place) = (self.roots.clone(), &self.caller.place);
-        if !roots.contains_key(&place.root) {
+        if !roots.contains_key(&place.root) && place.root.is_absolute() {
             Arc::make_mut(&mut roots).insert(place.root.clone(), place.project);
         }
         roots
@@ -131,7 +134,7 @@ impl RequestContext {
     }
 }
 
-/// Builds the context of a call to the gRPC method `method`. Outside every project, its project is the nil one.
+/// Builds the context of a call to the gRPC method `method`. Outside every project, its project is [`ProjectId::NONE`].
 pub async fn context(
     daemon: &Daemon,
     origin: Origin,
@@ -139,19 +142,21 @@ pub async fn context(
     method: &'static str,
 ) -> Result<RequestContext> {
     let Origin { pid, is_remote, cache } = origin;
-    let mapping = remote_paths::localize(daemon, &mut call, is_remote).await?;
+    let Localized { mapping, without_folder } = remote_paths::localize(daemon, &mut call, is_remote).await?;
     let mut hints = hints(&call)?;
     let (request_id, repeatable_as) = match call.request_id.as_str() {
-        "" => (Uuid::now_v7(), None),
+        "" => (Uuid::now_v7().into(), None),
         id => (input::id("request id", id)?, Some(method)),
     };
     let root_is_inherited = call.root.is_none();
-    let key = SurroundingsKey { root: call.root.or(call.env_root), root_is_inherited, cwd: call.cwd, pid, is_remote };
+    // A project whose folder is gone has nothing on disk to look at.
+    let root = if without_folder.is_some() { Some("/".into()) } else { call.root.or(call.env_root) };
+    let key = SurroundingsKey { root, root_is_inherited, cwd: call.cwd, pid, is_remote };
     let (found, roots) = (cache.look_around(key).await?, daemon.engine.roots());
     let place = ProjectLocation::within(&roots, &found.ancestry).filter(|_| !is_remote || mapping.is_some());
-    let place = place.unwrap_or_else(|| {
+    let place = without_folder.or(place).unwrap_or_else(|| {
         let Candidate { root, tree } = found.ancestry.default_root().clone();
-        ProjectLocation { project: Uuid::nil(), root, tree }
+        ProjectLocation { project: ProjectId::NONE, root, tree }
     });
     hints.terminal = format!("{}:{}", place.root.display(), call.terminal.as_ref().unwrap_or(&found.terminal));
     hints.lineage = found.lineage.clone();
@@ -169,13 +174,13 @@ pub async fn context(
     Ok(context)
 }
 
-pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<Target>> {
+pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<EditTarget>> {
     paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
     let mut finder = Finder::default();
     Ok(paths
         .iter()
         .filter_map(|path| finder.edit(roots, cwd, path))
-        .map(|(place, edit)| Target { place, edit })
+        .map(|(place, edit)| EditTarget { place, edit })
         .collect())
 }
 
@@ -187,7 +192,7 @@ pub fn session(session: &pb::Session) -> Result<Session> {
 }
 
 fn hints(call: &pb::Call) -> Result<IdentityHints> {
-    let name = |name: &Option<String>| name.as_deref().map(|name| input::peer_name(name).map(String::from)).transpose();
+    let name = |name: &Option<String>| name.as_deref().map(input::local_peer).transpose();
     Ok(IdentityHints {
         named: name(&call.peer)?,
         session: call.session.as_ref().map(session).transpose()?,

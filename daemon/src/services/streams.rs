@@ -6,7 +6,7 @@ use hcc_proto::{Code, Result, limits};
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine, host::tree::ProjectLocation, services::Daemon};
+use crate::{engine, engine::commands::merging::project_ended, host::tree::ProjectLocation, services::Daemon};
 
 /// The daemon's end of a stream.
 pub struct StreamSender<T> {
@@ -17,8 +17,10 @@ pub struct StreamSender<T> {
 
 /// Fails if the project was merged or purged, since a stream on it would wait for ever.
 pub fn check_still_there(daemon: &Daemon, place: &ProjectLocation) -> Result<()> {
-    let is_there = daemon.engine.roots().get(&place.root) == Some(&place.project);
-    if is_there { Ok(()) } else { Err(crate::engine::project_ended()) }
+    let state = daemon.engine.snapshot();
+    let is_there = state.projects.contains_key(&place.project)
+        && (place.root.as_os_str().is_empty() || state.roots.get(&place.root) == Some(&place.project));
+    if is_there { Ok(()) } else { Err(project_ended()) }
 }
 
 pub fn open_stream<T>(daemon: &Daemon) -> Result<(StreamSender<T>, mpsc::Receiver<Result<T>>)> {

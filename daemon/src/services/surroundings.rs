@@ -7,9 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use hcc_platform::locate::{
-    Ancestry, {self},
-};
+use hcc_platform::{locate, locate::Ancestry};
 use hcc_proto::Result;
 
 use crate::{

@@ -8,16 +8,22 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
+        ids::{PeerId, ProjectId},
         input,
-        peers::identity,
+        peers::{Evidence, Session, identity},
         terminals,
         terminals::{Pane, Skipped, Terminal},
+        time::WallTime,
     },
-    engine::terminals::{Put, Stop},
+    engine::{
+        commands,
+        commands::terminals::{PutTerminal, StopTerminal, typing_targets},
+        state::{project::Project, view::View},
+    },
     host::{files, pane::Files, process, tmux, tree},
     render::context,
-    services::{Daemon, off_thread, requests, requests::RequestContext},
-    store,
+    services::{Daemon, off_thread, remote_paths, requests, requests::RequestContext},
+    store::read,
 };
 
 const MAX_LINES: u32 = 10_000;
@@ -28,11 +34,15 @@ pub async fn adopt(
     context: RequestContext,
     request: pb::AdoptTerminalRequest,
 ) -> Result<pb::Terminal> {
-    let (peer, _one_at_a_time) = (input::peer_name(&request.peer)?, daemon.terminal_changes.lock().await);
+    let (peer, _one_at_a_time) = (input::local_peer(&request.peer)?, daemon.terminal_changes.lock().await);
     let (pane, command) = tmux::find(Path::new(&request.socket), &request.pane).await?;
     let pane_process = pane.process;
-    let of_pane = daemon.engine.view(context.project(), move |view| view.terminal_of_pane(pane_process)).await?;
-    for old in find(daemon, &context, peer).await.into_iter().chain(of_pane).filter(|old| old.exited_ms.is_none()) {
+    let of_pane =
+        move |view: &View| view.project.terminals.values().find(|it| it.pane.process == pane_process).cloned();
+    let of_pane = daemon.engine.view(context.project(), of_pane).await?;
+    for old in
+        find(daemon, &context, peer.address()).await.into_iter().chain(of_pane).filter(|old| old.exited_at.is_none())
+    {
         let is_same = old.peer == peer && old.pane.process == pane_process;
         if old.managed.is_some() || !(is_same || old.detached || request.force) {
             let advice =
@@ -43,13 +53,13 @@ pub async fn adopt(
     let cwd = request.cwd.unwrap_or_else(|| context.caller.place.tree.display().to_string());
     let terminal = new_terminal(
         &context,
-        peer,
+        peer.address(),
         request.kind.as_deref().unwrap_or("shell"),
         request.role.as_deref(),
         &command,
         &cwd,
     )?(pane);
-    daemon.engine.command(context.caller, Put { terminal, named: true }).await
+    daemon.engine.command(context.caller, PutTerminal { terminal, named: true }).await
 }
 
 /// Detaches a terminal, or kills one that hcc started.
@@ -62,7 +72,7 @@ pub async fn stop(daemon: &Daemon, context: RequestContext, request: pb::StopTer
     if request.kill {
         kill(daemon, &terminal).await?;
     }
-    daemon.engine.command(context.caller, Stop { id: terminal.id, killed: request.kill }).await
+    daemon.engine.command(context.caller, StopTerminal { id: terminal.id, killed: request.kill }).await
 }
 
 /// Returns a terminal's last lines.
@@ -81,7 +91,7 @@ pub async fn tail(
     };
     let mut last: Vec<_> = all.trim_end().lines().rev().take(lines as usize).map(str::trim_end).collect();
     last.reverse();
-    Ok(pb::TerminalText { peer: terminal.peer, text: last.join("\n"), exit_code })
+    Ok(pb::TerminalText { peer: terminal.peer.into(), text: last.join("\n"), exit_code })
 }
 
 /// Types text into a terminal.
@@ -108,9 +118,9 @@ pub async fn inject_message(
     context: RequestContext,
     request: pb::InjectMessageRequest,
 ) -> Result<pb::Injected> {
-    let message = store::mail::get(&mut *daemon.readers.get().await?, context.project(), request.message_id).await?.row;
+    let message = daemon.readers.by_number(read::mail::get(context.project(), request.message_id)).await?.row;
     let (typed, mut outcome) = (context::typed_message(&message), pb::Injected::default());
-    for (terminal, agents) in daemon.engine.view(context.project(), move |view| view.prompts_for(&message)).await? {
+    for (terminal, agents) in daemon.engine.view(context.project(), move |view| typing_targets(view, &message)).await? {
         // An agent that was suspended has left its shell in front.
         let has_keyboard = |agent: &_| process::has_keyboard_of(*agent, terminal.pane.process);
         let done = match agents {
@@ -130,7 +140,7 @@ pub async fn inject_message(
 
 pub async fn find(daemon: &Daemon, context: &RequestContext, wanted: &str) -> Result<Terminal> {
     let wanted = wanted.trim().to_owned();
-    daemon.engine.view(context.project(), move |view| view.terminal(&wanted)).await?
+    daemon.engine.view(context.project(), move |view| commands::terminals::find(view.project, &wanted)).await?
 }
 
 pub async fn kill(daemon: &Daemon, terminal: &Terminal) -> Result<()> {
@@ -146,11 +156,12 @@ pub async fn start(
 ) -> Result<pb::Terminal> {
     let _one_at_a_time = daemon.terminal_changes.lock().await;
     let (project, id, mut launch) =
-        (context.project(), context.caller.request, request.launch.take().unwrap_or_default());
+        (context.project(), Uuid::from(context.caller.request), request.launch.take().unwrap_or_default());
+    remote_paths::check_has_root(&context.caller.place.root)?;
     let cwd = launch.cwd.clone();
     off_thread(move || tree::existing_directory("directory", cwd.as_ref())).await?;
     let resumes = request.resumes.as_ref().map(requests::session).transpose()?;
-    let resumed = daemon.engine.view(project, move |view| view.owner_of(resumes.as_ref()?)).await?;
+    let resumed = daemon.engine.view(project, move |view| owner_of(view.project, resumes.as_ref()?)).await?;
     let asked_for = request.peer.as_deref().map(input::peer_name).transpose()?;
     let name = resumed.as_ref().map(|(name, _)| name.as_str()).or(asked_for);
     let warning = asked_for
@@ -164,16 +175,16 @@ pub async fn start(
         Err(_) => find(daemon, &context, name.unwrap_or_default()).await.ok(),
     };
     match old {
-        Some(old) if old.id == id || terminals::keeps(&old, &request, &digest)? => {
+        Some(old) if old.id == id || keeps(&old, &request, &digest)? => {
             return daemon
                 .engine
-                .command(context.caller, Put { terminal: Terminal { detached: false, ..old }, named: false })
+                .command(context.caller, PutTerminal { terminal: Terminal { detached: false, ..old }, named: false })
                 .await;
         }
         Some(old) if old.managed.is_some() => kill(daemon, &old).await?,
         _ => {}
     }
-    let peer = name.map_or_else(|| identity::generated_name(&request.kind, &id.to_string()), String::from);
+    let peer = name.map_or_else(|| identity::generated_name(&request.kind, &id.to_string()).into(), String::from);
     if !request.force {
         check_free(daemon, project, &peer, resumed.as_ref().is_some_and(|(_, open)| *open)).await?;
     }
@@ -190,8 +201,10 @@ pub async fn start(
         ..terminal(tmux::start(&daemon.data_dir, id, request.width, request.height).await?)
     };
     let launched = async {
-        let recorded =
-            daemon.engine.command(context.caller, Put { terminal: terminal.clone(), named: name.is_some() }).await?;
+        let recorded = daemon
+            .engine
+            .command(context.caller, PutTerminal { terminal: terminal.clone(), named: name.is_some() })
+            .await?;
         let path = Files::of(&daemon.data_dir, id).launch;
         files::replace(&daemon.data_dir, &path, &launch.encode_to_vec())
             .map_err(|error| Failure::io(path.display(), error))?;
@@ -205,9 +218,33 @@ pub async fn start(
     outcome
 }
 
-async fn check_free(daemon: &Daemon, project: Uuid, peer: &str, resumes_open_session: bool) -> Result<()> {
-    let name = peer.to_owned();
-    let Some(running) = daemon.engine.view(project, move |view| view.process_of(&name)).await? else {
+/// Whether the peer's `old` terminal serves the request. If not, it makes way.
+fn keeps(old: &Terminal, request: &pb::StartTerminalRequest, digest: &str) -> Result<bool> {
+    let exists = |advice| {
+        let why = format!("{} has a terminal that is running, as pid {}; {advice}", old.peer, old.pane.process.pid);
+        Err(Code::SessionExists.because(why).with("peer", old.peer.address()))
+    };
+    match &old.managed {
+        _ if old.exited_at.is_some() || request.force => Ok(false),
+        None if old.detached => Ok(false),
+        None => exists("hcc did not start it, and --force only stops using it"),
+        Some(old_digest) if request.restart_env => Ok(old_digest == digest),
+        Some(_) if request.reuse => Ok(true),
+        Some(_) => exists("`hccctl peer attach` opens it, and --force replaces it"),
+    }
+}
+
+/// Returns the name of a session's peer, and whether that session is open in a running process.
+fn owner_of(project: &Project, session: &Session) -> Option<(String, bool)> {
+    let peer = project.roster.of_session(session)?;
+    Some((peer.id.to_string(), peer.is_bound(Some(session), None) && peer.evidence() == Evidence::Live))
+}
+
+async fn check_free(daemon: &Daemon, project: ProjectId, peer: &str, resumes_open_session: bool) -> Result<()> {
+    let id = PeerId::local(peer);
+    let Some(running) =
+        daemon.engine.view(project, move |view| view.project.roster.get(&id)?.processes().next()).await?
+    else {
         return Ok(());
     };
     let code = if resumes_open_session { Code::ProviderSessionInUse } else { Code::PeerInUse };
@@ -226,7 +263,7 @@ fn new_terminal(
     cwd: &str,
 ) -> Result<impl FnOnce(Pane) -> Terminal + use<>> {
     let (id, peer, kind) =
-        (context.caller.request, input::peer_name(peer)?.into(), input::line("kind", kind, limits::NAME)?.into());
+        (context.caller.request.into(), input::local_peer(peer)?, input::line("kind", kind, limits::NAME)?.into());
     let (role, cwd) = (input::label("role", role)?, input::any("directory", cwd, limits::PATH)?.into());
     let command = text::clip(command, limits::TITLE.bytes).into_owned();
     Ok(move |pane| Terminal {
@@ -240,7 +277,7 @@ fn new_terminal(
         pane,
         managed: None,
         detached: false,
-        created_ms: 0,
-        exited_ms: None,
+        created_at: WallTime::EPOCH,
+        exited_at: None,
     })
 }

@@ -1,16 +1,23 @@
 //! The waits around a wake: the waker's for mail, and the sender's for the outcome.
 
-use hcc_proto::{Result, address, pb};
+use hcc_proto::{Result, pb};
 use uuid::Uuid;
 
 use crate::{
-    domain::{agents::wake::WakeOutcome, peers::Session},
+    domain::{
+        agents::wake::WakeOutcome,
+        ids::{PeerId, ProjectId},
+        peers::Session,
+    },
     engine::{
-        job::{Caller, Command},
-        signals::Topic,
-        wakes::{Call, Check, Enlist, OUTCOME_WITHIN},
+        commands::{
+            Caller, Command,
+            wakes::{CheckAlarm, RegisterWaker, Waker, WakerOrder},
+        },
+        state::signals::Topic,
     },
     services::{Daemon, streams::StreamSender},
+    sync::wakes,
 };
 
 /// Runs a command that mails one peer, and waits to see whether that peer is woken.
@@ -27,36 +34,26 @@ pub async fn run_and_wake<C: Command>(
     if let (peer, Some(wake)) = mailed(&mut answer)
         && *wake == WakeOutcome::Waking.to_string()
     {
-        *wake = match address::split(peer) {
-            (peer, None) => daemon.engine.wake_outcome(project, peer).await.to_string(),
-            (peer, Some(_)) => {
-                wake_outcome_there(daemon, project, peer).await.unwrap_or(WakeOutcome::Queued.to_string())
-            }
+        let peer = PeerId::from_address(peer);
+        *wake = if peer.is_local() {
+            wakes::outcome_here(&daemon.engine, project, peer).await.to_string()
+        } else {
+            wakes::outcome_there(&daemon.pair, project, &peer).await.unwrap_or(WakeOutcome::Queued.to_string())
         };
     }
     Ok(answer)
 }
 
-/// `None` unless the partner has the mail.
-async fn wake_outcome_there(daemon: &Daemon, project: Uuid, peer: &str) -> Option<String> {
-    let question = pb::WakeQuestion { project: project.to_string(), peer: peer.into() };
-    let mut answers = daemon.pair.ask_if_prompt(pb::question::About::Wake(question))?;
-    answers.next_soon::<pb::WakeOutcome>().await?.ok()?;
-    let decided = tokio::time::timeout(OUTCOME_WITHIN, answers.next::<pb::WakeOutcome>()).await;
-    Some(decided.ok().flatten().and_then(Result::ok).map_or(WakeOutcome::Failed.to_string(), |decided| decided.outcome))
-}
-
-pub async fn await_alarm(daemon: Daemon, project: Uuid, session: Session, sender: StreamSender<pb::WakeCall>) {
-    let waker = Uuid::new_v4();
-    let enlistment = || Enlist { project, session: session.clone(), waker };
+pub async fn await_alarm(daemon: Daemon, project: ProjectId, session: Session, sender: StreamSender<pb::WakeCall>) {
+    let waker = Waker { project, session, id: Uuid::new_v4() };
     let call = sender.while_open(async {
-        let peer = daemon.engine.submit(enlistment()).await?;
-        let mut rings = daemon.engine.signals.listen(Topic::Alarm(project, peer));
+        let peer = daemon.engine.submit(RegisterWaker(waker.clone())).await?;
+        let mut rings = daemon.engine.listen(Topic::Alarm(project, peer));
         loop {
-            match daemon.engine.submit(Check(enlistment())).await? {
-                Call::Wait(Some(patience)) => drop(tokio::time::timeout(patience, rings.changed()).await),
-                Call::Wait(None) => rings.changed().await.map_err(|_| crate::engine::stopping())?,
-                call => return Ok(pb::WakeCall { wake: matches!(call, Call::Wake) }),
+            match daemon.engine.submit(CheckAlarm(waker.clone())).await? {
+                WakerOrder::Wait(Some(patience)) => drop(tokio::time::timeout(patience, rings.changed()).await),
+                WakerOrder::Wait(None) => rings.changed().await.map_err(|_| crate::engine::stopping())?,
+                call => return Ok(pb::WakeCall { wake: matches!(call, WakerOrder::Wake) }),
             }
         }
     });

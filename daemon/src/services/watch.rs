@@ -3,10 +3,10 @@
 use hcc_proto::{Result, pb};
 
 use crate::{
-    engine::signals::Topic,
+    engine::state::signals::Topic,
     host::tree::ProjectLocation,
     services::{Daemon, streams, streams::StreamSender},
-    store,
+    store::read,
 };
 
 /// Sends the events after `cursor`, and then each new one.
@@ -17,11 +17,10 @@ pub async fn follow(
     sender: &StreamSender<pb::EventList>,
 ) -> Result<std::convert::Infallible> {
     let project = place.project;
-    let mut commits = daemon.engine.signals.listen(Topic::Events(project));
+    let mut commits = daemon.engine.listen(Topic::Events(project));
     sender.send(Ok(pb::EventList { rows: Vec::new(), next: cursor.to_string() })).await;
     loop {
-        let pb::EventList { rows, next: more } =
-            store::events::after(&mut *daemon.readers.get().await?, project, cursor).await?;
+        let pb::EventList { rows, next: more } = daemon.readers.page(read::events::after(project, cursor)).await?;
         if let Some(last) = rows.last() {
             cursor = last.id;
             sender.send(Ok(pb::EventList { rows, next: cursor.to_string() })).await;

@@ -5,10 +5,20 @@ use hcc_proto::{Code, Failure};
 use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOTADB};
 use tokio::sync::SetOnce;
 
-use crate::store::maintenance::schema::Emptied;
-
 /// Set by the first query that meets damage, on whichever connection.
 pub static DAMAGE: SetOnce<String> = SetOnce::const_new();
+
+/// The database file has lost all of its content.
+#[derive(Debug)]
+pub struct Emptied;
+
+impl std::fmt::Display for Emptied {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it is empty")
+    }
+}
+
+impl std::error::Error for Emptied {}
 
 fn primary_code(error: &anyhow::Error) -> Option<i32> {
     let extended = error.chain().find_map(|cause| match cause.downcast_ref::<sqlx::Error>() {
@@ -30,6 +40,15 @@ pub fn advice_on_damage(data_dir: &DataDir) -> String {
     )
 }
 
+pub fn replica_failed(error: hcc_replica::Error) -> Failure {
+    match error {
+        hcc_replica::Error::Sqlite(error) => failed(error),
+        hcc_replica::Error::TablesChanged => Code::PartnerUnreachable.because(error.to_string()),
+        _ => Code::SyncMismatch.because(error.to_string()),
+    }
+}
+
+/// Words an error of either driver for a caller. Damage also stops the daemon.
 pub fn failed(error: impl Into<anyhow::Error>) -> Failure {
     let error = error.into();
     let what = match primary_code(&error) {

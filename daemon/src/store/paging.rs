@@ -1,19 +1,19 @@
 //! Reads one page of a list. A cursor is the sort key of the last row, so no page costs more than the first.
 
-use futures_util::TryStreamExt;
-use hcc_proto::{Code, HasRows, Result, pb};
-use sqlx::{
-    Row, Sqlite,
-    query::Query,
-    sqlite::{SqliteArguments, SqliteRow},
-};
+use std::borrow::Cow;
 
-use crate::store::{Db, errors::failed};
+use futures_util::{TryStreamExt, stream::BoxStream};
+use hcc_proto::{Code, HasRows, Result, pb};
+
+use crate::store::{
+    query::{Decoded, Query, Row},
+    value::Param,
+};
 
 /// With one more row of the largest size, a page still fits gRPC's usual limit of 4 MiB.
 const PAGE_BYTES: usize = 5 << 19;
 
-/// The sort key to go on after, or `start` for the first page.
+/// Returns the sort key to go on after, or `start` for the first page.
 pub fn cursor<T: serde::de::DeserializeOwned>(page: &pb::Page, start: T) -> Result<T> {
     if page.after.is_empty() {
         return Ok(start);
@@ -21,23 +21,41 @@ pub fn cursor<T: serde::de::DeserializeOwned>(page: &pb::Page, start: T) -> Resu
     serde_json::from_str(&page.after).map_err(|_| Code::BadArgs.because("that is not a cursor of this list"))
 }
 
-/// `query` ends in `LIMIT ?`, which is bound here, and gives each row's sort key as JSON in a column `cursor`.
-pub async fn read<L: HasRows<Row: prost::Message>>(
-    db: &mut Db,
-    query: Query<'_, Sqlite, SqliteArguments>,
-    page: &pb::Page,
-    convert: impl Fn(&SqliteRow) -> sqlx::Result<L::Row>,
-) -> Result<L> {
-    let mut found = query.bind(page.rows() as i64 + 1).fetch(db);
-    let (mut rows, mut bytes, mut last) = (Vec::new(), 0, String::new());
-    while let Some(stored) = found.try_next().await.map_err(failed)? {
-        if rows.len() == page.rows() || bytes > PAGE_BYTES {
-            return Ok(L::from_rows(rows, last));
-        }
-        let row = convert(&stored).map_err(failed)?;
-        bytes += prost::Message::encoded_len(&row);
-        last = stored.try_get("cursor").map_err(failed)?;
-        rows.push(row);
+/// A query for one page of the list `L`.
+pub struct Paged<L: HasRows> {
+    query: Query<(L::Row, String)>,
+    max_rows: usize,
+}
+
+impl<L: HasRows<Row: prost::Message>> Paged<L> {
+    /// The last parameter of `sql` is its limit, which is bound here. Its column `cursor` has the sort key as JSON.
+    pub fn new(
+        sql: impl Into<Cow<'static, str>>,
+        params: impl Into<Vec<Param>>,
+        page: &pb::Page,
+        decode: impl Fn(&Row) -> Decoded<L::Row> + Send + Sync + 'static,
+    ) -> Self {
+        let mut params = params.into();
+        params.push((page.rows() + 1).into());
+        let query = Query::new(sql, params, move |row| Ok((decode(row)?, row.get("cursor")?)));
+        Self { query, max_rows: page.rows() }
     }
-    Ok(L::from_rows(rows, String::new()))
+
+    /// Runs the query through `fetch`, and stops when the page is full.
+    pub async fn collect<'a>(
+        self,
+        fetch: impl FnOnce(Query<(L::Row, String)>) -> BoxStream<'a, Result<(L::Row, String)>>,
+    ) -> Result<L> {
+        let mut found = fetch(self.query);
+        let (mut rows, mut bytes, mut last) = (Vec::new(), 0, String::new());
+        while let Some((row, cursor)) = found.try_next().await? {
+            if rows.len() == self.max_rows || bytes > PAGE_BYTES {
+                return Ok(L::from_rows(rows, last));
+            }
+            bytes += prost::Message::encoded_len(&row);
+            last = cursor;
+            rows.push(row);
+        }
+        Ok(L::from_rows(rows, String::new()))
+    }
 }

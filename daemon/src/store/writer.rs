@@ -1,22 +1,28 @@
-//! The one write connection. It collects a batch's rows and writes them on the daemon's own thread: through sqlx each
-//! statement would cost two thread hops.
+//! The one connection that writes. It collects a batch's rows, and puts them on disk with one commit.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path, sync::Arc};
 
 use hcc_proto::Result;
 use hcc_replica::Replica;
-use rusqlite::types::{ToSqlOutput, ValueRef};
-use sqlx::Connection;
-use uuid::Uuid;
+use rusqlite::{Connection, params_from_iter};
 
 use crate::{
-    domain::nodes::Nodes,
+    domain::{nodes::Nodes, time::WallTime},
+    host,
     metrics::METRICS,
-    store::{Db, errors::failed, node, replication::ledger::replica_failed},
+    store::{
+        BUSY_TIMEOUT,
+        by_number::ByNumber,
+        errors::{failed, replica_failed},
+        query::{Decoded, Query, Row},
+        value::{Param, Value},
+    },
 };
 
-/// More mean many callers. Then sqlx's thread commits, and this one reads their next requests meanwhile.
-const FEW_ROWS: u64 = 24;
+/// A WAL that one large transaction or a slow reader made grow is cut back to this.
+const WAL_KEPT_BYTES: i64 = 12 << 20;
+/// This is twice SQLite's default, so a busy page is copied to the main file half as often.
+const CHECKPOINT_AFTER_PAGES: i64 = 2000;
 
 #[derive(Debug, PartialEq)]
 pub struct Table {
@@ -29,10 +35,13 @@ pub struct Table {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Change {
     Put,
-    /// By the first columns of the key.
+    /// Deletes the rows whose keys start with the given columns.
     Delete,
+    /// Deletes the rows whose keys are at most the given one.
+    DeleteUpTo,
 }
 
+/// Changes of one kind to one table, which share a statement.
 struct Run {
     table: &'static Table,
     change: Change,
@@ -40,60 +49,82 @@ struct Run {
     values: Vec<Value>,
 }
 
-pub struct Writer {
-    /// The same connection as `db`, for work that is too many small statements for sqlx. It must be dropped first.
-    direct: rusqlite::Connection,
-    db: Db,
-    /// sqlx's thread may still be finishing a statement on it.
-    is_lent: bool,
-    pub nodes: Nodes,
-    /// As the stored pairing says.
+/// What the writer must know of the engine's state.
+#[derive(Clone, Default)]
+pub struct WriteContext {
+    pub nodes: Arc<Nodes>,
+    /// Whether this node has or had a partner, so that the replica library stamps its writes.
     pub has_ledger: bool,
     /// The time for those stamps.
-    pub now_ms: i64,
-    /// Started by the first transaction, so that a daemon on a full disk still starts.
+    pub now: WallTime,
+}
+
+pub struct Writer {
+    db: Connection,
+    context: WriteContext,
+    /// It is started by the first transaction, so that a daemon on a full disk still starts.
     replica: Option<Replica>,
+    replica_seeds: fastrand::Rng,
     pending: Vec<Run>,
     sql: HashMap<(&'static str, Change, usize), String>,
     in_transaction: bool,
     rows_changed: u64,
-    rows_committed: u64,
 }
 
 impl Writer {
-    pub async fn new(mut db: Db) -> Result<Self> {
-        let handle = db.lock_handle().await.map_err(failed)?.as_raw_handle();
-        // SAFETY: `direct` does not own the handle, is dropped before `db`, and is used only after `take_back`.
-        #[expect(unsafe_code)]
-        let direct = unsafe { rusqlite::Connection::from_handle(handle.as_ptr()) }.map_err(failed)?;
-        direct.set_prepared_statement_cache_capacity(256);
-        Ok(Self {
-            direct,
-            nodes: node::all(&mut db).await?,
+    /// Opens a database that is in the current format.
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let db = Connection::open(path)?;
+        db.busy_timeout(BUSY_TIMEOUT)?;
+        db.pragma_update(None, "journal_mode", "WAL")?;
+        db.pragma_update(None, "synchronous", "FULL")?;
+        // On macOS a plain fsync stops at the drive's cache.
+        db.pragma_update(None, "fullfsync", true)?;
+        db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_AFTER_PAGES)?;
+        db.pragma_update(None, "journal_size_limit", WAL_KEPT_BYTES)?;
+        Ok(Self::new(db, u64::from_le_bytes(host::random_secret())))
+    }
+
+    /// `seed` must differ from one start to the next, so that a restored node never reuses a stamp.
+    pub fn new(db: Connection, seed: u64) -> Self {
+        db.set_prepared_statement_cache_capacity(256);
+        Self {
             db,
-            is_lent: true,
-            has_ledger: false,
-            now_ms: 0,
+            context: WriteContext::default(),
             replica: None,
+            replica_seeds: fastrand::Rng::with_seed(seed),
             pending: Vec::new(),
             sql: HashMap::new(),
             in_transaction: false,
             rows_changed: 0,
-            rows_committed: 0,
-        })
+        }
     }
 
-    pub fn put<const N: usize>(&mut self, table: &'static Table, row: [Value; N]) {
+    pub fn set_context(&mut self, context: WriteContext) {
+        self.context = context;
+    }
+
+    pub fn context(&self) -> &WriteContext {
+        &self.context
+    }
+
+    /// Inserts a row, or replaces the one with its key.
+    pub(super) fn put<const N: usize>(&mut self, table: &'static Table, row: [Param; N]) {
         self.queue(table, Change::Put, row);
     }
 
-    pub fn delete<const N: usize>(&mut self, table: &'static Table, key_start: [Value; N]) {
+    pub(super) fn delete<const N: usize>(&mut self, table: &'static Table, key_start: [Param; N]) {
         self.queue(table, Change::Delete, key_start);
     }
 
+    pub(super) fn delete_up_to(&mut self, table: &'static Table, key: [Param; 1]) {
+        self.queue(table, Change::DeleteUpTo, key);
+    }
+
     /// Changes keep their order within a table. Between tables it does not matter.
-    fn queue<const N: usize>(&mut self, table: &'static Table, change: Change, row: [Value; N]) {
+    fn queue<const N: usize>(&mut self, table: &'static Table, change: Change, row: [Param; N]) {
         self.rows_changed += 1;
+        let row = row.map(|param| param.resolve(&self.context.nodes));
         match self.pending.iter_mut().rfind(|run| run.table.name == table.name) {
             Some(run) if run.change == change && run.width == N => run.values.extend(row),
             _ => self.pending.push(Run { table, change, width: N, values: row.into() }),
@@ -109,143 +140,136 @@ impl Writer {
         self.in_transaction || !self.pending.is_empty()
     }
 
-    /// The connection, for a read that sees the changes made so far.
-    pub async fn db(&mut self) -> Result<&mut Db> {
-        if !self.pending.is_empty() {
-            self.flush().await?;
-        }
-        self.is_lent = true;
-        Ok(&mut self.db)
+    /// Runs a query on the write connection, so that it sees this batch's changes.
+    pub fn all<T>(&mut self, query: Query<T>) -> Result<Vec<T>> {
+        self.flush()?;
+        let Query { sql, params, decode } = query;
+        let nodes = &*self.context.nodes;
+        let mut statement = self.db.prepare_cached(&sql).map_err(failed)?;
+        let values = params_from_iter(params.into_iter().map(|param| param.resolve(nodes)));
+        let rows = statement.query_and_then(values, |row| decode(&Row::of_writer(row, nodes))).map_err(failed)?;
+        rows.collect::<Decoded<_>>().map_err(failed)
     }
 
-    /// Afterwards nothing but `direct` uses the connection, until it is lent again.
-    async fn take_back(&mut self) -> Result<()> {
-        if self.is_lent {
-            self.db.lock_handle().await.map_err(failed)?;
-            self.is_lent = false;
-        }
-        Ok(())
+    pub fn optional<T>(&mut self, query: Query<T>) -> Result<Option<T>> {
+        Ok(self.all(query)?.pop())
     }
 
-    async fn flush(&mut self) -> Result<()> {
+    /// For a statement that always has one row.
+    pub fn one<T>(&mut self, query: Query<T>) -> Result<T> {
+        self.optional(query)?.ok_or_else(|| failed(rusqlite::Error::QueryReturnedNoRows))
+    }
+
+    pub fn by_number<T>(&mut self, lookup: ByNumber<T>) -> Result<T> {
+        let ByNumber { rows, number } = lookup;
+        match <[T; 1]>::try_from(self.all(rows)?) {
+            Ok([row]) => Ok(row),
+            Err(rows) => Err(number.not_one(rows.len(), self.all(number.successors())?)),
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
         if self.pending.is_empty() {
-            return self.take_back().await;
+            return Ok(());
         }
-        self.begin().await?;
+        self.begin()?;
         for run in std::mem::take(&mut self.pending) {
             let sql = self.sql.entry((run.table.name, run.change, run.width)).or_insert_with(|| run.sql());
-            let mut statement = self.direct.prepare_cached(sql).map_err(failed)?;
-            // One by one: for a statement of many rows, SQLite makes a temporary table and journal.
+            let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
+            // Rows go one by one, because for a statement of many rows SQLite makes a temporary table and journal.
             for row in run.values.chunks(run.width) {
-                statement.execute(rusqlite::params_from_iter(row)).map_err(failed)?;
+                statement.execute(params_from_iter(row)).map_err(failed)?;
             }
         }
         Ok(())
     }
 
-    async fn begin(&mut self) -> Result<()> {
+    fn begin(&mut self) -> Result<()> {
         if self.in_transaction {
-            return self.take_back().await;
+            return Ok(());
         }
-        self.execute("BEGIN IMMEDIATE").await?;
+        self.execute("BEGIN IMMEDIATE")?;
         self.in_transaction = true;
-        if self.has_ledger {
-            started(&mut self.replica, &self.direct, self.now_ms).map_err(replica_failed)?;
+        if self.context.has_ledger {
+            self.start_replica()?;
         }
         Ok(())
     }
 
-    /// For a bounded number of small statements under one savepoint. Their journal would else spill to a temporary
-    /// file, to which each then writes its pages. SQLite chooses the place when a transaction begins.
-    pub async fn begin_with_journal_in_memory(&mut self) -> Result<()> {
-        self.take_back().await?;
-        self.direct.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
-        let begun = self.begin().await;
-        self.direct.pragma_update(None, "temp_store", "DEFAULT").map_err(failed).and(begun)
+    /// Starts the replica if need be, and moves its clock up to the present.
+    fn start_replica(&mut self) -> Result<()> {
+        if self.replica.is_none() {
+            self.replica = Some(Replica::start(&self.db, self.replica_seeds.u64(..)).map_err(replica_failed)?);
+        }
+        hcc_replica::tick(&self.db, self.context.now.millis()).map_err(replica_failed)
     }
 
-    /// Runs `work` in the batch's transaction, after the changes made so far.
-    pub async fn directly<T>(
-        &mut self,
-        work: impl FnOnce(&rusqlite::Connection, &mut Option<Replica>) -> hcc_replica::Result<T>,
-    ) -> Result<T> {
-        self.begin().await?;
-        self.flush().await?;
-        work(&self.direct, &mut self.replica).map_err(replica_failed)
+    /// Begins a transaction for a bounded number of small statements under one savepoint. Their journal would
+    /// otherwise spill to a temporary file. SQLite chooses its place when the transaction begins.
+    pub(super) fn begin_with_journal_in_memory(&mut self) -> Result<()> {
+        self.db.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
+        let begun = self.begin();
+        self.db.pragma_update(None, "temp_store", "DEFAULT").map_err(failed).and(begun)
     }
 
-    /// The same for work that writes nothing, which needs no transaction of its own.
-    pub async fn look_directly<T>(
-        &mut self,
-        look: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<T>,
-    ) -> Result<T> {
-        self.flush().await?;
-        look(&self.direct).map_err(replica_failed)
+    /// Runs `work` on the connection in the batch's transaction, after the changes made so far.
+    pub(super) fn write_with<T>(&mut self, work: impl FnOnce(&Connection) -> hcc_replica::Result<T>) -> Result<T> {
+        self.begin()?;
+        self.read_with(work)
     }
 
-    pub async fn with_replica<T>(
+    /// Runs a read on the connection, so that it sees this batch's changes.
+    pub(super) fn read_with<T>(&mut self, read: impl FnOnce(&Connection) -> hcc_replica::Result<T>) -> Result<T> {
+        self.flush()?;
+        read(&self.db).map_err(replica_failed)
+    }
+
+    /// As [`Self::write_with`], for work that needs the replica.
+    pub(super) fn with_replica<T>(
         &mut self,
-        work: impl FnOnce(&rusqlite::Connection, &mut Replica) -> hcc_replica::Result<T>,
+        work: impl FnOnce(&Connection, &mut Replica) -> hcc_replica::Result<T>,
     ) -> Result<T> {
-        let now_ms = self.now_ms;
-        self.directly(|db, replica| work(db, started(replica, db, now_ms)?)).await
+        self.begin()?;
+        self.flush()?;
+        self.start_replica()?;
+        work(&self.db, self.replica.as_mut().expect("it was started above")).map_err(replica_failed)
     }
 
     /// Returns once the changes are on disk.
-    pub async fn commit(&mut self) -> Result<()> {
+    pub fn commit(&mut self) -> Result<()> {
         if self.has_changes() {
-            self.flush().await?;
+            self.flush()?;
             let _timed = METRICS.commit_seconds.start_timer();
-            if self.rows_changed - std::mem::replace(&mut self.rows_committed, self.rows_changed) > FEW_ROWS {
-                sqlx::query("COMMIT").execute(self.db().await?).await.map_err(failed)?;
-            } else {
-                self.execute("COMMIT").await?;
-            }
+            self.execute("COMMIT")?;
             self.in_transaction = false;
         }
         Ok(())
     }
 
-    pub async fn roll_back(&mut self) {
+    pub fn roll_back(&mut self) {
         self.pending.clear();
         if std::mem::take(&mut self.in_transaction) {
-            // Its writer id may go with the transaction.
+            // The replica's writer id may have been stored by this transaction.
             self.replica = None;
             // After some errors, such as a full disk, SQLite has rolled back already and refuses this.
-            let _ = self.execute("ROLLBACK").await;
+            let _ = self.execute("ROLLBACK");
         }
     }
 
     /// Empties the WAL, unless a reader stays in it for longer than the busy timeout.
-    pub async fn checkpoint(&mut self) -> Result<()> {
-        self.execute("PRAGMA wal_checkpoint(TRUNCATE)").await
+    pub fn checkpoint(&mut self) -> Result<()> {
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
-    /// Afterwards the main file holds everything, even if a reader is the last to close.
-    pub async fn close(mut self) -> Result<()> {
-        self.checkpoint().await?;
-        drop(self.direct);
-        self.db.close().await.map_err(failed)
+    /// Gives up the connection, with its prepared statements.
+    pub fn into_connection(self) -> Connection {
+        self.db
     }
 
-    async fn execute(&mut self, sql: &'static str) -> Result<()> {
-        self.take_back().await?;
-        let mut statement = self.direct.prepare_cached(sql).map_err(failed)?;
+    fn execute(&mut self, sql: &'static str) -> Result<()> {
+        let mut statement = self.db.prepare_cached(sql).map_err(failed)?;
         statement.raw_query().next().map(drop).map_err(failed)
     }
-}
-
-/// With its clock at `now_ms`.
-fn started<'r>(
-    replica: &'r mut Option<Replica>,
-    db: &rusqlite::Connection,
-    now_ms: i64,
-) -> hcc_replica::Result<&'r mut Replica> {
-    let replica = match replica {
-        Some(replica) => replica,
-        None => replica.insert(Replica::start(db, Uuid::new_v4().as_u64_pair().1)?),
-    };
-    hcc_replica::tick(db, now_ms).map(|()| replica)
 }
 
 impl Run {
@@ -265,51 +289,7 @@ impl Run {
                 let key_start: Vec<_> = key.split(", ").take(self.width).collect();
                 format!("DELETE FROM {name} WHERE ({}) = {values}", key_start.join(", "))
             }
+            Change::DeleteUpTo => format!("DELETE FROM {name} WHERE {key} <= ?"),
         }
     }
 }
-
-pub enum Value {
-    Null,
-    Integer(i64),
-    Text(String),
-    Id(Uuid),
-    Blob(Vec<u8>),
-}
-
-impl rusqlite::ToSql for Value {
-    fn to_sql(&self) -> rusqlite::Result<ToSqlOutput<'_>> {
-        Ok(ToSqlOutput::Borrowed(match self {
-            Self::Null => ValueRef::Null,
-            Self::Integer(number) => ValueRef::Integer(*number),
-            Self::Text(text) => ValueRef::Text(text.as_bytes()),
-            Self::Id(id) => ValueRef::Blob(id.as_bytes()),
-            Self::Blob(bytes) => ValueRef::Blob(bytes),
-        }))
-    }
-}
-
-macro_rules! value_from {
-    ($($source:ty => $variant:ident),*) => {$(
-        impl From<$source> for Value {
-            fn from(value: $source) -> Self {
-                Self::$variant(value.into())
-            }
-        }
-    )*};
-}
-
-value_from!(i64 => Integer, bool => Integer, Uuid => Id, Vec<u8> => Blob);
-value_from!(&str => Text, &String => Text, String => Text);
-
-impl<T: Into<Value>> From<Option<T>> for Value {
-    fn from(value: Option<T>) -> Self {
-        value.map_or(Self::Null, Into::into)
-    }
-}
-
-/// An array of [`Value`]s.
-macro_rules! row {
-    ($($value:expr),* $(,)?) => { [$($crate::store::writer::Value::from($value)),*] };
-}
-pub(crate) use row;

@@ -2,20 +2,10 @@
 
 use std::{future::ready, sync::Arc};
 
-use futures_util::{
-    FutureExt, StreamExt,
-    stream::{
-        BoxStream, {self},
-    },
-};
+use futures_util::{FutureExt, StreamExt, stream, stream::BoxStream};
 use hcc_proto::{
-    Code, Result, Rpc,
-    pb::{
-        decision,
-        link_message::Kind,
-        question::About,
-        {self},
-    },
+    Code, Result, Rpc, pb,
+    pb::{decision, link_message::Kind, question::About},
 };
 use prost::Message;
 use tokio::sync::mpsc;
@@ -23,18 +13,20 @@ use tokio::sync::mpsc;
 use crate::{
     domain::{
         agents::wake::WakeOutcome,
+        ids::PeerId,
         input,
         locks::resource::Resource,
         peers::identity::{Actor, IdentityHints},
     },
-    engine,
-    engine::{
-        job::{Caller, Command, DecisionMode},
+    engine::commands::{
+        Caller, Command, DecisionMode,
+        link::link_closed,
         locks::{Acquire, ResolvedLockSpec, TakeOver},
         waiters::Wait,
     },
     host::tree::ProjectLocation,
-    sync::{Pair, link::Link},
+    store::replication::reports,
+    sync::{Pair, link::Link, wakes},
 };
 
 type Replies = BoxStream<'static, Result<Vec<u8>>>;
@@ -48,7 +40,7 @@ pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Futu
     let readers = pair.readers.clone();
     let replies = match question.about {
         Some(About::Arrival(done)) => Ok(one(ready(Ok(done)))),
-        Some(About::Digests(_)) => Ok(one(async move { readers.digests().await })),
+        Some(About::Digests(_)) => Ok(one(async move { reports::digests(&readers).await })),
         Some(About::Decision(decision)) => decide(pair, *decision),
         Some(About::Wake(wake)) => follow_wake(pair, wake),
         None => Err(unknown()),
@@ -90,8 +82,8 @@ fn queue(pair: &Pair, caller: Caller, wanted: ResolvedLockSpec) -> Replies {
 
 fn caller_of(pair: &Pair, decision: &pb::Decision) -> Result<Caller> {
     let status = pair.engine.status();
-    let partner = status.pairing.partner_node().ok_or_else(engine::link::link_closed)?;
-    let address = |name: &str| input::peer_name(name).map(|name| status.nodes.address(name, partner));
+    let partner = status.pairing.partner_node().ok_or_else(link_closed)?;
+    let address = |name: &str| input::peer_name(name).map(|name| status.nodes.peer(name, partner));
     let session_peer = decision.session_peer.as_deref().map(address).transpose()?;
     let lineage = serde_json::from_str(&decision.lineage).map_err(|_| unknown())?;
     Ok(Caller {
@@ -103,7 +95,7 @@ fn caller_of(pair: &Pair, decision: &pb::Decision) -> Result<Caller> {
             tree: "".into(),
         },
         hints: IdentityHints { lineage, ..IdentityHints::default() },
-        decision: DecisionMode::ForPartner(Actor { name: address(&decision.peer)?, kind: String::new(), session_peer }),
+        decision: DecisionMode::ForPartner(Actor { id: address(&decision.peer)?, kind: String::new(), session_peer }),
     })
 }
 
@@ -114,7 +106,7 @@ fn follow_wake(pair: &Pair, pb::WakeQuestion { project, peer }: pb::WakeQuestion
     if !engine.status().shared.contains_key(&project) {
         return Err(Code::NotFound.because("that project is not shared"));
     }
-    let decided = one(async move { outcome(engine.wake_outcome(project, &peer).await) });
+    let decided = one(async move { outcome(wakes::outcome_here(&engine, project, PeerId::local(&peer)).await) });
     Ok(one(ready(outcome(WakeOutcome::Waking))).chain(decided).boxed())
 }
 

@@ -2,13 +2,14 @@
 
 use std::{future::pending, time::Duration};
 
+use futures_util::{StreamExt, TryStreamExt};
 use hcc_proto::{Code, Failure, Result, Rpc, pb};
 use http::uri::PathAndQuery;
 use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
-    Request, Streaming,
+    Request,
     client::Grpc,
     transport::{Channel, Endpoint},
 };
@@ -20,9 +21,13 @@ use crate::{
         pairing_code::{PairingCode, dial_address},
         secret::Digest,
     },
-    engine::pairing::{Joined, REMOVE_FIRST},
+    engine::commands::pairing::{Joined, REMOVE_FIRST},
     host::tls,
-    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session, session::Outgoing, unreachable},
+    sync::{
+        KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session,
+        session::{MessageStream, Outgoing},
+        unreachable,
+    },
 };
 
 const FIRST_REST: Duration = Duration::from_millis(50);
@@ -55,7 +60,7 @@ pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
 }
 
 pub async fn keep_dialling(pair: &Pair) {
-    let (mut status, mut rest) = (pair.engine.status.clone(), FIRST_REST);
+    let (mut status, mut rest) = (pair.engine.shared().watch_status(), FIRST_REST);
     while !pair.stop.is_cancelled() {
         let terms = status.borrow_and_update().pairing.link_terms();
         let mut pause = None;
@@ -84,14 +89,14 @@ pub async fn keep_dialling(pair: &Pair) {
     }
 }
 
-async fn open(dial: &Dial) -> Result<(Streaming<pb::LinkMessage>, Outgoing)> {
+async fn open(dial: &Dial) -> Result<(MessageStream, Outgoing)> {
     let (mut grpc, (sender, outgoing)) = (connect(&dial.address, dial.certificate).await?, mpsc::channel(1));
     let mut request = Request::new(ReceiverStream::new(outgoing));
     let bearer =
         format!("Bearer {}", dial.token).parse().map_err(|_| Code::PairingRefused.because("the token is not text"));
     request.metadata_mut().insert("authorization", bearer?);
     let opening = grpc.streaming(request, PathAndQuery::from_static(pb::LinkMessage::PATH), ProstCodec::default());
-    Ok((answered(opening).await?, Outgoing(sender)))
+    Ok((answered(opening).await?.map_err(link_failure).boxed(), Outgoing(sender)))
 }
 
 async fn answered<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic::Status>>) -> Result<T> {

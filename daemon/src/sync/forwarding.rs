@@ -2,19 +2,15 @@
 //! that is cut off.
 
 use hcc_proto::{
-    Code, Failure, Result,
-    pb::{
-        decision,
-        question::About,
-        {self},
-    },
+    Code, Failure, Result, pb,
+    pb::{decision, question::About},
 };
-use uuid::Uuid;
 
 use crate::{
-    engine::{
-        forwarding::{Introduce, WasAnswered, Withdraw},
-        job::{Caller, Command},
+    domain::ids::{PeerId, ProjectId},
+    engine::commands::{
+        Caller, Command,
+        forwarding::{Introduce, Withdraw},
     },
     sync::{Pair, home_unreachable, link::Answers},
 };
@@ -30,7 +26,8 @@ pub enum HomeDecision<R> {
 
 /// Whether the request is the home's to decide.
 pub async fn defers(pair: &Pair, caller: &Caller) -> Result<bool> {
-    Ok(pair.engine.status().defers(caller.place.project) && !pair.engine.submit(WasAnswered(caller.request)).await?)
+    let request = caller.request;
+    Ok(pair.asks_the_home(caller.place.project) && !pair.engine.read(move |tx| Ok(tx.replies.has(request))).await?)
 }
 
 /// `None` if it could not even be sent.
@@ -140,8 +137,8 @@ pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRe
 }
 
 /// What a joiner has given up should be free at the home when its caller hears so.
-pub async fn let_the_home_see<R>(pair: &Pair, project: Uuid, outcome: Result<R>) -> Result<R> {
-    if outcome.is_ok() && pair.engine.status().defers(project) {
+pub async fn let_the_home_see<R>(pair: &Pair, project: ProjectId, outcome: Result<R>) -> Result<R> {
+    if outcome.is_ok() && pair.asks_the_home(project) {
         // Else it gets there when the link is back.
         let _ = pair.catch_up_with_home().await;
     }
@@ -164,7 +161,7 @@ fn in_own_words(pair: &Pair, mut failure: Failure) -> Failure {
 
 pub fn translate(pair: &Pair, address: &str) -> String {
     let status = pair.engine.status();
-    status.nodes.translate(address, status.pairing.partner_node().unwrap_or_default())
+    status.nodes.translate(&PeerId::from_address(address), status.pairing.partner_node().unwrap_or_default()).into()
 }
 
 fn is_the_homes_trouble(failure: &Failure) -> bool {

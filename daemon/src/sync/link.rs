@@ -9,13 +9,7 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{
-    Code, Failure, Result,
-    pb::{
-        link_message::Kind,
-        {self},
-    },
-};
+use hcc_proto::{Code, Failure, Result, pb, pb::link_message::Kind};
 use tokio::sync::{mpsc, watch};
 
 /// A home that takes longer counts as cut off.

@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, time::Duration};
 
-use futures_util::{StreamExt, stream::BoxStream};
+use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
 use hcc_proto::{Code, Failure, Result, pb};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::{
@@ -19,14 +19,14 @@ use crate::{
         pairing_code::{PairingCode, dial_address},
         secret::Digest,
     },
-    engine::pairing::{Invite, REPLACE_OR_REMOVE, Redeem},
+    engine::commands::pairing::{Invite, REPLACE_OR_REMOVE, Redeem},
     host,
     host::{
-        clock::unix_ms,
+        clock::wall_time,
         listen::{Listener, RemoteConnection},
         tls,
     },
-    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, session, session::Outgoing, unreachable},
+    sync::{KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session, session::Outgoing, unreachable},
 };
 
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
@@ -50,42 +50,44 @@ pub async fn invite(pair: &Pair, request: pb::InviteRequest) -> Result<pb::Invit
     if !request.replace {
         status.pairing.check_unpaired(REPLACE_OR_REMOVE)?;
     }
-    let (certificate, key) = match status.pairing.door.clone() {
-        Some(door) => (door.certificate, door.key),
+    let (certificate, key) = match status.pairing.listener.clone() {
+        Some(own) => (own.certificate, own.key),
         None => tls::self_signed().map_err(|error| Failure::io("cannot make a certificate", error))?,
     };
-    let (mut door, secret) = (PairListener { listen, certificate, key }, host::random_secret());
+    let (mut own, secret) = (PairListener { listen, certificate, key }, host::random_secret());
     let invited = async {
-        door.listen = bind(pair, &mut listening, &door).await?;
-        pair.engine.submit(Invite { door: door.clone(), secret: Digest::of(&secret), replaces: request.replace }).await
+        own.listen = bind(pair, &mut listening, &own).await?;
+        pair.engine
+            .submit(Invite { listener: own.clone(), secret: Digest::of(&secret), replaces: request.replace })
+            .await
     };
-    let expires_ms = invited.await.inspect_err(|_| pair.check_the_listener.notify_one())?;
+    let expires_at = invited.await.inspect_err(|_| pair.check_the_listener.notify_one())?;
     let address = match advertised {
         Some(address) => address.into(),
-        None if listen.ip().is_unspecified() => format!("{}:{}", host::full_name(), door.listen.port()),
-        None => door.listen.to_string(),
+        None if listen.ip().is_unspecified() => format!("{}:{}", host::full_name(), own.listen.port()),
+        None => own.listen.to_string(),
     };
     Ok(pb::Invitation {
-        code: PairingCode { certificate: Digest::of(&door.certificate), secret, address: address.clone() }.text(),
+        code: PairingCode { certificate: Digest::of(&own.certificate), secret, address: address.clone() }.text(),
         address,
-        listen: door.listen.to_string(),
-        expires_at: expires_ms / 1000,
+        listen: own.listen.to_string(),
+        expires_at: expires_at.seconds(),
         inherits: status.shared.values().filter(|_| request.replace).cloned().collect(),
     })
 }
 
 /// It listens only while it has a partner or an open invitation.
 pub async fn keep_listening(pair: &Pair) {
-    let mut status = pair.engine.status.clone();
+    let mut status = pair.engine.shared().watch_status();
     while !pair.stop.is_cancelled() {
         let mut listening = pair.listening.lock().await;
-        let (pairing, now_ms) = (status.borrow_and_update().pairing.clone(), unix_ms());
-        let invitation = pairing.open_invitation(now_ms);
-        let mut look_again = invitation.map(|open| Duration::from_millis((open.expires_ms - now_ms) as u64));
-        match pairing.door.as_ref().filter(|_| pairing.is_home() || invitation.is_some()) {
-            Some(door) => {
-                let door = PairListener { listen: invitation.map_or(door.listen, |open| open.listen), ..door.clone() };
-                if let Err(failure) = bind(pair, &mut listening, &door).await {
+        let (pairing, now) = (status.borrow_and_update().pairing.clone(), wall_time());
+        let invitation = pairing.open_invitation(now);
+        let mut look_again = invitation.map(|open| Duration::from_millis((open.expires_at - now) as u64));
+        match pairing.listener.as_ref().filter(|_| pairing.is_home() || invitation.is_some()) {
+            Some(own) => {
+                let own = PairListener { listen: invitation.map_or(own.listen, |open| open.listen), ..own.clone() };
+                if let Err(failure) = bind(pair, &mut listening, &own).await {
                     pair.report(&failure);
                     look_again = Some(LISTEN_AGAIN_AFTER);
                 }
@@ -103,15 +105,15 @@ pub async fn keep_listening(pair: &Pair) {
     close(&mut *pair.listening.lock().await).await;
 }
 
-async fn bind(pair: &Pair, listening: &mut Option<Listening>, door: &PairListener) -> Result<SocketAddr> {
-    if listening.as_ref().is_some_and(|open| open.address == door.listen) {
-        return Ok(door.listen);
+async fn bind(pair: &Pair, listening: &mut Option<Listening>, own: &PairListener) -> Result<SocketAddr> {
+    if listening.as_ref().is_some_and(|open| open.address == own.listen) {
+        return Ok(own.listen);
     }
     close(listening).await;
-    let cannot = |error: &dyn std::fmt::Display| Failure::io(format!("cannot listen on {}", door.listen), error);
-    let key = PrivatePkcs8KeyDer::from(door.key.clone()).into();
-    let config = tls::server_config(vec![door.certificate.clone().into()], key).map_err(|error| cannot(&error))?;
-    let mut listener = Listener::bind(door.listen, Some(watch::channel(config.into()).1)).await?;
+    let cannot = |error: &dyn std::fmt::Display| Failure::io(format!("cannot listen on {}", own.listen), error);
+    let key = PrivatePkcs8KeyDer::from(own.key.clone()).into();
+    let config = tls::server_config(vec![own.certificate.clone().into()], key).map_err(|error| cannot(&error))?;
+    let mut listener = Listener::bind(own.listen, Some(watch::channel(config.into()).1)).await?;
     listener.keep_alive = KEEP_ALIVE;
     let (address, open) = (listener.address, CancellationToken::new());
     let invitations = pb::invitations_server::InvitationsServer::new(PartnerService { pair: pair.clone() });
@@ -141,7 +143,7 @@ impl pb::invitations_server::Invitations for PartnerService {
     async fn redeem(&self, request: Request<pb::RedeemRequest>) -> Result<Response<pb::Redeemed>, Status> {
         let request = request.into_inner();
         // Also before the queue, which a stranger must not be able to fill.
-        self.pair.engine.status().pairing.check_secret(&request.secret, unix_ms())?;
+        self.pair.engine.status().pairing.check_secret(&request.secret, wall_time())?;
         let token = hex::encode(host::random_secret::<32>());
         Ok(Response::new(self.pair.engine.submit(Redeem { request, token }).await?))
     }
@@ -162,7 +164,14 @@ impl pb::link_server::Link for PartnerService {
         let (pair, displaced, (sender, outgoing)) = (self.pair.clone(), CancellationToken::new(), mpsc::channel(1));
         self.pair.newest_stream.send_replace(displaced.clone()).cancel();
         tokio::spawn(async move {
-            session::hold_session(&pair, &terms, request.into_inner(), Outgoing(sender), displaced.cancelled()).await
+            session::hold_session(
+                &pair,
+                &terms,
+                request.into_inner().map_err(link_failure).boxed(),
+                Outgoing(sender),
+                displaced.cancelled(),
+            )
+            .await
         });
         Ok(Response::new(ReceiverStream::new(outgoing).map(Ok).boxed()))
     }

@@ -2,11 +2,13 @@
 
 pub mod answers;
 pub mod dialer;
+pub mod feeds;
 pub mod forwarding;
 pub mod link;
 pub mod listener;
 pub mod session;
 pub mod status;
+pub mod wakes;
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,9 +17,11 @@ use hcc_proto::{Code, Failure, Result, pb};
 pub use link::{Answers, LinkState};
 use tokio::sync::{Mutex, Notify, watch};
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
-use crate::{config::SyncConfig, engine::EngineHandle, store::Readers};
+use crate::{
+    config::SyncConfig, domain::ids::ProjectId, engine::handle::EngineHandle, store::readers::Readers,
+    sync::feeds::Feeds,
+};
 
 /// A link that is silent for this long is pinged, and one that leaves a ping unanswered for twice that is dead.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(5);
@@ -30,6 +34,7 @@ pub struct Pair(Arc<Shared>);
 pub struct Shared {
     engine: EngineHandle,
     readers: Readers,
+    feeds: Box<dyn Feeds>,
     config: SyncConfig,
     stop: CancellationToken,
     state: watch::Sender<LinkState>,
@@ -51,11 +56,18 @@ impl std::ops::Deref for Pair {
 }
 
 impl Pair {
-    pub fn new(engine: EngineHandle, readers: Readers, config: SyncConfig, stop: CancellationToken) -> Self {
+    pub fn new(
+        engine: EngineHandle,
+        readers: Readers,
+        feeds: Box<dyn Feeds>,
+        config: SyncConfig,
+        stop: CancellationToken,
+    ) -> Self {
         let (state, listening, newest_stream, session, dial_now, check_the_listener) = Default::default();
         Self(Arc::new(Shared {
             engine,
             readers,
+            feeds,
             config,
             stop,
             state,
@@ -99,10 +111,15 @@ impl Pair {
         answers.next_soon::<pb::Done>().await.unwrap_or_else(|| Err(home_unreachable())).map(drop)
     }
 
+    /// Whether this node is a joiner whose home decides for `project`.
+    pub fn asks_the_home(&self, project: ProjectId) -> bool {
+        self.engine.snapshot().authority(project).asks_the_home()
+    }
+
     /// Returns when the home decides for `project` and answers in time.
-    pub async fn until_home_decides(&self, project: Uuid) {
+    pub async fn until_home_decides(&self, project: ProjectId) {
         // Neither sender goes before the daemon does.
-        let _ = self.engine.status.clone().wait_for(|status| status.defers(project)).await;
+        let _ = self.engine.shared().watch_status().wait_for(|_| self.asks_the_home(project)).await;
         let _ = self.state().wait_for(LinkState::is_prompt).await;
     }
 

@@ -6,35 +6,31 @@ use std::{
     time::Duration,
 };
 
-use futures_util::FutureExt;
-use hcc_proto::{
-    Code, Failure, Result,
-    pb::{
-        link_message::Kind,
-        {self},
-    },
-};
+use futures_util::{FutureExt, TryStreamExt};
+use hcc_proto::{Code, Failure, Result, pb, pb::link_message::Kind};
 use hcc_replica::Frame;
 use prost::Message;
 use tokio::{
     sync::{Mutex, mpsc},
     task::JoinSet,
 };
-use tonic::Streaming;
 use uuid::Uuid;
 
 use crate::{
     domain::pairing::Role,
     engine::{
-        link::{AskAgain, Closed, Greeted, Heard, Land, TakeSharing, link_closed},
-        signals::Topic,
+        commands::link::{ApplyFrames, AskAgain, CloseSession, Heard, OpenSession, TakeSharing, link_closed},
+        state::signals::Topic,
     },
-    host::clock::unix_ms,
-    store::replication::{
-        feed::{Feed, Portion},
-        ledger::replica_failed,
+    store::{
+        errors::replica_failed,
+        replication::feed::{Feed, Portion},
     },
-    sync::{KEEP_ALIVE, LinkState, Pair, answers, link::Link, link_failure, unreachable},
+    sync::{
+        KEEP_ALIVE, Pair, answers,
+        link::{Link, LinkState},
+        unreachable,
+    },
 };
 
 const PROTOCOL: u32 = 1;
@@ -42,8 +38,11 @@ const PROTOCOL: u32 = 1;
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(60);
 const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
 
+/// What the partner sends.
+pub type MessageStream = futures_util::stream::BoxStream<'static, Result<pb::LinkMessage>>;
+
 pub struct Incoming {
-    stream: Streaming<pb::LinkMessage>,
+    stream: MessageStream,
     /// Read while looking for more frames.
     ahead: Option<Result<Kind>>,
 }
@@ -63,11 +62,12 @@ struct Session<'a> {
 pub async fn hold_session(
     pair: &Pair,
     terms: &Role,
-    stream: Streaming<pb::LinkMessage>,
+    stream: MessageStream,
     outgoing: Outgoing,
     displaced: impl Future<Output = ()>,
 ) -> (Failure, bool) {
-    let (id, mut incoming, mut status) = (Uuid::new_v4(), Incoming { stream, ahead: None }, pair.engine.status.clone());
+    let (id, mut incoming, mut status) =
+        (Uuid::new_v4(), Incoming { stream, ahead: None }, pair.engine.shared().watch_status());
     let _only_session = pair.session.lock().await;
     let (failure, for_partner) = tokio::select! {
         biased;
@@ -83,7 +83,7 @@ pub async fn hold_session(
     before.link.iter().for_each(|link| link.give_up_on_answers());
     failure.iter().for_each(|failure| pair.report(failure));
     // A failure of the store has closed it already.
-    let _ = pair.engine.submit(Closed(id)).await;
+    let _ = pair.engine.submit_patiently(CloseSession(id)).await;
     tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
     (failure.unwrap_or_else(link_closed), before.link.is_some())
 }
@@ -98,8 +98,8 @@ async fn converse(
     let (link, posted) = Link::new();
     let opening = async {
         let hello = exchange_greetings(pair, id, terms, incoming, outgoing).await?;
-        let feed = pair.readers.feed(pair.config.replica(), matches!(terms, Role::Joiner(_))).await?;
-        let session = Session { pair: pair, id, link, feed: Arc::new(Mutex::new(feed)), outgoing };
+        let feed = pair.feeds.open(pair.config.replica(), matches!(terms, Role::Joiner(_))).await?;
+        let session = Session { pair, id, link, feed: Arc::new(Mutex::new(feed)), outgoing };
         let first = session.exchange_hellos(hello, incoming).await?;
         Ok((session, first))
     };
@@ -107,8 +107,9 @@ async fn converse(
     let (session, first) = tokio::time::timeout(HANDSHAKE_WITHIN, opening).await.map_err(too_slow).flatten()?;
     tracing::info!("the link is up");
     pair.state.send_modify(|state| (state.link, state.error) = (Some(session.link.clone()), None));
-    let mut status = pair.engine.status.clone();
+    let mut status = pair.engine.shared().watch_status();
     tokio::select! {
+        biased;
         failed = session.receive(incoming) => failed,
         failed = session.send(first, posted) => failed,
         failed = session.keep_pulse() => failed,
@@ -125,8 +126,14 @@ async fn exchange_greetings(
     outgoing: &Outgoing,
 ) -> Result<Frame> {
     let nodes = pair.engine.status().nodes.clone();
-    let others = nodes.others.into_iter().map(|(id, name)| pb::NodeName { id: id.to_string(), name }).collect();
-    let own = pb::Greeting { protocol: PROTOCOL, node: nodes.id.to_string(), others, now_ms: unix_ms() };
+    let others =
+        nodes.others.iter().map(|(id, name)| pb::NodeName { id: id.to_string(), name: name.clone() }).collect();
+    let own = pb::Greeting {
+        protocol: PROTOCOL,
+        node: nodes.id.to_string(),
+        others,
+        now_ms: pair.engine.now().wall.millis(),
+    };
     outgoing.send(Kind::Greeting(own)).await?;
     let Kind::Greeting(greeting) = incoming.next().await? else { return Err(out_of_order()) };
     if greeting.protocol != PROTOCOL {
@@ -134,13 +141,13 @@ async fn exchange_greetings(
         return Err(Code::SyncMismatch.because(format!("{why}; run the same version of hcc on both")));
     }
     note_clock(pair, greeting.now_ms);
-    pair.engine.submit(Greeted { link, terms: terms.clone(), greeting }).await
+    pair.engine.submit(OpenSession { link, role: terms.clone(), greeting }).await
 }
 
 fn note_clock(pair: &Pair, theirs_ms: i64) {
     // Nobody waits for this.
     pair.state.send_if_modified(|state| {
-        state.clock_offset_ms = Some(theirs_ms.saturating_sub(unix_ms()));
+        state.clock_offset_ms = Some(theirs_ms.saturating_sub(pair.engine.now().wall.millis()));
         false
     });
 }
@@ -148,27 +155,19 @@ fn note_clock(pair: &Pair, theirs_ms: i64) {
 impl Session<'_> {
     /// Returns the first portion. It is read before any of the partner's lands, so both nodes see a conflict.
     async fn exchange_hellos(&self, hello: Frame, incoming: &mut Incoming) -> Result<Portion> {
-        self.send_portion(Portion { frame: Some(hello), ..self.next_portion().await?.0 }).await?;
+        self.send_portion(Portion { frame: Some(hello), ..self.next_portion().await? }).await?;
         let Kind::Sharing(sharing) = incoming.next().await? else { return Err(out_of_order()) };
         self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?;
         let Kind::Frame(hello) = incoming.next().await? else { return Err(out_of_order()) };
-        self.land(vec![hello]).await?;
-        Ok(self.next_portion().await?.0)
+        self.apply(vec![hello]).await?;
+        self.next_portion().await
     }
 
-    /// With whether more must follow before the round is over.
-    async fn next_portion(&self) -> Result<(Portion, bool)> {
-        let mut feed = self.feed.clone().lock_owned().await;
-        let reading = tokio::task::spawn_blocking(move || {
-            feed.next().map(|portion| {
-                let goes_on = portion.frame.is_some() && !feed.outbound.is_caught_up();
-                (portion, goes_on)
-            })
-        });
-        reading.await.map_err(|error| Code::Internal.because(error.to_string()))?
+    async fn next_portion(&self) -> Result<Portion> {
+        self.pair.feeds.next(self.feed.clone().lock_owned().await).await
     }
 
-    async fn send_portion(&self, Portion { sharing, frame }: Portion) -> Result<()> {
+    async fn send_portion(&self, Portion { sharing, frame, .. }: Portion) -> Result<()> {
         if let Some(sharing) = sharing {
             self.outgoing.send(Kind::Sharing(sharing)).await?;
         }
@@ -180,7 +179,7 @@ impl Session<'_> {
     }
 
     async fn send(&self, first: Portion, mut posted: mpsc::UnboundedReceiver<Kind>) -> Result<Infallible> {
-        let (mut commits, mut waiting) = (self.pair.engine.signals.listen(Topic::Committed), Vec::new());
+        let (mut commits, mut waiting) = (self.pair.engine.listen(Topic::Committed), Vec::new());
         self.send_portion(first).await?;
         loop {
             commits.mark_unchanged();
@@ -188,7 +187,8 @@ impl Session<'_> {
             for message in Vec::from_iter(waiting.extract_if(.., |message| !rests_on_rows(message))) {
                 self.outgoing.send(message).await?;
             }
-            let (portion, goes_on) = self.next_portion().await?;
+            let portion = self.next_portion().await?;
+            let goes_on = portion.goes_on;
             self.send_portion(portion).await?;
             if goes_on {
                 continue;
@@ -201,6 +201,7 @@ impl Session<'_> {
                 }
             }
             tokio::select! {
+                biased;
                 _ = commits.changed() => {}
                 Some(message) = posted.recv() => waiting.push(message),
             }
@@ -221,7 +222,7 @@ impl Session<'_> {
                     self.link.give_up_on(id);
                 }
                 Kind::Frame(frame) => {
-                    self.land(incoming.frames_from(frame, self.pair.config.replica().batch_bytes)).await?
+                    self.apply(incoming.frames_from(frame, self.pair.config.replica().batch_bytes)).await?
                 }
                 Kind::Sharing(sharing) => self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?,
                 Kind::Question(question) => {
@@ -240,7 +241,7 @@ impl Session<'_> {
         }
     }
 
-    async fn land(&self, encoded: Vec<Vec<u8>>) -> Result<()> {
+    async fn apply(&self, encoded: Vec<Vec<u8>>) -> Result<()> {
         let decode =
             |bytes: Vec<u8>| Frame::decode(&*bytes).map_err(|_| Code::SyncMismatch.because("a frame does not decode"));
         let frames = encoded.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
@@ -249,11 +250,11 @@ impl Session<'_> {
             frames.iter().try_for_each(|frame| outbound.observe(frame)).map_err(replica_failed)?;
             (frames.iter().map(Frame::rows).sum::<usize>(), outbound.refused_ahead_ms())
         };
-        let landed =
-            self.pair.engine.submit(Land { link: self.id, frames, is_refused: ours_ahead_ms.is_some() }).await?;
+        let applied =
+            self.pair.engine.submit(ApplyFrames { link: self.id, frames, is_refused: ours_ahead_ms.is_some() }).await?;
         self.link.rows_received.fetch_add(rows as u64, Ordering::Relaxed);
-        landed.replies.iter().for_each(|reply| self.link.post(Kind::Frame(reply.encode_to_vec())));
-        let ahead = (landed.refusing_ahead_ms, ours_ahead_ms);
+        applied.replies.iter().for_each(|reply| self.link.post(Kind::Frame(reply.encode_to_vec())));
+        let ahead = (applied.refusing_ahead_ms, ours_ahead_ms);
         self.pair.state.send_if_modified(|state| {
             let is_news = (state.theirs_ahead_ms, state.ours_ahead_ms) != ahead;
             if is_news {
@@ -268,7 +269,7 @@ impl Session<'_> {
     async fn keep_pulse(&self) -> Result<Infallible> {
         loop {
             tokio::time::sleep(KEEP_ALIVE).await;
-            self.link.post(Kind::Pulse(unix_ms()));
+            self.link.post(Kind::Pulse(self.pair.engine.now().wall.millis()));
             if self.pair.state.borrow().theirs_ahead_ms.is_some() {
                 self.link.post(Kind::Frame(self.pair.engine.submit(AskAgain(self.id)).await?.encode_to_vec()));
             }
@@ -290,7 +291,7 @@ impl Incoming {
             return message;
         }
         loop {
-            let message = self.stream.message().await.map_err(link_failure)?;
+            let message = self.stream.try_next().await?;
             match message.ok_or_else(|| unreachable("the partner closed the link"))?.kind {
                 Some(Kind::Goodbye(why)) => {
                     let why = Failure::from(why);
@@ -334,5 +335,5 @@ impl Outgoing {
 async fn say_goodbye(mut incoming: Incoming, outgoing: Outgoing, why: Failure) {
     let _ = outgoing.send(Kind::Goodbye(why.into())).await;
     drop(outgoing);
-    while let Ok(Some(_)) = incoming.stream.message().await {}
+    while let Ok(Some(_)) = incoming.stream.try_next().await {}
 }

@@ -6,6 +6,7 @@ use hcc_proto::{Code, Failure, Result, pb, pb::question::About};
 
 use crate::{
     domain::{pairing::Role, secret::Digest},
+    store::replication::reports,
     sync::Pair,
 };
 
@@ -14,7 +15,7 @@ pub fn has_ledger(pair: &Pair) -> bool {
 }
 
 pub async fn describe(pair: &Pair) -> Result<pb::SyncStatus> {
-    let counts = if has_ledger(pair) { pair.readers.sync_status().await? } else { pb::SyncStatus::default() };
+    let counts = if has_ledger(pair) { reports::sync_status(&pair.readers).await? } else { pb::SyncStatus::default() };
     let (status, link) = (pair.engine.status(), pair.state().borrow().clone());
     let (pairing, is_meant_to_be_up) = (&status.pairing, status.pairing.link_terms().is_some());
     Ok(pb::SyncStatus {
@@ -27,7 +28,7 @@ pub async fn describe(pair: &Pair) -> Result<pb::SyncStatus> {
         home: pairing.is_home(),
         paused: pairing.is_paused(),
         address: pairing.role().and_then(|role| match role {
-            Role::Home { .. } => pairing.door.as_ref().map(|door| door.listen.to_string()),
+            Role::Home { .. } => pairing.listener.as_ref().map(|own| own.listen.to_string()),
             Role::Joiner(dial) => Some(dial.address.clone()),
         }),
         shared: status.shared.values().filter(|_| pairing.role().is_some()).cloned().collect(),
@@ -78,7 +79,7 @@ pub async fn compare(pair: &Pair) -> Result<pb::SyncVerdict> {
     let cut_off = || behind(pair, "the nodes cannot be compared");
     exchange_rounds(pair).await.ok_or_else(cut_off)??;
     let mut answers = pair.ask(About::Digests(pb::Done {})).ok_or_else(cut_off)?;
-    let (own, theirs) = tokio::join!(pair.readers.digests(), answers.next::<pb::Digests>());
+    let (own, theirs) = tokio::join!(reports::digests(&pair.readers), answers.next::<pb::Digests>());
     let (own, theirs) = (own?.by_table, theirs.ok_or_else(cut_off)??.by_table);
     let [digest, partner_digest] =
         [&own, &theirs].map(|tables| hex::encode(Digest::of(String::from_iter(tables.values().cloned()).as_bytes()).0));

@@ -1,7 +1,9 @@
 //! The ways into the daemon: gRPC, the web console and `/metrics`.
 
 pub mod console;
+pub mod gauges;
 pub mod grpc;
+pub mod health;
 pub mod middleware;
 pub mod scrape;
 
@@ -40,7 +42,7 @@ pub fn grpc_router(
     };
     let routes = routes
         .add_service(pb::console_server::ConsoleServer::new(console))
-        .add_service(tonic_health::server::health_reporter().1)
+        .add_service(health::service(daemon))
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
     Ok(middleware.wrap(routes))

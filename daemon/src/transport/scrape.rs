@@ -11,12 +11,13 @@ use axum::{
 use http::{StatusCode, header};
 
 use crate::{
-    engine::{TakeStock, signals::Topic},
+    engine::state::signals::Topic,
     host::listen::RemoteConnection,
     metrics::METRICS,
     services::Daemon,
+    store::replication::reports,
     sync::status,
-    transport::middleware::auth::Authenticator,
+    transport::{gauges, middleware::auth::Authenticator},
 };
 
 /// Counting the ledger takes at most this share of the time.
@@ -30,11 +31,11 @@ pub fn router(daemon: &Daemon, authenticator: Authenticator) -> Router {
 
 /// After commits, so that neither a scrape nor an idle daemon reads a table.
 async fn count_the_ledger(daemon: Daemon) {
-    let mut commits = daemon.engine.signals.listen(Topic::Committed);
+    let mut commits = daemon.engine.listen(Topic::Committed);
     loop {
         let started = Instant::now();
         if status::has_ledger(&daemon.pair)
-            && let Ok(counts) = daemon.readers.sync_status().await
+            && let Ok(counts) = reports::sync_status(&daemon.readers).await
         {
             METRICS.sync_backlog.set(counts.backlog);
             METRICS.sync_tombstones.set(counts.tombstones);
@@ -55,9 +56,7 @@ async fn scrape(State((daemon, authenticator)): State<(Daemon, Authenticator)>, 
     }
     RemoteConnection::admit(&request.extensions);
     METRICS.queue_depth.set(daemon.engine.queue_depth() as i64);
-    if let Err(failure) = daemon.engine.submit(TakeStock).await {
-        return (StatusCode::SERVICE_UNAVAILABLE, failure.message).into_response();
-    }
+    gauges::update(&daemon.engine.snapshot(), daemon.engine.now());
     let (status, link) = (daemon.engine.status(), daemon.pair.state().borrow().clone());
     METRICS.sync_wanted.set(status.pairing.link_terms().is_some().into());
     METRICS.sync_connected.set(link.usable_link().is_some().into());

@@ -1,3 +1,4 @@
 //! What hcc keeps in memory about each running agent.
 
+pub mod briefing;
 pub mod wake;

@@ -1,13 +1,16 @@
 //! Whether an agent may edit a file: others' locks, and the claims that edits leave.
 
-use std::{collections::BTreeMap, path::PathBuf};
+pub mod claims;
+pub mod history;
+
+use std::path::PathBuf;
 
 use crate::domain::{
-    clock::Reading,
-    locks::{Lock, LockTable, resource::Resource},
+    edits::claims::{EditClaim, EditClaims, Editor},
+    ids::PeerId,
+    locks::{Lock, resource::Resource, table::LockTable},
+    time::Now,
 };
-
-pub const CLAIM_MS: i64 = 120_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -25,68 +28,9 @@ pub struct Edit {
     pub tree: PathBuf,
 }
 
-#[derive(Clone, Debug)]
-pub struct EditClaim {
-    pub peer: String,
-    pub edit: Edit,
-    pub last_edit: Reading,
-}
-
-impl EditClaim {
-    /// In running time, so that no jump of the wall clock ends a claim or prolongs it.
-    pub fn left_ms(&self, now: Reading) -> i64 {
-        self.last_edit.running_ms + CLAIM_MS - now.running_ms
-    }
-}
-
-#[derive(Debug, Default)]
-pub struct EditClaims {
-    by_file: BTreeMap<String, Vec<EditClaim>>,
-    swept_running_ms: i64,
-}
-
-impl EditClaims {
-    pub fn take(&mut self, peer: &str, edit: &Edit, now: Reading) {
-        if now.running_ms - self.swept_running_ms > CLAIM_MS {
-            self.swept_running_ms = now.running_ms;
-            self.end(|claim| claim.left_ms(now) <= 0);
-        }
-        let claims = self.by_file.entry(edit.file.key.clone()).or_default();
-        claims.retain(|claim| claim.peer != peer || claim.edit.tree != edit.tree);
-        claims.push(EditClaim { peer: peer.into(), edit: edit.clone(), last_edit: now });
-    }
-
-    /// Returns whether any ended.
-    pub fn end(&mut self, ends: impl Fn(&EditClaim) -> bool) -> bool {
-        let mut ended = false;
-        self.by_file.retain(|_, claims| {
-            ended |= claims.extract_if(.., |claim| ends(claim)).count() > 0;
-            !claims.is_empty()
-        });
-        ended
-    }
-
-    /// In the order of their files' keys.
-    pub fn current(&self, now: Reading) -> impl Iterator<Item = &EditClaim> {
-        self.by_file.values().flatten().filter(move |claim| claim.left_ms(now) > 0)
-    }
-
-    /// Those of other peers that overlap `resource`.
-    pub fn against<'a>(
-        &'a self,
-        peer: &'a str,
-        resource: &'a Resource,
-        now: Reading,
-    ) -> impl Iterator<Item = &'a EditClaim> {
-        let anchor = resource.anchor();
-        let inside = self.by_file.range(anchor.to_owned()..).take_while(move |(key, _)| key.starts_with(anchor));
-        inside
-            .flat_map(|(_, claims)| claims)
-            .filter(move |claim| claim.peer != peer && claim.left_ms(now) > 0 && claim.edit.file.overlaps(resource))
-    }
-
-    fn on(&self, file: &Resource, now: Reading) -> impl Iterator<Item = &EditClaim> + use<'_> {
-        self.by_file.get(&file.key).into_iter().flatten().filter(move |claim| claim.left_ms(now) > 0)
+impl Edit {
+    pub fn path(&self) -> PathBuf {
+        self.tree.join(&self.file.text)
     }
 }
 
@@ -99,29 +43,42 @@ pub enum EditRuling<'a> {
     Claimed(&'a EditClaim),
 }
 
+/// Returns another peer's lock that keeps `peer` from changing `file`. A peer that holds the file under a scope of
+/// its own is not stopped by a lock with a different scope.
+pub fn blocking_lock<'a>(locks: &'a LockTable, peer: &PeerId, file: &Resource) -> Option<&'a Lock> {
+    let own: Vec<_> = exclusive_locks(locks, peer, file).collect();
+    let mut others = locks.overlapping(file).filter(|lock| !lock.terms.admits(peer));
+    others.find(|lock| own.iter().all(|mine| mine.terms.scopes_meet(&lock.terms)))
+}
+
+fn exclusive_locks<'a>(locks: &'a LockTable, peer: &'a PeerId, file: &'a Resource) -> impl Iterator<Item = &'a Lock> {
+    locks.overlapping(file).filter(|lock| lock.terms.admits(peer) && !lock.terms.shared)
+}
+
+/// Decides whether `editor` may make `edit`.
 pub fn judge<'a>(
     mode: GuardMode,
     locks: &'a LockTable,
     claims: &'a EditClaims,
-    editor: &str,
+    editor: &Editor,
     edit: &Edit,
-    now: Reading,
+    now: Now,
 ) -> EditRuling<'a> {
     if mode == GuardMode::Off {
         return EditRuling::Free;
     }
-    let (mut own, others): (Vec<_>, Vec<_>) = locks.overlapping(&edit.file).partition(|lock| lock.terms.admits(editor));
-    own.retain(|lock| !lock.terms.shared);
-    if let Some(lock) = others.into_iter().find(|lock| own.iter().all(|mine| mine.terms.scopes_meet(&lock.terms))) {
+    if let Some(lock) = blocking_lock(locks, &editor.peer, &edit.file) {
         return EditRuling::Locked(lock);
     }
     if mode == GuardMode::Locks {
         return EditRuling::Free;
     }
-    // Between two holders of the file, their scopes have settled it.
-    let settled =
-        |claim: &EditClaim| !own.is_empty() && locks.overlapping(&edit.file).any(|lock| lock.terms.admits(&claim.peer));
-    let rivals = claims.on(&edit.file, now).filter(|claim| claim.peer != editor && !settled(claim));
+    // If both peers hold a lock on the file, their scopes have divided it between them.
+    let is_divided = |claim: &EditClaim| {
+        exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
+            && locks.overlapping(&edit.file).any(|lock| lock.terms.admits(&claim.editor.peer))
+    };
+    let rivals = claims.on(&edit.file, now).filter(|claim| !claim.editor.is_same_as(editor) && !is_divided(claim));
     match rivals.max_by_key(|claim| claim.edit.tree == edit.tree) {
         Some(claim) if claim.edit.tree == edit.tree => EditRuling::Claimed(claim),
         Some(claim) => EditRuling::Elsewhere(claim),
@@ -132,9 +89,13 @@ pub fn judge<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::locks::{
-        resource::tests::resource,
-        tests::{ask, granted, table},
+    use crate::domain::{
+        edits::claims::{CLAIM_MS, tests::editor},
+        locks::{
+            resource::tests::resource,
+            tests::{granted, request, table},
+        },
+        time::tests::{up, wall},
     };
 
     fn edit(tree: &str) -> Edit {
@@ -145,9 +106,9 @@ mod tests {
     fn ruling(mode: GuardMode, locks: &LockTable, claimed_in: Option<&str>, running_ms: i64) -> &'static str {
         let mut claims = EditClaims::default();
         if let Some(tree) = claimed_in {
-            claims.take("a", &edit(tree), Reading::default());
+            claims.take(&editor("a"), &edit(tree), Now::default());
         }
-        match judge(mode, locks, &claims, "b", &edit("/main"), Reading { wall_ms: 0, running_ms }) {
+        match judge(mode, locks, &claims, &editor("b"), &edit("/main"), Now { wall: wall(0), uptime: up(running_ms) }) {
             EditRuling::Free => "free",
             EditRuling::Elsewhere(_) => "elsewhere",
             EditRuling::Locked(_) => "locked",
@@ -173,7 +134,7 @@ mod tests {
 
     #[test]
     fn the_session_that_took_a_lock_under_another_name_is_admitted() {
-        let mut alias = ask("lead src");
+        let mut alias = request("lead src");
         alias.terms.session_peer = Some("b".into());
         assert_eq!(ruling(GuardMode::Claims, &granted([alias]), None, 0), "free");
     }

@@ -1,12 +1,14 @@
 //! Finds, among many resources, the few that can overlap a given one.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use imbl::{OrdMap, OrdSet};
 
 use crate::domain::locks::resource::Resource;
 
 /// Resources by their anchors, each under an id of the caller's.
-#[derive(Debug, Default)]
-pub struct Anchors(BTreeMap<String, BTreeSet<i64>>);
+#[derive(Clone, Debug, Default)]
+pub struct Anchors(OrdMap<Arc<str>, OrdSet<i64>>);
 
 impl Anchors {
     pub fn insert(&mut self, resource: &Resource, id: i64) {
@@ -14,7 +16,7 @@ impl Anchors {
     }
 
     pub fn remove(&mut self, resource: &Resource, id: i64) {
-        if self.0.get_mut(resource.anchor()).is_some_and(|ids| ids.remove(&id) && ids.is_empty()) {
+        if self.0.get_mut(resource.anchor()).is_some_and(|ids| ids.remove(&id).is_some() && ids.is_empty()) {
             self.0.remove(resource.anchor());
         }
     }
@@ -26,8 +28,8 @@ impl Anchors {
     /// Those anchored above it, with it, or below it.
     pub fn near<'s, 'r>(&'s self, resource: &'r Resource) -> impl Iterator<Item = i64> + use<'s, 'r> {
         let anchor = resource.anchor();
-        let inside = if anchor.is_empty() { String::new() } else { format!("{anchor}/") };
-        let below = self.0.range(inside.clone()..).take_while(move |(key, _)| key.starts_with(&inside));
+        let inside: Arc<str> = if anchor.is_empty() { String::new() } else { format!("{anchor}/") }.into();
+        let below = self.0.range::<_, Arc<str>>(inside.clone()..).take_while(move |(key, _)| key.starts_with(&*inside));
         let ends = anchor.match_indices('/').map(|(slash, _)| slash).filter(|slash| *slash > 0);
         let above = [0].into_iter().chain(ends).chain([anchor.len()]).filter(|_| !anchor.is_empty());
         above.filter_map(|end| self.0.get(&anchor[..end])).chain(below.map(|(_, ids)| ids)).flatten().copied()

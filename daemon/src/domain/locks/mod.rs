@@ -1,31 +1,43 @@
-//! A project's locks, and which of them stand in a request's way.
+//! Locks and requests for them.
+//!
+//! [`lifetime`] says when a lock ends, and [`crate::domain::authority`] who may grant one.
 
 pub mod anchors;
+pub mod lifetime;
 pub mod pattern;
 pub mod queue;
 pub mod resource;
 pub mod settle;
+pub mod table;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-
-use uuid::Uuid;
+use hcc_proto::Result;
+use serde_json::json;
 
 use crate::domain::{
-    locks::{anchors::Anchors, resource::Resource},
+    ids::{NodeId, PeerId, RequestId},
+    input,
+    locks::resource::Resource,
     peers::Process,
     tasks::TaskKey,
+    time::WallTime,
 };
 
 /// The scope of a lock that has none. It conflicts with every scope.
 pub const WHOLE: &str = "*";
+
+/// Checks a scope that a caller gave. No scope means the whole resource.
+pub fn checked_scope(text: Option<&str>) -> Result<String> {
+    Ok(input::label("scope", text.filter(|text| !text.trim().is_empty()))?.unwrap_or_else(|| WHOLE.into()))
+}
+
 pub const DEFAULT_TTL_SEC: i64 = 900;
 
-/// How something is held, or asked to be.
+/// How a lock is held, or is asked for.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LockTerms {
-    pub owner: String,
+    pub owner: PeerId,
     /// The peer of the provider session that asked, which differs from `owner` under `--peer`.
-    pub session_peer: Option<String>,
+    pub session_peer: Option<PeerId>,
     /// The lock ends with this process.
     pub process: Option<Process>,
     pub scope: String,
@@ -36,7 +48,7 @@ pub struct LockTerms {
 }
 
 impl LockTerms {
-    pub fn exclusive(owner: String) -> Self {
+    pub fn exclusive(owner: PeerId) -> Self {
         Self {
             owner,
             session_peer: None,
@@ -58,19 +70,21 @@ impl LockTerms {
         self.owner != other.owner && !(self.shared && other.shared) && self.scopes_meet(other)
     }
 
-    pub fn admits(&self, peer: &str) -> bool {
-        self.owner == peer || self.session_peer.as_deref() == Some(peer)
+    /// Whether `peer` counts as a holder.
+    pub fn admits(&self, peer: &PeerId) -> bool {
+        self.owner == *peer || self.session_peer.as_ref() == Some(peer)
     }
 }
 
-/// The request that was granted, and a lock's place in it.
-pub type GrantKey = (Uuid, i64);
+/// Identifies a lock by the request that was granted and the lock's position in that request.
+pub type GrantKey = (RequestId, i64);
 
+/// What a firm lock has and a provisional one lacks.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Firm {
+    /// A number that rises with each firm grant in the project.
     pub fence: i64,
-    /// A node.
-    pub decided_by: Uuid,
+    pub decided_by: NodeId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -80,8 +94,8 @@ pub struct Lock {
     pub firm: Option<Firm>,
     pub resource: Resource,
     pub terms: LockTerms,
-    pub created_ms: i64,
-    pub renewed_ms: i64,
+    pub created_at: WallTime,
+    pub renewed_at: WallTime,
 }
 
 impl Lock {
@@ -89,25 +103,57 @@ impl Lock {
         self.firm.map(|firm| firm.fence)
     }
 
-    /// Any call renews all of a peer's leases, so that time is kept once, on the peer.
-    pub fn lease_end_ms(&self, owner_renewed_ms: i64) -> i64 {
-        self.renewed_ms.max(owner_renewed_ms) + self.terms.ttl_sec * 1000
+    /// The payload of an event about this lock, with the fields of `details` added.
+    pub fn event_payload(&self, details: serde_json::Value) -> serde_json::Value {
+        let mut payload = json!({
+            "resource": self.resource.text,
+            "scope": self.terms.scope,
+            "owner": self.terms.owner,
+            "fence": self.fence(),
+        });
+        if let (Some(payload), serde_json::Value::Object(details)) = (payload.as_object_mut(), details) {
+            payload.extend(details);
+        }
+        payload
+    }
+
+    pub fn ttl_ms(&self) -> i64 {
+        self.terms.ttl_sec * 1000
     }
 }
 
 /// A request for resources, granted together or not at all.
 #[derive(Clone, Debug)]
 pub struct LockRequest {
-    pub request: Uuid,
+    pub id: RequestId,
     pub resources: Vec<Resource>,
     pub terms: LockTerms,
     /// The asking process and its ancestors.
     pub lineage: Vec<Process>,
-    /// No TTL was given, so a lock that is merely refreshed keeps its own.
+    /// No TTL was given, so a lock that is only renewed keeps its own.
     pub keeps_ttl: bool,
 }
 
 impl LockRequest {
+    /// A request that no caller sent, for one resource.
+    pub fn for_one(id: RequestId, resource: Resource, terms: LockTerms) -> Self {
+        Self { id, resources: vec![resource], terms, lineage: Vec::new(), keeps_ttl: false }
+    }
+
+    /// The terms to grant. What the request leaves open is taken from the lock that its owner already holds.
+    pub fn terms_over(&self, held: Option<&Lock>) -> LockTerms {
+        let mut terms = self.terms.clone();
+        if let Some(Lock { terms: old, .. }) = held {
+            if self.keeps_ttl {
+                terms.ttl_sec = old.ttl_sec;
+            }
+            terms.task = terms.task.or(old.task);
+            terms.reason = terms.reason.or(old.reason.clone());
+            terms.session_peer = terms.session_peer.or(old.session_peer.clone());
+        }
+        terms
+    }
+
     /// Whether `lock` cannot be released for as long as this request waits.
     pub fn stalls(&self, lock: &Lock) -> bool {
         lock.terms.process.map_or(lock.terms.owner == self.terms.owner, |run| self.lineage.contains(&run))
@@ -122,122 +168,22 @@ impl LockRequest {
     }
 }
 
-/// Each lock has a place, which rises in the order in which the table got them.
-#[derive(Debug, Default)]
-pub struct LockTable {
-    by_place: BTreeMap<i64, Lock>,
-    by_grant: BTreeMap<GrantKey, i64>,
-    by_anchor: Anchors,
-    by_owner: HashMap<String, BTreeSet<i64>>,
-    last_place: i64,
-}
-
-impl LockTable {
-    /// Adds the lock, or replaces the one of its grant.
-    pub fn put(&mut self, lock: Lock) {
-        let place = self.by_grant.get(&lock.grant).copied().unwrap_or(self.last_place + 1);
-        self.last_place = self.last_place.max(place);
-        self.remove(lock.grant);
-        self.by_grant.insert(lock.grant, place);
-        self.by_anchor.insert(&lock.resource, place);
-        self.by_owner.entry(lock.terms.owner.clone()).or_default().insert(place);
-        self.by_place.insert(place, lock);
-    }
-
-    pub fn remove(&mut self, grant: GrantKey) -> Option<Lock> {
-        let place = self.by_grant.remove(&grant)?;
-        let lock = self.by_place.remove(&place)?;
-        self.by_anchor.remove(&lock.resource, place);
-        if self.by_owner.get_mut(&lock.terms.owner).is_some_and(|places| places.remove(&place) && places.is_empty()) {
-            self.by_owner.remove(&lock.terms.owner);
-        }
-        Some(lock)
-    }
-
-    pub fn get(&self, grant: GrantKey) -> Option<&Lock> {
-        self.by_place.get(self.by_grant.get(&grant)?)
-    }
-
-    pub fn count(&self) -> usize {
-        self.by_place.len()
-    }
-
-    /// Oldest first.
-    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Lock> {
-        self.by_place.values()
-    }
-
-    /// Each with its place.
-    pub fn after(&self, place: i64) -> impl Iterator<Item = (&i64, &Lock)> {
-        self.by_place.range(place.saturating_add(1)..)
-    }
-
-    pub fn of_request(&self, request: Uuid) -> impl DoubleEndedIterator<Item = &Lock> {
-        self.by_grant.range((request, 0)..=(request, i64::MAX)).map(|(_, place)| &self.by_place[place])
-    }
-
-    pub fn count_of(&self, owner: &str) -> usize {
-        self.by_owner.get(owner).map_or(0, BTreeSet::len)
-    }
-
-    pub fn of_owner(&self, owner: &str) -> impl DoubleEndedIterator<Item = &Lock> + use<'_> {
-        self.by_owner.get(owner).into_iter().flatten().map(|place| &self.by_place[place])
-    }
-
-    pub fn overlapping<'t, 'r>(&'t self, resource: &'r Resource) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
-        self.by_anchor
-            .near(resource)
-            .map(|place| &self.by_place[&place])
-            .filter(|lock| lock.resource.overlaps(resource))
-    }
-
-    /// The locks on this very resource and scope.
-    pub fn exactly<'t, 'r>(
-        &'t self,
-        resource: &'r Resource,
-        scope: &'r str,
-    ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
-        self.by_anchor
-            .at(resource)
-            .map(|place| &self.by_place[&place])
-            .filter(move |lock| lock.resource.key == resource.key && lock.terms.scope == scope)
-    }
-
-    /// Each wanted resource with each lock that keeps it from `ask`.
-    pub fn blockers<'a>(&'a self, ask: &'a LockRequest) -> impl Iterator<Item = (&'a Resource, &'a Lock)> {
-        ask.resources.iter().flat_map(move |wanted| {
-            self.overlapping(wanted).filter(|lock| ask.excluded_by(&lock.terms)).map(move |lock| (wanted, lock))
-        })
-    }
-
-    /// What the asker holds on this very resource and scope, shared or not.
-    pub fn held_for<'t, 'r>(
-        &'t self,
-        ask: &'r LockRequest,
-        wanted: &'r Resource,
-    ) -> impl Iterator<Item = &'t Lock> + use<'t, 'r> {
-        self.exactly(wanted, &ask.terms.scope)
-            .filter(|lock| lock.terms.owner == ask.terms.owner && lock.terms.process == ask.terms.process)
-    }
-
-    /// The lock that granting `wanted` would refresh, or else turn from shared to exclusive or back.
-    pub fn refreshed_by(&self, ask: &LockRequest, wanted: &Resource) -> Option<&Lock> {
-        self.held_for(ask, wanted).max_by_key(|lock| lock.terms.shared == ask.terms.shared)
-    }
-}
-
 #[cfg(test)]
 pub mod tests {
     use proptest::prelude::*;
 
     use super::*;
     use crate::domain::{
-        locks::resource::tests::{any_resource, resource},
+        locks::{
+            resource::tests::{any_resource, resource},
+            table::LockTable,
+        },
         peers::tests::process,
+        time::tests::wall,
     };
 
     /// `"a src/x.rs"`, with `shared` or `scope=NAME` as further words.
-    pub fn ask(line: &str) -> LockRequest {
+    pub fn request(line: &str) -> LockRequest {
         let words: Vec<_> = line.split(' ').collect();
         let scope = words.iter().find_map(|word| word.strip_prefix("scope=")).unwrap_or(WHOLE);
         let resources = words[1..].iter().filter(|word| **word != "shared" && !word.starts_with("scope="));
@@ -247,7 +193,7 @@ pub mod tests {
             ..LockTerms::exclusive(words[0].into())
         };
         LockRequest {
-            request: Uuid::nil(),
+            id: RequestId::default(),
             resources: resources.map(|text| resource(text)).collect(),
             terms,
             lineage: vec![],
@@ -255,20 +201,20 @@ pub mod tests {
         }
     }
 
-    pub fn granted(asks: impl IntoIterator<Item = LockRequest>) -> LockTable {
+    pub fn granted(requests: impl IntoIterator<Item = LockRequest>) -> LockTable {
         let mut table = LockTable::default();
-        for LockRequest { request, resources, terms, .. } in asks {
+        for LockRequest { id, resources, terms, .. } in requests {
             for resource in resources {
                 let (fence, terms) = (table.count() as i64 + 1, terms.clone());
-                let firm = Some(Firm { fence, decided_by: Uuid::nil() });
-                table.put(Lock { grant: (request, fence), firm, resource, terms, created_ms: 0, renewed_ms: 0 });
+                let firm = Some(Firm { fence, decided_by: NodeId::default() });
+                table.put(Lock { grant: (id, fence), firm, resource, terms, created_at: wall(0), renewed_at: wall(0) });
             }
         }
         table
     }
 
     pub fn table(lines: &[&str]) -> LockTable {
-        granted(lines.iter().map(|line| ask(line)))
+        granted(lines.iter().map(|line| request(line)))
     }
 
     #[test]
@@ -286,14 +232,14 @@ pub mod tests {
             ("a y.rs", "b x.rs y.rs", true),
             ("a url:http://x/y", "b url:http://x/y", true),
         ] {
-            assert_eq!(table(&[held]).blockers(&ask(wanted)).count(), usize::from(blocked), "{held} / {wanted}");
+            assert_eq!(table(&[held]).blockers(&request(wanted)).count(), usize::from(blocked), "{held} / {wanted}");
         }
     }
 
     #[test]
     fn runs_of_one_peer_exclude_each_other_unless_nested() {
         let run = |lineage: &[u32]| {
-            let mut run = ask("a port:1");
+            let mut run = request("a port:1");
             run.lineage = lineage.iter().map(|pid| process(*pid)).collect();
             run.terms.process = Some(run.lineage[0]);
             run
@@ -312,16 +258,16 @@ pub mod tests {
             removed in prop::collection::vec(1..30i64, 0..10),
             wanted in prop_oneof![9 => any_resource(), 1 => Just(resource(""))],
         ) {
-            let mut table = granted([LockRequest { resources: held, ..ask("a") }]);
+            let mut table = granted([LockRequest { resources: held, ..request("a") }]);
             for ordinal in removed {
-                table.remove((Uuid::nil(), ordinal));
+                table.remove((RequestId::default(), ordinal));
             }
             let mut found: Vec<_> = table.overlapping(&wanted).map(|lock| lock.grant).collect();
             found.sort();
             let scanned: Vec<_> =
                 table.all().filter(|lock| lock.resource.overlaps(&wanted)).map(|lock| lock.grant).collect();
             prop_assert_eq!(found, scanned);
-            prop_assert_eq!(table.count_of("a"), table.count());
+            prop_assert_eq!(table.count_of(&"a".into()), table.count());
         }
     }
 }

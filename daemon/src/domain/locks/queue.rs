@@ -2,7 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use crate::domain::locks::{Lock, LockRequest, LockTable, anchors::Anchors, resource::Resource};
+use crate::domain::{
+    ids::PeerId,
+    locks::{Lock, LockRequest, anchors::Anchors, resource::Resource, table::LockTable},
+};
 
 pub enum Obstacle<'a> {
     Held {
@@ -17,7 +20,7 @@ pub enum Obstacle<'a> {
 }
 
 impl Obstacle<'_> {
-    pub fn peer(&self) -> &str {
+    pub fn peer(&self) -> &PeerId {
         match self {
             Self::Held { lock, .. } => &lock.terms.owner,
             Self::Queued { waiter, .. } => &waiter.terms.owner,
@@ -37,52 +40,56 @@ pub enum QueuePosition {
 pub fn obstacle<'a>(
     locks: &'a LockTable,
     queue: &[&'a LockRequest],
-    ask: &'a LockRequest,
-    place: QueuePosition,
+    request: &'a LockRequest,
+    position: QueuePosition,
 ) -> Option<Obstacle<'a>> {
-    if let Some((wanted, lock)) = locks.blockers(ask).next() {
+    if let Some((wanted, lock)) = locks.blockers(request).next() {
         return Some(Obstacle::Held { wanted, lock });
     }
-    let ahead = match place {
+    let ahead = match position {
         QueuePosition::Behind(count) => &queue[..count],
         QueuePosition::Passing => queue,
     };
-    let mut rivals = ahead.iter().filter(|waiter| ask.excluded_by(&waiter.terms)).peekable();
+    let mut rivals = ahead.iter().filter(|waiter| request.excluded_by(&waiter.terms)).peekable();
     rivals.peek()?;
     let mut new = Anchors::default();
-    for (wanted, id) in ask.resources.iter().zip(0..) {
-        if locks.refreshed_by(ask, wanted).is_none_or(|held| held.terms.shared && !ask.terms.shared) {
+    for (wanted, id) in request.resources.iter().zip(0..) {
+        if locks.renewed_by(request, wanted).is_none_or(|held| held.terms.shared && !request.terms.shared) {
             new.insert(wanted, id);
         }
     }
     let contested = |waiter: &LockRequest, theirs: &Resource| {
-        matches!(place, QueuePosition::Behind(_))
+        matches!(position, QueuePosition::Behind(_))
             || locks.overlapping(theirs).any(|lock| waiter.excluded_by(&lock.terms))
     };
     let queued = rivals.find_map(|waiter| {
         waiter.resources.iter().find_map(|theirs| {
             let wanted =
-                new.near(theirs).map(|id| &ask.resources[id as usize]).find(|wanted| wanted.overlaps(theirs))?;
+                new.near(theirs).map(|id| &request.resources[id as usize]).find(|wanted| wanted.overlaps(theirs))?;
             contested(waiter, theirs).then_some(Obstacle::Queued { wanted, waiter })
         })
     })?;
     // A request that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
-    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| ask.stalls(lock)));
+    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| request.stalls(lock)));
     (!awaited).then_some(queued)
 }
 
-/// The peers through which `ask` would wait for itself, starting with the one it would wait for.
-pub fn deadlock<'a>(locks: &'a LockTable, queue: &[&'a LockRequest], ask: &'a LockRequest) -> Option<Vec<&'a str>> {
+/// The peers through which `request` would wait for itself, starting with the one it would wait for.
+pub fn deadlock<'a>(
+    locks: &'a LockTable,
+    queue: &[&'a LockRequest],
+    request: &'a LockRequest,
+) -> Option<Vec<&'a PeerId>> {
     let (mut unreached, mut holders_seen) = (queue.to_vec(), HashSet::new());
-    let mut frontier = VecDeque::from([(ask, Vec::new())]);
+    let mut frontier = VecDeque::from([(request, Vec::new())]);
     while let Some((waiter, chain)) = frontier.pop_front() {
         for (_, lock) in
             locks.blockers(waiter).filter(|(_, lock)| holders_seen.insert((&lock.terms.owner, lock.terms.process)))
         {
-            if ask.stalls(lock) && !chain.is_empty() {
+            if request.stalls(lock) && !chain.is_empty() {
                 return Some(chain);
             }
-            let longer = [&chain[..], &[lock.terms.owner.as_str()]].concat();
+            let longer = [&chain[..], &[&lock.terms.owner]].concat();
             frontier.extend(unreached.extract_if(.., |next| next.stalls(lock)).map(|next| (next, longer.clone())));
         }
     }
@@ -94,13 +101,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::locks::tests::{ask, granted, table};
+    use crate::domain::locks::tests::{granted, request, table};
 
     fn in_the_way(held: &[&str], queue: &[&str], wanted: &str, waits: bool) -> Option<String> {
-        let (locks, wanted) = (table(held), ask(wanted));
-        let queue: Vec<_> = queue.iter().map(|line| ask(line)).collect();
-        let place = if waits { QueuePosition::Behind(queue.len()) } else { QueuePosition::Passing };
-        obstacle(&locks, &queue.iter().collect::<Vec<_>>(), &wanted, place).map(|obstacle| obstacle.peer().to_owned())
+        let (locks, wanted) = (table(held), request(wanted));
+        let queue: Vec<_> = queue.iter().map(|line| request(line)).collect();
+        let position = if waits { QueuePosition::Behind(queue.len()) } else { QueuePosition::Passing };
+        obstacle(&locks, &queue.iter().collect::<Vec<_>>(), &wanted, position)
+            .map(|obstacle| obstacle.peer().to_string())
     }
 
     #[test]
@@ -125,14 +133,17 @@ mod tests {
     #[test]
     fn a_cycle_is_named_in_order() {
         let locks = table(&["a x", "b y", "c z"]);
-        let queue = [ask("a y"), ask("b z")];
-        assert_eq!(deadlock(&locks, &[&queue[0], &queue[1]], &ask("c x")), Some(vec!["a", "b"]));
-        assert_eq!(deadlock(&locks, &[&queue[0]], &ask("c x")), None);
+        let queue = [request("a y"), request("b z")];
+        assert_eq!(deadlock(&locks, &[&queue[0], &queue[1]], &request("c x")), Some(vec![&"a".into(), &"b".into()]));
+        assert_eq!(deadlock(&locks, &[&queue[0]], &request("c x")), None);
     }
 
     #[test]
     fn two_readers_that_both_upgrade_deadlock() {
-        assert_eq!(deadlock(&table(&["a x shared", "b x shared"]), &[&ask("a x")], &ask("b x")), Some(vec!["a"]));
+        assert_eq!(
+            deadlock(&table(&["a x shared", "b x shared"]), &[&request("a x")], &request("b x")),
+            Some(vec![&"a".into()])
+        );
     }
 
     proptest! {
@@ -142,8 +153,8 @@ mod tests {
         #[test]
         fn every_admitted_wait_ends(lines in prop::collection::vec("[a-e] [w-z]( [w-z])?( shared)?", 1..16)) {
             let (mut held, mut queue): (Vec<LockRequest>, Vec<LockRequest>) = (vec![], vec![]);
-            let waits = |queue: &[LockRequest], peer: &str| queue.iter().any(|waiter| waiter.terms.owner == peer);
-            for wanted in lines.iter().map(|line| ask(line)) {
+            let waits = |queue: &[LockRequest], peer: &PeerId| queue.iter().any(|waiter| waiter.terms.owner == *peer);
+            for wanted in lines.iter().map(|line| request(line)) {
                 let (locks, waiting) = (granted(held.clone()), queue.iter().collect::<Vec<_>>());
                 if waits(&queue, &wanted.terms.owner) {
                     continue;

@@ -1,20 +1,19 @@
-//! Which of the grants that two nodes made apart stand. Only the home settles.
+//! Which lock stands when the two nodes have granted overlapping ones while apart. Only the home settles that.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use uuid::Uuid;
 
-use crate::domain::locks::{GrantKey, Lock, LockTable};
+use crate::domain::{
+    ids::{NodeId, PeerId},
+    locks::{GrantKey, Lock, table::LockTable},
+    nodes::precedence,
+};
 
-/// The home's decisions beat those that the other node made alone, and those beat provisional ones.
-fn standing(decided_by: Option<Uuid>, home: Uuid) -> (bool, bool) {
-    (decided_by == Some(home), decided_by.is_some())
-}
-
-/// Each lock that loses over the `arrived` ones, with the owner that keeps the resource.
-pub fn losing_locks(locks: &LockTable, arrived: impl Iterator<Item = GrantKey>, home: Uuid) -> Vec<(Lock, String)> {
+/// Compares the `arrived` locks with the rest. Returns each loser, with the peer that keeps its resource.
+pub fn losing_locks(locks: &LockTable, arrived: impl Iterator<Item = GrantKey>, home: NodeId) -> Vec<(Lock, PeerId)> {
     let rank = |lock: &Lock| {
-        (standing(lock.firm.map(|firm| firm.decided_by), home), lock.fence(), Reverse(lock.created_ms), lock.grant)
+        (precedence(lock.firm.map(|firm| firm.decided_by), home), lock.fence(), Reverse(lock.created_at), lock.grant)
     };
     let mut arrived: Vec<_> = arrived.filter_map(|grant| locks.get(grant)).collect();
     arrived.sort_by_key(|lock| Reverse(rank(lock)));
@@ -33,21 +32,13 @@ pub fn losing_locks(locks: &LockTable, arrived: impl Iterator<Item = GrantKey>, 
     lost.into_values().collect()
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct TaskClaim {
-    pub request: Uuid,
-    pub owner: String,
-    /// `None` while it is provisional.
-    pub decided_by: Option<Uuid>,
-    pub claimed_ms: i64,
-    /// The task was finished under this claim.
-    pub finished: bool,
-}
-
-/// A finished task keeps only the claim under which it was finished.
-pub fn winning_claim(claims: &[TaskClaim], task_is_finished: bool, home: Uuid) -> Option<&TaskClaim> {
-    let eligible = claims.iter().filter(|claim| claim.finished || !task_is_finished);
-    eligible.max_by_key(|claim| (standing(claim.decided_by, home), claim.claimed_ms, claim.request))
+/// Returns the provisional locks whose task is another peer's, each with that peer. `owners` is by the task's UUID.
+pub fn locks_without_their_task(locks: &LockTable, owners: &BTreeMap<Uuid, PeerId>) -> Vec<(Lock, PeerId)> {
+    let lost = |lock: &Lock| {
+        let owner = owners.get(&lock.terms.task?.uuid)?;
+        (lock.firm.is_none() && *owner != lock.terms.owner).then(|| (lock.clone(), owner.clone()))
+    };
+    locks.all().filter_map(lost).collect()
 }
 
 #[cfg(test)]
@@ -55,59 +46,64 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::domain::locks::{
-        Firm, LockTerms,
-        resource::{
-            Resource,
-            tests::{any_resource, resource},
+    use crate::domain::{
+        ids::RequestId,
+        locks::{
+            Firm, LockTerms,
+            resource::{
+                Resource,
+                tests::{any_resource, resource},
+            },
         },
+        time::tests::wall,
     };
 
-    const HOME: Uuid = Uuid::nil();
-    const OTHER: Uuid = Uuid::max();
+    fn home() -> NodeId {
+        Uuid::nil().into()
+    }
+
+    fn other() -> NodeId {
+        Uuid::max().into()
+    }
 
     /// Each with its owner and who decided it. Fences rise.
-    fn table(grants: Vec<(String, Resource, Option<Uuid>)>) -> LockTable {
+    fn table(grants: Vec<(String, Resource, Option<NodeId>)>) -> LockTable {
         let mut table = LockTable::default();
         for ((owner, resource, decided_by), fence) in grants.into_iter().zip(1..) {
-            let (terms, firm) = (LockTerms::exclusive(owner), decided_by.map(|decided_by| Firm { fence, decided_by }));
-            table.put(Lock { grant: (HOME, fence), firm, resource, terms, created_ms: 0, renewed_ms: 0 });
+            let (terms, firm) =
+                (LockTerms::exclusive(owner.into()), decided_by.map(|decided_by| Firm { fence, decided_by }));
+            table.put(Lock {
+                grant: (RequestId::default(), fence),
+                firm,
+                resource,
+                terms,
+                created_at: wall(0),
+                renewed_at: wall(0),
+            });
         }
         table
     }
 
-    fn losers(grants: &[(&str, &str, Option<Uuid>)]) -> Vec<String> {
+    fn losers(grants: &[(&str, &str, Option<NodeId>)]) -> Vec<PeerId> {
         let table = table(grants.iter().map(|(owner, text, by)| (owner.to_string(), resource(text), *by)).collect());
-        let lost = losing_locks(&table, table.all().map(|lock| lock.grant), HOME);
+        let lost = losing_locks(&table, table.all().map(|lock| lock.grant), home());
         lost.into_iter().map(|(lock, _)| lock.terms.owner).collect()
     }
 
     #[test]
     fn firm_beats_provisional_and_the_homes_later_decision_stands() {
-        assert_eq!(losers(&[("a", "x", Some(HOME)), ("b", "x", None)]), ["b"]);
-        assert_eq!(losers(&[("a", "x", Some(HOME)), ("b", "x", Some(HOME))]), ["a"]);
-        assert_eq!(losers(&[("a", "x", Some(HOME)), ("b", "x", Some(OTHER))]), ["b"]);
-        assert!(losers(&[("a", "x", Some(HOME)), ("b", "y", None), ("a", "x", None)]).is_empty());
+        assert_eq!(losers(&[("a", "x", Some(home())), ("b", "x", None)]), ["b"]);
+        assert_eq!(losers(&[("a", "x", Some(home())), ("b", "x", Some(home()))]), ["a"]);
+        assert_eq!(losers(&[("a", "x", Some(home())), ("b", "x", Some(other()))]), ["b"]);
+        assert!(losers(&[("a", "x", Some(home())), ("b", "y", None), ("a", "x", None)]).is_empty());
     }
 
     #[test]
     fn a_lock_that_loses_costs_nobody_else_theirs() {
-        assert_eq!(losers(&[("a", "src/y.rs", None), ("b", "src", Some(OTHER)), ("c", "src/x.rs", Some(HOME))]), ["b"]);
-    }
-
-    #[test]
-    fn a_finished_task_beats_an_open_claim() {
-        let claim = |owner: &str, decided_by, finished| TaskClaim {
-            request: HOME,
-            owner: owner.into(),
-            decided_by,
-            claimed_ms: 0,
-            finished,
-        };
-        let claims = [claim("firm", Some(HOME), false), claim("finisher", None, true)];
-        let winners = [false, true].map(|finished| &winning_claim(&claims, finished, HOME).unwrap().owner);
-        assert_eq!(winners, ["firm", "finisher"]);
-        assert_eq!(winning_claim(&claims[..1], true, HOME), None);
+        assert_eq!(
+            losers(&[("a", "src/y.rs", None), ("b", "src", Some(other())), ("c", "src/x.rs", Some(home()))]),
+            ["b"]
+        );
     }
 
     proptest! {
@@ -116,12 +112,12 @@ mod tests {
         #[test]
         fn what_stands_does_not_conflict_and_each_loser_has_a_winner_that_stands(
             grants in prop::collection::vec(
-                ("[abc]", any_resource(), prop::sample::select(vec![None, Some(HOME), Some(OTHER)])),
+                ("[abc]", any_resource(), prop::sample::select(vec![None, Some(home()), Some(other())])),
                 0..12,
             ),
         ) {
             let mut table = table(grants);
-            let lost = losing_locks(&table, table.all().map(|lock| lock.grant), HOME);
+            let lost = losing_locks(&table, table.all().map(|lock| lock.grant), home());
             lost.iter().for_each(|(lock, _)| drop(table.remove(lock.grant)));
             for lock in table.all() {
                 prop_assert!(!table.overlapping(&lock.resource).any(|other| other.terms.excludes(&lock.terms)));

@@ -1,17 +1,21 @@
 //! Which peer a call comes from.
 
-use crate::domain::peers::{Binding, Peer, Process, Roster, Session};
+use crate::domain::{
+    ids::PeerId,
+    peers::{Binding, Peer, Process, Session, roster::Roster},
+    time::WallTime,
+};
 
 /// What is known of a caller, in the order in which it counts.
 #[derive(Clone, Debug, Default)]
 pub struct IdentityHints {
-    pub named: Option<String>,
+    pub named: Option<PeerId>,
     /// From the payload of an MCP call.
     pub session: Option<Session>,
     /// The calling process, then its ancestors.
     pub lineage: Vec<Process>,
     pub env_session: Option<Session>,
-    pub env_peer: Option<String>,
+    pub env_peer: Option<PeerId>,
     pub terminal: String,
 }
 
@@ -23,31 +27,32 @@ impl IdentityHints {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Actor {
-    pub name: String,
+    pub id: PeerId,
     /// The kind that it gets if it is new.
     pub kind: String,
     /// The peer of the provider session that the call comes from.
-    pub session_peer: Option<String>,
+    pub session_peer: Option<PeerId>,
 }
 
-pub fn identify(roster: &Roster, hints: &IdentityHints, now_ms: i64) -> Actor {
+pub fn identify(roster: &Roster, hints: &IdentityHints, now: WallTime) -> Actor {
     let ancestor = sole_ancestor(roster, hints);
-    let by_session = || {
-        let session = hints.any_session()?;
-        let known = roster.of_session(session).map(|peer| peer.name.clone());
-        Some(known.unwrap_or_else(|| {
-            name_new_session(roster, session, NameOffer::of_launcher(hints.env_peer.as_deref()), now_ms)
-        }))
-    };
+    let by_session =
+        || {
+            let session = hints.any_session()?;
+            let known = roster.of_session(session).map(|peer| peer.id.clone());
+            Some(known.unwrap_or_else(|| {
+                name_new_session(roster, session, NameOffer::of_launcher(hints.env_peer.as_ref()), now)
+            }))
+        };
     // Under a peer of its own, such as the command of `hccctl run`, a session's variable is merely inherited.
-    let session_peer = ancestor.map_or_else(by_session, |peer| has_open_session(peer).then(|| peer.name.clone()));
-    let name = (hints.named.clone())
-        .or_else(|| ancestor.map(|peer| peer.name.clone()))
+    let session_peer = ancestor.map_or_else(by_session, |peer| has_open_session(peer).then(|| peer.id.clone()));
+    let id = (hints.named.clone())
+        .or_else(|| ancestor.map(|peer| peer.id.clone()))
         .or_else(|| session_peer.clone())
         .or_else(|| hints.env_peer.clone())
         .unwrap_or_else(|| generated_name("shell", &hints.terminal));
     let kind = hints.any_session().map_or("shell", |session| &session.provider).into();
-    Actor { name, kind, session_peer }
+    Actor { id, kind, session_peer }
 }
 
 /// A hook's session, as the hook reports it.
@@ -66,13 +71,13 @@ pub struct ObservedSession<'a> {
 pub enum NameOffer<'a> {
     None,
     /// From its launcher. It becomes that peer, unless another session is.
-    Launcher(&'a str),
+    Launcher(&'a PeerId),
     /// From the project that it works in. A peer of that name here is somebody else.
-    Guest(&'a str),
+    Guest(&'a PeerId),
 }
 
 impl<'a> NameOffer<'a> {
-    pub fn of_launcher(name: Option<&'a str>) -> Self {
+    pub fn of_launcher(name: Option<&'a PeerId>) -> Self {
         name.map_or(Self::None, Self::Launcher)
     }
 }
@@ -103,22 +108,22 @@ fn sole_ancestor<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<&'a Pe
     })
 }
 
-pub fn name_session(roster: &Roster, seen: &ObservedSession, now_ms: i64) -> String {
+pub fn name_session(roster: &Roster, seen: &ObservedSession, now: WallTime) -> PeerId {
     if let Some(peer) = roster.of_session(seen.session) {
         // An old session of a peer that has moved on, resumed beside it, is a second agent.
         let moved_on = |binding: &Binding| {
             binding.session.is_some() && binding.process.is_some() && binding.process != seen.process
         };
         if peer.is_bound(Some(seen.session), None) || !peer.open_bindings().any(moved_on) {
-            return peer.name.clone();
+            return peer.id.clone();
         }
-        return generated_name(&seen.session.provider, &format!("{}:{}", seen.session.id, peer.name));
+        return generated_name(&seen.session.provider, &format!("{}:{}", seen.session.id, peer.id));
     }
     let cleared =
         roster.all().filter(|_| seen.after_clear).filter_map(|peer| Some((peer, cleared_binding(peer, seen)?)));
-    match cleared.max_by_key(|(peer, binding)| (binding.clearing, peer.last_seen_ms)) {
-        Some((peer, _)) => peer.name.clone(),
-        None => name_new_session(roster, seen.session, seen.offer, now_ms),
+    match cleared.max_by_key(|(peer, binding)| (binding.clearing, peer.last_seen_at)) {
+        Some((peer, _)) => peer.id.clone(),
+        None => name_new_session(roster, seen.session, seen.offer, now),
     }
 }
 
@@ -131,14 +136,14 @@ pub fn cleared_binding<'a>(peer: &'a Peer, seen: &ObservedSession) -> Option<&'a
     })
 }
 
-fn name_new_session(roster: &Roster, session: &Session, offer: NameOffer, now_ms: i64) -> String {
+fn name_new_session(roster: &Roster, session: &Session, offer: NameOffer, now: WallTime) -> PeerId {
     match offer {
         NameOffer::Launcher(name)
-            if !roster.get(name).is_some_and(|peer| has_open_session(peer) && peer.is_active(now_ms)) =>
+            if !roster.get(name).is_some_and(|peer| has_open_session(peer) && peer.is_active(now)) =>
         {
-            name.into()
+            name.clone()
         }
-        NameOffer::Guest(name) if roster.get(name).is_none() => name.into(),
+        NameOffer::Guest(name) if roster.get(name).is_none() => name.clone(),
         _ => generated_name(&session.provider, &session.id),
     }
 }
@@ -147,30 +152,33 @@ fn has_open_session(peer: &Peer) -> bool {
     peer.session().is_some()
 }
 
-pub fn generated_name(kind: &str, basis: &str) -> String {
-    format!("{kind}-{}", &sha1_smol::Sha1::from(basis).digest().to_string()[..8])
+pub fn generated_name(kind: &str, basis: &str) -> PeerId {
+    PeerId::local(&format!("{kind}-{}", &sha1_smol::Sha1::from(basis).digest().to_string()[..8]))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::peers::{
-        Ending,
-        tests::{process, session},
+    use crate::domain::{
+        peers::{
+            Ending,
+            tests::{process, session},
+        },
+        time::tests::wall,
     };
 
     /// Peers as (name, session, pid).
     fn roster(peers: &[(&str, Option<&str>, u32)]) -> Roster {
         let mut roster = Roster::default();
         for (name, id, pid) in peers {
-            let mut peer = Peer::new(name, "claude", 0);
+            let mut peer = Peer::new((*name).into(), "claude", wall(0));
             peer.bind(id.map(session).as_ref(), Some(process(*pid)));
             roster.put(peer);
         }
         roster
     }
 
-    fn named(roster: &Roster, id: &str, pid: u32, after_clear: bool, offered_name: Option<&str>) -> String {
+    fn named(roster: &Roster, id: &str, pid: u32, after_clear: bool, offered_name: Option<&str>) -> PeerId {
         name_session(
             roster,
             &ObservedSession {
@@ -178,9 +186,9 @@ mod tests {
                 process: Some(process(pid)),
                 shared: false,
                 after_clear,
-                offer: NameOffer::of_launcher(offered_name),
+                offer: NameOffer::of_launcher(offered_name.map(PeerId::from).as_ref()),
             },
-            0,
+            wall(0),
         )
     }
 
@@ -195,16 +203,16 @@ mod tests {
             env_peer: Some("variable".into()),
             terminal: "tty".into(),
         };
-        let actor = identify(&roster, &hints, 0);
-        assert_eq!((actor.name.as_str(), actor.session_peer.as_deref()), ("flag", Some("near")));
+        let actor = identify(&roster, &hints, wall(0));
+        assert_eq!((actor.id, actor.session_peer), ("flag".into(), Some("near".into())));
         hints.named = None;
-        assert_eq!(identify(&roster, &hints, 0).name, "near");
+        assert_eq!(identify(&roster, &hints, wall(0)).id, "near");
         hints.lineage.clear();
-        assert_eq!(identify(&roster, &hints, 0).name, "by-env");
+        assert_eq!(identify(&roster, &hints, wall(0)).id, "by-env");
         hints.env_session = None;
-        assert_eq!(identify(&roster, &hints, 0).name, "variable");
+        assert_eq!(identify(&roster, &hints, wall(0)).id, "variable");
         hints.env_peer = None;
-        assert_eq!(identify(&roster, &hints, 0).name, generated_name("shell", "tty"));
+        assert_eq!(identify(&roster, &hints, wall(0)).id, generated_name("shell", "tty"));
     }
 
     #[test]
@@ -212,13 +220,13 @@ mod tests {
         let roster = roster(&[("a", Some("s1"), 5), ("b", Some("s2"), 5)]);
         let hints =
             IdentityHints { lineage: vec![process(5)], env_session: Some(session("s2")), ..IdentityHints::default() };
-        assert_eq!(identify(&roster, &hints, 0).name, "b");
+        assert_eq!(identify(&roster, &hints, wall(0)).id, "b");
     }
 
     #[test]
     fn a_shared_server_and_whatever_started_it_say_nothing() {
         let mut roster = roster(&[("starter", None, 4), ("first", Some("s1"), 5)]);
-        let mut first = roster.get("first").unwrap().clone();
+        let mut first = roster.get(&"first".into()).unwrap().clone();
         first.mark_shared(Some(process(5)));
         assert_eq!(first.evidence(), crate::domain::peers::Evidence::Unknown);
         roster.put(first);
@@ -227,7 +235,7 @@ mod tests {
             env_session: Some(session("s2")),
             ..IdentityHints::default()
         };
-        assert_eq!(identify(&roster, &hints, 0).name, generated_name("claude", "s2"));
+        assert_eq!(identify(&roster, &hints, wall(0)).id, generated_name("claude", "s2"));
     }
 
     #[test]
@@ -252,7 +260,7 @@ mod tests {
     #[test]
     fn resume_keeps_the_peer_unless_that_peer_runs_another_session() {
         let mut roster = roster(&[("a", Some("old"), 5)]);
-        let mut peer = roster.get("a").unwrap().clone();
+        let mut peer = roster.get(&"a".into()).unwrap().clone();
         peer.close(Ending::SessionEnded, |_| true);
         roster.put(peer.clone());
         assert_eq!(named(&roster, "old", 6, false, None), "a");

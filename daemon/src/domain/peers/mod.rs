@@ -1,31 +1,31 @@
 //! Peers, and the evidence of whether each is still there.
 
 pub mod identity;
-
-use std::{
-    collections::{BTreeMap, HashMap},
-    ops::Bound,
-};
+pub mod roster;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::domain::{ids::PeerId, time::WallTime};
+
 /// How long a peer without evidence counts as active after its last call.
 pub const ACTIVE_SEC: i64 = 600;
-const IDLE: &str = "idle";
-const WORKING: &str = "working";
+/// How long a peer with no process must be silent to count as gone.
+const LONG_SILENCE_MS: i64 = 86_400_000;
+pub const IDLE: &str = "idle";
+pub const WORKING: &str = "working";
 /// Ended sessions that a peer remembers, so that resuming one finds it again.
 const ENDED_SESSIONS_KEPT: usize = 32;
 
 /// A process, told apart from any other that has or will have its pid.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Process {
     pub boot: Uuid,
     pub pid: u32,
     pub start: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Session {
     pub provider: String,
     pub id: String,
@@ -61,7 +61,7 @@ pub enum RemoteEvidence {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Contact {
     Up,
-    Cut { since_ms: i64 },
+    Cut { since: WallTime },
     Replaced,
 }
 
@@ -80,18 +80,17 @@ pub struct Binding {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
-    /// Its address.
-    pub name: String,
+    pub id: PeerId,
     pub kind: String,
     pub role: Option<String>,
     pub worktree: Option<String>,
     pub branch: Option<String>,
     pub status: String,
     pub capabilities: String,
-    pub created_ms: i64,
-    pub last_seen_ms: i64,
+    pub created_at: WallTime,
+    pub last_seen_at: WallTime,
     /// When its leases were last renewed: by a call, or for being live.
-    pub renewed_ms: i64,
+    pub renewed_at: WallTime,
     /// Set when the last open binding closes; cleared when someone acts as this peer again.
     pub ended: Option<Ending>,
     pub bindings: Vec<Binding>,
@@ -100,18 +99,18 @@ pub struct Peer {
 }
 
 impl Peer {
-    pub fn new(name: &str, kind: &str, now_ms: i64) -> Self {
+    pub fn new(id: PeerId, kind: &str, now: WallTime) -> Self {
         Self {
-            name: name.into(),
+            id,
             kind: kind.into(),
             role: None,
             worktree: None,
             branch: None,
             status: IDLE.into(),
             capabilities: String::new(),
-            created_ms: now_ms,
-            last_seen_ms: now_ms,
-            renewed_ms: now_ms,
+            created_at: now,
+            last_seen_at: now,
+            renewed_at: now,
             ended: None,
             bindings: Vec::new(),
             remote: None,
@@ -124,10 +123,10 @@ impl Peer {
             _ if self.remote.is_none() || self.ended.is_some() => self,
             Contact::Up => self,
             Contact::Replaced => Self { ended: Some(Ending::NodeReplaced), ..self },
-            Contact::Cut { since_ms } => {
+            Contact::Cut { since } => {
                 // However silent it was, it was there until the cut.
-                let last_seen_ms = if self.remote == Some(RemoteEvidence::Live) { since_ms } else { self.last_seen_ms };
-                Self { remote: Some(RemoteEvidence::Unheard), last_seen_ms, ..self }
+                let last_seen_at = if self.remote == Some(RemoteEvidence::Live) { since } else { self.last_seen_at };
+                Self { remote: Some(RemoteEvidence::Unheard), last_seen_at, ..self }
             }
         }
     }
@@ -172,16 +171,35 @@ impl Peer {
         }
     }
 
-    pub fn age_sec(&self, now_ms: i64) -> i64 {
-        (now_ms - self.last_seen_ms).max(0) / 1000
+    pub fn age_sec(&self, now: WallTime) -> i64 {
+        (now - self.last_seen_at).max(0) / 1000
     }
 
-    pub fn is_active(&self, now_ms: i64) -> bool {
+    pub fn is_active(&self, now: WallTime) -> bool {
         match self.evidence() {
             Evidence::Live => true,
             Evidence::Dead => false,
-            Evidence::Unknown => self.age_sec(now_ms) <= ACTIVE_SEC,
+            Evidence::Unknown => self.age_sec(now) <= ACTIVE_SEC,
         }
+    }
+
+    /// Whether it has no process and has not called for a day, like the `shell-…` peer of a script that ran once.
+    /// Unless it also holds something, it counts as gone: it gets no broadcasts, and GC collects it.
+    pub fn is_long_silent(&self, now: WallTime) -> bool {
+        self.evidence() == Evidence::Unknown
+            && self.remote != Some(RemoteEvidence::Unheard)
+            && self.watched_processes().next().is_none()
+            && now - self.last_seen_at.max(self.renewed_at) >= LONG_SILENCE_MS
+    }
+
+    /// Makes one peer of two that have the same name in two merged projects.
+    pub fn merged_with(&self, other: &Self) -> Self {
+        let mut peer = self.clone();
+        peer.bindings.extend(other.bindings.iter().filter(|binding| !self.bindings.contains(binding)).cloned());
+        peer.last_seen_at = self.last_seen_at.max(other.last_seen_at);
+        peer.renewed_at = self.renewed_at.max(other.renewed_at);
+        peer.ended = other.ended.and(self.ended);
+        peer
     }
 
     /// Whether [`Self::bind`] would change nothing. A hook that could not find its provider does not undo one that did.
@@ -223,100 +241,10 @@ impl Peer {
     }
 }
 
-/// A project's peers.
-#[derive(Debug, Default)]
-pub struct Roster {
-    by_name: BTreeMap<String, Peer>,
-    by_session: HashMap<Session, String>,
-    by_process: HashMap<Process, Vec<String>>,
-}
-
-impl Roster {
-    pub fn remove(&mut self, name: &str) {
-        if let Some(old) = self.by_name.remove(name) {
-            for session in old.bindings.iter().filter_map(|binding| binding.session.as_ref()) {
-                if self.by_session.get(session) == Some(&old.name) {
-                    self.by_session.remove(session);
-                }
-            }
-            for process in old.watched_processes() {
-                let names = self.by_process.entry(process).or_default();
-                names.retain(|name| *name != old.name);
-                if names.is_empty() {
-                    self.by_process.remove(&process);
-                }
-            }
-        }
-    }
-
-    pub fn put(&mut self, peer: Peer) {
-        self.remove(&peer.name);
-        for Binding { session, open, .. } in &peer.bindings {
-            if let Some(session) = session.as_ref().filter(|session| *open || !self.by_session.contains_key(session)) {
-                self.by_session.insert(session.clone(), peer.name.clone());
-            }
-        }
-        for process in peer.watched_processes() {
-            let names = self.by_process.entry(process).or_default();
-            if !names.contains(&peer.name) {
-                names.push(peer.name.clone());
-            }
-        }
-        self.by_name.insert(peer.name.clone(), peer);
-    }
-
-    pub fn set_times(&mut self, name: &str, last_seen_ms: i64, renewed_ms: i64) {
-        if let Some(peer) = self.by_name.get_mut(name) {
-            (peer.last_seen_ms, peer.renewed_ms) = (last_seen_ms, renewed_ms);
-        }
-    }
-
-    /// Switches between `idle` and `working`. A status that the peer chose itself stays.
-    pub fn set_working(&mut self, name: &str, working: bool) {
-        let (from, to) = if working { (IDLE, WORKING) } else { (WORKING, IDLE) };
-        if let Some(peer) = self.by_name.get_mut(name).filter(|peer| peer.status == from) {
-            peer.status = to.into();
-        }
-    }
-
-    pub fn get(&self, name: &str) -> Option<&Peer> {
-        self.by_name.get(name)
-    }
-
-    /// By name.
-    pub fn all(&self) -> impl Iterator<Item = &Peer> {
-        self.by_name.values()
-    }
-
-    pub fn after(&self, name: &str) -> impl Iterator<Item = &Peer> + use<'_> {
-        self.by_name.range::<str, _>((Bound::Excluded(name), Bound::Unbounded)).map(|(_, peer)| peer)
-    }
-
-    /// Those on this node.
-    pub fn local(&self) -> impl Iterator<Item = &Peer> {
-        self.all().filter(|peer| peer.remote.is_none())
-    }
-
-    pub fn of_session(&self, session: &Session) -> Option<&Peer> {
-        self.get(self.by_session.get(session)?)
-    }
-
-    pub fn of_process(&self, process: Process) -> impl Iterator<Item = &Peer> {
-        self.by_process.get(&process).into_iter().flatten().filter_map(|name| self.get(name))
-    }
-
-    /// The name that `typed` most likely was meant to be.
-    pub fn closest(&self, typed: &str) -> Option<&str> {
-        let likeness =
-            |name: &str| strsim::jaro_winkler(&hcc_proto::address::name(name).to_lowercase(), &typed.to_lowercase());
-        let scored = self.by_name.keys().map(|name| (likeness(name), name.as_str()));
-        scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
-    }
-}
-
 #[cfg(test)]
 pub mod tests {
     use super::*;
+    use crate::domain::{peers::roster::Roster, time::tests::wall};
 
     pub fn process(pid: u32) -> Process {
         Process { boot: Uuid::nil(), pid, start: 1 }
@@ -328,7 +256,7 @@ pub mod tests {
 
     #[test]
     fn a_peer_is_dead_once_its_last_binding_closes() {
-        let mut peer = Peer::new("a", "claude", 0);
+        let mut peer = Peer::new("a".into(), "claude", wall(0));
         assert_eq!(peer.evidence(), Evidence::Unknown);
         peer.bind(None, Some(process(1)));
         peer.bind(Some(&session("s")), Some(process(2)));
@@ -342,7 +270,7 @@ pub mod tests {
 
     #[test]
     fn ended_sessions_are_bounded_and_the_newest_stay() {
-        let mut peer = Peer::new("a", "claude", 0);
+        let mut peer = Peer::new("a".into(), "claude", wall(0));
         for id in 0..100 {
             peer.bind(Some(&session(&id.to_string())), None);
             peer.close(Ending::SessionEnded, |_| true);
@@ -353,25 +281,36 @@ pub mod tests {
 
     #[test]
     fn silence_ends_activity_only_without_evidence() {
-        let mut peer = Peer::new("a", "shell", 0);
-        assert!(peer.is_active(600_000) && !peer.is_active(601_000));
+        let mut peer = Peer::new("a".into(), "shell", wall(0));
+        assert!(peer.is_active(wall(600_000)) && !peer.is_active(wall(601_000)));
         peer.bind(None, Some(process(1)));
-        assert!(peer.is_active(601_000));
+        assert!(peer.is_active(wall(601_000)));
     }
 
     #[test]
     fn a_partners_peer_is_unknown_across_a_cut_and_dead_once_its_node_is_replaced() {
-        let peer = Peer { remote: Some(RemoteEvidence::Live), ..Peer::new("a@box", "claude", 0) };
-        let [up, cut, replaced] =
-            [Contact::Up, Contact::Cut { since_ms: 7 }, Contact::Replaced].map(|contact| peer.clone().across(contact));
+        let peer = Peer { remote: Some(RemoteEvidence::Live), ..Peer::new("a@box".into(), "claude", wall(0)) };
+        let [up, cut, replaced] = [Contact::Up, Contact::Cut { since: wall(7) }, Contact::Replaced]
+            .map(|contact| peer.clone().across(contact));
         assert_eq!([&up, &cut, &replaced].map(Peer::evidence), [Evidence::Live, Evidence::Unknown, Evidence::Dead]);
-        assert_eq!((cut.last_seen_ms, cut.evidence_reason()), (7, "link_down"));
+        assert_eq!((cut.last_seen_at, cut.evidence_reason()), (wall(7), "link_down"));
+    }
+
+    #[test]
+    fn a_day_of_silence_counts_only_for_a_peer_that_has_no_process_and_could_have_been_heard() {
+        let script = Peer::new("shell-1".into(), "shell", wall(0));
+        assert!(!script.is_long_silent(wall(LONG_SILENCE_MS - 1)) && script.is_long_silent(wall(LONG_SILENCE_MS)));
+        let cut_off = Peer { remote: Some(RemoteEvidence::Unheard), ..script.clone() };
+        let mut on_a_shared_server = script;
+        on_a_shared_server.bind(Some(&session("s")), Some(process(1)));
+        on_a_shared_server.mark_shared(Some(process(1)));
+        assert_eq!([cut_off, on_a_shared_server].map(|peer| peer.is_long_silent(wall(LONG_SILENCE_MS))), [false; 2]);
     }
 
     #[test]
     fn a_misspelt_name_finds_its_peer() {
         let mut roster = Roster::default();
-        ["alice", "bob"].into_iter().for_each(|name| roster.put(Peer::new(name, "shell", 0)));
-        assert_eq!([roster.closest("alcie"), roster.closest("zzz")], [Some("alice"), None]);
+        ["alice", "bob"].into_iter().for_each(|name| roster.put(Peer::new(name.into(), "shell", wall(0))));
+        assert_eq!([roster.closest("alcie"), roster.closest("zzz")], [Some(&"alice".into()), None]);
     }
 }

@@ -1,9 +1,15 @@
 //! Who may move a task, and where to.
 
-use hcc_proto::{Code, Failure, Result, pb};
+pub mod claims;
+
+use hcc_proto::{Code, Failure, Result};
 use uuid::Uuid;
 
-use crate::domain::peers::{ACTIVE_SEC, Evidence, Peer};
+use crate::domain::{
+    ids::{PeerId, RequestId},
+    peers::{ACTIVE_SEC, Evidence, Peer},
+    time::WallTime,
+};
 
 pub const DEFAULT_PRIORITY: i64 = 100;
 pub const DEFAULT_STALE_AFTER_SEC: i64 = ACTIVE_SEC;
@@ -46,18 +52,20 @@ pub struct TaskKey {
     pub number: i64,
 }
 
+/// What the rules need of a task. The store derives these from the task's rows, in the view `task_refresh`.
 #[derive(Clone, Debug)]
 pub struct Task {
     pub key: TaskKey,
     pub status: TaskStatus,
     /// The request of its owner's claim.
-    pub claim: Option<Uuid>,
-    pub row: pb::Task,
+    pub claim: Option<RequestId>,
+    pub owner: Option<PeerId>,
+    pub assignee: Option<PeerId>,
 }
 
 impl Task {
-    pub fn owner_other_than(&self, peer: &str) -> Option<&str> {
-        self.row.owner.as_deref().filter(|owner| *owner != peer)
+    pub fn owner_other_than(&self, peer: &PeerId) -> Option<&PeerId> {
+        self.owner.as_ref().filter(|owner| *owner != peer)
     }
 
     pub fn check_open(&self) -> Result<()> {
@@ -70,23 +78,23 @@ impl Task {
         Ok(())
     }
 
-    pub fn check_owner(&self, peer: &str) -> Result<()> {
+    pub fn check_owner(&self, peer: &PeerId) -> Result<()> {
         let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
         let why = format!("is owned by {owner}; ask them, or see `hccctl task takeover --help`");
-        Err(self.refusal(Code::TaskOwned, why).with("owner", owner).with("attempted_by", peer))
+        Err(self.refusal(Code::TaskOwned, why).with("owner", owner.address()).with("attempted_by", peer.address()))
     }
 
-    fn check_assignee(&self, peer: &str) -> Result<()> {
-        match self.row.assignee.as_deref() {
-            Some(assignee) if assignee != peer && self.row.owner.is_none() => {
+    fn check_assignee(&self, peer: &PeerId) -> Result<()> {
+        match self.assignee.as_ref() {
+            Some(assignee) if assignee != peer && self.owner.is_none() => {
                 let why = format!("is assigned to {assignee}; `hccctl task claim --force` takes it anyway");
-                Err(self.refusal(Code::TaskAssigned, why).with("assignee", assignee))
+                Err(self.refusal(Code::TaskAssigned, why).with("assignee", assignee.address()))
             }
             _ => Ok(()),
         }
     }
 
-    pub fn check_claim(&self, peer: &str, force: bool) -> Result<()> {
+    pub fn check_claim(&self, peer: &PeerId, force: bool) -> Result<()> {
         self.check_open()?;
         if force {
             return Ok(());
@@ -102,27 +110,27 @@ impl Task {
     /// The task's owner after `peer` moves it to `status`.
     pub fn owner_after_update(
         &self,
-        peer: &str,
+        peer: &PeerId,
         status: TaskStatus,
         open_children: i64,
         force: bool,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<PeerId>> {
         self.check_open()?;
         self.check_owner(peer)?;
         match status {
             TaskStatus::Pending => Ok(None),
             // Work under way has an owner, so starting it is a claim.
             TaskStatus::Claimed | TaskStatus::Running | TaskStatus::Review => {
-                self.check_assignee(peer).map(|()| Some(peer.into()))
+                self.check_assignee(peer).map(|()| Some(peer.clone()))
             }
             TaskStatus::Done | TaskStatus::Abandoned if open_children > 0 && !force => Err(self
                 .refusal(Code::BadState, format!("has open subtasks ({open_children}); finish them, or use --force"))
                 .with("open_children", open_children)),
-            TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Abandoned => Ok(self.row.owner.clone()),
+            TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Abandoned => Ok(self.owner.clone()),
         }
     }
 
-    pub fn check_takeover(&self, peer: &str, policy: Policy, owner_stale: bool) -> Result<()> {
+    pub fn check_takeover(&self, peer: &PeerId, policy: Policy, owner_stale: bool) -> Result<()> {
         self.check_open()?;
         let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
         let blocked = self.status == TaskStatus::Blocked;
@@ -139,7 +147,7 @@ impl Task {
             "is {} and owned by {owner}, so the policy {policy} does not allow a takeover; ask them, or use --force",
             self.status
         );
-        Err(self.refusal(Code::TakeoverPolicy, why).with("owner", owner).with("policy", policy.to_string()))
+        Err(self.refusal(Code::TakeoverPolicy, why).with("owner", owner.address()).with("policy", policy.to_string()))
     }
 
     fn refusal(&self, code: Code, why: impl std::fmt::Display) -> Failure {
@@ -149,29 +157,25 @@ impl Task {
 }
 
 /// Whether an owner has lost its right to its tasks.
-pub fn is_stale(owner: Option<&Peer>, stale_after_sec: i64, now_ms: i64, in_grace: bool) -> bool {
+pub fn is_stale(owner: Option<&Peer>, stale_after_sec: i64, now: WallTime, in_grace: bool) -> bool {
     owner.is_none_or(|owner| match owner.evidence() {
         Evidence::Live => false,
         Evidence::Dead => true,
-        Evidence::Unknown => !in_grace && owner.age_sec(now_ms) >= stale_after_sec.max(LEAST_STALE_AFTER_SEC),
+        Evidence::Unknown => !in_grace && owner.age_sec(now) >= stale_after_sec.max(LEAST_STALE_AFTER_SEC),
     })
 }
 
 #[cfg(test)]
-pub mod tests {
+mod tests {
     use super::{TaskStatus::*, *};
-    use crate::domain::peers::{Ending, tests::process};
+    use crate::domain::{
+        peers::{Ending, tests::process},
+        time::tests::wall,
+    };
 
-    pub fn task(status: TaskStatus, owner: Option<&str>, assignee: Option<&str>) -> Task {
-        let row = pb::Task {
-            id: 7,
-            title: "Fix login".into(),
-            status: status.to_string(),
-            owner: owner.map(Into::into),
-            assignee: assignee.map(Into::into),
-            ..pb::Task::default()
-        };
-        Task { key: TaskKey { uuid: Uuid::nil(), number: 7 }, status, claim: None, row }
+    fn task(status: TaskStatus, owner: Option<&str>, assignee: Option<&str>) -> Task {
+        let key = TaskKey { uuid: Uuid::nil(), number: 7 };
+        Task { key, status, claim: None, owner: owner.map(Into::into), assignee: assignee.map(Into::into) }
     }
 
     fn code<T>(result: Result<T>) -> Option<Code> {
@@ -188,27 +192,37 @@ pub mod tests {
             (task(Review, Some("me"), None), Some(Code::BadState), None),
             (task(Done, None, None), Some(Code::BadState), Some(Code::BadState)),
         ] {
-            assert_eq!([false, true].map(|force| code(task.check_claim("me", force))), [plain, forced], "{task:?}");
+            assert_eq!(
+                [false, true].map(|force| code(task.check_claim(&"me".into(), force))),
+                [plain, forced],
+                "{task:?}"
+            );
         }
     }
 
     #[test]
     fn updates() {
         let mine = task(Running, Some("me"), None);
-        assert_eq!(mine.owner_after_update("me", Pending, 0, false), Ok(None));
-        assert_eq!(mine.owner_after_update("me", Done, 0, false), Ok(Some("me".into())));
-        assert_eq!(code(mine.owner_after_update("you", Done, 0, true)), Some(Code::TaskOwned));
-        assert_eq!(code(mine.owner_after_update("me", Done, 1, false)), Some(Code::BadState));
-        assert_eq!(code(mine.owner_after_update("me", Done, 1, true)), None);
-        assert_eq!(task(Pending, None, None).owner_after_update("me", Running, 0, false), Ok(Some("me".into())));
-        assert_eq!(code(task(Done, None, None).owner_after_update("me", Pending, 0, true)), Some(Code::BadState));
+        assert_eq!(mine.owner_after_update(&"me".into(), Pending, 0, false), Ok(None));
+        assert_eq!(mine.owner_after_update(&"me".into(), Done, 0, false), Ok(Some("me".into())));
+        assert_eq!(code(mine.owner_after_update(&"you".into(), Done, 0, true)), Some(Code::TaskOwned));
+        assert_eq!(code(mine.owner_after_update(&"me".into(), Done, 1, false)), Some(Code::BadState));
+        assert_eq!(code(mine.owner_after_update(&"me".into(), Done, 1, true)), None);
+        assert_eq!(
+            task(Pending, None, None).owner_after_update(&"me".into(), Running, 0, false),
+            Ok(Some("me".into()))
+        );
+        assert_eq!(
+            code(task(Done, None, None).owner_after_update(&"me".into(), Pending, 0, true)),
+            Some(Code::BadState)
+        );
     }
 
     #[test]
     fn takeover_policies() {
         let policies = [Policy::Any, Policy::Blocked, Policy::Stale, Policy::BlockedOrStale];
         let allowed = |status, stale| {
-            policies.map(|policy| task(status, Some("a"), None).check_takeover("b", policy, stale).is_ok())
+            policies.map(|policy| task(status, Some("a"), None).check_takeover(&"b".into(), policy, stale).is_ok())
         };
         assert_eq!(allowed(Running, false), [true, false, false, false]);
         assert_eq!(allowed(Running, true), [true, false, true, true]);
@@ -218,12 +232,14 @@ pub mod tests {
 
     #[test]
     fn staleness_follows_evidence_silence_and_the_grace() {
-        let mut owner = Peer::new("a", "shell", 0);
-        assert!(!is_stale(Some(&owner), 0, 119_000, false) && is_stale(Some(&owner), 0, 120_000, false));
-        assert!(!is_stale(Some(&owner), 600, 599_000, false) && !is_stale(Some(&owner), 600, 900_000, true));
+        let mut owner = Peer::new("a".into(), "shell", wall(0));
+        assert!(!is_stale(Some(&owner), 0, wall(119_000), false) && is_stale(Some(&owner), 0, wall(120_000), false));
+        assert!(
+            !is_stale(Some(&owner), 600, wall(599_000), false) && !is_stale(Some(&owner), 600, wall(900_000), true)
+        );
         owner.bind(None, Some(process(1)));
-        assert!(!is_stale(Some(&owner), 600, 900_000, false));
+        assert!(!is_stale(Some(&owner), 600, wall(900_000), false));
         owner.close(Ending::ProcessExited, |_| true);
-        assert!(is_stale(Some(&owner), 600, 0, true));
+        assert!(is_stale(Some(&owner), 600, wall(0), true));
     }
 }

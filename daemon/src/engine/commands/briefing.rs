@@ -1,123 +1,92 @@
-//! What each agent has been told, so that a hook sends only what is new.
+//! Gathers what an agent has not been told yet: its mail, its task and the locks.
+
+use std::sync::Arc;
 
 use hcc_proto::Result;
 
 use crate::{
-    engine::turn::Turn,
+    domain::agents::briefing::{Briefing, Sections},
+    engine::{commands::advice, state::describe, transaction::project::ProjectTx},
     render::{
         context,
-        context::{AgentContext, Board, LISTED, Sections},
+        context::{AgentContext, Board, LISTED},
         route::Route,
     },
+    store::read,
 };
 
-/// How many times in a row mail keeps a stopping agent going.
-const MAX_STOPS_BLOCKED: u32 = 3;
-/// Mail that one hook is printing is not given to another that runs beside it. A hook lives for a second at most.
-const OFFER_MS: i64 = 2000;
-const LETTERS_AT_ONCE: usize = 32;
+const MESSAGES_AT_ONCE: usize = 32;
 
-#[derive(Default)]
-pub struct Briefing {
-    /// The project's version when `sent` was made. `None` asks for the whole context.
-    version: Option<u64>,
-    sent: Sections,
-    /// Message numbers, each with the running time until which it is a hook's.
-    offered: Vec<(i64, i64)>,
-    stops_blocked: u32,
+pub fn of_caller<'t>(tx: &'t mut ProjectTx) -> &'t mut Briefing {
+    let me = tx.me();
+    Arc::make_mut(tx.transient().briefings.entry(me).or_default())
 }
 
-impl Briefing {
-    pub fn start_over(&mut self) {
-        self.version = None;
-    }
+/// Returns the news for the acting agent. With nothing to tell, it touches no disk.
+pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
+    let (me, version) = (tx.me(), tx.view().context_version());
+    let known = tx.project().transient.briefings.get(&me);
+    let is_introduced = known.is_some_and(|briefing| briefing.is_introduced());
+    let is_current = known.is_some_and(|briefing| briefing.is_current(version));
 
-    pub fn new_turn(&mut self) {
-        self.stops_blocked = 0;
+    let mut context = AgentContext::default();
+    if is_introduced {
+        // Mail goes before the changes, which might otherwise always crowd out a long message.
+        offer_mail(tx, &mut context, route)?;
+    } else {
+        let others = tx.project().roster.local().filter(|peer| peer.id != me && peer.is_active(tx.now()));
+        let others: Vec<_> = others.map(|peer| peer.id.address()).collect();
+        context.add(&context::introduction(me.address(), &others, route));
     }
-
-    pub fn withdraw_offers(&mut self, numbers: &[i64]) {
-        self.offered.retain(|(number, _)| !numbers.contains(number));
+    if !is_current {
+        let sections = current_sections(tx, route)?;
+        of_caller(tx).update(version, sections, |section| context.add(section));
     }
+    if !is_introduced {
+        offer_mail(tx, &mut context, route)?;
+    }
+    Ok(context)
 }
 
-impl Turn<'_> {
-    pub fn briefing(&mut self) -> &mut Briefing {
-        self.project.briefings.entry(self.me()).or_default()
+/// Returns the new mail that keeps the acting agent from stopping.
+pub fn mail_before_stopping(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
+    let mut context = AgentContext::default();
+    if of_caller(tx).may_block_stop() {
+        offer_mail(tx, &mut context, route)?;
     }
+    of_caller(tx).count_stop(context.text().is_some());
+    Ok(context)
+}
 
-    /// What the acting agent has not been told yet. With nothing to tell, this touches no disk.
-    pub async fn brief(&mut self, route: &Route) -> Result<AgentContext> {
-        let (mut context, version) = (AgentContext::default(), self.project.version);
-        let told = self.briefing().version;
-        if told.is_some() {
-            // Before the changes, which might otherwise always crowd out a long message.
-            self.offer_mail(&mut context, route).await?;
-        } else {
-            let (me, now_ms) = (self.me(), self.now_ms());
-            let others = self.project.roster.local().filter(|peer| peer.name != me && peer.is_active(now_ms));
-            context.add(&context::introduction(&me, &others.map(|peer| peer.name.as_str()).collect::<Vec<_>>(), route));
-            self.briefing().sent = Sections::default();
-        }
-        if told != Some(version) {
-            let sections = self.sections(route).await?;
-            let briefing = self.briefing();
-            let mut all_fit = true;
-            for (section, sent) in
-                sections.into_iter().zip(&mut briefing.sent).filter(|(section, sent)| section != *sent)
-            {
-                if context.add(&section) { *sent = section } else { all_fit = false }
-            }
-            briefing.version = Some(if all_fit { version } else { version.wrapping_sub(1) });
-        }
-        if told.is_none() {
-            self.offer_mail(&mut context, route).await?;
-        }
-        Ok(context)
+fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> Result<()> {
+    let (project, me, now) = (tx.id(), tx.me(), tx.uptime());
+    if tx.project().unread_of(&me).new == 0 {
+        return Ok(());
     }
+    let offered = of_caller(tx).offered(now);
+    let mut messages =
+        tx.store().all(read::mail::oldest_unread(project, &me, false, MESSAGES_AT_ONCE + offered.len()))?;
+    messages.retain(|unread| !offered.contains(&unread.message.id));
+    context.add_mail(&messages, route);
+    of_caller(tx).offer(context.shown.iter().chain(&context.previewed).copied(), now);
+    Ok(())
+}
 
-    /// The new mail that keeps the acting agent from stopping.
-    pub async fn mail_before_stopping(&mut self, route: &Route) -> Result<AgentContext> {
-        let mut context = AgentContext::default();
-        if self.briefing().stops_blocked < MAX_STOPS_BLOCKED {
-            self.offer_mail(&mut context, route).await?;
-        }
-        let briefing = self.briefing();
-        briefing.stops_blocked = if context.text().is_some() { briefing.stops_blocked + 1 } else { 0 };
-        Ok(context)
-    }
-
-    async fn offer_mail(&mut self, context: &mut AgentContext, route: &Route) -> Result<()> {
-        let (me, now_ms) = (self.me(), self.node.now.running_ms);
-        if self.project.unread_of(&me).new == 0 {
-            return Ok(());
-        }
-        self.briefing().offered.retain(|(_, until_ms)| *until_ms > now_ms);
-        let limit = LETTERS_AT_ONCE + self.briefing().offered.len();
-        let mut letters = self.inbox(&me).letters(self.db().await?, false, limit).await?;
-        let offered = &mut self.briefing().offered;
-        letters.retain(|letter| offered.iter().all(|(number, _)| *number != letter.message.id));
-        context.add_mail(&letters, route);
-        offered.extend(context.shown.iter().chain(&context.previewed).map(|number| (*number, now_ms + OFFER_MS)));
-        Ok(())
-    }
-
-    async fn sections(&mut self, route: &Route) -> Result<Sections> {
-        let prospects = self.prospects().await?;
-        let (me, locks) = (self.me(), &self.project.locks);
-        let others = locks.all().rev().filter(|lock| !lock.terms.admits(&me));
-        let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.admits(&me));
-        let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
-        let there = self.project.roster.all().filter(|peer| peer.remote.is_some() && peer.is_active(self.now_ms()));
-        Ok(context::sections(
-            &Board {
-                task: prospects.task.as_ref().map(|task| &task.row),
-                other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
-                own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
-                partner: self.view().partner_link().map(|link| (link, there.map(|peer| peer.name.as_str()).collect())),
-                next: &prospects.situation(route.program()).next().1,
-            },
-            route,
-        ))
-    }
+fn current_sections(tx: &mut ProjectTx, route: &Route) -> Result<Sections> {
+    let me = tx.me();
+    let (view, store) = tx.view_and_store();
+    let options = advice::task_options(&view, store, &me)?;
+    let locks = &view.project.locks;
+    let others = locks.all().rev().filter(|lock| !lock.terms.admits(&me));
+    let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.admits(&me));
+    let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
+    let remote = view.project.roster.all().filter(|peer| !peer.id.is_local() && peer.is_active(view.now.wall));
+    let board = Board {
+        task: options.held.as_ref(),
+        other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
+        own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
+        partner: describe::partner_link(&view).map(|link| (link, remote.map(|peer| peer.id.address()).collect())),
+        next: &options.situation(route.program()).next().1,
+    };
+    Ok(context::sections(&board, route))
 }

@@ -1,4 +1,4 @@
-//! Garbage collection in slices. Each looks at its subjects and deletes them in the same turn of the queue.
+//! Garbage collection in slices. A slice looks at some rows and deletes them in the same job, so nothing changes between.
 
 use std::{
     ffi::CString,
@@ -15,216 +15,231 @@ use crate::{
         clock::GRACE_MS,
         gc,
         gc::{Category, Conditions, Plan, Sharing, Verdict},
-        peers::{Contact, Evidence, Peer},
+        ids::{PeerId, ProjectId},
+        peers::{Contact, Peer},
     },
-    engine::{core::Core, job::Work, live::Unread, turn::Turn},
+    engine::{
+        commands::{Work, mail, peers},
+        state::view::View,
+        transaction::{Transaction, project::ProjectTx},
+    },
     host::buffers::Buffers,
-    store,
+    store::{maintenance::garbage, read, replication::ledger, replies},
 };
 
 /// With its commit, a slice takes about 20 ms.
 const SLICE: Duration = Duration::from_millis(12);
 const ROWS_PER_STEP: usize = 64;
 
-/// Fixes the cutoff. The reply also has the projects to go through.
-pub struct Begin {
+/// Fixes the cutoff of a run. The reply also has the projects to go through.
+pub struct BeginGc {
     pub request: pb::CollectGarbageRequest,
-    pub project: Uuid,
+    pub project: ProjectId,
     pub is_caught_up: bool,
 }
 
-impl Work for Begin {
-    type Reply = (Plan, Vec<Uuid>);
+impl Work for BeginGc {
+    type Reply = (Plan, Vec<ProjectId>);
 
-    async fn run(&self, core: &mut Core) -> Result<Self::Reply> {
-        let (now, age_ms) = (core.node.now, self.request.older_than_ms.unwrap_or(gc::DEFAULT_AGE_MS));
-        // The grace knows the usual cutoffs alone.
-        let follows_a_jump =
-            match core.node.last_jump_forward.filter(|(_, to)| now.running_ms - to.running_ms < GRACE_MS) {
-                Some((from_ms, to)) => {
-                    store::events::any_between(core.node.store.db().await?, from_ms - age_ms, to.wall_ms - age_ms)
-                        .await?
-                }
-                None => false,
-            };
+    fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
+        let (now, age_ms) = (tx.now(), self.request.older_than_ms.unwrap_or(gc::DEFAULT_AGE_MS));
+        // A jump starts the grace only if it crosses one of the usual cutoffs, so this run checks its own.
+        let follows_a_jump = match tx.state().clock.last_jump_forward() {
+            Some((from, to)) if now.uptime - to.uptime < GRACE_MS => {
+                tx.store().one(read::events::any_between(from - age_ms, to.wall - age_ms))?
+            }
+            _ => false,
+        };
         let plan = Plan {
-            started_ms: now.wall_ms,
-            cutoff_ms: now.wall_ms - age_ms,
+            started_at: now.wall,
+            cutoff: now.wall - age_ms,
             history: self.request.history,
             apply: self.request.apply,
             follows_a_jump,
             is_caught_up: self.is_caught_up,
         };
-        let projects =
-            core.live.projects.keys().filter(|id| !id.is_nil() && (self.request.all || **id == self.project));
-        Ok((plan, projects.copied().collect()))
+        let ids = tx.state().real_projects().map(|project| project.id);
+        Ok((plan, ids.filter(|id| self.request.all || *id == self.project).collect()))
     }
 }
 
+/// One slice of one category. Its reply is the next slice.
 #[derive(Clone)]
-pub struct Slice {
-    pub plan: Plan,
-    pub category: Category,
-    /// Nil for a category of the node's.
-    pub project: Uuid,
-    /// As they were listed before the queue.
-    pub buffers: Option<Arc<(Buffers, Vec<CString>)>>,
+pub struct GcSlice {
+    plan: Plan,
+    category: Category,
+    /// [`ProjectId::NONE`] for a category that belongs to the node.
+    project: ProjectId,
+    /// The terminals' buffers, as they were listed before the queue.
+    buffers: Option<Arc<(Buffers, Vec<CString>)>>,
+    /// Where the next step goes on from.
+    cursor: i64,
+    last_peer: Option<PeerId>,
     pub tally: pb::GarbageCount,
-    pub place: i64,
-    pub last_peer: String,
     pub is_done: bool,
 }
 
-impl Work for Slice {
-    /// The next.
+impl Work for GcSlice {
     type Reply = Self;
 
-    async fn run(&self, core: &mut Core) -> Result<Self> {
+    fn run(&self, tx: &mut Transaction) -> Result<Self> {
         let (mut slice, started) = (self.clone(), Instant::now());
+        let has_ledger = tx.state().status.pairing.has_ledger();
         // A merge may have taken the project.
-        slice.is_done = !core.live.projects.contains_key(&slice.project);
+        let Ok(mut tx) = tx.project(slice.project) else { return Ok(Self { is_done: true, ..slice }) };
         while !slice.is_done && started.elapsed() < SLICE {
             slice.is_done = match slice.category {
-                Category::Tombstones | Category::Conflicts if !core.node.store.has_ledger => true,
-                Category::Tombstones => slice.tombstones(core).await?,
-                Category::Conflicts => slice.conflicts(core).await?,
-                Category::Requests => slice.requests(core).await?,
-                Category::Buffers => slice.buffer(core)?,
-                Category::Peers => slice.peer(core).await?,
-                _ => slice.history(&mut core.turn(slice.project)?).await?,
+                Category::Tombstones | Category::Conflicts if !has_ledger => true,
+                Category::Tombstones => slice.tombstones(&mut tx)?,
+                Category::Conflicts => slice.conflicts(&mut tx)?,
+                Category::Requests => slice.requests(&mut tx)?,
+                Category::Buffers => slice.buffer(&tx)?,
+                Category::Peers => slice.peer(&mut tx)?,
+                Category::Events | Category::Handoffs | Category::Messages | Category::Tasks => {
+                    slice.history(&mut tx)?
+                }
             };
         }
         Ok(slice)
     }
 }
 
-/// Each step returns whether it was the last.
-impl Slice {
-    fn verdict(&self, turn: &Turn, own: Verdict) -> Verdict {
-        let (partner, in_grace) = (&turn.node.partner, turn.node.clock.grace_left_ms(turn.node.now) > 0);
-        let sharing = Sharing { is_home: partner.pairing.is_home(), is_synced: partner.is_synced };
-        let shared = (turn.project.shared && partner.pairing.role().is_some()).then_some(sharing);
-        self.plan.verdict(self.category, own, Conditions { in_grace, shared })
+/// Each step returns whether it was the category's last.
+impl GcSlice {
+    pub fn first(
+        plan: Plan,
+        category: Category,
+        project: ProjectId,
+        buffers: Option<Arc<(Buffers, Vec<CString>)>>,
+        tally: pb::GarbageCount,
+    ) -> Self {
+        Self { plan, category, project, buffers, cursor: 0, last_peer: None, tally, is_done: false }
     }
 
-    /// Counts one subject, and returns whether to delete it.
-    fn dooms(&mut self, turn: &Turn, own: Verdict) -> bool {
-        let verdict = self.verdict(turn, own);
-        gc::count(&mut self.tally, verdict, 1);
+    /// Applies the run's conditions to what a row deserves by itself.
+    fn verdict(&self, view: &View, own: Verdict) -> Verdict {
+        let sharing = Sharing { is_home: view.state.status.pairing.is_home(), is_synced: view.state.link.is_synced() };
+        let shared = view.authority().sharing_partner().map(|_| sharing);
+        self.plan.verdict(self.category, own, Conditions { in_grace: view.ages_are_in_doubt(), shared })
+    }
+
+    fn count(&mut self, verdict: Verdict, rows: u64) {
+        let (total, reason) = match verdict {
+            Verdict::Delete => (&mut self.tally.deleted, None),
+            Verdict::Protect(reason) => (&mut self.tally.protected, Some(reason)),
+            Verdict::Defer(reason) => (&mut self.tally.deferred, Some(reason)),
+        };
+        *total += rows;
+        if let Some(reason) = reason
+            && rows > 0
+        {
+            *self.tally.reasons.entry(reason.into()).or_default() += rows;
+        }
+    }
+
+    /// Counts one row, and returns whether to delete it.
+    fn should_delete(&mut self, view: &View, own: Verdict) -> bool {
+        let verdict = self.verdict(view, own);
+        self.count(verdict, 1);
         self.plan.apply && verdict == Verdict::Delete
     }
 
-    async fn history(&mut self, turn: &mut Turn<'_>) -> Result<bool> {
-        let (category, project, cutoff_ms) = (self.category, self.project, self.plan.cutoff_ms);
-        let mut subjects =
-            turn.node.store.history_after(category, (project, self.place), cutoff_ms, ROWS_PER_STEP).await?;
-        let is_last = subjects.len() < ROWS_PER_STEP;
-        self.place = subjects.last().map_or(self.place, |last| last.place);
-        subjects.retain(|subject| match subject.dated_ms {
+    fn history(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let (category, cutoff) = (self.category, self.plan.cutoff);
+        let (view, store) = tx.view_and_store();
+        let mut rows = store.all(garbage::history_after(category, self.project, self.cursor, cutoff, ROWS_PER_STEP))?;
+        let is_last = rows.len() < ROWS_PER_STEP;
+        self.cursor = rows.last().map_or(self.cursor, |last| last.place);
+        rows.retain(|row| match row.dated_at {
             None => category == Category::Events && self.plan.apply,
-            Some(dated_ms) => {
-                let owner = subject.ties.owner.as_ref().map(|owner| turn.view().evidence_of(owner));
-                dated_ms <= cutoff_ms && self.dooms(turn, gc::history(&subject.ties, owner))
+            Some(dated_at) => {
+                let owner = row.ties.owner.as_ref().map(|owner| view.project.roster.evidence(owner));
+                dated_at <= cutoff && self.should_delete(&view, gc::history(&row.ties, owner))
             }
         });
-        turn.node.store.delete_history(category, project, &subjects).await?;
+        garbage::delete_history(store, category, self.project, &rows)?;
         if is_last && category == Category::Messages && self.plan.apply {
-            turn.recount_mail_of_the_absent().await?;
+            // Unread mail is deleted only from the inboxes of peers that are not registered.
+            for peer in tx.project().unread.clone().keys() {
+                if tx.project().roster.get(peer).is_none() {
+                    mail::recount(tx, peer)?;
+                }
+            }
         }
         Ok(is_last)
     }
 
-    async fn peer(&mut self, core: &mut Core) -> Result<bool> {
-        let mut turn = core.turn(self.project)?;
-        let Some(peer) = turn.project.roster.after(&self.last_peer).next().cloned() else { return Ok(true) };
-        self.last_peer.clone_from(&peer.name);
-        let is_ours = peer.remote.is_none() || turn.node.contact(&peer.name) == Contact::Replaced;
-        if !is_ours || peer.last_seen_ms.max(peer.renewed_ms) > self.plan.cutoff_ms {
+    fn peer(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let (view, store) = tx.view_and_store();
+        let Some(peer) = view.project.roster.after(self.last_peer.take()).next() else { return Ok(true) };
+        let id = peer.id.clone();
+        self.last_peer = Some(id.clone());
+        // A partner collects its own peers.
+        let is_ours = id.is_local() || view.authority().contact(&id) == Contact::Replaced;
+        if !is_ours || peer.last_seen_at.max(peer.renewed_at) > self.plan.cutoff {
             return Ok(false);
         }
-        let owns_something = peer.evidence() == Evidence::Dead && turn.owns_something(&peer.name).await?;
-        if self.dooms(&turn, gc::peer(peer.evidence(), owns_something)) {
-            turn.node.store.delete_peer(self.project, &peer.name);
-            turn.project.roster.remove(&peer.name);
-            core.forget_edits(|editor| (editor.project, &editor.peer) == (self.project, &peer.name));
+        let holds_something = peers::holds_something(&view, store, &id)?;
+        if self.should_delete(&view, gc::peer(peer.evidence(), peer.is_long_silent(view.now.wall), holds_something)) {
+            tx.delete_peer(&id);
         }
         Ok(false)
     }
 
-    fn buffer(&mut self, core: &mut Core) -> Result<bool> {
-        let listing = self.buffers.clone();
-        let Some((folder, name)) = listing.as_ref().and_then(|it| Some((&it.0, it.1.get(self.place as usize)?))) else {
-            return Ok(true);
-        };
-        self.place += 1;
-        let Some(buffer) = folder.look(name).filter(|buffer| buffer.modified_ms <= self.plan.cutoff_ms) else {
+    fn buffer(&mut self, tx: &ProjectTx) -> Result<bool> {
+        let Some(listing) = self.buffers.clone() else { return Ok(true) };
+        let (folder, names) = &*listing;
+        let Some(name) = names.get(self.cursor as usize) else { return Ok(true) };
+        self.cursor += 1;
+        let Some(buffer) = folder.look(name).filter(|buffer| buffer.modified_ms <= self.plan.cutoff.millis()) else {
             return Ok(false);
         };
+        let view = tx.view();
         let id = name.to_string_lossy().split('.').next().and_then(|id| id.parse::<Uuid>().ok());
-        let found = core.live.projects.values().find_map(|project| Some((project, project.terminals.get(&id?)?)));
-        let runs = found.is_some_and(|(_, terminal)| terminal.exited_ms.is_none());
+        let found = view.state.real_projects().find_map(|project| Some((project, project.terminals.get(&id?)?)));
+        let runs = found.is_some_and(|(_, terminal)| terminal.exited_at.is_none());
         let owner = found.and_then(|(project, terminal)| project.roster.get(&terminal.peer)).map(Peer::evidence);
-        if self.dooms(&core.turn(self.project)?, gc::buffer(buffer.is_file_or_fifo, runs, owner)) {
+        if self.should_delete(&view, gc::buffer(buffer.is_file_or_fifo, runs, owner)) {
             folder.remove(name).map_err(|error| Failure::io(format!("cannot remove the buffer {name:?}"), error))?;
         }
         Ok(false)
     }
 
-    async fn requests(&mut self, core: &mut Core) -> Result<bool> {
-        let mut turn = core.turn(self.project)?;
-        let mut old = store::requests::until(turn.db().await?, self.plan.cutoff_ms, self.place, ROWS_PER_STEP).await?;
-        let is_last = old.len() < ROWS_PER_STEP;
-        self.place = old.last().map_or(self.place, |(serial, ..)| *serial);
-        old.retain(|(.., created_ms)| self.dooms(&turn, self.plan.request(*created_ms)));
-        old.into_iter().for_each(|(_, request, _)| turn.node.replies.forget(&mut turn.node.store, request));
-        Ok(is_last)
+    fn requests(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let old = tx.store().all(replies::kept_until(self.plan.cutoff, self.cursor, ROWS_PER_STEP))?;
+        for reply in &old {
+            self.cursor = reply.serial;
+            if self.should_delete(&tx.view(), self.plan.request(reply.created_at)) {
+                tx.node().forget_reply(reply.request);
+            }
+        }
+        Ok(old.len() < ROWS_PER_STEP)
     }
 
-    /// With what is to happen to those in it that are due.
-    fn part(&self, core: &mut Core) -> Result<(Part, Verdict)> {
-        let verdict = self.verdict(&core.turn(self.project)?, Verdict::Delete);
+    /// The next part of the replica's tables to sweep, and the verdict on those of its rows that are due.
+    fn next_part(&self, view: &View) -> (Part, Verdict) {
+        let verdict = self.verdict(view, Verdict::Delete);
         let dry_run = !self.plan.apply || verdict != Verdict::Delete;
-        Ok((Part { after: self.place, limit: 4 * ROWS_PER_STEP, dry_run }, verdict))
+        (Part { after: self.cursor, limit: 4 * ROWS_PER_STEP, dry_run }, verdict)
     }
 
-    async fn tombstones(&mut self, core: &mut Core) -> Result<bool> {
-        let (part, verdict) = self.part(core)?;
-        let swept =
-            core.node.store.prune_tombstones(core.node.config.sync.retention(), self.plan.started_ms, part).await?;
-        for (verdict, count) in
-            [(verdict, swept.due), (gc::UNDELIVERED, swept.undelivered), (gc::RETAINED, swept.retained)]
-        {
-            gc::count(&mut self.tally, verdict, count);
-        }
-        self.place = swept.next.unwrap_or_default();
+    fn tombstones(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let (part, verdict) = self.next_part(&tx.view());
+        let retention = tx.node().config().sync.retention();
+        let swept = ledger::prune_tombstones(tx.store(), retention, self.plan.started_at, part)?;
+        self.count(verdict, swept.due);
+        self.count(gc::UNDELIVERED, swept.undelivered);
+        self.count(gc::RETAINED, swept.retained);
+        self.cursor = swept.next.unwrap_or_default();
         Ok(swept.next.is_none())
     }
 
-    async fn conflicts(&mut self, core: &mut Core) -> Result<bool> {
-        let (part, verdict) = self.part(core)?;
-        let swept = core.node.store.expire_conflicts(self.plan.cutoff_ms, part).await?;
-        gc::count(&mut self.tally, verdict, swept.due);
-        self.place = swept.next.unwrap_or_default();
+    fn conflicts(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let (part, verdict) = self.next_part(&tx.view());
+        let swept = ledger::expire_conflicts(tx.store(), self.plan.cutoff, part)?;
+        self.count(verdict, swept.due);
+        self.cursor = swept.next.unwrap_or_default();
         Ok(swept.next.is_none())
-    }
-}
-
-impl Turn<'_> {
-    async fn owns_something(&mut self, peer: &str) -> Result<bool> {
-        let project = self.project.id;
-        Ok(self.project.locks.count_of(peer) > 0
-            || self.project.terminals.values().any(|terminal| terminal.peer == peer && terminal.exited_ms.is_none())
-            || store::tasks::any_open_for(self.db().await?, project, peer).await?)
-    }
-
-    /// Only their unread mail can have been deleted.
-    async fn recount_mail_of_the_absent(&mut self) -> Result<()> {
-        let absent = self.project.unread.keys().filter(|peer| self.project.roster.get(peer).is_none());
-        for peer in absent.cloned().collect::<Vec<_>>() {
-            let (all, new) = self.inbox(&peer).count_unread(self.db().await?).await?;
-            self.project.unread.insert(peer, Unread { all, new });
-        }
-        Ok(())
     }
 }
 
@@ -234,8 +249,8 @@ pub struct Checkpoint;
 impl Work for Checkpoint {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        core.node.batch.checkpoint = true;
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        tx.checkpoint_after_commit();
         Ok(())
     }
 }

@@ -1,76 +1,89 @@
-//! What a provider's hooks report: sessions coming and going, edits, and the moments at which an agent listens.
+//! What hooks report: sessions coming and going, and the moments at which an agent can be told something.
+//!
+//! Whether an edit may go ahead is not decided here, but in `services::guard`, which needs no place in the queue.
 
-use hcc_proto::{
-    Result,
-    pb::{
-        Moment, {self},
-    },
-};
-use uuid::Uuid;
+use hcc_proto::{Result, pb, pb::Moment};
 
 use crate::{
-    domain::peers::{
-        Binding, Ending, Process, Roster, Session, identity,
-        identity::{Actor, NameOffer, ObservedSession},
+    domain::{
+        edits::{Edit, claims::ClaimFilter},
+        ids::{PeerId, ProjectId},
+        mail::ReadMark,
+        peers::{
+            Binding, Ending, Process, Session, identity,
+            identity::{Actor, NameOffer, ObservedSession},
+        },
+        time::{Uptime, WallTime},
     },
     engine::{
-        core::Core,
-        edits::{Loss, Target},
-        job::Work,
-        mail::Mark,
-        turn::Turn,
+        commands::{Work, briefing, mail, peers, sessions, terminals, wakes},
+        state::{State, project::Project},
+        transaction::{Transaction, project::ProjectTx},
     },
     host::tree::ProjectLocation,
     render::{context::AgentContext, route::Route},
 };
 
+/// A file that a tool is about to edit, in its own project.
 #[derive(Clone)]
-pub struct Report {
+pub struct EditTarget {
+    pub place: ProjectLocation,
+    pub edit: Edit,
+}
+
+/// One call of a hook. Its reply has the text for the agent's model.
+#[derive(Clone)]
+pub struct HookReport {
     pub session: Session,
     pub moment: Moment,
+    pub received_at: Uptime,
     /// The project that the session works in.
     pub place: Option<ProjectLocation>,
-    /// Each may be in another project, and is guarded there.
-    pub edits: Vec<Target>,
-    /// What the tool's git command would destroy.
-    pub loss: Option<Loss>,
+    pub edits: Vec<EditTarget>,
+    /// The agent CLI's process, and whether that is a server which several sessions share.
     pub process: Option<Process>,
     pub process_is_shared: bool,
     /// The hook's ancestors, at the start of a session.
     pub lineage: Vec<Process>,
     pub branch: Option<String>,
-    pub env_peer: Option<String>,
+    pub env_peer: Option<PeerId>,
+    /// Whether the model will see what the hook prints.
     pub reaches_model: bool,
     pub route: Route,
 }
 
-impl Work for Report {
+impl Work for HookReport {
     type Reply = pb::Verdict;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Verdict> {
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Verdict> {
         if matches!(self.moment, Moment::End | Moment::Clearing) {
-            core.each_project(|turn| self.end_session(turn));
+            self.in_each_project(tx, Self::end_session)?;
             return Ok(pb::Verdict::default());
         }
         if self.moment == Moment::Cleared {
-            core.each_project(|turn| self.succeed_cleared_session(turn));
+            self.in_each_project(tx, Self::succeed_cleared_session)?;
         }
         let mut context = AgentContext::default();
         if let Some(place) = &self.place {
-            context = self.listen(&mut self.turn(core, place)?).await?;
+            let mut tx = self.enter(tx, place)?;
+            self.note_activity(&mut tx);
+            context = self.context_for_model(&mut tx)?;
         }
-        let mut denial = None;
-        match self.moment {
-            Moment::BeforeTool | Moment::AfterTool => denial = self.guard(core, &mut context)?,
-            Moment::Stop | Moment::Idle if context.text().is_none() => core.each_project(|turn| self.end_turn(turn)),
-            _ => {}
+        for target in
+            self.edits.iter().filter(|target| self.place.as_ref().is_none_or(|own| own.project != target.place.project))
+        {
+            self.enter(tx, &target.place)?;
         }
-        Ok(pb::Verdict { denial, context: context.text(), shown: context.shown, previewed: context.previewed })
+        // Mail keeps a stopping agent going.
+        if matches!(self.moment, Moment::Stop | Moment::Idle) && context.text().is_none() {
+            self.in_each_project(tx, Self::end_turn)?;
+        }
+        Ok(pb::Verdict { denial: None, context: context.text(), shown: context.shown, previewed: context.previewed })
     }
 }
 
-impl Report {
-    fn sighting<'a>(&'a self, offer: NameOffer<'a>) -> ObservedSession<'a> {
+impl HookReport {
+    fn observed<'a>(&'a self, offer: NameOffer<'a>) -> ObservedSession<'a> {
         ObservedSession {
             session: &self.session,
             process: self.process,
@@ -80,106 +93,118 @@ impl Report {
         }
     }
 
-    /// This session's peer in a project.
-    pub(super) fn name(&self, core: &Core, project: Uuid) -> String {
-        let elsewhere = core.name_elsewhere(&self.session);
-        let at_home = self.place.as_ref().is_some_and(|home| home.project == project);
-        let offer = match (elsewhere.as_deref(), self.env_peer.as_deref()) {
-            (None, name) if at_home => NameOffer::of_launcher(name),
+    /// The peer that this session is in `project`, or would be if it joined now.
+    pub fn peer_in(&self, state: &State, project: &Project, now: WallTime) -> PeerId {
+        let is_own_project = self.place.as_ref().is_some_and(|own| own.project == project.id);
+        let offer = match (sessions::name_anywhere(state, &self.session), self.env_peer.as_ref()) {
+            (None, name) if is_own_project => NameOffer::of_launcher(name),
             (Some(name), _) | (None, Some(name)) => NameOffer::Guest(name),
             (None, None) => NameOffer::None,
         };
-        let roster = core.live.projects.get(&project).map(|project| &project.roster);
-        identity::name_session(roster.unwrap_or(&Roster::default()), &self.sighting(offer), core.node.now.wall_ms)
+        identity::name_session(&project.roster, &self.observed(offer), now)
     }
 
-    /// A turn as that peer. The session joins the project if it has not yet.
-    pub(super) fn turn<'a>(&self, core: &'a mut Core, place: &ProjectLocation) -> Result<Turn<'a>> {
-        let name = self.name(core, place.project);
-        let mut turn = core.turn(place.project)?;
-        // A hook that outlived its provider must not bring the peer back, with no process left to end it again.
-        let is_late = self.process.is_none()
+    /// Whether the hook has outlived its agent CLI. It must not bring the peer back, since no exit would end it again.
+    pub fn is_late(&self, project: &Project) -> bool {
+        self.process.is_none()
             && !matches!(self.moment, Moment::Start | Moment::Cleared | Moment::Prompt)
-            && turn.project.roster.of_session(&self.session).is_some();
-        if !is_late {
-            turn.bind_session(&name, &self.sighting(NameOffer::None), Some(&place.tree), self.branch.as_deref());
-        }
-        turn.heard_from(&name);
-        turn.act_as(Actor { name, kind: self.session.provider.clone(), session_peer: None });
-        Ok(turn)
+            && project.roster.of_session(&self.session).is_some()
     }
 
-    /// Wherever the cleared session was a peer, this one is that peer now.
-    fn succeed_cleared_session(&self, turn: &mut Turn) {
-        let seen = self.sighting(NameOffer::None);
-        let name = identity::name_session(&turn.project.roster, &seen, turn.now_ms());
-        if turn.project.roster.get(&name).is_some() {
-            turn.bind_session(&name, &seen, None, None);
+    /// Opens a project as this session's peer. The session joins the project if it has not yet.
+    fn enter<'t, 'r>(&self, tx: &'t mut Transaction<'r>, place: &ProjectLocation) -> Result<ProjectTx<'t, 'r>> {
+        let mut tx = tx.project(place.project)?;
+        let id = self.peer_in(tx.view().state, tx.project(), tx.now());
+        if !self.is_late(tx.project()) {
+            sessions::bind(&mut tx, &id, &self.observed(NameOffer::None), Some(&place.tree), self.branch.as_deref());
+        }
+        tx.heard_from(&id);
+        tx.act_as(Actor { id, kind: self.session.provider.clone(), session_peer: None });
+        Ok(tx)
+    }
+
+    fn in_each_project(&self, tx: &mut Transaction, act: fn(&Self, &mut ProjectTx)) -> Result<()> {
+        tx.each_project(|tx| {
+            act(self, tx);
+            Ok(())
+        })
+    }
+
+    /// Where the cleared session was a peer, this one is that peer now.
+    fn succeed_cleared_session(&self, tx: &mut ProjectTx) {
+        let seen = self.observed(NameOffer::None);
+        let id = identity::name_session(&tx.project().roster, &seen, tx.now());
+        if tx.project().roster.get(&id).is_some() {
+            sessions::bind(tx, &id, &seen, None, None);
         }
     }
 
-    async fn listen(&self, turn: &mut Turn<'_>) -> Result<AgentContext> {
-        let (me, now_ms) = (turn.me(), turn.node.now.running_ms);
+    fn note_activity(&self, tx: &mut ProjectTx) {
+        let (me, now) = (tx.me(), tx.uptime());
         match self.moment {
             Moment::Start | Moment::Cleared => {
-                turn.briefing().start_over();
-                turn.session_started_under(&self.lineage);
-                turn.sleeper(&me).alarm.idle(false);
+                briefing::of_caller(tx).start_over();
+                terminals::session_started_under(tx, &self.lineage);
+                wakes::alarm(tx, &me).idle(false);
             }
-            Moment::Compacted => turn.briefing().start_over(),
+            Moment::Compacted => briefing::of_caller(tx).start_over(),
             Moment::Prompt | Moment::Woken | Moment::Typed => {
-                turn.briefing().new_turn();
-                turn.project.roster.set_working(&me, true);
-                let alarm = &mut turn.sleeper(&me).alarm;
+                briefing::of_caller(tx).count_stop(false);
+                tx.unstored_roster().set_working(&me, true);
+                let alarm = wakes::alarm(tx, &me);
                 match self.moment {
-                    Moment::Prompt => alarm.prompted_by_its_user(now_ms),
-                    Moment::Typed => alarm.prompted_by_typed_mail(now_ms),
-                    _ => alarm.working(now_ms),
+                    Moment::Prompt => alarm.prompted_by_its_user(now),
+                    Moment::Typed => alarm.prompted_by_typed_mail(now),
+                    _ => alarm.working(now),
                 }
             }
+            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => wakes::alarm(tx, &me).working(now),
             // A subagent may be at work in the background of an idle session.
-            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => turn.sleeper(&me).alarm.working(now_ms),
-            Moment::BeforeTool | Moment::AfterTool => turn.sleeper(&me).alarm.stirred(),
+            Moment::BeforeTool | Moment::AfterTool => wakes::alarm(tx, &me).stirred(),
             _ => {}
         }
+    }
+
+    fn context_for_model(&self, tx: &mut ProjectTx) -> Result<AgentContext> {
         match self.moment {
             _ if !self.reaches_model => Ok(AgentContext::default()),
-            // Before a tool, whether the model hears anything depends on the user's permission for it.
+            // Before a tool, whether the model hears anything depends on the user's permission for that tool.
             Moment::BeforeTool | Moment::Idle => Ok(AgentContext::default()),
-            Moment::Stop => turn.mail_before_stopping(&self.route).await,
-            _ => turn.brief(&self.route).await,
+            Moment::Stop => briefing::mail_before_stopping(tx, &self.route),
+            _ => briefing::brief(tx, &self.route),
         }
     }
 
-    fn end_turn(&self, turn: &mut Turn) {
-        if let Some(name) = turn.project.roster.of_session(&self.session).map(|peer| peer.name.clone()) {
-            turn.project.claims.end(|claim| claim.peer == name);
-            turn.project.roster.set_working(&name, false);
-            if matches!(self.moment, Moment::Stop | Moment::Idle) {
-                turn.fall_idle(&name);
-            }
+    fn end_turn(&self, tx: &mut ProjectTx) {
+        let Some(id) = tx.project().roster.of_session(&self.session).map(|peer| peer.id.clone()) else { return };
+        // If this report waited in the queue, the agent may already have claimed files in its next turn.
+        tx.end_claims(ClaimFilter { taken_by: Some(self.received_at), ..ClaimFilter::of_peer(&id) });
+        tx.unstored_roster().set_working(&id, false);
+        if matches!(self.moment, Moment::Stop | Moment::Idle) {
+            wakes::fall_idle(tx, &id);
         }
     }
 
-    fn end_session(&self, turn: &mut Turn) {
-        self.end_turn(turn);
-        let Some(mut peer) = turn.project.roster.of_session(&self.session).cloned() else { return };
-        // The same session may be resumed in a second process, which goes on.
+    fn end_session(&self, tx: &mut ProjectTx) {
+        self.end_turn(tx);
+        let Some(mut peer) = tx.project().roster.of_session(&self.session).cloned() else { return };
+        // The same session may have been resumed in a second process, which goes on.
         let is_this = |binding: &Binding| {
             binding.session.as_ref() == Some(&self.session)
                 && binding.process.zip(self.process).is_none_or(|(a, b)| a == b)
         };
         if self.moment == Moment::End {
-            turn.close_bindings(&peer.name, Ending::SessionEnded, is_this);
+            peers::close_bindings(tx, &peer.id, Ending::SessionEnded, is_this);
         } else {
             peer.bindings.iter_mut().for_each(|binding| binding.clearing = is_this(binding));
-            turn.project.roster.put(peer);
+            tx.unstored_roster().put(peer);
         }
     }
 }
 
+/// A hook says whether it printed the context that it was given. Only then does mail count as read.
 pub struct Confirm {
-    pub project: Uuid,
+    pub project: ProjectId,
     pub session: Session,
     pub request: pb::ConfirmRequest,
 }
@@ -187,21 +212,23 @@ pub struct Confirm {
 impl Work for Confirm {
     type Reply = pb::Done;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Done> {
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Done> {
         let pb::ConfirmRequest { delivered, shown, previewed, .. } = &self.request;
-        let mut turn = core.turn(self.project)?;
-        let Some(peer) = turn.project.roster.of_session(&self.session).filter(|peer| peer.ended.is_none()) else {
+        let mut tx = tx.project(self.project)?;
+        let Some(peer) = tx.project().roster.of_session(&self.session).filter(|peer| peer.ended.is_none()) else {
             return Ok(pb::Done {});
         };
-        turn.act_as(Actor { name: peer.name.clone(), kind: peer.kind.clone(), session_peer: None });
-        for (numbers, mark) in [(shown, Mark::Read), (previewed, Mark::Previewed)] {
-            turn.briefing().withdraw_offers(numbers);
-            for number in numbers.iter().filter(|_| *delivered) {
-                turn.mark(*number, mark).await?;
+        tx.act_as(Actor { id: peer.id.clone(), kind: peer.kind.clone(), session_peer: None });
+        for (numbers, mark) in [(shown, ReadMark::Read), (previewed, ReadMark::Previewed)] {
+            briefing::of_caller(&mut tx).withdraw_offers(numbers);
+            if *delivered {
+                for number in numbers {
+                    mail::mark(&mut tx, *number, mark)?;
+                }
             }
         }
         if !delivered {
-            turn.briefing().start_over();
+            briefing::of_caller(&mut tx).start_over();
         }
         Ok(pb::Done {})
     }

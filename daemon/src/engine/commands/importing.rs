@@ -7,260 +7,290 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
-        locks::{Firm, Lock, LockTable, resource::Resource, settle::TaskClaim},
+        ids::{PeerId, ProjectId},
+        locks::{Lock, resource::Resource},
+        mail::{Delivery, Recipient},
+        numbers::{Counters, Numbered},
         peers::{Ending, Peer},
-        tasks::TaskKey,
+        tasks::claims::TaskClaim,
+        time::WallTime,
     },
-    engine::{core::Core, job::Work, live::Project, signals::Topic, turn::Turn},
-    store,
+    engine::{
+        commands::Work,
+        transaction::{Transaction, project::ProjectTx},
+    },
     store::{
-        events::Event,
         hello_cc::rows::{OldEvent, OldHandoff, OldLock, OldMessage, OldTask},
-        imports::ImportedKind,
-        mail::{Delivery, Message},
-        numbers::Numbered,
-        projects::Counters,
+        read, write,
+        write::{
+            board::NewEvent,
+            imports::ImportedKind,
+            mail::NewMessage,
+            tasks::{NewTask, TaskFields},
+        },
     },
 };
 
 /// What an import carries from one page to the next.
 #[derive(Clone, Default)]
-pub struct Importing {
-    pub project: Uuid,
-    pub dry_run: bool,
-    /// A number above this was free before the import, and is reserved for it.
+pub struct ImportProgress {
+    project: ProjectId,
+    dry_run: bool,
+    /// A number above these was free before the import, and is reserved for it.
     floor: Counters,
     /// In a dry run, what the project's counters would be.
-    imagined: Counters,
+    dry_run_counters: Counters,
     /// The old peers, each with when it joined.
-    peers: Arc<Vec<(String, i64)>>,
+    peers: Arc<Vec<(PeerId, WallTime)>>,
 }
 
-impl Importing {
-    pub fn new(project: Uuid, dry_run: bool) -> Self {
+impl ImportProgress {
+    pub fn new(project: ProjectId, dry_run: bool) -> Self {
         Self { project, dry_run, ..Self::default() }
     }
 }
 
-pub enum Page {
-    /// The source's highest numbers, its peers, and the owners of its locks with when each expires.
-    Start(Counters, Vec<(Uuid, Peer)>, Vec<(String, i64)>),
+pub enum ImportPage {
+    /// The first page. `holders` are the owners of the source's locks, each with when its lock expires.
+    Start {
+        highest: Counters,
+        peers: Vec<(Uuid, Peer)>,
+        holders: Vec<(PeerId, WallTime)>,
+    },
     Tasks(Vec<OldTask>),
     Messages(Vec<OldMessage>),
     Handoffs(Vec<OldHandoff>),
     Events(Vec<OldEvent>),
-    /// The last.
+    /// The last page.
     Locks(Vec<(OldLock, Resource)>),
 }
 
-pub struct Import(pub Importing, pub Page);
+/// Imports one page. The reply has the progress for the next, and what this page added.
+pub struct Import(pub ImportProgress, pub ImportPage);
 
 impl Work for Import {
-    /// With what this page added.
-    type Reply = (Importing, pb::ImportReport);
+    type Reply = (ImportProgress, pb::ImportReport);
 
-    async fn run(&self, core: &mut Core) -> Result<Self::Reply> {
-        let mut step = Step { turn: core.turn(self.0.project)?, import: self.0.clone(), added: Default::default() };
-        match &self.1 {
-            Page::Start(highest, peers, holders) => step.start(*highest, peers, holders).await?,
-            Page::Tasks(tasks) => step.tasks(tasks).await?,
-            Page::Messages(messages) => step.messages(messages).await?,
-            Page::Handoffs(handoffs) => step.handoffs(handoffs).await?,
-            Page::Events(events) => step.events(events).await?,
-            Page::Locks(locks) => step.locks(locks).await?,
+    fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
+        let Self(progress, page) = self;
+        let mut import =
+            PageImport { tx: tx.project(progress.project)?, progress: progress.clone(), added: Default::default() };
+        match page {
+            ImportPage::Start { highest, peers, holders } => import.start(*highest, peers, holders)?,
+            ImportPage::Tasks(tasks) => import.tasks(tasks)?,
+            ImportPage::Messages(messages) => import.messages(messages)?,
+            ImportPage::Handoffs(handoffs) => import.handoffs(handoffs)?,
+            ImportPage::Events(events) => import.events(events)?,
+            ImportPage::Locks(locks) => import.locks(locks)?,
         }
-        step.turn.project.version += u64::from(!self.0.dry_run);
-        Ok((step.import, step.added))
+        Ok((import.progress, import.added))
     }
 }
 
-struct Step<'a> {
-    turn: Turn<'a>,
-    import: Importing,
+struct PageImport<'t, 'r> {
+    tx: ProjectTx<'t, 'r>,
+    progress: ImportProgress,
     added: pb::ImportReport,
 }
 
-impl Step<'_> {
-    /// Those that were never imported. They count as imported from now on.
-    async fn new_among<'r, T>(&mut self, rows: &'r [T], id: impl Fn(&T) -> Uuid) -> Result<Vec<&'r T>> {
-        let known: HashSet<_> =
-            store::imports::known(self.turn.db().await?, &Vec::from_iter(rows.iter().map(&id))).await?;
+impl PageImport<'_, '_> {
+    /// Returns the rows that were never imported. They count as imported from now on.
+    fn new_among<'a, T>(&mut self, rows: &'a [T], id: impl Fn(&T) -> Uuid) -> Result<Vec<&'a T>> {
+        let ids: Vec<_> = rows.iter().map(&id).collect();
+        let known: HashSet<_> = self.tx.store().all(read::imports::known(&ids))?.into_iter().collect();
         let new: Vec<_> = rows.iter().filter(|row| !known.contains(&id(row))).collect();
-        for row in new.iter().filter(|_| !self.import.dry_run) {
-            self.turn.node.store.put_imported(self.import.project, id(row));
+        if !self.progress.dry_run {
+            new.iter().for_each(|row| write::imports::put_row(self.tx.store(), self.progress.project, id(row)));
         }
         Ok(new)
     }
 
-    /// Each row with its number here. A dry run gets none to write.
-    async fn numbered<'r, T>(
+    /// Returns each row with its number here. A dry run reports the new numbers, and gets no rows to write.
+    fn numbered<'a, T>(
         &mut self,
         kind: Numbered,
-        rows: Vec<&'r T>,
+        rows: Vec<&'a T>,
         old: impl Fn(&T) -> i64,
-    ) -> Result<Vec<(&'r T, i64)>> {
+    ) -> Result<Vec<(&'a T, i64)>> {
         let olds: Vec<_> = rows.iter().map(|row| old(row)).collect();
-        let taken = store::imports::taken_numbers(self.turn.db().await?, self.import.project, kind, &olds).await?;
+        let taken = self.tx.store().all(read::numbers::taken(self.progress.project, kind, &olds))?;
+        let taken: HashSet<_> = taken.into_iter().collect();
         let mut number = |old: i64| {
-            if old > *kind.counter(&mut self.import.floor) && !taken.contains(&old) {
+            if old > self.progress.floor.highest(kind) && !taken.contains(&old) {
                 return old;
             }
-            let new = if self.import.dry_run {
-                let mut imagined =
-                    Project { counters: self.import.imagined, shared: self.turn.project.shared, ..Project::default() };
-                let new = imagined.draw(kind, &self.turn.node.partner.pairing);
-                self.import.imagined = imagined.counters;
-                new
+            let new = if self.progress.dry_run {
+                self.progress.dry_run_counters.draw(kind, self.tx.authority().parity())
             } else {
-                self.turn.next_number(kind)
+                self.tx.next_number(kind)
             };
             self.added.renumbered.push(pb::NewNumbers { kind: kind.to_string(), old, new: vec![new] });
             new
         };
         let numbered: Vec<_> = rows.into_iter().zip(olds).map(|(row, old)| (row, number(old))).collect();
-        Ok(if self.import.dry_run { Vec::new() } else { numbered })
+        Ok(if self.progress.dry_run { Vec::new() } else { numbered })
     }
 
-    async fn start(&mut self, highest: Counters, peers: &[(Uuid, Peer)], holders: &[(String, i64)]) -> Result<()> {
-        let (project, counters, now_ms) = (self.import.project, self.turn.project.counters, self.turn.now_ms());
-        self.import.floor = store::imports::floor(self.turn.db().await?, project).await?.unwrap_or(counters);
-        self.import.imagined = counters.at_least(highest);
-        self.import.peers = Arc::new(peers.iter().map(|(_, peer)| (peer.name.clone(), peer.created_ms)).collect());
-        let new = self.new_among(peers, |(id, _)| *id).await?;
+    fn start(&mut self, highest: Counters, peers: &[(Uuid, Peer)], holders: &[(PeerId, WallTime)]) -> Result<()> {
+        let (project, counters, now) = (self.progress.project, self.tx.project().counters, self.tx.now());
+        self.progress.floor = self.tx.store().optional(read::imports::floor(project))?.unwrap_or(counters);
+        self.progress.dry_run_counters = counters.at_least(highest);
+        self.progress.peers = Arc::new(peers.iter().map(|(_, peer)| (peer.id.clone(), peer.created_at)).collect());
+        let new = self.new_among(peers, |(id, _)| *id)?;
         self.added.peers = new.len() as u64;
-        if self.import.dry_run {
+        if self.progress.dry_run {
             return Ok(());
         }
-        self.turn.node.store.put_import_floor(project, self.import.floor);
-        self.turn.node.store.put_import_namespace(project);
-        self.turn.raise_counters(highest);
+        write::imports::begin(self.tx.store(), project, self.progress.floor);
+        self.tx.raise_counters(highest);
         for (_, peer) in new {
-            // hcc knows none of their processes. The long silent count as dead, or nothing would ever clear them away.
-            let is_there = peer.is_active(now_ms)
-                || holders.iter().any(|(name, until_ms)| *name == peer.name && *until_ms > now_ms);
-            if self.turn.project.roster.get(&peer.name).is_none() {
-                self.turn.put_peer(Peer { ended: (!is_there).then_some(Ending::SessionEnded), ..peer.clone() });
+            // hcc knows none of their processes, so those that are neither active nor holders count as dead.
+            let is_there = peer.is_active(now) || holders.iter().any(|(id, until)| *id == peer.id && *until > now);
+            if self.tx.project().roster.get(&peer.id).is_none() {
+                self.tx.put_peer(Peer { ended: (!is_there).then_some(Ending::SessionEnded), ..peer.clone() });
             }
         }
         Ok(())
     }
 
-    async fn tasks(&mut self, tasks: &[OldTask]) -> Result<()> {
-        let (new, project) = (self.new_among(tasks, |task| task.uuid).await?, self.import.project);
+    fn tasks(&mut self, tasks: &[OldTask]) -> Result<()> {
+        let (new, project) = (self.new_among(tasks, |task| task.uuid)?, self.progress.project);
         self.added.tasks = new.len() as u64;
-        for (old, number) in self.numbered(Numbered::Task, new, |task| task.row.id).await? {
-            let (task, decided_by, store) = (old.as_task(number), self.turn.decider(), &mut self.turn.node.store);
-            let [updated_ms, claimed_ms, ended_ms] = [None, task.row.claimed_at, task.row.completed_at]
-                .map(|time| time.unwrap_or(task.row.updated_at) * 1000);
-            store.put_new_task(project, &task, old.parent, task.row.created_at * 1000, updated_ms);
-            if let Some(owner) = task.row.owner.clone() {
-                store.put_imported_standing(project, ImportedKind::Claim, old.uuid);
-                store.put_claim(
-                    project,
-                    old.uuid,
-                    &TaskClaim { request: old.uuid, owner, decided_by, claimed_ms, finished: false },
-                );
+        for (old, number) in self.numbered(Numbered::Task, new, |task| task.row.id)? {
+            let (task, row, request) = (old.as_task(number), &old.row, old.uuid.into());
+            let time = |seconds: Option<i64>| WallTime::from_seconds(seconds.unwrap_or(row.updated_at));
+            let (decided_by, store) = (self.tx.authority().decider(), self.tx.task_store());
+            let new = NewTask {
+                parent: old.parent,
+                team_role: row.team_role.as_deref(),
+                created_by: &PeerId::local(&row.created_by),
+                created_at: WallTime::from_seconds(row.created_at),
+                fields: TaskFields { title: Some(&row.title), body: Some(&row.body), priority: Some(row.priority) },
+            };
+            write::tasks::put_new(store, project, task.key, new);
+            write::tasks::put_state(store, project, &task, time(None));
+            if let Some(owner) = task.owner.clone() {
+                let claim = TaskClaim { request, owner, decided_by, claimed_at: time(row.claimed_at), finished: false };
+                write::imports::put_deletable(store, project, ImportedKind::Claim, old.uuid);
+                write::tasks::put_claim(store, project, old.uuid, &claim);
             }
             if task.status.is_finished() {
-                store.put_imported_standing(project, ImportedKind::Ending, old.uuid);
-                store.put_task_ending(project, &task, old.uuid, ended_ms);
+                write::imports::put_deletable(store, project, ImportedKind::Ending, old.uuid);
+                write::tasks::put_ending(store, project, &task, request, time(row.completed_at));
             } else if task.claim.is_some() {
-                store.put_claim_state(project, old.uuid, old.uuid, task.status, updated_ms);
+                write::tasks::put_claim_state(store, project, &task, time(None));
             }
         }
         Ok(())
     }
 
-    async fn messages(&mut self, messages: &[OldMessage]) -> Result<()> {
-        let (new, project) = (self.new_among(messages, |message| message.uuid).await?, self.import.project);
-        (self.added.messages, self.added.message_reads) =
-            (new.len() as u64, new.iter().map(|old| old.reads.len() as u64).sum());
-        for (old, id) in self.numbered(Numbered::Message, new, |message| message.row.id).await? {
-            let OldMessage { uuid, task, reply_to, thread, .. } = *old;
-            let (task, row) = (task.map(|uuid| TaskKey { uuid, number: 0 }), pb::Message { id, ..old.row.clone() });
-            // Their old numbers keep them in order, whichever of them get new ones.
-            let (position, created_ms) = (old.row.id, row.created_at * 1000);
-            let message = Message { uuid, task, reply_to, thread, row };
-            self.turn.node.store.put_message(project, &message, &old.row.body, (position, created_ms), None);
-            for (peer, read_ms) in old.inboxes(&self.import.peers) {
-                self.turn.deliver(peer, Delivery { position, message: uuid, previewed_ms: None, read_ms });
+    fn messages(&mut self, messages: &[OldMessage]) -> Result<()> {
+        let new = self.new_among(messages, |message| message.uuid)?;
+        self.added.messages = new.len() as u64;
+        self.added.message_reads = new.iter().map(|old| old.reads.len() as u64).sum();
+        for (old, number) in self.numbered(Numbered::Message, new, |message| message.row.id)? {
+            // The old numbers keep them in order, whichever of them get new ones.
+            let position = old.row.id;
+            let message = NewMessage {
+                uuid: old.uuid,
+                number,
+                position,
+                sender: &PeerId::local(&old.row.sender),
+                recipient: &Recipient::from_address(&old.row.recipient),
+                task: old.task,
+                kind: &old.row.kind,
+                reply_to: old.reply_to,
+                thread: old.thread,
+                wakes: None,
+                created_at: WallTime::from_seconds(old.row.created_at),
+                body: &old.row.body,
+            };
+            write::mail::put_message(self.tx.store(), self.progress.project, message);
+            for (peer, read_at) in old.inboxes(&self.progress.peers) {
+                self.tx.put_delivery(
+                    &peer,
+                    Delivery { message: old.uuid, position, previewed_at: None, read_at },
+                    None,
+                );
             }
         }
         Ok(())
     }
 
-    async fn handoffs(&mut self, handoffs: &[OldHandoff]) -> Result<()> {
-        let new = self.new_among(handoffs, |handoff| handoff.uuid).await?;
+    fn handoffs(&mut self, handoffs: &[OldHandoff]) -> Result<()> {
+        let new = self.new_among(handoffs, |handoff| handoff.uuid)?;
         self.added.handoffs = new.len() as u64;
-        for (old, id) in self.numbered(Numbered::Handoff, new, |handoff| handoff.row.id).await? {
-            let handoff = pb::Handoff { id, ..old.row.clone() };
-            self.turn.node.store.put_handoff(
-                self.import.project,
-                old.uuid,
-                &handoff,
-                old.task,
-                handoff.created_at * 1000,
-            );
+        for (old, id) in self.numbered(Numbered::Handoff, new, |handoff| handoff.row.id)? {
+            let (handoff, created_at) =
+                (pb::Handoff { id, ..old.row.clone() }, WallTime::from_seconds(old.row.created_at));
+            write::mail::put_handoff(self.tx.store(), self.progress.project, old.uuid, &handoff, old.task, created_at);
         }
         Ok(())
     }
 
-    async fn events(&mut self, events: &[OldEvent]) -> Result<()> {
-        let (new, project) = (self.new_among(events, |event| event.uuid).await?, self.import.project);
+    fn events(&mut self, events: &[OldEvent]) -> Result<()> {
+        let new = self.new_among(events, |event| event.uuid)?;
         self.added.events = new.len() as u64;
-        for old in new.into_iter().filter(|_| !self.import.dry_run) {
-            let event =
-                Event { kind: &old.kind, actor: old.actor.as_deref(), task: old.task, payload: old.payload.clone() };
-            self.turn.node.store.put_event(project, old.uuid, event, old.created_ms);
-            self.turn.node.batch.topics.insert(Topic::Events(project));
+        if self.progress.dry_run {
+            return Ok(());
+        }
+        for OldEvent { uuid, kind, actor, task, payload, created_at } in new {
+            self.tx.put_event(NewEvent {
+                id: *uuid,
+                kind,
+                actor: actor.as_ref(),
+                task: *task,
+                payload,
+                created_at: *created_at,
+            });
         }
         Ok(())
     }
 
-    async fn locks(&mut self, locks: &[(OldLock, Resource)]) -> Result<()> {
-        let (new, now_ms) = (self.new_among(locks, |(lock, _)| lock.uuid).await?, self.turn.now_ms());
-        let (mut held, mut all) = (LockTable::default(), LockTable::default());
-        self.turn
-            .project
-            .locks
-            .all()
-            .for_each(|lock| [&mut held, &mut all].into_iter().for_each(|table| table.put(lock.clone())));
-        let (unexpired, expired): (Vec<_>, Vec<_>) = new.into_iter().partition(|(old, _)| old.expires_ms > now_ms);
-        (self.added.locks, self.added.expired_locks) = ((unexpired.len() + expired.len()) as u64, expired.len() as u64);
+    fn locks(&mut self, locks: &[(OldLock, Resource)]) -> Result<()> {
+        let (new, now) = (self.new_among(locks, |(lock, _)| lock.uuid)?, self.tx.now());
+        self.added.locks = new.len() as u64;
+        let (unexpired, expired): (Vec<_>, Vec<_>) = new.into_iter().partition(|(old, _)| old.expires_at > now);
+        self.added.expired_locks = expired.len() as u64;
+        // `held` has the locks that stand. `all` also has the rest, so that every overlap is reported.
+        let mut held = self.tx.project().locks.clone();
+        let mut all = held.clone();
         for (old, resource) in unexpired.into_iter().chain(expired) {
-            let (lock, has_expired) = (old.as_lock(resource.clone()), old.expires_ms <= now_ms);
+            let (lock, has_expired) = (old.as_lock(resource.clone()), old.expires_at <= now);
             let rivals = if has_expired { &all } else { &held };
             let rival = rivals.overlapping(resource).find(|other| other.terms.excludes(&lock.terms)).cloned();
             all.put(lock.clone());
             if let Some(other) = rival {
                 self.added.overlapping_locks.push(pb::Overlap {
                     resource: old.spelled.clone(),
-                    owner: lock.terms.owner,
+                    owner: lock.terms.owner.into(),
                     other_resource: other.resource.text,
-                    other_owner: other.terms.owner,
+                    other_owner: other.terms.owner.into(),
                     outcome: if has_expired { "it had expired anyway" } else { "it is not held; the other is" }.into(),
                 });
             } else if !has_expired {
                 held.put(lock.clone());
-                self.hold(lock, old.task).await?;
+                self.hold(lock, old.task)?;
             }
         }
-        if !self.import.dry_run {
-            self.turn.node.store.delete_import_floor(self.import.project);
+        if !self.progress.dry_run {
+            write::imports::finish(self.tx.store(), self.progress.project);
         }
         Ok(())
     }
 
-    async fn hold(&mut self, mut lock: Lock, task: Option<Uuid>) -> Result<()> {
-        if !self.import.dry_run {
-            lock.terms.task = store::tasks::open_key(self.turn.db().await?, task).await?;
-            lock.firm = self.turn.decider().map(|decided_by| Firm { fence: self.turn.next_fence(), decided_by });
-            if self.turn.project.roster.get(&lock.terms.owner).is_none() {
-                self.turn.put_peer(Peer::new(&lock.terms.owner, "other", lock.renewed_ms.min(self.turn.now_ms())));
-            }
-            self.turn.node.store.put_imported_standing(self.import.project, ImportedKind::Lock, lock.grant.0);
-            self.turn.put_lock(lock);
+    fn hold(&mut self, mut lock: Lock, task: Option<Uuid>) -> Result<()> {
+        if self.progress.dry_run {
+            return Ok(());
         }
+        let tx = &mut self.tx;
+        lock.terms.task = tx.store().optional(read::tasks::open_key(task))?;
+        lock.firm = tx.next_firm();
+        if tx.project().roster.get(&lock.terms.owner).is_none() {
+            tx.put_peer(Peer::new(lock.terms.owner.clone(), "other", lock.renewed_at.min(tx.now())));
+        }
+        write::imports::put_deletable(tx.store(), self.progress.project, ImportedKind::Lock, lock.grant.0.into());
+        tx.put_lock(lock);
         Ok(())
     }
 }

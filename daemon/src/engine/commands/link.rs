@@ -1,61 +1,66 @@
-//! What the link brings to the queue. Each piece names its link, so that nothing of one that has ended acts late.
+//! The link's life as the engine sees it: opening, taking frames, and being lost. Each piece of work names its link,
+//! so that nothing from a link that has ended acts late.
 
-use hcc_proto::{Code, Failure, Result, address, limits, pb};
+use std::collections::BTreeSet;
+
+use hcc_proto::{Code, Failure, Result, limits, pb};
 use hcc_replica::Frame;
 use uuid::Uuid;
 
 use crate::{
-    domain::{input, pairing, pairing::Role, peers::Contact},
-    engine::{
-        core::Core,
-        job::Work,
-        pairing::named_node,
-        partner::{OpenLink, Partnership},
+    domain::{
+        ids::ProjectId,
+        input,
+        numbers::Counters,
+        pairing::{Role, check_distinct},
     },
-    store::projects::Counters,
+    engine::{
+        commands::{Work, grants, pairing, pairing::named_node, replication},
+        transaction::{Transaction, resources::OpenLink},
+    },
+    store::{replication::ledger, writer::Writer},
 };
 
 pub fn link_closed() -> Failure {
     Code::PartnerUnreachable.because("the link was closed on this node")
 }
 
-impl Partnership {
-    fn open(&mut self, link: Uuid) -> Result<&mut OpenLink> {
-        self.link.as_mut().filter(|open| open.id == link).ok_or_else(link_closed)
-    }
+fn open_link<'t>(tx: &'t mut Transaction, id: Uuid) -> Result<(&'t mut OpenLink, &'t mut Writer)> {
+    tx.link_and_store(id).ok_or_else(link_closed)
 }
 
 /// Opens a link. The reply is the first frame to send on it.
-pub struct Greeted {
+pub struct OpenSession {
     pub link: Uuid,
-    /// Under which it was authenticated.
-    pub terms: Role,
+    /// The role under which the connection was authenticated.
+    pub role: Role,
     pub greeting: pb::Greeting,
 }
 
-impl Work for Greeted {
+impl Work for OpenSession {
     type Reply = Frame;
 
-    async fn run(&self, core: &mut Core) -> Result<Frame> {
-        let (pairing, node) = (&core.node.partner.pairing, input::id("node id", &self.greeting.node)?);
-        pairing::check_distinct(core.node.store.nodes.id, node)?;
-        if pairing.link_terms().as_ref() != Some(&self.terms) {
+    fn run(&self, tx: &mut Transaction) -> Result<Frame> {
+        let (status, node) = (&tx.state().status, input::id("node id", &self.greeting.node)?);
+        check_distinct(status.nodes.id, node)?;
+        if status.pairing.link_terms().as_ref() != Some(&self.role) {
             return Err(link_closed());
         }
-        if pairing.partner_node() != Some(node) {
+        if status.pairing.partner_node() != Some(node) {
             return Err(Code::PairingRefused.because("the other node is not the one that was paired; pair them again"));
         }
         let others = self.greeting.others.iter().map(|other| named_node(Some(other))).collect::<Result<Vec<_>>>()?;
-        others.into_iter().for_each(|(id, name)| core.node.store.nodes.add_if_new(id, name));
-        core.node.store.put_other_nodes();
-        core.close_link();
-        let (inbound, hello) = core.node.store.open_inbound(core.node.config.sync.replica()).await?;
-        core.node.partner.link =
-            Some(OpenLink { id: self.link, inbound, offered: Default::default(), is_refused: false });
+        tx.update_nodes(|nodes| others.into_iter().for_each(|(id, name)| nodes.add_if_new(id, name)));
+        close(tx)?;
+        let settings = tx.config().sync.replica();
+        let inbound = ledger::open_inbound(tx.store(), settings)?;
+        let hello = ledger::hello(tx.store(), &inbound)?;
+        tx.open_link(OpenLink { id: self.link, inbound, offered: BTreeSet::new(), is_refused: false });
         Ok(hello)
     }
 }
 
+/// Takes the partner's list of the projects that it shares or has registered.
 pub struct TakeSharing {
     pub link: Uuid,
     pub sharing: pb::Sharing,
@@ -64,119 +69,124 @@ pub struct TakeSharing {
 impl Work for TakeSharing {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        let checked = |project: &pb::SharedProject| {
-            input::line("project's name", &project.name, limits::PATH).and(input::id("project id", &project.id))
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        let checked_id = |project: &pb::SharedProject| {
+            input::line("project's name", &project.name, limits::PATH)?;
+            input::id("project id", &project.id)
         };
-        let ids = self.sharing.shared.iter().map(checked).collect::<Result<Vec<_>>>()?;
-        core.node.partner.open(self.link)?.offered = self.sharing.offered.iter().cloned().collect();
-        for (id, pb::SharedProject { name, task, message, handoff, fence, .. }) in ids.iter().zip(&self.sharing.shared)
-        {
-            core.add_project_if_new(*id, name);
-            core.turn(*id)?.raise_counters(Counters {
-                task: *task,
-                message: *message,
-                handoff: *handoff,
-                fence: *fence,
-            });
+        let ids = self.sharing.shared.iter().map(checked_id).collect::<Result<Vec<ProjectId>>>()?;
+        open_link(tx, self.link)?.0.offered = self.sharing.offered.iter().cloned().collect();
+        for (id, project) in ids.into_iter().zip(&self.sharing.shared) {
+            let pb::SharedProject { task, message, handoff, fence, .. } = *project;
+            tx.add_project_if_new(id, &project.name);
+            tx.project(id)?.raise_counters(Counters { task, message, handoff, fence });
+            pairing::share(tx, id)?;
         }
-        core.share(ids).await?;
-        core.share_what_both_have_registered().await
+        pairing::share_what_both_have_registered(tx)
     }
 }
 
-pub struct Land {
+/// Writes the partner's rows, and brings memory up to date with them.
+pub struct ApplyFrames {
     pub link: Uuid,
     pub frames: Vec<Frame>,
     /// The partner refuses this node's rows.
     pub is_refused: bool,
 }
 
-pub struct Landed {
+pub struct AppliedFrames {
     pub replies: Vec<Frame>,
+    /// Set while this node refuses the partner's rows, whose stamps are this far ahead.
     pub refusing_ahead_ms: Option<i64>,
 }
 
-impl Work for Land {
-    type Reply = Landed;
+impl Work for ApplyFrames {
+    type Reply = AppliedFrames;
 
-    async fn run(&self, core: &mut Core) -> Result<Landed> {
-        let (is_home, mut replies) = (core.node.partner.pairing.is_home(), Vec::new());
-        core.node.partner.open(self.link)?.is_refused = self.is_refused;
+    fn run(&self, tx: &mut Transaction) -> Result<AppliedFrames> {
+        let is_home = tx.state().status.pairing.is_home();
+        open_link(tx, self.link)?.0.is_refused = self.is_refused;
+        let mut replies = Vec::new();
         for frame in &self.frames {
-            let inbound = &mut core.node.partner.open(self.link)?.inbound;
-            let landed = core.node.store.land(inbound, frame, is_home).await?;
-            core.absorb(landed.arrivals, landed.ends_round).await?;
-            replies.extend(landed.reply);
+            let (link, store) = open_link(tx, self.link)?;
+            let applied = ledger::apply(store, &mut link.inbound, frame, is_home)?;
+            replication::absorb(tx, &applied.changes, applied.ends_round)?;
+            replies.extend(applied.reply);
         }
-        let refusing_ahead_ms = core.node.partner.open(self.link)?.inbound.refusing_ahead_ms();
+        let refusing_ahead_ms = open_link(tx, self.link)?.0.inbound.refusing_ahead_ms();
         if refusing_ahead_ms.is_some() || self.is_refused {
-            core.lose_touch();
+            // The connection stays open, but rows no longer flow both ways.
+            tx.lose_sync();
+            store_loss(tx)?;
         }
-        Ok(Landed { replies, refusing_ahead_ms })
+        Ok(AppliedFrames { replies, refusing_ahead_ms })
     }
 }
 
-/// The reply asks the partner to send again what was refused.
+/// The reply is a frame that asks the partner to send again what was refused.
 pub struct AskAgain(pub Uuid);
 
 impl Work for AskAgain {
     type Reply = Frame;
 
-    async fn run(&self, core: &mut Core) -> Result<Frame> {
-        core.node.store.hello(&core.node.partner.open(self.0)?.inbound).await
+    fn run(&self, tx: &mut Transaction) -> Result<Frame> {
+        let (link, store) = open_link(tx, self.0)?;
+        ledger::hello(store, &link.inbound)
     }
 }
 
+/// A pulse has come from the partner.
 pub struct Heard(pub Uuid);
 
 impl Work for Heard {
     type Reply = ();
-    const READ_ONLY: bool = true;
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        core.node.partner.open(self.0)?;
-        if core.node.partner.is_synced {
-            core.node.partner.heard_ms = core.node.now.wall_ms;
-        }
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        open_link(tx, self.0)?;
+        tx.heard_from_partner();
         Ok(())
     }
 }
 
-pub struct Closed(pub Uuid);
+/// The connection has ended.
+pub struct CloseSession(pub Uuid);
 
-impl Work for Closed {
+impl Work for CloseSession {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        if core.node.partner.open(self.0).is_ok() {
-            core.close_link();
-        }
-        Ok(())
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        if open_link(tx, self.0).is_ok() { close(tx) } else { Ok(()) }
     }
 }
 
-impl Core {
-    pub(super) fn close_link(&mut self) {
-        (self.node.partner.link, self.node.batch.standing) = (None, true);
-        self.lose_touch();
-    }
+pub fn close(tx: &mut Transaction) -> Result<()> {
+    tx.drop_link();
+    store_loss(tx)
+}
 
-    fn lose_touch(&mut self) {
-        if !std::mem::take(&mut self.node.partner.is_synced) {
-            return;
-        }
-        let since_ms = self.node.partner.heard_ms;
-        self.node.partner.pairing.partner.iter_mut().for_each(|partner| partner.cut_ms = Some(since_ms));
-        self.node.store_pairing();
-        self.node.next_lease_end_ms = 0;
-        self.each_project(|turn| {
-            let theirs: Vec<_> = turn.project.roster.all().filter(|peer| peer.remote.is_some()).cloned().collect();
-            theirs.into_iter().for_each(|peer| turn.project.roster.put(peer.across(Contact::Cut { since_ms })));
-            let why = Code::HomeUnreachable.because("the home has lost the link");
-            turn.drop_waiters(|waiter| !address::is_local(&waiter.ask.terms.owner), &why);
-            turn.doubt_extended_locks();
-            turn.project.version += u64::from(turn.project.shared);
-        });
+/// Stores what follows from a lost link, if that is still to do.
+///
+/// The loss itself is `State::lose_sync`. When a command causes it, this runs in the same transaction. After a failed
+/// write or a crash, it runs before any other write.
+pub fn store_loss(tx: &mut Transaction) -> Result<()> {
+    if !tx.state().has_unstored_link_loss() {
+        return Ok(());
     }
+    let since = tx.state().link.heard_at();
+    tx.update_pairing(|pairing| pairing.set_cut(Some(since)));
+    for id in tx.state().shared_projects() {
+        let mut tx = tx.project(id)?;
+        let why = Code::HomeUnreachable.because("the home has lost the link");
+        tx.fail_waiters(|request| !request.terms.owner.is_local(), &why);
+        for grant in std::mem::take(&mut tx.transient().raised_ttls) {
+            let Some(lock) = tx.project().locks.get(grant).filter(|lock| lock.firm.is_some()).cloned() else {
+                continue;
+            };
+            // A restored node shows all its locks as provisional, and its partner knows better which still stand.
+            if !tx.authority().awaits_sync_after_restore() && !ledger::partner_has_lock(tx.store(), grant)? {
+                grants::make_provisional(&mut tx, lock);
+            }
+        }
+    }
+    Ok(())
 }

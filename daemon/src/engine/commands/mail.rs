@@ -1,231 +1,251 @@
-//! Sending and reading mail, and handoffs.
+//! Sending and reading mail, handoffs, and the notices that other commands send.
 
-use hcc_proto::{Code, Result, address, limits, pb, text};
+use hcc_proto::{Code, Result, limits, pb, text};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::{
     domain::{
+        ids::PeerId,
         input,
-        input::EVERYONE,
-        peers::{Evidence, Peer},
+        mail::{Delivery, EVERYONE, ReadMark, Recipient, WakeSource},
+        numbers::Numbered,
+        peers::{Evidence, identity::Actor},
         tasks::TaskKey,
     },
     engine::{
-        job::{Caller, Command},
-        signals::Topic,
-        turn::Turn,
+        commands::{Caller, Command, peers, tasks, wakes},
+        transaction::project::ProjectTx,
     },
-    store,
-    store::{
-        mail::{Delivery, Inbox, Message},
-        numbers::Numbered,
-    },
+    store::{read, read::mail::StoredMessage, write, write::mail::NewMessage},
 };
 
+/// Who tried to get a task is not worth a turn of its owner's, so this kind of mail wakes nobody.
+pub const OWNER_CONFLICT: &str = "task.owner-conflict";
+
+/// A message from the acting peer that has no number yet.
 pub struct Draft<'a> {
-    /// A peer, or [`EVERYONE`].
-    pub to: &'a str,
     pub kind: &'a str,
     pub body: &'a str,
     pub task: Option<TaskKey>,
-    pub answers: Option<&'a Message>,
+    pub answers: Option<&'a StoredMessage>,
 }
 
 impl Command for pb::SendRequest {
     type Reply = pb::Sent;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Sent> {
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Sent> {
         let body = input::filled("message", &self.body, limits::BODY)?;
         let kind = input::label("kind", self.kind.as_deref())?;
-        let (project, me) = (turn.project.id, turn.me());
-        let original = match self.reply_to {
-            Some(number) => Some(store::mail::get(turn.db().await?, project, number).await?),
-            None => None,
+        let project = tx.id();
+        let original =
+            self.reply_to.map(|number| tx.store().by_number(read::mail::get(project, number))).transpose()?;
+        let to = match (&self.to, original.as_ref().map(|original| &original.row)) {
+            (Some(to), _) => recipient(tx, to)?,
+            (None, Some(own)) if own.sender == tx.me().address() => Recipient::from_address(&own.recipient),
+            (None, Some(original)) => Recipient::from_address(&original.sender),
+            (None, None) => Recipient::Everyone,
         };
-        let to = match (&self.to, &original) {
-            (Some(to), _) => turn.recipient(to)?,
-            (None, Some(own)) if own.row.sender == me => own.row.recipient.clone(),
-            (None, Some(original)) => original.row.sender.clone(),
-            (None, None) => EVERYONE.into(),
-        };
-        let task = turn.task_key(self.task_id).await?.or(original.as_ref().and_then(|original| original.task));
+        let task = tasks::find_key(tx, self.task_id)?.or(original.as_ref().and_then(|original| original.task));
         if let Some(original) = &original {
-            turn.mark(original.row.id, Mark::Read).await?;
+            mark(tx, original.row.id, ReadMark::Read)?;
         }
         let kind = kind.as_deref().unwrap_or(if original.is_some() { "reply" } else { "note" });
-        Ok(turn.post(Draft { to: &to, kind, body, task, answers: original.as_ref() }))
+        send(tx, &to, Draft { kind, body, task, answers: original.as_ref() })
     }
 }
 
 impl Command for pb::AckRequest {
     type Reply = pb::Acked;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Acked> {
-        let (project, peer, id) = (turn.project.id, turn.me(), self.id);
-        if !turn.mark(id, Mark::Read).await? {
-            let to = store::mail::get(turn.db().await?, project, id).await?.row.recipient;
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Acked> {
+        let (project, peer, id) = (tx.id(), tx.me(), self.id);
+        if !mark(tx, id, ReadMark::Read)? {
+            let to = tx.store().by_number(read::mail::get(project, id))?.row.recipient;
             return Err(
                 Code::NotFound.because(format!("message #{id} is not in the inbox of {peer}; it was sent to {to}"))
             );
         }
-        Ok(pb::Acked { id, peer })
+        Ok(pb::Acked { id, peer: peer.into() })
     }
 }
 
 impl Command for pb::CreateHandoffRequest {
     type Reply = pb::Handoff;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Handoff> {
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Handoff> {
         let summary = input::filled("summary", &self.summary, limits::BODY)?;
         let items = [&self.changed_files, &self.tests, &self.risks].into_iter().flatten();
         limits::BODY.check("handoff", summary.len() + items.map(|item| item.len() + 1).sum::<usize>())?;
-        let to_peer = self.to.as_deref().map(|to| turn.recipient(to)).transpose()?;
-        let task = turn.task_key(self.task_id).await?;
+        let to = self.to.as_deref().map(|to| recipient(tx, to)).transpose()?;
+        let task = tasks::find_key(tx, self.task_id)?;
 
+        let (project, id, now) = (tx.id(), tx.node().new_id(), tx.now());
         let handoff = pb::Handoff {
-            id: turn.next_number(Numbered::Handoff),
+            id: tx.next_number(Numbered::Handoff),
             task_id: self.task_id,
-            from_peer: turn.me(),
-            to_peer,
+            from_peer: tx.me().into(),
+            to_peer: to.as_ref().map(Recipient::to_string),
             summary: summary.into(),
             changed_files: self.changed_files.clone(),
             tests: self.tests.clone(),
             risks: self.risks.clone(),
-            created_at: turn.node.now.seconds(),
+            created_at: now.seconds(),
         };
-        turn.node.store.put_handoff(
-            turn.project.id,
-            Uuid::now_v7(),
-            &handoff,
-            task.map(|task| task.uuid),
-            turn.node.now.wall_ms,
-        );
-        turn.record("handoff.created", task, json!({"handoff_id": handoff.id, "to": handoff.to_peer}));
-        if let Some(to) = &handoff.to_peer {
+        write::mail::put_handoff(tx.store(), project, id, &handoff, task.map(|task| task.uuid), now);
+        tx.record("handoff.created", task, json!({"handoff_id": handoff.id, "to": handoff.to_peer}));
+        if let Some(to) = &to {
             let body = format!("Handoff #{}: {summary}", handoff.id);
-            turn.post(Draft { to, kind: "handoff", body: &text::clip(&body, limits::BODY.bytes), task, answers: None });
+            send(tx, to, Draft { kind: "handoff", body: &text::clip(&body, limits::BODY.bytes), task, answers: None })?;
         }
         Ok(handoff)
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Mark {
-    Previewed,
-    Read,
+/// Reads a recipient that a caller typed. A peer must exist.
+pub fn recipient(tx: &ProjectTx, text: &str) -> Result<Recipient> {
+    if text.trim() == EVERYONE {
+        return Ok(Recipient::Everyone);
+    }
+    let (me, roster) = (tx.me(), &tx.project().roster);
+    let peer = if text.trim() == me.address() { me.clone() } else { tx.view().resolve_peer(text)? };
+    if peer == me || roster.get(&peer).is_some() {
+        return Ok(Recipient::Peer(peer));
+    }
+    let suggestion = roster.closest(peer.name()).map(PeerId::address);
+    let hint = suggestion.map_or("see `hccctl peers`".into(), |other| format!("did you mean {other}?"));
+    let failure = Code::NotFound.because(format!("there is no peer {peer}; {hint}"));
+    Err(failure.with("peer", peer.address()).with("suggestion", suggestion))
 }
 
-impl Turn<'_> {
-    /// A peer that exists, or [`EVERYONE`].
-    pub fn recipient(&self, text: &str) -> Result<String> {
-        if text.trim() == EVERYONE {
-            return Ok(EVERYONE.into());
-        }
-        let name = if text.trim() == self.me() { self.me() } else { self.view().address(text)? };
-        if name == self.me() || self.project.roster.get(&name).is_some() {
-            return Ok(name);
-        }
-        let suggestion = self.project.roster.closest(address::name(&name));
-        let hint = suggestion.map_or("see `hccctl peers`".into(), |other| format!("did you mean {other}?"));
-        Err(Code::NotFound
-            .because(format!("there is no peer {name}; {hint}"))
-            .with("peer", name)
-            .with("suggestion", suggestion))
-    }
-
-    pub fn post(&mut self, draft: Draft) -> pb::Sent {
-        let Draft { to, kind, body, task, answers } = draft;
-        let (sender, id) = (self.me(), self.next_number(Numbered::Message));
-        let row = pb::Message {
-            id,
-            recipient: to.into(),
-            task_id: task.map(|task| task.number),
-            kind: kind.into(),
-            reply_to: answers.map(|original| original.row.id),
-            thread_id: answers.map_or(Some(id), |original| original.row.thread_id),
-            created_at: self.node.now.seconds(),
-            sender: sender.clone(),
-            ..pb::Message::default()
-        };
-        let (reply_to, thread) =
-            answers.map(|original| (original.uuid, original.thread.unwrap_or(original.uuid))).unzip();
-        let message = Message { uuid: Uuid::now_v7(), task, reply_to, thread, row };
-        // That somebody wanted its task is not worth a turn of its own.
-        let rung_by_a_person = (to != EVERYONE && kind != "task.owner-conflict").then(|| self.actor_is_a_person());
-        self.node.store.put_message(self.project.id, &message, body, (id, self.node.now.wall_ms), rung_by_a_person);
-        let payload = json!({
-            "message_id": id,
-            "recipient": to,
-            "kind": kind,
-            "reply_to": message.row.reply_to,
-            "thread_id": message.row.thread_id,
-        });
-        self.record("message.sent", task, payload);
-
-        let is_present = |peer: &&Peer| peer.evidence() != Evidence::Dead && peer.name != sender;
-        let inboxes: Vec<String> = match to {
-            EVERYONE => self.project.roster.all().filter(is_present).map(|peer| peer.name.clone()).collect(),
-            _ => vec![to.into()],
-        };
-        for peer in &inboxes {
-            self.deliver(peer, Delivery { position: id, message: message.uuid, previewed_ms: None, read_ms: None });
-        }
-        let wake = rung_by_a_person.map(|by_a_person| self.ring(to, by_a_person).to_string());
-        pb::Sent { message: Some(message.row), recipients: inboxes.len() as u32, wake }
-    }
-
-    pub fn deliver(&mut self, peer: &str, delivery: Delivery) {
-        self.node.store.put_delivery(self.inbox(peer), delivery);
-        if address::is_local(peer) && delivery.read_ms.is_none() {
-            let unread = self.project.unread.entry(peer.into()).or_default();
-            (unread.all, unread.new) = (unread.all + 1, unread.new + 1);
-            self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.into()));
+pub fn send(tx: &mut ProjectTx, to: &Recipient, draft: Draft) -> Result<pb::Sent> {
+    match to {
+        Recipient::Peer(peer) => Ok(send_to_peer(tx, peer, draft)),
+        Recipient::Everyone => {
+            let inboxes = broadcast_recipients(tx)?;
+            Ok(post(tx, to, &inboxes, None, draft))
         }
     }
+}
 
-    /// Tells another peer what the acting one did.
-    pub fn notify(&mut self, to: &str, kind: &str, body: &str, task: Option<TaskKey>) {
-        if to != self.me() {
-            self.post(Draft { to, kind, body, task, answers: None });
+/// Every other peer that is neither dead nor gone.
+fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
+    let me = tx.me();
+    let (view, store) = tx.view_and_store();
+    let mut recipients = Vec::new();
+    for peer in view.project.roster.all().filter(|peer| peer.id != me && peer.evidence() != Evidence::Dead) {
+        let is_long_silent = peer.is_long_silent(view.now.wall) && !view.ages_are_in_doubt();
+        if !is_long_silent || peers::holds_something(&view, store, &peer.id)? {
+            recipients.push(peer.id.clone());
         }
     }
+    Ok(recipients)
+}
 
-    /// For notices that a caller's retries would repeat.
-    pub async fn notify_once(&mut self, to: &str, kind: &str, body: &str, task: Option<TaskKey>) -> Result<()> {
-        let (inbox, me) = (self.inbox(to), self.me());
-        let (sender, is_empty) =
-            (self.node.store.nodes.locate(&me), address::is_local(to) && self.project.unread_of(to).all == 0);
-        if is_empty || !inbox.has_unread_twin(self.db().await?, sender, body).await? {
-            self.notify(to, kind, body, task);
-        }
-        Ok(())
+/// Sends a message to one peer, and has that peer woken.
+pub fn send_to_peer(tx: &mut ProjectTx, to: &PeerId, draft: Draft) -> pb::Sent {
+    let is_a_person = |actor: &Actor| actor.session_peer.is_none() && !tx.project().has_session(&actor.id);
+    let source = if tx.actor().is_some_and(is_a_person) { WakeSource::Person } else { WakeSource::Agent };
+    let source = (draft.kind != OWNER_CONFLICT).then_some(source);
+    let mut sent = post(tx, &Recipient::Peer(to.clone()), std::slice::from_ref(to), source, draft);
+    if let Some(source) = source {
+        wakes::ring(tx, to, source);
+        sent.wake = Some(wakes::outcome(&tx.view(), to).to_string());
     }
+    sent
+}
 
-    /// Returns whether the message is in the acting peer's inbox.
-    pub async fn mark(&mut self, number: i64, mark: Mark) -> Result<bool> {
-        let (me, now_ms) = (self.me(), self.now_ms());
-        let inbox = self.inbox(&me);
-        let Some(old) = inbox.delivery(self.db().await?, number).await? else { return Ok(false) };
-        if old.read_ms.is_some() || (mark == Mark::Previewed && old.previewed_ms.is_some()) {
-            return Ok(true);
-        }
-        let unread = self.project.unread.entry(me.clone()).or_default();
-        unread.new = unread.new.saturating_sub(old.previewed_ms.is_none().into());
-        let (delivery, event) = match mark {
-            Mark::Previewed => (Delivery { previewed_ms: Some(now_ms), ..old }, "message.previewed"),
-            Mark::Read => {
-                unread.all = unread.all.saturating_sub(1);
-                (Delivery { read_ms: Some(now_ms), ..old }, "message.ack")
-            }
-        };
-        self.node.store.put_delivery(inbox, delivery);
-        self.record(event, None, json!({"message_id": number}));
-        Ok(true)
+fn post(tx: &mut ProjectTx, to: &Recipient, inboxes: &[PeerId], wakes: Option<WakeSource>, draft: Draft) -> pb::Sent {
+    let Draft { kind, body, task, answers } = draft;
+    let (project, sender, now) = (tx.id(), tx.me(), tx.now());
+    let (uuid, number) = (tx.node().new_id(), tx.next_number(Numbered::Message));
+    let message = NewMessage {
+        uuid,
+        number,
+        position: number,
+        sender: &sender,
+        recipient: to,
+        task: task.map(|task| task.uuid),
+        kind,
+        reply_to: answers.map(|original| original.uuid),
+        thread: answers.map(|original| original.thread.unwrap_or(original.uuid)),
+        wakes,
+        created_at: now,
+        body,
+    };
+    write::mail::put_message(tx.store(), project, message);
+    let row = pb::Message {
+        id: number,
+        sender: sender.into(),
+        recipient: to.to_string(),
+        task_id: task.map(|task| task.number),
+        kind: kind.into(),
+        reply_to: answers.map(|original| original.row.id),
+        thread_id: answers.map_or(Some(number), |original| original.row.thread_id),
+        created_at: now.seconds(),
+        ..pb::Message::default()
+    };
+    let payload = json!({
+        "message_id": number,
+        "recipient": row.recipient,
+        "kind": kind,
+        "reply_to": row.reply_to,
+        "thread_id": row.thread_id,
+    });
+    tx.record("message.sent", task, payload);
+    for peer in inboxes {
+        tx.put_delivery(peer, Delivery { message: uuid, position: number, previewed_at: None, read_at: None }, None);
     }
+    pb::Sent { message: Some(row), recipients: inboxes.len() as u32, wake: None }
+}
 
-    pub fn inbox<'p>(&self, peer: &'p str) -> Inbox<'p> {
-        let (peer, node) = self.node.store.nodes.locate(peer);
-        Inbox { project: self.project.id, node, peer }
+/// Tells another peer what the acting one did.
+pub fn notify(tx: &mut ProjectTx, to: &PeerId, kind: &str, body: &str, task: Option<TaskKey>) {
+    if *to != tx.me() {
+        send_to_peer(tx, to, Draft { kind, body, task, answers: None });
     }
+}
+
+/// As [`notify`], unless the same notice is still unread. It is for notices that a caller's retries would repeat.
+pub fn notify_once(tx: &mut ProjectTx, to: &PeerId, kind: &str, body: &str, task: Option<TaskKey>) -> Result<()> {
+    let (project, me) = (tx.id(), tx.me());
+    let is_empty = to.is_local() && tx.project().unread_of(to).all == 0;
+    if is_empty || !tx.store().one(read::mail::has_unread_duplicate(project, to, &me, body))? {
+        notify(tx, to, kind, body, task);
+    }
+    Ok(())
+}
+
+/// Sends a notice in the name of a peer that did not call. That does not bring the peer back if it is dead.
+pub fn notify_on_behalf_of(
+    tx: &mut ProjectTx,
+    sender: PeerId,
+    to: &PeerId,
+    kind: &str,
+    body: &str,
+    task: Option<TaskKey>,
+) {
+    let mut tx = tx.as_daemon();
+    tx.act_on_behalf_of(Actor { session_peer: Some(sender.clone()), id: sender, kind: String::new() });
+    notify(&mut tx, to, kind, body, task);
+}
+
+/// Marks a message in the acting peer's inbox, and returns whether it is there.
+pub fn mark(tx: &mut ProjectTx, number: i64, mark: ReadMark) -> Result<bool> {
+    let (project, me) = (tx.id(), tx.me());
+    // Of two messages that still share a number, neither may be marked in the other's place.
+    let [old] = tx.store().all(read::mail::delivered(project, &me, number))?[..] else { return Ok(false) };
+    if let Some(marked) = old.marked(mark, tx.now()) {
+        tx.put_delivery(&me, marked, Some(old));
+        let event = if mark == ReadMark::Read { "message.ack" } else { "message.previewed" };
+        tx.record(event, None, json!({"message_id": number}));
+    }
+    Ok(true)
+}
+
+/// Counts a local inbox again from the database.
+pub fn recount(tx: &mut ProjectTx, peer: &PeerId) -> Result<()> {
+    let query = read::mail::unread_of(tx.id(), peer);
+    let unread = tx.store().one(query)?;
+    tx.set_unread(peer, unread);
+    Ok(())
 }

@@ -5,39 +5,49 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
-        input, pairing,
-        pairing::{Dial, INVITATION_MS, Invitation, PairListener, Pairing, Partner, Role},
+        ids::{NodeId, ProjectId},
+        input,
+        pairing::{Dial, INVITATION_MS, Invitation, PairListener, Partner, Role, check_distinct, check_return},
         secret::Digest,
+        time::WallTime,
     },
-    engine::{core::Core, job::Work},
+    engine::{
+        commands::{Work, link, restoring, settling},
+        state::{describe, status::NodeStatus},
+        transaction::Transaction,
+    },
+    store::replication::ledger,
 };
 
 pub const REPLACE_OR_REMOVE: &str = "use --replace for a rebuilt one, or `hccctl pair remove` first";
 pub const REMOVE_FIRST: &str = "run `hccctl pair remove` first";
 
-/// The reply is when it expires.
+/// Opens an invitation on the future home. The reply is when it expires.
 pub struct Invite {
-    pub door: PairListener,
+    pub listener: PairListener,
     pub secret: Digest,
     pub replaces: bool,
 }
 
 impl Work for Invite {
-    type Reply = i64;
+    type Reply = WallTime;
 
-    async fn run(&self, core: &mut Core) -> Result<i64> {
-        let (pairing, expires_ms) = (&mut core.node.partner.pairing, core.node.now.wall_ms + INVITATION_MS);
-        if !self.replaces {
-            pairing.check_unpaired(REPLACE_OR_REMOVE)?;
+    fn run(&self, tx: &mut Transaction) -> Result<WallTime> {
+        let Self { listener, secret, replaces } = self;
+        if !replaces {
+            tx.state().status.pairing.check_unpaired(REPLACE_OR_REMOVE)?;
         }
-        pairing.invitation =
-            Some(Invitation { secret: self.secret, expires_ms, replaces: self.replaces, listen: self.door.listen });
-        pairing.door.get_or_insert_with(|| self.door.clone());
-        core.node.store_pairing();
-        Ok(expires_ms)
+        let expires_at = tx.now().wall + INVITATION_MS;
+        tx.update_pairing(|pairing| {
+            pairing.invitation =
+                Some(Invitation { secret: *secret, expires_at, replaces: *replaces, listen: listener.listen });
+            pairing.listener.get_or_insert_with(|| listener.clone());
+        });
+        Ok(expires_at)
     }
 }
 
+/// On the home: another node takes up the invitation, and gets `token` for the link.
 pub struct Redeem {
     pub request: pb::RedeemRequest,
     pub token: String,
@@ -46,24 +56,29 @@ pub struct Redeem {
 impl Work for Redeem {
     type Reply = pb::Redeemed;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Redeemed> {
-        let inherits = core.node.partner.pairing.check_secret(&self.request.secret, core.node.now.wall_ms)?;
-        let ((joiner, name), own) = (named_node(self.request.joiner.as_ref())?, &core.node.store.nodes);
-        pairing::check_distinct(own.id, joiner)?;
-        let have_met = own.others.contains_key(&joiner) || self.request.known_nodes.contains(&own.id.to_string());
-        let both_remember =
-            core.node.partner.pairing.partner_node() == Some(joiner) && self.request.last_partner == own.id.to_string();
-        pairing::check_return(have_met, both_remember || inherits)?;
-        let (home, joiner_name) =
-            (pb::NodeName { id: own.id.to_string(), name: own.name.clone() }, own.name_for_joiner(name));
-        let Pairing { door, invitation, .. } = &mut core.node.partner.pairing;
-        door.iter_mut().zip(invitation).for_each(|(door, invitation)| door.listen = invitation.listen);
-        core.take_partner(joiner, &joiner_name, Role::Home { token: Digest::of(self.token.as_bytes()) }, inherits)
-            .await?;
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Redeemed> {
+        let NodeStatus { pairing, nodes, .. } = &*tx.state().status;
+        let inherits = pairing.check_secret(&self.request.secret, tx.now().wall)?;
+        let (joiner, name) = named_node(self.request.joiner.as_ref())?;
+        check_distinct(nodes.id, joiner)?;
+        let own_id = nodes.id.to_string();
+        let have_met = nodes.others.contains_key(&joiner) || self.request.known_nodes.contains(&own_id);
+        let both_remember = pairing.partner_node() == Some(joiner) && self.request.last_partner == own_id;
+        check_return(have_met, both_remember || inherits)?;
+        let home = pb::NodeName { id: own_id, name: nodes.name.clone() };
+        let joiner_name = nodes.name_for_joiner(name);
+
+        tx.update_pairing(|pairing| {
+            if let (Some(listener), Some(invitation)) = (&mut pairing.listener, &pairing.invitation) {
+                listener.listen = invitation.listen;
+            }
+        });
+        take_partner(tx, joiner, &joiner_name, Role::Home { token: Digest::of(self.token.as_bytes()) }, inherits)?;
         Ok(pb::Redeemed { token: self.token.clone(), home: Some(home), joiner_name })
     }
 }
 
+/// On the joiner: the home has accepted it.
 pub struct Joined {
     pub dial: Dial,
     pub redeemed: pb::Redeemed,
@@ -72,109 +87,102 @@ pub struct Joined {
 impl Work for Joined {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        core.node.partner.pairing.check_unpaired(REMOVE_FIRST)?;
-        let (home, name) = named_node(self.redeemed.home.as_ref())?;
-        core.node.store.nodes.name = node_name(&self.redeemed.joiner_name)?.into();
-        core.node.store.put_clock(core.node.clock.mark());
-        core.take_partner(home, name, Role::Joiner(self.dial.clone()), false).await
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        tx.state().status.pairing.check_unpaired(REMOVE_FIRST)?;
+        let (home, home_name) = named_node(self.redeemed.home.as_ref())?;
+        let own_name = node_name(&self.redeemed.joiner_name)?;
+        tx.update_nodes(|nodes| nodes.name = own_name.into());
+        take_partner(tx, home, home_name, Role::Joiner(self.dial.clone()), false)
     }
 }
 
-/// While an invitation is open, it takes back only that.
+/// Ends the pairing. While an invitation is open, it takes back only that.
 pub struct RemovePartner;
 
 impl Work for RemovePartner {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        let pairing = &mut core.node.partner.pairing;
-        if pairing.open_invitation(core.node.now.wall_ms).is_some() {
-            pairing.invitation = None;
-            core.node.store_pairing();
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        if tx.state().status.pairing.open_invitation(tx.now().wall).is_some() {
+            tx.update_pairing(|pairing| pairing.invitation = None);
             return Ok(());
         }
-        pairing.check_paired()?;
-        pairing.partner.iter_mut().for_each(|partner| (partner.role, partner.paused) = (None, false));
-        core.close_link();
-        core.node.store_pairing();
-        core.stop_doubting_the_backup().await?;
-        core.settle_everything().await
+        tx.state().status.pairing.check_paired()?;
+        link::close(tx)?;
+        tx.update_pairing(|pairing| {
+            if let Some(partner) = &mut pairing.partner {
+                partner.role = None;
+                partner.paused = false;
+            }
+        });
+        restoring::finish(tx)?;
+        settling::settle_everything(tx)
     }
 }
 
-pub struct Pause(pub bool);
+pub struct Pause {
+    pub paused: bool,
+}
 
 impl Work for Pause {
     type Reply = ();
 
-    async fn run(&self, core: &mut Core) -> Result<()> {
-        core.node.partner.pairing.check_paired()?;
-        core.node.partner.pairing.partner.iter_mut().for_each(|partner| partner.paused = self.0);
-        if self.0 {
-            core.close_link();
-        }
-        core.node.store_pairing();
-        Ok(())
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        tx.state().status.pairing.check_paired()?;
+        tx.update_pairing(|pairing| pairing.partner.iter_mut().for_each(|partner| partner.paused = self.paused));
+        if self.paused { link::close(tx) } else { Ok(()) }
     }
 }
 
-/// An id or a name.
-pub struct Share(pub String);
+pub struct Share {
+    /// An id or a name.
+    pub project: String,
+}
 
 impl Work for Share {
     type Reply = pb::Project;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Project> {
-        core.node.partner.pairing.check_paired()?;
-        let project = core.project_named(&self.0)?;
-        core.share(vec![project]).await?;
-        Ok(core.describe(project, None))
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Project> {
+        tx.state().status.pairing.check_paired()?;
+        share(tx, tx.state().project_named(&self.project)?)?;
+        describe::named_project(tx.state(), &self.project)
     }
 }
 
-impl Core {
-    async fn take_partner(&mut self, node: Uuid, name: &str, role: Role, inherits: bool) -> Result<()> {
-        self.close_link();
-        if !inherits && self.node.partner.pairing.partner_node().is_some_and(|last| last != node) {
-            self.shared_projects().into_iter().for_each(|project| self.node.store.delete_shared(project));
-            self.node.store.forget_what_was_synced().await?;
+/// With `inherits`, a new partner takes the last one's place in the shared projects.
+fn take_partner(tx: &mut Transaction, node: NodeId, name: &str, role: Role, inherits: bool) -> Result<()> {
+    link::close(tx)?;
+    if !inherits && tx.state().status.pairing.partner_node().is_some_and(|last| last != node) {
+        for project in tx.state().shared_projects() {
+            tx.unshare(project);
         }
-        let (partner, now_ms) = (&mut self.node.partner, self.node.now.wall_ms);
-        (partner.pairing.partner, partner.pairing.invitation) = (Some(Partner::new(node, role, now_ms)), None);
-        partner.heard_ms = now_ms;
-        self.node.store_pairing();
-        self.node.store.nodes.add_partner(node, name);
-        self.node.store.put_other_nodes();
-        self.node.store.capture_shared_rows().await?;
-        // Addresses and evidence have changed all over.
-        self.reload_within_batch().await?;
-        self.settle_everything().await
+        ledger::reset(tx.store())?;
     }
-
-    /// Their rows are stamped before any of the partner's can land.
-    pub(super) async fn share(&mut self, mut projects: Vec<Uuid>) -> Result<()> {
-        projects.retain(|project| !self.live.project(*project).shared);
-        if projects.is_empty() {
-            return Ok(());
-        }
-        for id in projects {
-            let project = self.live.project(id);
-            (project.shared, project.version) = (true, project.version + 1);
-            self.node.store.put_shared(id);
-        }
-        self.node.batch.standing = true;
-        self.node.store.capture_shared_rows().await
-    }
-
-    pub(super) async fn share_what_both_have_registered(&mut self) -> Result<()> {
-        let Some(link) = &self.node.partner.link else { return Ok(()) };
-        let registered = self.live.roots.values().map(|root| root.project);
-        self.share(registered.filter(|id| link.offered.contains(&Digest::of(id.as_bytes()).0[..])).collect()).await
-    }
+    let partner = Partner::new(node, role, tx.now().wall);
+    tx.update_pairing(|pairing| {
+        pairing.partner = Some(partner);
+        pairing.invitation = None;
+    });
+    tx.reset_link_status();
+    tx.update_nodes(|nodes| nodes.add_partner(node, name));
+    ledger::register_tables(tx.store())?;
+    // The addresses and the evidence of other nodes' peers may all have changed.
+    tx.reload()?;
+    settling::settle_everything(tx)
 }
 
-pub(super) fn named_node(node: Option<&pb::NodeName>) -> Result<(Uuid, &str)> {
+pub fn share(tx: &mut Transaction, project: ProjectId) -> Result<()> {
+    if tx.state().is_shared(project) { Ok(()) } else { tx.share(project) }
+}
+
+pub fn share_what_both_have_registered(tx: &mut Transaction) -> Result<()> {
+    let Some(link) = tx.link() else { return Ok(()) };
+    let is_offered = |id: &ProjectId| link.offered.contains(&Digest::of(Uuid::from(*id).as_bytes()).0[..]);
+    let both: Vec<_> = tx.state().roots.values().copied().filter(is_offered).collect();
+    both.into_iter().try_for_each(|project| share(tx, project))
+}
+
+pub fn named_node(node: Option<&pb::NodeName>) -> Result<(NodeId, &str)> {
     let node = node.ok_or_else(|| Code::BadArgs.because("the other node did not name itself"))?;
     Ok((input::id("node id", &node.id)?, node_name(&node.name)?))
 }

@@ -1,181 +1,191 @@
 //! Brings memory up to date with rows that came from the partner, and tells those who wait for them.
 
-use hcc_proto::{Result, address};
+use hcc_proto::Result;
 
 use crate::{
     domain::{
+        ids::PeerId,
         locks::{GrantKey, Lock},
         peers::{Evidence, Peer},
+        time::WallTime,
     },
-    engine::{core::Core, live::Unread, signals::Topic, turn::Turn},
-    store,
+    engine::{
+        commands::{mail, restoring, settling, wakes},
+        state::signals::Topic,
+        transaction::{Transaction, project::ProjectTx},
+    },
     store::{
-        projects::Counters,
+        read,
         replication::changes::{InboxChanges, ReplicatedChanges},
+        write,
+        writer::Writer,
     },
 };
 
-impl Core {
-    pub(super) async fn absorb(&mut self, arrivals: ReplicatedChanges, ends_round: bool) -> Result<()> {
-        let is_refused = self.node.partner.link.as_ref().is_some_and(|link| link.is_refused);
-        let regains_touch = ends_round && !is_refused && !self.node.partner.is_synced;
-        if regains_touch {
-            self.regain_touch().await?;
-        }
-        if self.node.partner.is_synced && !is_refused {
-            self.node.partner.heard_ms = self.node.now.wall_ms;
-        }
-        // Its owner renewed it without knowing that it had been taken away.
-        for grant in arrivals.revived_locks.iter().filter(|_| self.node.partner.pairing.is_home()) {
-            self.node.store.delete_lock(*grant);
-        }
-        for (project, numbers) in &arrivals.numbers {
-            self.turn(*project)?.raise_counters(*numbers);
-        }
-        self.renumber(arrivals.clashes.iter().copied().collect()).await?;
-        if regains_touch || arrivals.any_renumbered_task {
-            self.reload_shared_locks().await?;
-        }
-        for (project, node, name) in &arrivals.peers {
-            let stored = store::peers::get(self.node.store.db().await?, *project, *node, name).await?;
-            if let Ok(mut turn) = self.turn(*project) {
-                turn.adopt_peer(&turn.node.store.nodes.address(name, *node), stored);
-            }
-        }
-        for grant in &arrivals.locks {
-            self.reload_lock(*grant).await?;
-        }
-        if self.node.partner.pairing.is_home() {
-            // One may have crossed the claim's end on its way.
-            arrivals
-                .ended_claims
-                .iter()
-                .for_each(|(task, request)| self.node.store.delete_claim_confirmation(*task, *request));
-        }
-        if regains_touch {
-            self.stop_doubting_the_backup().await?;
-        }
-        for id in self.shared_projects() {
-            let mut turn = self.turn(id)?;
-            for ((_, peer), news) in arrivals.inboxes.iter().filter(|((project, _), _)| *project == id) {
-                turn.take_mail(peer, news).await?;
-            }
-            turn.take_note_of(&arrivals);
-            if ends_round && turn.decider().is_some() {
-                turn.settle(regains_touch).await?;
-            }
-            turn.serve_waiters();
-        }
-        Ok(())
+/// `ends_round` says that this node now has all that the partner had when it sent these rows.
+pub fn absorb(tx: &mut Transaction, changes: &ReplicatedChanges, ends_round: bool) -> Result<()> {
+    let is_refused = tx.link().is_some_and(|link| link.is_refused);
+    let becomes_synced = ends_round && !is_refused && !tx.state().link.is_synced();
+    if becomes_synced {
+        tx.mark_synced();
+        reload_partners_peers(tx)?;
+    } else if !is_refused {
+        tx.heard_from_partner();
     }
-
-    async fn regain_touch(&mut self) -> Result<()> {
-        self.node.partner.is_synced = true;
-        self.node.partner.pairing.partner.iter_mut().for_each(|partner| partner.cut_ms = None);
-        self.node.store_pairing();
-        for (project, peer) in store::peers::all(self.node.store.db().await?).await? {
-            if let Some(mut turn) = self.turn(project).ok().filter(|_| peer.remote.is_some()) {
-                turn.adopt_peer(&peer.name.clone(), Some(peer));
-            }
-        }
-        self.each_project(|turn| turn.project.version += u64::from(turn.project.shared));
-        Ok(())
+    if tx.state().status.pairing.is_home() {
+        undo_crossed_writes(tx.store(), changes);
     }
-
-    /// That brings back those that lapsed across a cut, and gives each its task's present number.
-    pub(super) async fn reload_shared_locks(&mut self) -> Result<()> {
-        for (project, lock) in store::locks::all(self.node.store.db().await?).await? {
-            if let Some(mut turn) = self.turn(project).ok().filter(|turn| turn.project.shared) {
-                turn.adopt_lock(lock);
-            }
-        }
-        Ok(())
+    for (project, numbers) in &changes.numbers {
+        tx.project(*project)?.raise_counters(*numbers);
     }
-
-    async fn reload_lock(&mut self, grant: GrantKey) -> Result<()> {
-        match store::locks::get(self.node.store.db().await?, grant).await? {
-            Some((project, lock)) => self.turn(project).into_iter().for_each(|mut turn| turn.adopt_lock(lock.clone())),
-            None => {
-                if self.node.partner.pairing.is_home() {
-                    self.node.store.delete_lock_confirmation(grant);
-                }
-                for project in self.live.projects.values_mut() {
-                    project.lapsed_locks.remove(grant);
-                    Turn::new(project, &mut self.node).forget_lock(grant);
-                }
-            }
+    settling::renumber(tx, changes.clashes.iter().copied().collect())?;
+    if becomes_synced || changes.any_renumbered_task {
+        reload_shared_locks(tx)?;
+    }
+    for (project, node, name) in &changes.peers {
+        let stored = tx.store().optional(read::peers::get(*project, *node, name))?;
+        let id = tx.state().status.nodes.peer(name, *node);
+        if let Ok(mut tx) = tx.project(*project) {
+            adopt_peer(&mut tx, &id, stored);
         }
-        Ok(())
+    }
+    for grant in &changes.locks {
+        reload_lock(tx, *grant)?;
+    }
+    if becomes_synced {
+        restoring::finish(tx)?;
+    }
+    for id in tx.state().shared_projects() {
+        let mut tx = tx.project(id)?;
+        for ((_, peer), inbox) in changes.inboxes.iter().filter(|((project, _), _)| *project == id) {
+            update_inbox(&mut tx, peer, inbox)?;
+        }
+        note_changed_tables(&mut tx, changes);
+        if ends_round && tx.authority().decider().is_some() {
+            settling::settle(&mut tx, becomes_synced)?;
+        }
+    }
+    Ok(())
+}
+
+/// The home's answer to the joiner's writes that crossed its own on the way.
+fn undo_crossed_writes(store: &mut Writer, changes: &ReplicatedChanges) {
+    // The owner renewed these without knowing that they had been taken away.
+    for grant in &changes.revived_locks {
+        write::locks::delete(store, *grant);
+    }
+    // These claims ended while their confirmations were on the way.
+    for (task, request) in &changes.ended_claims {
+        write::tasks::delete_claim_confirmation(store, *task, *request);
     }
 }
 
-impl Turn<'_> {
-    fn adopt_peer(&mut self, address: &str, stored: Option<Peer>) {
-        match (stored, self.project.roster.get(address).cloned()) {
-            (Some(later), _) if address::is_local(address) && self.node.doubts_its_backup() => self.recall_peer(later),
-            // The partner has an old row of this node's. What it sees now is newer.
-            (_, Some(own)) if address::is_local(address) => self.put_peer(own),
-            (Some(own), None) if address::is_local(address) => self.put_peer(own),
-            (Some(peer), known) => {
-                let peer = peer.across(self.node.contact(address));
-                self.project.version += u64::from(known.is_none_or(|known| known.evidence() != peer.evidence()));
-                self.project.roster.put(peer);
+fn reload_partners_peers(tx: &mut Transaction) -> Result<()> {
+    for (project, peer) in tx.store().all(read::peers::all())? {
+        if !peer.id.is_local()
+            && let Ok(mut tx) = tx.project(project)
+        {
+            adopt_peer(&mut tx, &peer.id.clone(), Some(peer));
+        }
+    }
+    Ok(())
+}
+
+/// Loads the shared projects' locks again. That brings back the suspended ones, and gives each its task's present number.
+pub fn reload_shared_locks(tx: &mut Transaction) -> Result<()> {
+    for (project, lock) in tx.store().all(read::locks::all())? {
+        if tx.state().is_shared(project) {
+            adopt_lock(&mut tx.project(project)?, lock);
+        }
+    }
+    Ok(())
+}
+
+fn reload_lock(tx: &mut Transaction, grant: GrantKey) -> Result<()> {
+    if let Some((project, lock)) = tx.store().optional(read::locks::get(grant))? {
+        if let Ok(mut tx) = tx.project(project) {
+            adopt_lock(&mut tx, lock);
+        }
+        return Ok(());
+    }
+    if tx.state().status.pairing.is_home() {
+        write::locks::delete_confirmation(tx.store(), grant);
+    }
+    for id in tx.state().shared_projects() {
+        tx.project(id)?.unload_lock(grant);
+    }
+    Ok(())
+}
+
+/// `stored` is the peer's row after the partner's change, or `None` if that deleted it.
+fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
+    let known = tx.project().roster.get(id).cloned();
+    match (stored, known) {
+        (Some(later), _) if id.is_local() && tx.authority().awaits_sync_after_restore() => {
+            restoring::recall_peer(tx, later)
+        }
+        // The partner sent an old row of this node's own peer. What this node sees now is newer.
+        (_, Some(own)) | (Some(own), None) if id.is_local() => tx.put_peer(own),
+        (Some(peer), _) => {
+            let contact = tx.authority().contact(id);
+            tx.unstored_roster().put(peer.across(contact));
+        }
+        (None, _) => tx.unstored_roster().remove(id),
+    }
+}
+
+fn adopt_lock(tx: &mut ProjectTx, lock: Lock) {
+    if tx.authority().decider().is_some() {
+        tx.transient().unsettled.locks.insert(lock.grant);
+    }
+    if tx.project().locks.get(lock.grant) == Some(&lock) {
+        return;
+    }
+    if let Some(process) = lock.terms.process
+        && lock.terms.owner.is_local()
+        && tx.watch(process).is_err()
+    {
+        tracing::warn!(resource = lock.resource.text, "the process of a lock cannot be watched");
+    }
+    // Its owner may have died while the home decided.
+    if tx.view().leases().evidence(&lock) == Evidence::Dead {
+        tx.node().timers().review_leases_by(WallTime::EPOCH);
+    }
+    tx.load_lock(lock);
+    tx.queue_may_move();
+}
+
+fn update_inbox(tx: &mut ProjectTx, peer: &PeerId, changes: &InboxChanges) -> Result<()> {
+    if changes.needs_recount {
+        mail::recount(tx, peer)?;
+    } else {
+        tx.set_unread(peer, tx.project().unread_of(peer).plus(changes.unread));
+    }
+    tx.raise(Topic::Inbox, peer);
+    if let Some(source) = changes.wakes {
+        wakes::ring(tx, peer, source);
+    }
+    Ok(())
+}
+
+fn note_changed_tables(tx: &mut ProjectTx, changes: &ReplicatedChanges) {
+    if changes.touch("events") {
+        let topic = Topic::Events(tx.id());
+        tx.node().raise(topic);
+    }
+    if changes.touch("messages") {
+        // In a large round a delivery may have come ahead of its message.
+        for (peer, unread) in tx.project().unread.clone() {
+            if unread.all > 0 {
+                tx.raise(Topic::Inbox, &peer);
             }
-            (None, _) => self.project.roster.remove(address),
         }
     }
-
-    fn adopt_lock(&mut self, lock: Lock) {
-        if self.decider().is_some() {
-            self.project.unsettled_locks.insert(lock.grant);
-        }
-        if self.project.locks.get(lock.grant) == Some(&lock) {
-            return;
-        }
-        self.raise_counters(Counters { fence: lock.fence().unwrap_or(0), ..Counters::default() });
-        let is_own = address::is_local(&lock.terms.owner);
-        let is_unwatched = is_own && lock.terms.process.is_some_and(|process| self.watch(process).is_err());
-        if is_unwatched {
-            tracing::warn!(resource = lock.resource.text, "the process of a lock cannot be watched");
-        }
-        // Its owner may have died while the home decided.
-        let has_ended = self.view().evidence_for(&lock) == Evidence::Dead;
-        let review_ms = if has_ended { Some(0) } else { self.view().review_ms(&lock) };
-        self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(review_ms.unwrap_or(i64::MAX));
-        self.project.lapsed_locks.remove(lock.grant);
-        self.project.locks.put(lock);
-        self.project.version += 1;
+    if changes.touch("task") || changes.touch("claim") {
+        tx.tasks_changed();
+        tx.transient().unsettled.tasks = true;
     }
-
-    async fn take_mail(&mut self, peer: &str, news: &InboxChanges) -> Result<()> {
-        let before = self.project.unread_of(peer);
-        let (all, new) = if news.needs_recount {
-            self.inbox(peer).count_unread(self.db().await?).await?
-        } else {
-            (before.all + news.unread.0, before.new + news.unread.1)
-        };
-        self.project.unread.insert(peer.into(), Unread { all, new });
-        self.node.batch.topics.insert(Topic::Inbox(self.project.id, peer.into()));
-        if let Some(by_a_person) = news.rung_by_a_person {
-            self.ring(peer, by_a_person);
-        }
-        Ok(())
-    }
-
-    fn take_note_of(&mut self, arrivals: &ReplicatedChanges) {
-        let id = self.project.id;
-        if arrivals.touch("events") {
-            self.node.batch.topics.insert(Topic::Events(id));
-        }
-        if arrivals.touch("messages") {
-            // In a large round a delivery may have come ahead of its message.
-            let inboxes = self.project.unread.iter().filter(|(_, unread)| unread.all > 0);
-            self.node.batch.topics.extend(inboxes.map(|(peer, _)| Topic::Inbox(id, peer.clone())));
-        }
-        let tasks_changed = arrivals.touch("task") || arrivals.touch("claim");
-        self.project.version += u64::from(tasks_changed);
-        self.project.claims_are_unsettled |= tasks_changed;
-        self.project.has_withdrawals |= arrivals.touch("withdrawals");
-        self.queue_may_move |= !arrivals.locks.is_empty();
+    if changes.touch("withdrawals") {
+        tx.transient().unsettled.withdrawals = true;
     }
 }

@@ -2,80 +2,98 @@
 
 use std::collections::HashSet;
 
-use hcc_proto::{Code, Result, address, limits, pb};
+use hcc_proto::{Code, Result, limits, pb};
 use serde_json::{Value, json};
 
 use crate::{
     domain::{
+        ids::{PeerId, RequestId},
         input,
-        input::EVERYONE,
-        locks::settle::TaskClaim,
-        tasks::{DEFAULT_STALE_AFTER_SEC, Policy, Task, TaskStatus},
+        locks::{LockRequest, lifetime::Cause},
+        mail::EVERYONE,
+        peers::Peer,
+        tasks::{DEFAULT_STALE_AFTER_SEC, Policy, Task, TaskStatus, claims::TaskClaim},
     },
     engine::{
-        job::{Caller, Command},
-        mail::Draft,
-        turn::Turn,
+        commands::{
+            Caller, Command, grants, mail,
+            mail::{Draft, OWNER_CONFLICT},
+            tasks,
+        },
+        transaction::project::ProjectTx,
     },
-    store,
-    store::tasks::Filter,
+    store::{read, read::tasks::StoredTask, write},
 };
 
 /// The most tasks that one call claims.
 const MAX_CLAIMED: usize = 50;
-const TAKEN_SHOWN: u32 = 20;
+/// When no task is ready, `task next` looks at this many to say who has them.
+const TAKEN_SHOWN: usize = 20;
+
+/// The tasks that this request has already claimed. On a joiner, the home's grant may have arrived without its
+/// answer. Every command that claims asks this first, so that it never claims twice.
+fn already_claimed(tx: &mut ProjectTx, caller: &Caller) -> Result<Vec<pb::Task>> {
+    let mut tasks = tx.store().all(read::tasks::claimed_by(caller.request))?;
+    tasks.iter_mut().for_each(|task| task.provisional |= tx.authority().awaits_sync_after_restore());
+    Ok(tasks)
+}
 
 impl Command for pb::ClaimTasksRequest {
     type Reply = pb::TaskList;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::TaskList> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::TaskList> {
         check_count(self.ids.len())?;
-        let (mut tasks, mut seen) = (Vec::new(), HashSet::new());
-        for id in self.ids.iter().filter(|id| seen.insert(**id)) {
-            let task = turn.task(*id).await?;
-            turn.tell_owner_if_refused(&task, "claim", task.check_claim(&turn.me(), self.force)).await?;
-            tasks.push(task);
+        let claimed = already_claimed(tx, caller)?;
+        let (me, mut seen, mut wanted) = (tx.me(), HashSet::new(), Vec::new());
+        for number in self.ids.iter().filter(|number| seen.insert(**number)) {
+            let task = tasks::find(tx, *number)?.task;
+            tell_owner_if_refused(tx, &task, "claim", task.check_claim(&me, self.force))?;
+            wanted.push(task);
         }
         caller.check_may_grant()?;
-        let rows = tasks.into_iter().map(|task| {
-            let mut payload = json!({"force": self.force});
-            if let Some(owner) = task.row.owner.as_ref().filter(|owner| **owner != turn.me()) {
-                let evidence = turn.project.roster.get(owner).map(|owner| owner.evidence().to_string());
-                payload["owner_evidence_state"] = evidence.into();
+        let mut rows = Vec::new();
+        for task in wanted {
+            if let Some(row) = claimed.iter().find(|row| row.id == task.key.number) {
+                rows.push(row.clone());
+                continue;
             }
-            turn.claim(task, "task.claimed", payload, caller)
-        });
-        Ok(pb::TaskList { rows: rows.collect(), next: String::new() })
+            let mut payload = json!({"force": self.force});
+            if let Some(owner) = task.owner_other_than(&me) {
+                payload["owner_evidence_state"] =
+                    tx.project().roster.get(owner).map(|it| it.evidence().to_string()).into();
+            }
+            rows.push(claim(tx, task, "task.claimed", payload, caller)?);
+        }
+        Ok(pb::TaskList { rows, next: String::new() })
     }
 }
 
 impl Command for pb::NextTasksRequest {
     type Reply = pb::NextTasksReply;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::NextTasksReply> {
-        let (project, me, count) = (turn.project.id, turn.me(), check_count(self.count as usize)?);
-        turn.admit();
-        let db = turn.db().await?;
-        let mut reply = pb::NextTasksReply::default();
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::NextTasksReply> {
+        let (project, me, count) = (tx.id(), tx.me(), check_count(self.count as usize)?);
+        tx.register_caller();
+        let mut reply = pb::NextTasksReply { tasks: already_claimed(tx, caller)?, ..pb::NextTasksReply::default() };
+        if !reply.tasks.is_empty() {
+            return Ok(reply);
+        }
         if !self.force
-            && let Some(held) = store::tasks::current(db, project, &me).await?
+            && let Some(held) = tx.store().optional(read::tasks::current(project, &me))?
         {
-            let provisional = held.row.provisional || turn.node.doubts_its_backup();
+            let provisional = held.row.provisional || tx.authority().awaits_sync_after_restore();
             return Ok(pb::NextTasksReply { current: Some(pb::Task { provisional, ..held.row }), ..reply });
         }
-        let mut numbers = store::tasks::ready(db, project, Some(&me), count).await?;
-        numbers.extend(store::tasks::ready(db, project, None, count - numbers.len()).await?);
+        let mut numbers = tx.store().all(read::tasks::ready(project, Some(&me), count))?;
+        numbers.extend(tx.store().all(read::tasks::ready(project, None, count - numbers.len()))?);
         if numbers.is_empty() {
-            let open = Filter { status: None, peer: None, finished_too: false, parent: None };
-            let listed = store::tasks::list(db, project, &open, &pb::Page::first(TAKEN_SHOWN)).await?.rows.into_iter();
-            reply.taken = listed
-                .filter(|task| task.owner.is_some())
-                .map(|task| pb::Task { body: String::new(), ..task })
-                .collect();
+            let open = tx.store().all(read::tasks::first_open(project, TAKEN_SHOWN))?;
+            let taken = open.into_iter().filter(|task| task.owner.is_some());
+            reply.taken = taken.map(|task| pb::Task { body: String::new(), ..task }).collect();
         }
         for number in numbers {
-            let task = turn.task(number).await?;
-            reply.tasks.push(turn.claim(task, "task.claimed", json!({"force": false}), caller));
+            let task = tasks::find(tx, number)?.task;
+            reply.tasks.push(claim(tx, task, "task.claimed", json!({"force": false}), caller)?);
         }
         Ok(reply)
     }
@@ -84,167 +102,169 @@ impl Command for pb::NextTasksRequest {
 impl Command for pb::TakeOverTaskRequest {
     type Reply = pb::Task;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Task> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = input::filled("reason", &self.reason, limits::TITLE)?;
         let policy =
             self.policy.as_deref().map(|policy| input::word("policy", policy)).transpose()?.unwrap_or_default();
         let policy = if self.force { Policy::Any } else { policy };
         let stale_after_sec =
             input::seconds("stale-after time", self.stale_after_sec.unwrap_or(DEFAULT_STALE_AFTER_SEC), 0)?;
-        let task = turn.task(self.id).await?;
+        if let Some(claimed) = already_claimed(tx, caller)?.pop() {
+            return Ok(claimed);
+        }
+        let task = tasks::find(tx, self.id)?.task;
 
-        let owner_stale = task.row.owner.as_ref().is_some_and(|owner| turn.view().is_stale(owner, stale_after_sec));
-        let owner = task.row.owner.as_ref().and_then(|owner| turn.project.roster.get(owner));
+        let owner_stale = task.owner.as_ref().is_some_and(|owner| tx.view().is_stale(owner, stale_after_sec));
+        let owner = task.owner.as_ref().and_then(|owner| tx.project().roster.get(owner));
         let mut evidence = json!({
             "owner_stale": owner_stale,
-            "owner_age_sec": owner.map(|owner| owner.age_sec(turn.now_ms())),
+            "owner_age_sec": owner.map(|owner| owner.age_sec(tx.now())),
             "owner_evidence_state": owner.map(|owner| owner.evidence().to_string()),
-            "owner_evidence_reason": owner.map(|owner| owner.evidence_reason()),
+            "owner_evidence_reason": owner.map(Peer::evidence_reason),
             "stale_after_sec": stale_after_sec,
         });
-        if let Err(mut failure) = task.check_takeover(&turn.me(), policy, owner_stale) {
+        if let Err(mut failure) = task.check_takeover(&tx.me(), policy, owner_stale) {
             failure.extras.extend(evidence.as_object().cloned().unwrap_or_default());
             return Err(failure);
         }
         caller.check_may_grant()?;
-        let is_partners = task.row.owner.as_deref().is_some_and(|owner| !address::is_local(owner));
-        if is_partners && turn.decider().is_none() && policy != Policy::Any {
+        let is_partners = task.owner.as_ref().is_some_and(|owner| !owner.is_local());
+        if is_partners && tx.authority().decider().is_none() && policy != Policy::Any {
             let why = "its owner is on the other node, which is cut off, and may be at work on it; --force takes it";
             return Err(Code::HomeUnreachable.because(format!("task #{} stays where it is: {why}", self.id)));
         }
-        (evidence["reason"], evidence["policy"]) = (reason.into(), policy.to_string().into());
-        Ok(turn.claim(task, "task.takeover", evidence, caller))
+        evidence["reason"] = reason.into();
+        evidence["policy"] = policy.to_string().into();
+        claim(tx, task, "task.takeover", evidence, caller)
     }
 }
 
 impl Command for pb::UpdateTaskRequest {
     type Reply = pb::Task;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Task> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let status: TaskStatus = input::word("status", &self.status)?;
         let summary = input::any("summary", self.summary.as_deref().unwrap_or_default(), limits::BODY)?;
         let body = self.body.as_deref().map(|body| input::filled("message", body, limits::BODY)).transpose()?;
-        let to = turn.recipient(self.to.as_deref().unwrap_or(EVERYONE))?;
-        let mut task = turn.task(self.id).await?;
-        let (_, open_children) = store::tasks::children(turn.db().await?, task.key.uuid).await?;
-        let owner = task.owner_after_update(&turn.me(), status, open_children, self.force);
+        let to = mail::recipient(tx, self.to.as_deref().unwrap_or(EVERYONE))?;
+        let task = tasks::find(tx, self.id)?.task;
+        let key = task.key;
+        let (_, open_children) = tx.store().one(read::tasks::children(key.uuid))?;
+        let owner = task.owner_after_update(&tx.me(), status, open_children, self.force);
         if owner.as_ref().is_err_and(|failure| failure.code == Code::TaskOwned) {
-            turn.node.check_backup_is_not_doubted(Code::PartnerUnreachable, "it may not know of your claim")?;
+            tx.authority().check_synced_after_restore(Code::PartnerUnreachable, "it may not know of your claim")?;
         }
-        let owner = turn.tell_owner_if_refused(&task, "update", owner).await?;
-        if owner.is_some() && owner != task.row.owner {
+        let owner = tell_owner_if_refused(tx, &task, "update", owner)?;
+        if owner.is_some() && owner != task.owner {
             caller.check_may_grant()?;
         }
 
-        turn.move_task(&mut task, status, owner, caller);
-        turn.record(&format!("task.{status}"), Some(task.key), json!({"summary": summary}));
+        let moved = move_task(tx, task, status, owner, caller.request)?;
+        tx.record(&format!("task.{status}"), Some(key), json!({"summary": summary}));
         if status.is_finished() {
-            turn.free_locks_of_task(task.key, "task_finished");
+            grants::end_for(tx, Cause::TaskFinished(key.uuid));
         } else if status == TaskStatus::Pending {
-            turn.free_locks_of_task(task.key, "task_given_up");
+            grants::end_for(tx, Cause::TaskGivenUp(key.uuid));
         }
         if let Some(body) = body {
-            turn.post(Draft { to: &to, kind: "task.update", body, task: Some(task.key), answers: None });
+            mail::send(tx, &to, Draft { kind: "task.update", body, task: Some(key), answers: None })?;
         }
-        Ok(task.row)
+        Ok(moved.row)
     }
 }
 
 impl Command for pb::ReopenTaskRequest {
     type Reply = pb::Task;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Task> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = self.reason.as_deref().map(|reason| input::any("reason", reason, limits::TITLE)).transpose()?;
-        let mut task = turn.task(self.id).await?;
+        let task = tasks::find(tx, self.id)?.task;
         if !task.status.is_finished() {
             return Err(Code::BadState.because(format!("task #{} is {}, not finished", self.id, task.status)));
         }
-        let payload = json!({"reason": reason, "previous_status": task.row.status, "previous_owner": task.row.owner});
-        turn.move_task(&mut task, TaskStatus::Pending, None, caller);
-        turn.record("task.reopened", Some(task.key), payload);
-        Ok(task.row)
+        let payload =
+            json!({"reason": reason, "previous_status": task.status.to_string(), "previous_owner": task.owner});
+        let reopened = move_task(tx, task, TaskStatus::Pending, None, caller.request)?;
+        tx.record("task.reopened", Some(reopened.task.key), payload);
+        Ok(reopened.row)
     }
 }
 
-impl Turn<'_> {
-    pub fn move_task(&mut self, task: &mut Task, status: TaskStatus, owner: Option<String>, caller: &Caller) {
-        let (project, now, key) = (self.project.id, self.node.now, task.key);
-        if task.status.is_finished() {
-            self.node.store.delete_task_endings(key.uuid);
+/// Writes the rows that give a task this status and owner, and returns the task as the board then has it.
+pub fn move_task(
+    tx: &mut ProjectTx,
+    old: Task,
+    status: TaskStatus,
+    owner: Option<PeerId>,
+    request: RequestId,
+) -> Result<StoredTask> {
+    let (project, now, key) = (tx.id(), tx.now(), old.key);
+    let (claim_id, decided_by) = (tx.authority().grant_id(request), tx.authority().decider());
+    let changes_hands = old.owner != owner;
+    let mut task = Task { status, owner, ..old.clone() };
+
+    let store = tx.task_store();
+    if old.status.is_finished() {
+        write::tasks::delete_endings(store, key.uuid);
+    }
+    if changes_hands {
+        if old.claim.is_some() {
+            write::tasks::delete_claims(store, key.uuid);
         }
-        (task.status, task.row.status, task.row.updated_at) = (status, status.to_string(), now.seconds());
-        task.row.completed_at = status.is_finished().then(|| now.seconds());
-        let changes_hands = task.row.owner != owner;
-        if changes_hands {
-            let (request, decided_by) = (self.grant_id(caller.request), self.decider());
-            let claim = owner.clone().map(|owner| TaskClaim {
-                request,
-                owner,
-                decided_by,
-                claimed_ms: now.wall_ms,
-                finished: false,
-            });
-            if task.claim.is_some() {
-                self.node.store.delete_claims(key.uuid);
-            }
-            claim.iter().for_each(|claim| self.node.store.put_claim(project, key.uuid, claim));
-            (task.claim, task.row.provisional) =
-                (claim.map(|claim| claim.request), owner.is_some() && decided_by.is_none());
-            (task.row.claimed_at, task.row.owner) = (owner.as_ref().map(|_| now.seconds()), owner);
+        task.claim = None;
+        if let Some(owner) = task.owner.clone() {
+            let claim = TaskClaim { request: claim_id, owner, decided_by, claimed_at: now, finished: false };
+            write::tasks::put_claim(store, project, key.uuid, &claim);
+            task.claim = Some(claim_id);
         }
-        task.row.provisional |= task.claim.is_some() && !status.is_finished() && self.node.doubts_its_backup();
-        let store = &mut self.node.store;
-        match (status, task.claim) {
-            (TaskStatus::Done | TaskStatus::Abandoned, _) => {
-                store.put_task_ending(project, task, caller.request, now.wall_ms)
-            }
-            // The new claim says as much.
-            (TaskStatus::Claimed, _) if changes_hands => {}
-            (_, Some(claim)) => store.put_claim_state(project, key.uuid, claim, status, now.wall_ms),
-            (_, None) => store.put_task_state(project, task, now.wall_ms),
-        }
-        self.project.version += 1;
-        self.drop_waiters(
-            |waiter| {
-                waiter.ask.terms.task == Some(key)
-                    && (status.is_finished() || task.owner_other_than(&waiter.ask.terms.owner).is_some())
-            },
-            &Code::BadState.because(format!("task #{} finished or changed hands during the wait", key.number)),
-        );
+    }
+    match status {
+        _ if status.is_finished() => write::tasks::put_ending(store, project, &task, request, now),
+        // A new claim says as much by itself.
+        TaskStatus::Claimed if changes_hands => {}
+        _ if task.claim.is_some() => write::tasks::put_claim_state(store, project, &task, now),
+        _ => write::tasks::put_state(store, project, &task, now),
     }
 
-    /// Makes the acting peer the owner. A previous owner is told, and the task's locks follow it.
-    fn claim(&mut self, mut task: Task, event: &str, mut payload: Value, caller: &Caller) -> pb::Task {
-        let (me, key) = (self.me(), task.key);
-        let previous = task.owner_other_than(&me).map(String::from);
-        let why = payload["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
-        (payload["previous_owner"], payload["previous_assignee"]) =
-            (previous.clone().into(), task.row.assignee.clone().into());
-        task.row.assignee = task.row.assignee.take().map(|_| me.clone());
-        self.move_task(&mut task, TaskStatus::Claimed, Some(me.clone()), caller);
-        self.record(event, Some(key), payload);
-        if let Some(previous) = previous {
-            self.move_locks_of_task(key, caller);
-            self.notify(
-                &previous,
-                "task.takeover",
-                &format!("Task #{} taken over by {}{why}", key.number, self.my_name()),
-                Some(key),
-            );
-        }
-        task.row
-    }
+    let waits_in_vain = |request: &LockRequest| {
+        request.terms.task == Some(key)
+            && (status.is_finished() || task.owner_other_than(&request.terms.owner).is_some())
+    };
+    let why = format!("task #{} finished or changed hands during the wait", key.number);
+    tx.fail_waiters(waits_in_vain, &Code::BadState.because(why));
 
-    /// Passes on the outcome of a check. An owner learns that another peer wanted its task.
-    pub async fn tell_owner_if_refused<T>(&mut self, task: &Task, action: &str, outcome: Result<T>) -> Result<T> {
-        match (outcome, &task.row.owner) {
-            (Err(failure), Some(owner)) if failure.code == Code::TaskOwned => {
-                let body = format!("{} tried to {action} task #{}, which you own", self.my_name(), task.key.number);
-                self.notify_once(owner, "task.owner-conflict", &body, Some(task.key)).await?;
-                Err(failure.with("action", action).with("notify_owner", true).with("notified", true))
-            }
-            (outcome, _) => outcome,
+    let mut moved = tasks::read_back(tx, key)?;
+    moved.row.provisional |=
+        task.claim.is_some() && !status.is_finished() && tx.authority().awaits_sync_after_restore();
+    Ok(moved)
+}
+
+/// Makes the acting peer the owner. A previous owner is told, and the task's locks go to the new one.
+fn claim(tx: &mut ProjectTx, task: Task, event: &str, mut payload: Value, caller: &Caller) -> Result<pb::Task> {
+    let (me, key) = (tx.me(), task.key);
+    let previous = task.owner_other_than(&me).cloned();
+    let why = payload["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
+    payload["previous_owner"] = json!(previous);
+    payload["previous_assignee"] = json!(task.assignee);
+    let claimed = move_task(tx, task, TaskStatus::Claimed, Some(me.clone()), caller.request)?;
+    tx.record(event, Some(key), payload);
+    if let Some(previous) = previous {
+        grants::move_locks_of_task(tx, key.uuid, caller.request);
+        let body = format!("Task #{} taken over by {}{why}", key.number, me.name());
+        mail::notify(tx, &previous, "task.takeover", &body, Some(key));
+    }
+    Ok(claimed.row)
+}
+
+/// Returns the outcome of a check. If it failed because another peer owns the task, that owner is told.
+pub fn tell_owner_if_refused<T>(tx: &mut ProjectTx, task: &Task, action: &str, outcome: Result<T>) -> Result<T> {
+    match (outcome, &task.owner) {
+        (Err(failure), Some(owner)) if failure.code == Code::TaskOwned => {
+            let body = format!("{} tried to {action} task #{}, which you own", tx.me().name(), task.key.number);
+            mail::notify_once(tx, owner, OWNER_CONFLICT, &body, Some(task.key))?;
+            Err(failure.with("action", action).with("notify_owner", true).with("notified", true))
         }
+        (outcome, _) => outcome,
     }
 }
 

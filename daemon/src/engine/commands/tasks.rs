@@ -4,74 +4,77 @@ use std::collections::BTreeSet;
 
 use hcc_proto::{Code, Result, limits, pb};
 use serde_json::json;
-use uuid::Uuid;
 
 use crate::{
     domain::{
+        ids::PeerId,
         input,
+        locks::lifetime::Cause,
+        numbers::Numbered,
         tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus},
     },
     engine::{
-        job::{Caller, Command},
-        mail::Draft,
-        team,
-        turn::Turn,
+        commands::{Caller, Command, grants, mail, mail::Draft, task_moves, team},
+        transaction::project::ProjectTx,
     },
-    store,
-    store::numbers::Numbered,
+    store::{
+        read,
+        read::tasks::StoredTask,
+        write,
+        write::tasks::{NewTask, TaskFields},
+    },
 };
 
-/// A new task that passed every check and has no number yet.
-struct Checked {
-    row: pb::Task,
-    parent: Option<Uuid>,
-    after: Vec<Uuid>,
+/// A new task that has passed every check and has no number yet.
+struct CheckedTask {
+    title: String,
+    body: String,
+    priority: i64,
+    team_role: Option<String>,
+    assignee: Option<PeerId>,
+    parent: Option<TaskKey>,
+    after: Vec<TaskKey>,
 }
 
 impl Command for pb::CreateTaskRequest {
     type Reply = pb::CreatedTask;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::CreatedTask> {
-        let checked = turn.check_new_task(&self.task.clone().unwrap_or_default()).await?;
-        let task = turn.create_task(checked);
-        let wake = turn.tell_assignee(&task, None).and_then(|(sent, _)| sent.wake);
-        let assignee_joined = task.row.assignee.as_ref().map(|name| turn.project.roster.get(name).is_some());
-        Ok(pb::CreatedTask { task: Some(task.row), assignee_joined, wake })
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::CreatedTask> {
+        let checked = check_new_task(tx, &self.task.clone().unwrap_or_default())?;
+        let created = create(tx, checked)?;
+        let wake = tell_assignee(tx, &created, None).and_then(|(sent, _)| sent.wake);
+        let assignee_joined = created.task.assignee.map(|assignee| tx.project().roster.get(&assignee).is_some());
+        Ok(pb::CreatedTask { task: Some(created.row), assignee_joined, wake })
     }
 }
 
 impl Command for pb::DispatchTaskRequest {
     type Reply = pb::Dispatched;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Dispatched> {
-        let target = turn.view().address(&self.to)?;
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Dispatched> {
+        let (project, target) = (tx.id(), tx.view().resolve_peer(&self.to)?);
         let message = self.message.as_deref().map(|text| input::filled("message", text, limits::BODY)).transpose()?;
-        let project = turn.project.id;
-        let held = store::tasks::current(turn.db().await?, project, &target).await?;
-        let (task, previous_assignee) = match (self.id, &self.task) {
-            (Some(id), None) => turn.reassign(id, &target, self.force, caller).await?,
+        let held = tx.store().optional(read::tasks::held_by(project, &target))?;
+        let (stored, previous_assignee) = match (self.id, &self.task) {
+            (Some(number), None) => reassign(tx, number, &target, self.force, caller)?,
             (None, Some(new)) => {
-                let checked =
-                    turn.check_new_task(&pb::NewTask { assignee: Some(target.clone()), ..new.clone() }).await?;
-                (turn.create_task(checked), None)
+                let checked = check_new_task(tx, &pb::NewTask { assignee: None, ..new.clone() })?;
+                (create(tx, CheckedTask { assignee: Some(target.clone()), ..checked })?, None)
             }
             _ => return Err(Code::BadArgs.because("dispatch needs either a task's id or a title")),
         };
-        turn.record(
-            "task.dispatched",
-            Some(task.key),
-            json!({"target": target, "previous_assignee": previous_assignee}),
-        );
-        let (sent, message) = turn.tell_assignee(&task, message).unwrap_or_default();
+        let key = stored.task.key;
+        tx.record("task.dispatched", Some(key), json!({"target": target, "previous_assignee": previous_assignee}));
+        let (sent, message) = tell_assignee(tx, &stored, message).unwrap_or_default();
         Ok(pb::Dispatched {
-            blocked_by_task: held.map(|held| held.key.number).filter(|held| *held != task.key.number),
-            assignee_joined: turn.project.roster.get(&target).is_some(),
-            task: Some(task.row),
-            target,
+            blocked_by_task: held.filter(|held| *held != key.number),
+            assignee_joined: tx.project().roster.get(&target).is_some(),
+            task: Some(stored.row),
+            target: target.into(),
             message_id: sent.message.unwrap_or_default().id,
             wake: sent.wake,
             message,
-            previous_assignee,
+            previous_assignee: previous_assignee.map(String::from),
         })
     }
 }
@@ -79,22 +82,22 @@ impl Command for pb::DispatchTaskRequest {
 impl Command for pb::EditTaskRequest {
     type Reply = pb::Task;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Task> {
-        let task = turn.task(self.id).await?;
-        let fields = store::tasks::Fields {
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Task> {
+        let stored = find(tx, self.id)?;
+        let key = stored.task.key;
+        let fields = TaskFields {
             title: self.title.as_ref().map(|title| input::filled("title", title.trim(), limits::TITLE)).transpose()?,
             body: self.body.as_ref().map(|body| input::any("task body", body, limits::BODY)).transpose()?,
             priority: self.priority,
         };
-        let added = turn.prerequisites(&self.add_after, Some(task.key)).await?;
-        let removed = turn.prerequisites(&self.remove_after, None).await?;
-        limits::check_items("dependencies", task.row.after.len() + added.len())?;
+        let added = prerequisites(tx, &self.add_after, Some(key))?;
+        let removed = prerequisites(tx, &self.remove_after, None)?;
+        limits::check_items("dependencies", stored.row.after.len() + added.len())?;
 
-        let (project, uuid) = (turn.project.id, task.key.uuid);
-        turn.node.store.put_task_fields(project, uuid, fields, turn.node.now.wall_ms);
-        removed.iter().for_each(|after| turn.node.store.delete_dependency(uuid, after.key.uuid));
-        added.iter().for_each(|after| turn.node.store.put_dependency(project, uuid, after.key.uuid));
-        turn.project.version += 1;
+        let (project, now, store) = (tx.id(), tx.now(), tx.task_store());
+        write::tasks::put_fields(store, project, key.uuid, fields, now);
+        removed.iter().for_each(|after| write::tasks::delete_dependency(store, key.uuid, after.uuid));
+        added.iter().for_each(|after| write::tasks::put_dependency(store, project, key.uuid, after.uuid));
         let payload = json!({
             "title": self.title,
             "body_changed": self.body.is_some(),
@@ -102,18 +105,18 @@ impl Command for pb::EditTaskRequest {
             "after": self.add_after,
             "not_after": self.remove_after,
         });
-        turn.record("task.edited", Some(task.key), payload);
-        Ok(turn.task(self.id).await?.row)
+        tx.record("task.edited", Some(key), payload);
+        Ok(read_back(tx, key)?.row)
     }
 }
 
 impl Command for pb::StartTeamRequest {
     type Reply = pb::Team;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Team> {
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Team> {
         let spec = self.spec.clone().unwrap_or_default();
-        let parent = turn.task(spec.parent_id).await?;
-        let (existing, _) = store::tasks::children(turn.db().await?, parent.key.uuid).await?;
+        let parent = find(tx, spec.parent_id)?;
+        let (existing, _) = tx.store().one(read::tasks::children(parent.task.key.uuid))?;
         if existing > 0 && !self.force {
             let why = format!("task #{} has subtasks already; --force adds more", spec.parent_id);
             return Err(Code::TeamExists.because(why).with("parent_id", spec.parent_id).with("children", existing));
@@ -131,147 +134,135 @@ impl Command for pb::StartTeamRequest {
                 team_role: Some(item.role),
                 after: Vec::new(),
             };
-            checked.push(turn.check_new_task(&new).await?);
+            checked.push(check_new_task(tx, &new)?);
         }
         let mut children = Vec::new();
         for checked in checked {
-            let child = turn.create_task(checked);
-            turn.tell_assignee(&child, None);
+            let child = create(tx, checked)?;
+            tell_assignee(tx, &child, None);
             children.push(child.row);
         }
         let numbers: Vec<_> = children.iter().map(|child| child.id).collect();
-        turn.record("team.started", Some(parent.key), json!({"child_tasks": numbers}));
+        tx.record("team.started", Some(parent.task.key), json!({"child_tasks": numbers}));
         Ok(pb::Team { parent: Some(parent.row), children })
     }
 }
 
-impl Turn<'_> {
-    pub async fn task(&mut self, number: i64) -> Result<Task> {
-        let project = self.project.id;
-        store::tasks::get(self.db().await?, project, number).await
-    }
+pub fn find(tx: &mut ProjectTx, number: i64) -> Result<StoredTask> {
+    let lookup = read::tasks::get(tx.id(), number);
+    tx.store().by_number(lookup)
+}
 
-    pub async fn task_key(&mut self, number: Option<i64>) -> Result<Option<TaskKey>> {
-        let Some(number) = number else { return Ok(None) };
-        Ok(Some(self.task(number).await?.key))
-    }
+pub fn find_key(tx: &mut ProjectTx, number: Option<i64>) -> Result<Option<TaskKey>> {
+    number.map(|number| Ok(find(tx, number)?.task.key)).transpose()
+}
 
-    async fn check_new_task(&mut self, new: &pb::NewTask) -> Result<Checked> {
-        let mut row = pb::Task {
-            title: input::filled("title", new.title.trim(), limits::TITLE)?.into(),
-            body: input::any("task body", &new.body, limits::BODY)?.into(),
-            status: TaskStatus::Pending.to_string(),
-            assignee: new.assignee.as_deref().map(|to| self.view().address(to)).transpose()?,
-            parent_id: new.parent_id,
-            team_role: input::label("role", new.team_role.as_deref())?,
-            priority: new.priority.unwrap_or(DEFAULT_PRIORITY),
-            created_by: self.me(),
-            created_at: self.node.now.seconds(),
-            updated_at: self.node.now.seconds(),
-            ..pb::Task::default()
-        };
-        let mut parent = None;
-        if let Some(number) = new.parent_id {
-            let task = self.task(number).await?;
-            task.check_open()?;
-            parent = Some(task.key);
-        }
-        // The parent will wait for the new task, so whatever that waits for must not wait for the parent.
-        let after = self.prerequisites(&new.after, parent).await?;
-        row.after = after.iter().map(|task| task.key.number).collect();
-        row.ready = after.iter().all(|task| task.status == TaskStatus::Done);
-        Ok(Checked {
-            row,
-            parent: parent.map(|parent| parent.uuid),
-            after: after.iter().map(|task| task.key.uuid).collect(),
-        })
-    }
+/// Reads a task that this command has changed. Replies come from the board, so that no rule is repeated here.
+pub fn read_back(tx: &mut ProjectTx, key: TaskKey) -> Result<StoredTask> {
+    tx.store().one(read::tasks::by_uuid(key.uuid))
+}
 
-    /// The tasks with these numbers, none of which may wait for `dependent`.
-    async fn prerequisites(&mut self, numbers: &[i64], dependent: Option<TaskKey>) -> Result<Vec<Task>> {
-        limits::check_items("dependencies", numbers.len())?;
-        let mut tasks = Vec::new();
-        for number in numbers.iter().collect::<BTreeSet<_>>() {
-            let mut task = self.task(*number).await?;
-            task.row.body = String::new();
-            tasks.push(task);
-        }
-        let uuids: Vec<_> = tasks.iter().map(|task| task.key.uuid).collect();
-        if let Some(dependent) = dependent
-            && store::tasks::any_waits_for(self.db().await?, &uuids, dependent.uuid).await?
-        {
-            let why = format!("that --after would make a cycle through task #{}", dependent.number);
-            return Err(Code::BadState.because(why).with("task_id", dependent.number));
-        }
-        Ok(tasks)
-    }
-
-    fn create_task(&mut self, Checked { row, parent, after }: Checked) -> Task {
-        let key = TaskKey { uuid: Uuid::now_v7(), number: self.next_number(Numbered::Task) };
-        let task = Task {
-            key,
-            status: TaskStatus::Pending,
-            claim: None,
-            row: pb::Task { id: key.number, uuid: key.uuid.to_string(), ..row },
-        };
-        self.node.store.put_new_task(self.project.id, &task, parent, self.node.now.wall_ms, self.node.now.wall_ms);
-        after.into_iter().for_each(|after| self.node.store.put_dependency(self.project.id, key.uuid, after));
-        self.project.version += 1;
-        let pb::Task { title, assignee, priority, parent_id, team_role, after, .. } = &task.row;
-        let payload = json!({
-            "title": title,
-            "assignee": assignee,
-            "priority": priority,
-            "parent_id": parent_id,
-            "team_role": team_role,
-            "after": after,
-        });
-        self.record("task.created", Some(key), payload);
-        task
-    }
-
-    /// Returns the task and its assignee until now.
-    async fn reassign(
-        &mut self,
-        number: i64,
-        target: &str,
-        force: bool,
-        caller: &Caller,
-    ) -> Result<(Task, Option<String>)> {
-        let mut task = self.task(number).await?;
+fn check_new_task(tx: &mut ProjectTx, new: &pb::NewTask) -> Result<CheckedTask> {
+    let title = input::filled("title", new.title.trim(), limits::TITLE)?.into();
+    let body = input::any("task body", &new.body, limits::BODY)?.into();
+    let assignee = new.assignee.as_deref().map(|to| tx.view().resolve_peer(to)).transpose()?;
+    let team_role = input::label("role", new.team_role.as_deref())?;
+    let mut parent = None;
+    if let Some(number) = new.parent_id {
+        let task = find(tx, number)?.task;
         task.check_open()?;
-        let rival = task.owner_other_than(target).map(String::from);
-        if rival.is_some() && !force {
-            self.tell_owner_if_refused(&task, "dispatch", task.check_owner(&self.me())).await?;
-        }
-        let previous_assignee = task.row.assignee.replace(target.into());
-        let (status, owner) = if task.row.owner.as_deref() == Some(target) {
-            (task.status, Some(target.into()))
-        } else {
-            (TaskStatus::Pending, None)
-        };
-        self.move_task(&mut task, status, owner, caller);
-        if task.claim.is_some() {
-            self.node.store.put_task_state(self.project.id, &task, self.node.now.wall_ms);
-        }
-        if let Some(rival) = rival {
-            self.free_locks_of_task(task.key, "task_reassigned");
-            self.notify(
-                &rival,
-                "task.takeover",
-                &format!("Task #{number} was given to {} by {}", hcc_proto::address::name(target), self.my_name()),
-                Some(task.key),
-            );
-        }
-        Ok((task, previous_assignee))
+        parent = Some(task.key);
     }
+    // The parent will wait for the new task, so whatever that waits for must not wait for the parent.
+    let after = prerequisites(tx, &new.after, parent)?;
+    Ok(CheckedTask {
+        title,
+        body,
+        priority: new.priority.unwrap_or(DEFAULT_PRIORITY),
+        team_role,
+        assignee,
+        parent,
+        after,
+    })
+}
 
-    /// Returns the message and its text.
-    fn tell_assignee(&mut self, task: &Task, message: Option<&str>) -> Option<(pb::Sent, String)> {
-        let to = task.row.assignee.as_deref()?;
-        let body =
-            message.map_or_else(|| format!("Task #{} assigned: {}", task.key.number, task.row.title), String::from);
-        let sent = self.post(Draft { to, kind: "task", body: &body, task: Some(task.key), answers: None });
-        Some((sent, body))
+/// Finds the tasks with these numbers, and checks that none of them waits for `dependent`.
+fn prerequisites(tx: &mut ProjectTx, numbers: &[i64], dependent: Option<TaskKey>) -> Result<Vec<TaskKey>> {
+    limits::check_items("dependencies", numbers.len())?;
+    let numbers: BTreeSet<_> = numbers.iter().copied().collect();
+    let keys = numbers.into_iter().map(|number| Ok(find(tx, number)?.task.key)).collect::<Result<Vec<_>>>()?;
+    let uuids: Vec<_> = keys.iter().map(|key| key.uuid).collect();
+    if let Some(dependent) = dependent
+        && tx.store().one(read::tasks::any_waits_for(&uuids, dependent.uuid))?
+    {
+        let why = format!("that --after would make a cycle through task #{}", dependent.number);
+        return Err(Code::BadState.because(why).with("task_id", dependent.number));
     }
+    Ok(keys)
+}
+
+fn create(tx: &mut ProjectTx, checked: CheckedTask) -> Result<StoredTask> {
+    let CheckedTask { title, body, priority, team_role, assignee, parent, after } = checked;
+    let key = TaskKey { uuid: tx.node().new_id(), number: tx.next_number(Numbered::Task) };
+    let task = Task { key, status: TaskStatus::Pending, claim: None, owner: None, assignee };
+    let (project, me, now, store) = (tx.id(), tx.me(), tx.now(), tx.task_store());
+    let new = NewTask {
+        parent: parent.map(|parent| parent.uuid),
+        team_role: team_role.as_deref(),
+        created_by: &me,
+        created_at: now,
+        fields: TaskFields { title: Some(&title), body: Some(&body), priority: Some(priority) },
+    };
+    write::tasks::put_new(store, project, key, new);
+    write::tasks::put_state(store, project, &task, now);
+    after.iter().for_each(|after| write::tasks::put_dependency(store, project, key.uuid, after.uuid));
+    let payload = json!({
+        "title": title,
+        "assignee": task.assignee,
+        "priority": priority,
+        "parent_id": parent.map(|parent| parent.number),
+        "team_role": team_role,
+        "after": Vec::from_iter(after.iter().map(|after| after.number)),
+    });
+    tx.record("task.created", Some(key), payload);
+    read_back(tx, key)
+}
+
+/// Assigns a task to `target`, and takes it from any other owner. It also returns the assignee until now.
+fn reassign(
+    tx: &mut ProjectTx,
+    number: i64,
+    target: &PeerId,
+    force: bool,
+    caller: &Caller,
+) -> Result<(StoredTask, Option<PeerId>)> {
+    let mut task = find(tx, number)?.task;
+    task.check_open()?;
+    let rival = task.owner_other_than(target).cloned();
+    if rival.is_some() && !force {
+        task_moves::tell_owner_if_refused(tx, &task, "dispatch", task.check_owner(&tx.me()))?;
+    }
+    let previous_assignee = task.assignee.replace(target.clone());
+    let key = task.key;
+    let moved = if task.owner.as_ref() == Some(target) {
+        let (project, now) = (tx.id(), tx.now());
+        write::tasks::put_state(tx.task_store(), project, &task, now);
+        task_moves::move_task(tx, task.clone(), task.status, task.owner, caller.request)?
+    } else {
+        task_moves::move_task(tx, task, TaskStatus::Pending, None, caller.request)?
+    };
+    if let Some(rival) = rival {
+        grants::end_for(tx, Cause::TaskReassigned(key.uuid));
+        let body = format!("Task #{number} was given to {} by {}", target.name(), tx.me().name());
+        mail::notify(tx, &rival, "task.takeover", &body, Some(key));
+    }
+    Ok((moved, previous_assignee))
+}
+
+/// Mails the assignee, if there is one. Returns the message and its text.
+fn tell_assignee(tx: &mut ProjectTx, stored: &StoredTask, message: Option<&str>) -> Option<(pb::Sent, String)> {
+    let (to, key) = (stored.task.assignee.as_ref()?, stored.task.key);
+    let body = message.map_or_else(|| format!("Task #{} assigned: {}", key.number, stored.row.title), String::from);
+    let sent = mail::send_to_peer(tx, to, Draft { kind: "task", body: &body, task: Some(key), answers: None });
+    Some((sent, body))
 }

@@ -1,6 +1,4 @@
-//! The record of peers' terminals. tmux itself is called outside the queue.
-
-use std::path::Path;
+//! The record of peers' terminals. tmux itself is called outside the queue, by `services::terminals`.
 
 use hcc_proto::{Code, Result, pb};
 use serde_json::json;
@@ -8,78 +6,75 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
-        gc,
-        input::EVERYONE,
-        peers::{Ending, Evidence, Peer, Process, Session},
-        terminals::{Skipped, Terminal, tmux_session},
+        mail::Recipient,
+        peers::{Binding, Ending, Evidence, Peer, Process},
+        terminals::{Skipped, Terminal},
     },
     engine::{
-        core::Core,
-        job::{Caller, Command, Work},
-        signals::Topic,
-        turn::Turn,
-        views::{View, paged},
+        commands::{Caller, Command, Work, peers},
+        state::{describe, project::Project, signals::Topic, view::View},
+        transaction::{Transaction, project::ProjectTx},
     },
     host::tree::ProjectLocation,
 };
 
 /// Records a terminal in place of its peer's and its pane's earlier ones.
-pub struct Put {
+pub struct PutTerminal {
     pub terminal: Terminal,
     /// Whether its peer is a name to register, or only a placeholder until a session starts.
     pub named: bool,
 }
 
-impl Command for Put {
+impl Command for PutTerminal {
     type Reply = pb::Terminal;
     const REGISTERS_CALLER: bool = false;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Terminal> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Terminal> {
         let mut terminal = self.terminal.clone();
         let process = terminal.pane.process;
-        turn.watch(process)?;
-        let replaced =
-            |old: &&Terminal| old.id != terminal.id && (old.peer == terminal.peer || old.pane.process == process);
-        for old in turn.project.terminals.values().filter(replaced).cloned().collect::<Vec<_>>() {
-            turn.forget_terminal(&old);
+        tx.watch(process)?;
+        for old in tx.project().terminals.clone().values() {
+            if old.id != terminal.id && (old.peer == terminal.peer || old.pane.process == process) {
+                forget(tx, old);
+            }
         }
-        if !turn.project.terminals.contains_key(&terminal.id) {
-            terminal.created_ms = turn.now_ms();
+        if !tx.project().terminals.contains_key(&terminal.id) {
+            terminal.created_at = tx.now();
         }
-        let known = turn.project.roster.get(&terminal.peer);
+        let known = tx.project().roster.get(&terminal.peer);
         // The shell of an adopted pane outlasts the agent in it, and must not keep that agent's locks.
         if self.named && (terminal.managed.is_some() || known.is_none_or(|peer| peer.evidence() != Evidence::Live)) {
-            let mut peer = known.cloned().unwrap_or_else(|| Peer::new(&terminal.peer, &terminal.kind, turn.now_ms()));
+            let mut peer = known.cloned().unwrap_or_else(|| Peer::new(terminal.peer.clone(), &terminal.kind, tx.now()));
             peer.role = terminal.role.clone().or(peer.role);
             peer.bind(None, Some(process));
-            turn.join(peer);
+            tx.join(peer);
         }
-        turn.record_for(
+        tx.record_for(
             Some(&terminal.peer),
             "terminal.started",
             None,
             json!({"terminal": terminal.id, "pid": process.pid}),
         );
-        let reply = turn.view().describe_terminal(&terminal, &caller.place.root);
-        turn.put_terminal(terminal);
+        let reply = describe::terminal(&tx.view(), &terminal, &caller.place.root);
+        tx.put_terminal(terminal);
         Ok(reply)
     }
 }
 
-pub struct Stop {
+pub struct StopTerminal {
     pub id: Uuid,
     /// It has been killed, so its record goes too.
     pub killed: bool,
 }
 
-impl Command for Stop {
+impl Command for StopTerminal {
     type Reply = pb::Terminal;
     const REGISTERS_CALLER: bool = false;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Terminal> {
-        let terminal = Terminal { detached: true, ..turn.view().terminal(&self.id.to_string())? };
-        let mut reply = turn.view().describe_terminal(&terminal, &caller.place.root);
-        turn.record_for(
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Terminal> {
+        let terminal = Terminal { detached: true, ..find(tx.project(), &self.id.to_string())? };
+        let mut reply = describe::terminal(&tx.view(), &terminal, &caller.place.root);
+        tx.record_for(
             Some(&terminal.peer),
             "terminal.stopped",
             None,
@@ -87,159 +82,105 @@ impl Command for Stop {
         );
         if self.killed {
             reply.status = "killed".into();
-            turn.forget_terminal(&terminal);
+            forget(tx, &terminal);
         } else {
-            turn.put_terminal(terminal);
+            tx.put_terminal(terminal);
         }
         Ok(reply)
     }
 }
 
-/// The reply has the terminals that may go.
-pub struct Stale {
+/// Lists the terminals that GC may remove, and says why each of the others stays. It changes nothing, but is a write so
+/// that a jump of the clock is observed first.
+pub struct FindStaleTerminals {
     pub place: ProjectLocation,
     pub request: pb::CollectTerminalsRequest,
 }
 
-impl Work for Stale {
+impl Work for FindStaleTerminals {
     type Reply = (pb::CollectedTerminals, Vec<Terminal>);
 
-    async fn run(&self, core: &mut Core) -> Result<Self::Reply> {
-        let (turn, pb::CollectTerminalsRequest { older_than_ms, peer, apply, .. }) =
-            (core.turn(self.place.project)?, &self.request);
-        let (mut collected, mut stale) = (pb::CollectedTerminals { dry_run: !apply, ..Default::default() }, Vec::new());
-        let in_grace = turn.node.clock.grace_left_ms(turn.node.now) > 0;
-        for terminal in turn.project.terminals.values().filter(|it| peer.as_ref().is_none_or(|peer| *peer == it.peer)) {
-            let described = turn.view().describe_terminal(terminal, &self.place.root);
-            match gc::terminal(terminal.exited_ms, turn.now_ms() - older_than_ms, in_grace) {
-                Some(why) => collected.skipped.push(pb::Terminal { warning: Some(why.into()), ..described }),
+    fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
+        let pb::CollectTerminalsRequest { older_than_ms, peer, apply, .. } = &self.request;
+        let tx = tx.project(self.place.project)?;
+        let view = tx.view();
+        let mut report = pb::CollectedTerminals { dry_run: !apply, ..Default::default() };
+        let mut stale = Vec::new();
+        let is_asked_for = |terminal: &&Terminal| peer.as_ref().is_none_or(|peer| peer == terminal.peer.address());
+        for terminal in view.project.terminals.values().filter(is_asked_for) {
+            let described = describe::terminal(&view, terminal, &self.place.root);
+            match crate::domain::gc::terminal(terminal.exited_at, tx.now() - *older_than_ms, view.ages_are_in_doubt()) {
+                Some(why) => report.skipped.push(pb::Terminal { warning: Some(why.into()), ..described }),
                 None => {
-                    collected.candidates.push(described);
+                    report.candidates.push(described);
                     stale.push(terminal.clone());
                 }
             }
         }
-        Ok((collected, stale))
+        Ok((report, stale))
     }
 }
 
-impl Turn<'_> {
-    fn put_terminal(&mut self, terminal: Terminal) {
-        self.node.store.put_terminal(self.project.id, &terminal);
-        self.project.terminals.insert(terminal.id, terminal);
-    }
+fn forget(tx: &mut ProjectTx, terminal: &Terminal) {
+    tx.delete_terminal(terminal.id);
+    unbind_pane(tx, terminal);
+}
 
-    fn forget_terminal(&mut self, terminal: &Terminal) {
-        self.node.store.delete_terminal(terminal.id);
-        self.project.terminals.remove(&terminal.id);
-        self.unbind_pane(terminal);
-    }
+fn unbind_pane(tx: &mut ProjectTx, terminal: &Terminal) {
+    let is_the_pane = |binding: &Binding| binding.session.is_none() && binding.process == Some(terminal.pane.process);
+    peers::close_bindings(tx, &terminal.peer, Ending::SessionEnded, is_the_pane);
+}
 
-    fn unbind_pane(&mut self, terminal: &Terminal) {
-        let pane = Some(terminal.pane.process);
-        self.close_bindings(&terminal.peer, Ending::SessionEnded, |binding| {
-            binding.session.is_none() && binding.process == pane
-        });
-    }
-
-    pub fn terminal_exited(&mut self, process: Process) {
-        let ran_it = |terminal: &&Terminal| terminal.pane.process == process && terminal.exited_ms.is_none();
-        if let Some(terminal) = self.project.terminals.values().find(ran_it).cloned() {
-            self.put_terminal(Terminal { exited_ms: Some(self.now_ms()), ..terminal });
-        }
-    }
-
-    /// A managed terminal belongs to the first session in it, which may be one that was resumed under its own name.
-    pub fn session_started_under(&mut self, lineage: &[Process]) {
-        let is_it = |terminal: &&Terminal| {
-            terminal.managed.is_some() && !terminal.has_had_session && lineage.contains(&terminal.pane.process)
-        };
-        if let Some(terminal) = self.project.terminals.values().find(is_it).cloned() {
-            if terminal.peer != self.me() {
-                self.unbind_pane(&terminal);
-            }
-            self.put_terminal(Terminal { peer: self.me(), has_had_session: true, ..terminal });
-        }
+pub fn pane_exited(tx: &mut ProjectTx, process: Process) {
+    let ran_it = |terminal: &&Terminal| terminal.pane.process == process && terminal.exited_at.is_none();
+    if let Some(terminal) = tx.project().terminals.values().find(ran_it).cloned() {
+        tx.put_terminal(Terminal { exited_at: Some(tx.now()), ..terminal });
     }
 }
 
-impl View<'_> {
-    /// By its id, or the peer's newest.
-    pub fn terminal(&self, wanted: &str) -> Result<Terminal> {
-        let by_id = wanted.parse().ok().and_then(|id| self.project.terminals.get(&id));
-        let of_peer = self.project.terminals.values().filter(|terminal| terminal.peer == wanted);
-        let found = by_id.or(of_peer.max_by_key(|terminal| (terminal.exited_ms.is_none(), terminal.created_ms)));
-        found
-            .cloned()
-            .ok_or_else(|| Code::NotFound.because(format!("{wanted} has no terminal; see `hccctl peer list`")))
-    }
-
-    pub fn terminal_of_pane(&self, process: Process) -> Option<Terminal> {
-        self.project.terminals.values().find(|terminal| terminal.pane.process == process).cloned()
-    }
-
-    pub fn terminals(&self, root: &Path, page: &pb::Page) -> pb::TerminalList {
-        let keyed = self.project.terminals.values().map(|terminal| (terminal, terminal.id.to_string()));
-        paged(
-            keyed.filter(|(_, id)| *id > page.after).map(|(terminal, id)| (self.describe_terminal(terminal, root), id)),
-            page,
-        )
-    }
-
-    pub fn describe_terminal(&self, terminal: &Terminal, root: &Path) -> pb::Terminal {
-        let session = self.project.roster.get(&terminal.peer).and_then(Peer::session);
-        pb::Terminal {
-            id: terminal.id.to_string(),
-            peer_id: terminal.peer.clone(),
-            kind: terminal.kind.clone(),
-            role: terminal.role.clone(),
-            command: terminal.command.clone(),
-            cwd: terminal.cwd.clone(),
-            pid: terminal.pane.process.pid,
-            pane: terminal.pane.id.clone(),
-            root: root.display().to_string(),
-            status: terminal.status().into(),
-            r#type: if terminal.managed.is_some() { "managed" } else { "attached" }.into(),
-            created_at: terminal.created_ms / 1000,
-            exited_at: terminal.exited_ms.map(|ms| ms / 1000),
-            provider_session_known: session.is_some(),
-            provider_session_label: session.map(|session| session.id.clone()),
-            warning: None,
-            socket: terminal.pane.socket.display().to_string(),
-            tmux_session: terminal.managed.as_ref().map(|_| tmux_session(terminal.id)),
+/// Gives a managed terminal to the first session in it, which may be one that was resumed under its own name.
+pub fn session_started_under(tx: &mut ProjectTx, lineage: &[Process]) {
+    let is_it = |terminal: &&Terminal| {
+        terminal.managed.is_some() && !terminal.has_had_session && lineage.contains(&terminal.pane.process)
+    };
+    if let Some(terminal) = tx.project().terminals.values().find(is_it).cloned() {
+        if terminal.peer != tx.me() {
+            unbind_pane(tx, &terminal);
         }
+        tx.put_terminal(Terminal { peer: tx.me(), has_had_session: true, ..terminal });
     }
+}
 
-    /// A process that is this peer.
-    pub fn process_of(&self, name: &str) -> Option<Process> {
-        self.project.roster.get(name)?.processes().next()
-    }
+/// Finds a terminal by its id, or else the newest of the peer with that name.
+pub fn find(project: &Project, wanted: &str) -> Result<Terminal> {
+    let by_id = wanted.parse().ok().and_then(|id| project.terminals.get(&id));
+    let of_peer = project.terminals.values().filter(|terminal| terminal.peer.address() == wanted);
+    let found = by_id.or(of_peer.max_by_key(|terminal| (terminal.exited_at.is_none(), terminal.created_at)));
+    found.cloned().ok_or_else(|| Code::NotFound.because(format!("{wanted} has no terminal; see `hccctl peer list`")))
+}
 
-    /// The peer of a session, and whether that session is open in a running process.
-    pub fn owner_of(&self, session: &Session) -> Option<(String, bool)> {
-        let peer = self.project.roster.of_session(session)?;
-        Some((peer.name.clone(), peer.is_bound(Some(session), None) && peer.evidence() == Evidence::Live))
-    }
-
-    /// The terminals of a message's recipients, each with the processes of its idle agent, or why it has none.
-    pub fn prompts_for(&self, message: &pb::Message) -> Vec<(Terminal, Result<Vec<Process>, Skipped>)> {
-        let addressed = |terminal: &&Terminal| {
-            terminal.peer == message.recipient || (message.recipient == EVERYONE && terminal.peer != message.sender)
-        };
-        let prompt = |terminal: &Terminal| {
-            let sessions = self.project.roster.get(&terminal.peer).into_iter().flat_map(Peer::open_bindings);
-            let agents: Vec<_> =
-                sessions.filter(|binding| binding.session.is_some()).filter_map(|binding| binding.process).collect();
-            match self.project.sleepers.get(&terminal.peer) {
-                _ if terminal.status() != "running" => Err(Skipped::SessionNotRunning),
-                _ if agents.is_empty() => Err(Skipped::UnsupportedSessionKind),
-                _ if self.signals.is_heard(&Topic::Alarm(self.project.id, terminal.peer.clone())) => {
-                    Err(Skipped::WokenInstead)
-                }
-                Some(sleeper) if sleeper.alarm.may_be_typed_for() => Ok(agents),
-                _ => Err(Skipped::TargetBusy),
-            }
-        };
-        self.project.terminals.values().filter(addressed).map(|terminal| (terminal.clone(), prompt(terminal))).collect()
-    }
+/// Returns the terminals of a message's recipients. Each comes with the processes of its idle agent, or with the
+/// reason why nothing may be typed into it.
+pub fn typing_targets(view: &View, message: &pb::Message) -> Vec<(Terminal, Result<Vec<Process>, Skipped>)> {
+    let is_addressed = |terminal: &&Terminal| match Recipient::from_address(&message.recipient) {
+        Recipient::Peer(peer) => terminal.peer == peer,
+        Recipient::Everyone => terminal.peer.address() != message.sender,
+    };
+    let idle_agent = |terminal: &Terminal| {
+        let bindings = view.project.roster.get(&terminal.peer).into_iter().flat_map(Peer::open_bindings);
+        let agents: Vec<_> = bindings.filter(|it| it.session.is_some()).filter_map(|binding| binding.process).collect();
+        match view.project.transient.alarms.get(&terminal.peer) {
+            _ if terminal.status() != "running" => Err(Skipped::SessionNotRunning),
+            _ if agents.is_empty() => Err(Skipped::UnsupportedSessionKind),
+            _ if view.listens_to(Topic::Alarm, &terminal.peer) => Err(Skipped::WokenInstead),
+            Some(alarm) if alarm.may_be_typed_for() => Ok(agents),
+            _ => Err(Skipped::TargetBusy),
+        }
+    };
+    view.project
+        .terminals
+        .values()
+        .filter(is_addressed)
+        .map(|terminal| (terminal.clone(), idle_agent(terminal)))
+        .collect()
 }

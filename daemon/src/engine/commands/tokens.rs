@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::{input, secret::Digest, tokens::Token},
-    engine::{core::Core, job::Work},
+    engine::{commands::Work, state::describe, transaction::Transaction},
 };
 
 pub struct CreateToken {
@@ -16,45 +16,43 @@ pub struct CreateToken {
 impl Work for CreateToken {
     type Reply = pb::Token;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Token> {
-        let (pb::CreateTokenRequest { scope, name, expires_in_sec }, now_ms) = (&self.request, core.node.now.wall_ms);
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Token> {
+        let pb::CreateTokenRequest { scope, name, expires_in_sec } = &self.request;
         let lifetime_sec = expires_in_sec.map(|seconds| input::seconds("lifetime", seconds, 1)).transpose()?;
+        let now = tx.now().wall;
         let token = Token {
             id: Uuid::new_v4(),
             name: input::label("token's name", name.as_deref())?,
             scope: input::word("scope", scope)?,
-            created_ms: now_ms,
-            expires_ms: lifetime_sec.map(|seconds| now_ms + seconds * 1000),
+            created_at: now,
+            expires_at: lifetime_sec.map(|seconds| now + seconds * 1000),
         };
-        limits::check_items("tokens", core.live.tokens.len() + 1)?;
-        if let Some(name) = token.name.as_ref().filter(|_| core.live.tokens.values().any(|old| old.name == token.name))
+        let tokens = &tx.state().status.tokens;
+        limits::check_items("tokens", tokens.len() + 1)?;
+        if let Some(name) = &token.name
+            && tokens.values().any(|old| old.name == token.name)
         {
             return Err(
                 Code::BadState.because(format!("there is a token named {name:?}; revoke it, or choose another name"))
             );
         }
-        core.node.store.put_token(self.digest, &token);
-        core.node.batch.standing = true;
-        Ok(core.live.tokens.entry(self.digest).or_insert(token).described())
+        let described = describe::token(&token);
+        tx.put_token(self.digest, token);
+        Ok(described)
     }
 }
 
 impl Work for pb::RevokeTokenRequest {
     type Reply = pb::Token;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Token> {
-        let is_meant = |token: &Token| token.name.as_ref() == Some(&self.token) || self.token.parse() == Ok(token.id);
-        // The text is not repeated, since it may be the token itself.
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Token> {
+        let is_meant = |token: &&Token| token.name.as_ref() == Some(&self.token) || self.token.parse() == Ok(token.id);
+        // The error does not repeat the text, since that may be the token itself.
         let unknown =
             "no token has that id or name; see `hccctl token list`. The partner's ends with `hccctl pair remove`";
-        let (_, token) = core
-            .live
-            .tokens
-            .extract_if(.., |_, token| is_meant(token))
-            .next()
-            .ok_or_else(|| Code::NotFound.because(unknown))?;
-        core.node.store.delete_token(token.id);
-        core.node.batch.standing = true;
-        Ok(token.described())
+        let token =
+            tx.state().status.tokens.values().find(is_meant).cloned().ok_or_else(|| Code::NotFound.because(unknown))?;
+        tx.delete_token(token.id);
+        Ok(describe::token(&token))
     }
 }

@@ -1,210 +1,150 @@
-//! The daemon's own work before any decision: observe the clock, free what the dead held, end and renew leases.
+//! The engine's own work: observing the clock, dealing with exits, and the chores that its timers start.
 
-use hcc_proto::{Code, Result, address};
+use hcc_proto::Result;
+use hcc_replica::Part;
 use serde_json::json;
 
 use crate::{
     domain::{
-        clock::{Fate, GC_CUTOFFS_MS, GRACE_MS, Jump, lease_fate},
-        locks::Lock,
-        peers::{Contact, Evidence, Peer},
+        clock::{GC_CUTOFFS_MS, GRACE_MS, Jump},
+        peers::{Evidence, Peer, Process},
         restore::Stage,
+        time::{Now, WallTime},
     },
-    engine::{core::Core, signals::Topic, turn::Turn},
-    store,
+    engine::{
+        commands::{leases, link, peers, restoring, waiters},
+        state::timers::Timer,
+        transaction::{Transaction, resources::Resources},
+    },
+    store::{read, replication::ledger, write},
 };
 
-impl Core {
-    /// The running time at which the daemon has work of its own.
-    pub fn next_deadline_ms(&self) -> Option<i64> {
-        let node = &self.node;
-        let now_ms = node.now.running_ms;
-        // By where the wall clock should be: a mere read must not make the daemon observe a jump.
-        let until_lease_end = node.next_lease_end_ms.saturating_sub(node.clock.expected_wall_ms(node.now));
-        [
-            (node.next_lease_end_ms < i64::MAX).then(|| now_ms + until_lease_end.max(0)),
-            self.grace_end_is_unstored().then(|| now_ms + node.clock.grace_left_ms(node.now)),
-            (!self.exited.is_empty() || self.needs_reload).then_some(now_ms),
-            node.unsaved.due_ms,
-            node.store.has_ledger.then_some(node.prune_due_ms.max(now_ms)),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+const TOMBSTONES_PER_SLICE: usize = 2000;
+const BETWEEN_SLICES_MS: i64 = 5;
+const HOUR_MS: i64 = 3_600_000;
+
+/// Brings the state up to date with what has happened by itself. It runs before every batch of writes.
+pub fn catch_up(tx: &mut Transaction, exited: &[Process]) -> Result<()> {
+    let now = tx.now();
+    let expected = tx.state().clock.expected_wall(now);
+    let jump = tx.observe_clock();
+    if jump.is_some() && tx.state().status.pairing.has_ledger() {
+        tx.timers().set(Timer::PruneTombstones, now.uptime);
+    }
+    if tx.timers().is_due(Timer::GraceEnd, now) {
+        tx.timers().clear(Timer::GraceEnd);
+        tx.timers().review_leases_by(now.wall);
+        tx.store_clock();
+    }
+    link::store_loss(tx)?;
+    if tx.state().restore.stage == Stage::New {
+        restoring::start_from_backup(tx)?;
     }
 
-    /// In a transaction of its own, so that nothing is decided on an observation that the disk does not have.
-    pub async fn catch_up(&mut self) -> Result<()> {
-        if self.needs_reload {
-            self.reload().await?;
-        }
-        let clock_before = self.node.clock;
-        let jump = clock_before.jump(self.node.now);
-        let stored = async {
-            self.observe(jump).await?;
-            self.commit().await
-        };
-        let Err(failure) = stored.await else {
-            self.exited.clear();
-            return Ok(());
-        };
-        self.node.clock = clock_before;
-        self.abandon(&failure).await;
-        Err(match jump {
-            Some(jump) => Code::ClockSafetyUnavailable.because(format!(
-                "the clock jumped {jump}, and hccd decides nothing until it has stored that: {failure}"
-            )),
-            None => failure,
-        })
+    // This looks at the peers as they were before their exits.
+    let jump_needs_grace = match jump {
+        Some(Jump::Backward) => true,
+        Some(Jump::Forward) => jump_ages_something_out(tx, expected)?,
+        None => false,
+    };
+    for process in exited {
+        tx.each_project(|tx| {
+            peers::process_exited(tx, *process);
+            Ok(())
+        })?;
     }
+    let review_is_due = jump.is_some() || tx.timers().lease_review_is_due(now);
+    let lease_needs_grace = review_is_due && leases::review_all(tx, jump)?;
+    if let Some(jump) = jump
+        && (jump_needs_grace || lease_needs_grace)
+    {
+        start_grace(tx, jump, now.wall - expected)?;
+    }
+    waiters::serve_all(tx);
+    Ok(())
+}
 
-    async fn observe(&mut self, jump: Option<Jump>) -> Result<()> {
-        let now = self.node.now;
-        let expected_ms = self.node.clock.expected_wall_ms(now);
-        self.node.clock.observe(now);
-        let grace_ended = self.grace_end_is_unstored() && self.node.clock.grace_left_ms(now) == 0;
-        self.node.batch.clock |= jump.is_some() || grace_ended;
-
-        if jump == Some(Jump::Forward) {
-            self.node.last_jump_forward = Some((expected_ms, now));
-        }
-        if jump.is_some() {
-            self.node.prune_due_ms = now.running_ms;
-            self.node.partner.heard_ms = self.node.partner.heard_ms.min(now.wall_ms);
-        }
-
-        if self.node.restore.stage == Stage::New {
-            self.start_from_backup().await?;
-        }
-        let exited = self.exited.clone();
-        let leases_are_due = jump.is_some() || grace_ended || now.wall_ms >= self.node.next_lease_end_ms;
-        if exited.is_empty() && !leases_are_due {
-            return Ok(());
-        }
-        let mut starts_grace = match jump {
-            Some(Jump::Backward) => true,
-            Some(Jump::Forward) => self.jump_ages_something_out(expected_ms).await?,
-            None => false,
-        };
-        if leases_are_due {
-            self.node.next_lease_end_ms = i64::MAX;
-        }
-        self.each_project(|turn| {
-            exited.iter().for_each(|process| turn.process_exited(*process));
-            starts_grace |= leases_are_due && turn.review_leases(jump);
-        });
-        if let Some(jump) = jump.filter(|_| starts_grace) {
-            tracing::warn!(%jump, by_ms = now.wall_ms - expected_ms, "the clock jumped; the grace starts");
-            self.node.clock.start_grace(now);
-            let payload = json!({
-                "direction": jump.to_string(),
-                "by_sec": (now.wall_ms - expected_ms) / 1000,
-                "grace_sec": GRACE_MS / 1000,
-            });
-            self.each_project(|turn| {
-                if turn.project.locks.count() > 0 {
-                    turn.record("clock.grace", None, payload.clone());
-                }
-            });
+fn start_grace(tx: &mut Transaction, jump: Jump, by_ms: i64) -> Result<()> {
+    tracing::warn!(%jump, by_ms, "the clock jumped; the grace starts");
+    tx.start_grace();
+    let payload = json!({"direction": jump.to_string(), "by_sec": by_ms / 1000, "grace_sec": GRACE_MS / 1000});
+    tx.each_project(|tx| {
+        if tx.project().locks.count() > 0 {
+            tx.record("clock.grace", None, payload.clone());
         }
         Ok(())
-    }
+    })
+}
 
-    /// Whether a jump forward from `from_ms` carries a row past a GC cutoff, or makes the silent owner of a task
-    /// look gone.
-    async fn jump_ages_something_out(&mut self, from_ms: i64) -> Result<bool> {
-        let now_ms = self.node.now.wall_ms;
-        let db = self.node.store.db().await?;
-        for cutoff_ms in GC_CUTOFFS_MS {
-            let crosses = |peer: &Peer| {
-                peer.evidence() != Evidence::Live && (from_ms + 1..=now_ms).contains(&(peer.last_seen_ms + cutoff_ms))
-            };
-            if self.live.projects.values().any(|project| project.roster.all().any(crosses))
-                || store::events::any_between(db, from_ms - cutoff_ms, now_ms - cutoff_ms).await?
-            {
+/// Whether a jump forward from `from` carries a row past a GC cutoff, or makes the silent owner of a task look gone.
+fn jump_ages_something_out(tx: &mut Transaction, from: WallTime) -> Result<bool> {
+    let (state, now) = (tx.state().clone(), tx.now().wall);
+    for age_ms in GC_CUTOFFS_MS {
+        let crosses =
+            |peer: &Peer| peer.evidence() != Evidence::Live && (from + 1..=now).contains(&(peer.last_seen_at + age_ms));
+        if state.real_projects().any(|project| project.roster.all().any(crosses))
+            || tx.store().one(read::events::any_between(from - age_ms, now - age_ms))?
+        {
+            return Ok(true);
+        }
+    }
+    for project in state.real_projects() {
+        for peer in project.roster.all().filter(|peer| peer.evidence() == Evidence::Unknown && peer.is_active(from)) {
+            if tx.store().optional(read::tasks::held_by(project.id, &peer.id))?.is_some() {
                 return Ok(true);
             }
         }
-        for project in self.live.projects.values() {
-            let silent =
-                project.roster.all().filter(|peer| peer.evidence() == Evidence::Unknown && peer.is_active(from_ms));
-            let names: Vec<_> = silent.map(|peer| peer.name.as_str()).collect();
-            if store::tasks::one_held_by_any(db, project.id, &names).await?.is_some() {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    }
+    Ok(false)
+}
+
+/// Runs the chores that are due. One that fails is tried again when its timer is next due.
+pub fn run_chores(resources: &mut Resources, now: Now) {
+    let is_due = |resources: &Resources, timer| {
+        resources.committed().timers.is_due(timer, now) && !resources.committed().has_unstored_link_loss()
+    };
+    if is_due(resources, Timer::PruneTombstones) {
+        let _ = Transaction::run(resources, now, prune_tombstones);
+    }
+    if is_due(resources, Timer::SaveActivity) {
+        let last_write_failed = !*resources.shared().watch_storing().borrow();
+        save_activity(resources, now, last_write_failed);
     }
 }
 
-impl Turn<'_> {
-    /// Returns whether a lease needs the grace.
-    fn review_leases(&mut self, jump: Option<Jump>) -> bool {
-        let now_ms = self.now_ms();
-        if jump == Some(Jump::Backward) {
-            self.take_the_future_out_of_leases();
+/// Stores when peers were last heard from, and who last edited each file. With `stores_clock` it always writes.
+pub fn save_activity(resources: &mut Resources, now: Now, stores_clock: bool) {
+    let edits = resources.shared().published().history.unsaved();
+    let saved = Transaction::run(resources, now, |tx| {
+        tx.timers().clear(Timer::SaveActivity);
+        if stores_clock {
+            tx.store_clock();
         }
-        let (view, in_grace) = (self.view(), self.node.clock.grace_left_ms(self.node.now) > 0);
-        let fate = |lock: &Lock| {
-            let Some(ended) = view.review_ms(lock).map(|end_ms| end_ms <= now_ms) else { return Fate::Keep };
-            // A start reads it from the disk again.
-            let had_lapsed = view
-                .lapse_ms(lock)
-                .zip(self.node.last_jump_forward)
-                .is_some_and(|(end_ms, (from_ms, _))| end_ms <= from_ms);
-            if had_lapsed && ended {
-                return Fate::Free;
-            }
-            let evidence = match view.evidence_for(lock) {
-                Evidence::Unknown if ended && self.is_waiting(&lock.terms.owner) => Evidence::Live,
-                evidence => evidence,
-            };
-            lease_fate(evidence, ended, jump, in_grace)
-        };
-        let fates = self.project.locks.all().map(|lock| (fate(lock), lock));
-        let due: Vec<_> =
-            fates.filter(|(fate, _)| *fate != Fate::Keep).map(|(fate, lock)| (fate, lock.clone())).collect();
-
-        let needs_grace = due.iter().any(|(fate, _)| *fate == Fate::Grace);
-        for (fate, lock) in due {
-            match fate {
-                Fate::Free
-                    if matches!(self.node.contact(&lock.terms.owner), Contact::Cut { .. })
-                        || self.node.doubts_its_backup() =>
-                {
-                    self.let_lapse(lock)
-                }
-                Fate::Renew if lock.terms.process.is_some() => drop(self.put_lock(Lock { renewed_ms: now_ms, ..lock })),
-                Fate::Renew => self.renew_leases_of(&lock.terms.owner),
-                Fate::Free => self.free_lock(&lock, "lock.expired", json!({})),
-                Fate::Keep | Fate::Grace => {}
-            }
+        for (path, edits) in &edits {
+            edits.iter().for_each(|edit| write::peers::put_last_edit(tx.store(), path, edit));
         }
-        let view = self.view();
-        let next_end_ms =
-            self.project.locks.all().filter_map(|lock| view.review_ms(lock)).filter(|end_ms| *end_ms > now_ms).min();
-        self.node.next_lease_end_ms = self.node.next_lease_end_ms.min(next_end_ms.unwrap_or(i64::MAX));
-        needs_grace
+        tx.each_project(|tx| {
+            tx.save_peers();
+            Ok(())
+        })
+    });
+    if saved.is_ok() {
+        resources.shared().published().history.mark_saved(edits);
     }
+}
 
-    /// An open wait is a call that is still going on.
-    fn is_waiting(&self, peer: &str) -> bool {
-        self.project.waiters.iter().any(|waiter| waiter.ask.terms.owner == peer)
-            || [Topic::Inbox, Topic::WaitAtHome]
-                .iter()
-                .any(|topic| self.node.signals.is_heard(&topic(self.project.id, peer.into())))
+/// Prunes one slice of tombstones, and plans the next.
+fn prune_tombstones(tx: &mut Transaction) -> Result<()> {
+    let (now, retention) = (tx.now(), tx.config().sync.retention());
+    let mut rest_ms = tx.state().clock.grace_left_ms(now);
+    if rest_ms == 0 {
+        let part = Part { after: tx.state().prune_cursor, limit: TOMBSTONES_PER_SLICE, dry_run: false };
+        let next = ledger::prune_tombstones(tx.store(), retention, now.wall, part)?.next;
+        tx.set_prune_cursor(next.unwrap_or(0));
+        rest_ms =
+            if next.is_some() { BETWEEN_SLICES_MS } else { (retention.after_delivery_ms / 4).clamp(250, HOUR_MS) };
     }
-
-    fn take_the_future_out_of_leases(&mut self) {
-        let now_ms = self.now_ms();
-        let peers: Vec<_> = self.project.roster.local().filter(|peer| peer.renewed_ms > now_ms).cloned().collect();
-        for peer in peers {
-            self.put_peer(Peer { last_seen_ms: peer.last_seen_ms.min(now_ms), renewed_ms: now_ms, ..peer });
-        }
-        let own = self.project.locks.all().filter(|lock| address::is_local(&lock.terms.owner));
-        let locks: Vec<_> = own.filter(|lock| lock.renewed_ms > now_ms).cloned().collect();
-        for lock in locks {
-            self.put_lock(Lock { renewed_ms: now_ms, ..lock });
-        }
-    }
+    let due = tx.shared().clock.now().uptime + rest_ms;
+    tx.timers().set(Timer::PruneTombstones, due);
+    Ok(())
 }

@@ -1,50 +1,24 @@
-//! Callers that wait for locks.
+//! Callers that wait for locks, and agents that are told when a lock that they were refused is free.
 
-use std::{collections::BTreeMap, time::Instant};
+use std::{collections::BTreeMap, sync::Arc};
 
-use hcc_proto::{Code, Failure, Result, Rpc, pb};
+use hcc_proto::{Code, Result, Rpc, limits, pb, text};
 use serde_json::json;
-use tokio::sync::mpsc;
-use uuid::Uuid;
 
 use crate::{
-    domain::locks::{LockRequest, queue, queue::QueuePosition},
+    domain::{
+        ids::PeerId,
+        locks::{LockRequest, lifetime::Cause, queue, queue::QueuePosition},
+    },
     engine::{
-        job::{Caller, Command},
-        live::Live,
-        locks::ResolvedLockSpec,
-        partner::provisional_id,
-        turn::Turn,
+        commands::{Caller, Command, grants, locks, locks::ResolvedLockSpec, mail},
+        state::project::{Answerer, Refusal, Waiter},
+        transaction::{Transaction, project::ProjectTx},
     },
 };
 
-/// Takes the one answer that ends a wait.
-pub type Answerer = mpsc::Sender<Result<pb::Grant>>;
-
-pub struct Waiter {
-    pub ask: LockRequest,
-    answerer: Answerer,
-    arrived: Instant,
-}
-
-/// A waiter that has left the queue in a batch that is not committed yet.
-pub struct Served {
-    project: Uuid,
-    waiter: Waiter,
-    answer: Result<pb::Grant>,
-}
-
-impl Served {
-    pub fn answer(self) {
-        // The caller may have gone.
-        let _ = self.waiter.answerer.try_send(self.answer);
-    }
-
-    pub fn put_back(self, live: &mut Live) {
-        let waiters = &mut live.project(self.project).waiters;
-        waiters.insert(waiters.partition_point(|other| other.arrived < self.waiter.arrived), self.waiter);
-    }
-}
+pub const WAIT_TIMED_OUT: &str = "the wait timed out";
+const REFUSALS_PER_PEER: usize = 16;
 
 /// Grants at once, or says whom the caller waits for and answers later.
 pub struct Wait {
@@ -55,56 +29,63 @@ pub struct Wait {
 impl Command for Wait {
     type Reply = pb::Grant;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Grant> {
-        let ask = turn.ask(&self.wanted, caller).await?;
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Grant> {
+        let request = locks::checked_request(tx, &self.wanted, caller)?;
+        let (table, waiting) = (&tx.project().locks, tx.project().queue());
         // A caller that lost its connection keeps its place.
-        let place = turn.project.waiters.iter().position(|waiter| waiter.ask.request == ask.request);
-        let (locks, queue) = (&turn.project.locks, turn.queue());
-        let Some(obstacle) = queue::obstacle(locks, &queue, &ask, QueuePosition::Behind(place.unwrap_or(queue.len())))
-        else {
-            turn.project.waiters.retain(|waiter| waiter.ask.request != ask.request);
-            turn.admit();
-            return Ok(turn.grant(&ask));
+        let place = waiting.iter().position(|earlier| earlier.id == request.id);
+        let position = QueuePosition::Behind(place.unwrap_or(waiting.len()));
+        let Some(obstacle) = queue::obstacle(table, &waiting, &request, position) else {
+            tx.take_waiters(|waiter| waiter.request.id == request.id);
+            tx.register_caller();
+            return Ok(grants::grant(tx, &request));
         };
-        if let Some(chain) = queue::deadlock(locks, &queue, &ask) {
+        if let Some(chain) = queue::deadlock(table, &waiting, &request) {
+            let chain: Vec<_> = chain.into_iter().map(PeerId::address).collect();
             let why = format!(
                 "you would wait for {}, who waits for you; release a lock first",
                 chain.join(", who waits for ")
             );
             return Err(Code::Deadlock.because(why).with("owner", chain[0]).with("chain", chain));
         }
-        let reply = pb::Grant { waiting_for: Some(obstacle.peer().into()), ..pb::Grant::default() };
-        let holders: BTreeMap<_, _> =
-            locks.blockers(&ask).map(|(wanted, lock)| (lock.terms.owner.clone(), wanted.text.clone())).collect();
+        let awaited = obstacle.peer().to_string();
 
-        if let Some(process) = ask.lineage.first().filter(|_| !turn.on_behalf) {
-            turn.watch(*process)?;
+        if let Some(process) = request.lineage.first()
+            && !tx.is_on_behalf()
+        {
+            tx.watch(*process)?;
         }
-        turn.admit();
+        tx.register_caller();
         if place.is_none() {
-            turn.record(
-                "lock.waiting",
-                ask.terms.task,
-                json!({"resource": ask.resources[0].text, "for": reply.waiting_for}),
-            );
-            for (holder, resource) in holders {
-                let body = format!("{} is waiting for {resource}; release your lock when you are done", turn.my_name());
-                turn.notify_once(&holder, "lock.wait", &body, None).await?;
-            }
+            announce(tx, &request, &awaited)?;
         }
-        let answerer = self.answerer.clone();
+        let waiter = Waiter { request: request.into(), answerer: self.answerer.clone() };
+        let waiters = Arc::make_mut(&mut tx.transient().waiters);
         match place {
-            Some(place) => turn.project.waiters[place] = Waiter { ask, answerer, ..turn.project.waiters[place] },
-            None => turn.project.waiters.push(Waiter { ask, answerer, arrived: Instant::now() }),
+            Some(place) => waiters[place] = waiter,
+            None => waiters.push(waiter),
         }
         // The holder is awaited now, and so may pass the queue with a request of its own.
-        turn.queue_may_move = true;
-        Ok(reply)
+        tx.queue_may_move();
+        Ok(pb::Grant { waiting_for: Some(awaited), ..pb::Grant::default() })
     }
 
     fn is_final(reply: &pb::Grant) -> bool {
         reply.waiting_for.is_none()
     }
+}
+
+/// Records a new wait, and asks each holder to release its lock when it is done.
+fn announce(tx: &mut ProjectTx, request: &LockRequest, awaited: &str) -> Result<()> {
+    tx.record("lock.waiting", request.terms.task, json!({"resource": request.resources[0].text, "for": awaited}));
+    let blockers = tx.project().locks.blockers(request);
+    let holders: BTreeMap<_, _> =
+        blockers.map(|(wanted, lock)| (lock.terms.owner.clone(), wanted.text.clone())).collect();
+    for (holder, resource) in holders {
+        let body = format!("{} is waiting for {resource}; release your lock when you are done", tx.me().name());
+        mail::notify_once(tx, &holder, "lock.wait", &body, None)?;
+    }
+    Ok(())
 }
 
 /// Ends a wait. Afterwards its answerer holds the grant, if that came first, or else the refusal.
@@ -113,73 +94,104 @@ pub struct GiveUp(pub Answerer);
 impl Command for GiveUp {
     type Reply = pb::Done;
 
-    async fn run(&self, turn: &mut Turn<'_>, _: &Caller) -> Result<pb::Done> {
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Done> {
         let is_it = |waiter: &Waiter| waiter.answerer.same_channel(&self.0);
-        if let Some(place) = turn.project.waiters.iter().position(is_it) {
-            let queue = turn.queue();
-            let failure = match queue::obstacle(&turn.project.locks, &queue, queue[place], QueuePosition::Behind(place))
-            {
-                Some(obstacle) => turn.refusal(queue[place], &obstacle, "the wait timed out"),
-                None => Code::LockHeld.because("the wait timed out"),
-            };
-            let (ask, holder) = (queue[place].clone(), failure.extras.get("owner").and_then(|owner| owner.as_str()));
-            turn.note_interest(ask, holder.unwrap_or_default().into());
-            turn.drop_waiters(is_it, &failure);
+        let view = tx.view();
+        let Some(place) = view.project.transient.waiters.iter().position(is_it) else { return Ok(pb::Done {}) };
+        let waiting = view.project.queue();
+        let obstacle = queue::obstacle(&view.project.locks, &waiting, waiting[place], QueuePosition::Behind(place));
+        let holder = obstacle.as_ref().map(|obstacle| obstacle.peer().clone());
+        let failure = match obstacle {
+            Some(obstacle) => locks::lock_held(&view, waiting[place], &obstacle, WAIT_TIMED_OUT),
+            None => Code::LockHeld.because(WAIT_TIMED_OUT),
+        };
+        for waiter in tx.take_waiters(is_it) {
+            if let Some(holder) = &holder {
+                remember_refusal(tx, waiter.request.clone(), holder.clone());
+            }
+            tx.answer(waiter, Err(failure.clone()));
         }
         Ok(pb::Done {})
     }
 }
 
-/// Takes back a grant that its caller was no longer there to hear of.
-pub struct Undo;
+/// Takes back a grant whose caller left before it heard of it.
+pub struct UndoGrant;
 
-impl Command for Undo {
+impl Command for UndoGrant {
     type Reply = pb::Done;
 
-    async fn run(&self, turn: &mut Turn<'_>, caller: &Caller) -> Result<pb::Done> {
-        let requests = [caller.request, provisional_id(caller.request)].into_iter();
-        let unheard: Vec<_> = requests.flat_map(|request| turn.project.locks.of_request(request)).cloned().collect();
-        turn.actor = None;
-        for lock in unheard {
-            turn.free_lock(&lock, "lock.released", json!({"cause": "waiter_gone"}));
-        }
-        turn.node.replies.forget(&mut turn.node.store, caller.request);
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Done> {
+        grants::end_for(&mut tx.as_daemon(), Cause::WaiterGone(caller.request));
+        tx.node().forget_reply(caller.request);
         Ok(pb::Done {})
     }
 }
 
-impl Turn<'_> {
-    /// In arrival order.
-    pub fn queue(&self) -> Vec<&LockRequest> {
-        self.project.waiters.iter().map(|waiter| &waiter.ask).collect()
+/// Serves the queues that may have moved. It runs after every job.
+pub fn serve_all(tx: &mut Transaction) {
+    for id in tx.take_queues_to_serve() {
+        // A merge or a purge may have ended the project.
+        if let Ok(mut tx) = tx.project(id) {
+            serve(&mut tx);
+            notify_lock_freed(&mut tx);
+        }
     }
+    // Serving has marked the same queues again.
+    tx.take_queues_to_serve();
+}
 
-    /// Grants to each waiter whose turn has come.
-    pub fn serve_waiters(&mut self) {
-        if !self.queue_may_move {
-            return;
-        }
-        self.project.waiters.retain(|waiter| !waiter.answerer.is_closed());
-        loop {
-            let queue = self.queue();
-            let is_free = |place: &usize| {
-                queue::obstacle(&self.project.locks, &queue, queue[*place], QueuePosition::Behind(*place)).is_none()
-            };
-            let Some(place) = (0..queue.len()).find(is_free) else { break };
-            let waiter = self.project.waiters.remove(place);
-            self.heard_from(&waiter.ask.terms.owner);
-            let grant = self.grant(&waiter.ask);
-            self.node.keep_reply(waiter.ask.request, pb::WaitRequest::PATH, &grant);
-            self.node.batch.served.push(Served { project: self.project.id, waiter, answer: Ok(grant) });
-        }
-        self.queue_may_move = false;
-        self.tell_the_interested();
+/// Grants to each waiter whose turn has come.
+fn serve(tx: &mut ProjectTx) {
+    tx.take_waiters(|waiter| waiter.answerer.is_closed());
+    loop {
+        let (table, waiting) = (&tx.project().locks, tx.project().queue());
+        let is_free =
+            |place: &usize| queue::obstacle(table, &waiting, waiting[*place], QueuePosition::Behind(*place)).is_none();
+        let Some(place) = (0..waiting.len()).find(is_free) else { return };
+        let waiter = Arc::make_mut(&mut tx.transient().waiters).remove(place);
+        tx.heard_from(&waiter.request.terms.owner);
+        let grant = grants::grant(tx, &waiter.request);
+        tx.node().keep_reply(waiter.request.id, pb::WaitRequest::PATH, &grant);
+        tx.answer(waiter, Ok(grant));
     }
+}
 
-    pub fn drop_waiters(&mut self, drops: impl Fn(&Waiter) -> bool, why: &Failure) {
-        for waiter in self.project.waiters.extract_if(.., |waiter| drops(waiter)) {
-            self.node.batch.served.push(Served { project: self.project.id, waiter, answer: Err(why.clone()) });
-            self.queue_may_move = true;
-        }
+/// Remembers that an agent was refused, because it goes on to other things. A script would try again or wait.
+pub fn remember_refusal(tx: &mut ProjectTx, request: Arc<LockRequest>, holder: PeerId) {
+    let peer = request.terms.owner.clone();
+    if !tx.project().has_session(&peer) {
+        return;
+    }
+    let is_own = |old: &Refusal| old.request.terms.owner == peer;
+    let refusals = Arc::make_mut(&mut tx.transient().refusals);
+    refusals.retain(|old| !is_own(old) || old.request.resources != request.resources);
+    if refusals.iter().filter(|old| is_own(old)).count() >= REFUSALS_PER_PEER
+        && let Some(oldest) = refusals.iter().position(is_own)
+    {
+        refusals.remove(oldest);
+    }
+    refusals.push(Refusal { request, holder });
+}
+
+/// Tells each agent whose refused request would now be granted.
+fn notify_lock_freed(tx: &mut ProjectTx) {
+    let project = tx.project();
+    if project.transient.refusals.is_empty() {
+        return;
+    }
+    let (table, waiting) = (&project.locks, project.queue());
+    let is_free =
+        |refusal: &Refusal| queue::obstacle(table, &waiting, &refusal.request, QueuePosition::Passing).is_none();
+    let (mut freed, blocked): (Vec<_>, Vec<_>) = project.transient.refusals.iter().cloned().partition(is_free);
+    // An agent that has got the lock meanwhile needs no mail.
+    freed.retain(|Refusal { request, .. }| {
+        !table.overlapping(&request.resources[0]).any(|lock| lock.terms.admits(&request.terms.owner))
+    });
+    tx.transient().refusals = Arc::new(blocked);
+    for Refusal { request, holder } in freed {
+        let resources: Vec<_> = request.resources.iter().map(|resource| resource.text.as_str()).collect();
+        let body = format!("{} is free now", text::clip(&resources.join(", "), limits::TITLE.bytes));
+        mail::notify_on_behalf_of(tx, holder, &request.terms.owner, "lock.free", &body, None);
     }
 }

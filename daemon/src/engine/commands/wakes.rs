@@ -1,222 +1,142 @@
-//! Waking idle agents. The daemon only decides; a process on the agent's side waits for that, and knows how.
+//! Waking idle agents. The daemon only decides. A *waker* process on the agent's side waits for that, and knows how.
 
 use std::time::Duration;
 
-use hcc_proto::{Code, Result, address, limits, pb, text};
+use hcc_proto::{Code, Result, pb};
+use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
     domain::{
         agents::wake::{Alarm, WakeOutcome},
-        input::EVERYONE,
-        locks::{LockRequest, queue, queue::QueuePosition},
-        peers::{Session, identity::Actor},
-        tasks::TaskKey,
+        ids::{PeerId, ProjectId},
+        mail::{EVERYONE, WakeSource},
+        peers::Session,
     },
-    engine::{EngineHandle, core::Core, job::Work, signals::Topic, turn::Turn, views::View},
+    engine::{
+        commands::Work,
+        state::{project::Project, signals::Topic, view::View},
+        transaction::{Transaction, project::ProjectTx},
+    },
+    store::read,
 };
 
-const INTERESTS_PER_PEER: usize = 16;
-pub const OUTCOME_WITHIN: Duration = Duration::from_secs(6);
-const LETTERS_LOOKED_AT: usize = 100;
+const MESSAGES_LOOKED_AT: usize = 100;
 
-#[derive(Default)]
-pub struct Sleeper {
-    pub alarm: Alarm,
-    /// The newest wait. Each stop starts one, and the others leave.
-    waker: Uuid,
-}
-
-/// A refused request of an agent, and who was in the way.
-pub struct Interest {
-    pub ask: LockRequest,
-    holder: String,
-}
-
-/// Makes `waker` the one that wakes the session's peer, whose name is the reply.
-pub struct Enlist {
-    pub project: Uuid,
+/// One waker of one session.
+#[derive(Clone)]
+pub struct Waker {
+    pub project: ProjectId,
     pub session: Session,
-    pub waker: Uuid,
+    pub id: Uuid,
 }
 
-impl Work for Enlist {
-    type Reply = String;
+/// Makes this waker the one that wakes the session's peer, which is the reply.
+pub struct RegisterWaker(pub Waker);
 
-    async fn run(&self, core: &mut Core) -> Result<String> {
-        let mut turn = core.turn(self.project)?;
-        let name =
-            turn.view().peer_in(&self.session).ok_or_else(|| Code::NotFound.because("that session is not open"))?;
-        if turn.sleeper(&name).waker.is_nil() && turn.project.unread_of(&name).new > 0 {
-            // Mail from before the daemon started has rung nothing.
-            let letters = turn.inbox(&name).letters(turn.db().await?, false, LETTERS_LOOKED_AT).await?;
-            if letters.iter().any(|letter| letter.message.recipient != EVERYONE) {
-                turn.sleeper(&name).alarm.ring(false);
+impl Work for RegisterWaker {
+    type Reply = PeerId;
+
+    fn run(&self, tx: &mut Transaction) -> Result<PeerId> {
+        let Waker { project, session, id } = &self.0;
+        let mut tx = tx.project(*project)?;
+        let peer = peer_of(tx.project(), session).ok_or_else(|| Code::NotFound.because("that session is not open"))?;
+        // Mail from before the daemon started has not rung the alarm.
+        if alarm(&mut tx, &peer).waker().is_none() && tx.project().unread_of(&peer).new > 0 {
+            let unread = tx.store().all(read::mail::oldest_unread(*project, &peer, false, MESSAGES_LOOKED_AT))?;
+            if unread.iter().any(|unread| unread.message.recipient != EVERYONE) {
+                alarm(&mut tx, &peer).ring(WakeSource::Agent);
             }
         }
-        turn.sleeper(&name).waker = self.waker;
-        turn.node.batch.topics.insert(Topic::Alarm(self.project, name.clone()));
-        Ok(name)
+        alarm(&mut tx, &peer).set_waker(*id);
+        tx.raise(Topic::Alarm, &peer);
+        Ok(peer)
     }
 }
 
-pub struct Check(pub Enlist);
+/// Asks what a waker should do now.
+pub struct CheckAlarm(pub Waker);
 
-pub enum Call {
+pub enum WakerOrder {
     Wake,
     Leave,
-    /// Until the alarm is touched, and at most this long.
+    /// Wait until the alarm changes, and at most this long.
     Wait(Option<Duration>),
 }
 
-impl Work for Check {
-    type Reply = Call;
+impl Work for CheckAlarm {
+    type Reply = WakerOrder;
 
-    async fn run(&self, core: &mut Core) -> Result<Call> {
-        let Enlist { project, session, waker } = &self.0;
-        let mut turn = core.turn(*project)?;
-        let Some(name) = turn.view().peer_in(session).filter(|name| turn.sleeper(name).waker == *waker) else {
-            return Ok(Call::Leave);
-        };
-        let (has_mail, now_ms) = (turn.project.unread_of(&name).new > 0, turn.node.now.running_ms);
-        let alarm = &mut turn.sleeper(&name).alarm;
-        if has_mail && alarm.go_off(now_ms) {
-            return Ok(Call::Wake);
-        }
-        Ok(Call::Wait(
-            alarm.patience_ms(now_ms).filter(|_| has_mail).map(|left_ms| Duration::from_millis(left_ms as u64)),
-        ))
+    fn run(&self, tx: &mut Transaction) -> Result<WakerOrder> {
+        let Waker { project, session, id } = &self.0;
+        let mut tx = tx.project(*project)?;
+        let Some(peer) = peer_of(tx.project(), session) else { return Ok(WakerOrder::Leave) };
+        let (has_mail, now) = (tx.project().unread_of(&peer).new > 0, tx.uptime());
+        let alarm = alarm(&mut tx, &peer);
+        Ok(if alarm.waker() != Some(*id) {
+            WakerOrder::Leave
+        } else if !has_mail {
+            WakerOrder::Wait(None)
+        } else if alarm.go_off(now) {
+            WakerOrder::Wake
+        } else {
+            WakerOrder::Wait(alarm.patience_ms(now).map(|left_ms| Duration::from_millis(left_ms as u64)))
+        })
     }
 }
 
-pub struct Ended {
-    pub project: Uuid,
+/// A waker says whether it has woken its agent.
+pub struct WakeEnded {
+    pub project: ProjectId,
     pub session: Session,
     pub woken: bool,
 }
 
-impl Work for Ended {
+impl Work for WakeEnded {
     type Reply = pb::Done;
 
-    async fn run(&self, core: &mut Core) -> Result<pb::Done> {
-        let mut turn = core.turn(self.project)?;
-        if let Some(name) = turn.view().peer_in(&self.session) {
-            turn.sleeper(&name).alarm.wake_ended(self.woken);
-            turn.record_for(
-                Some(&name),
-                if self.woken { "peer.woken" } else { "peer.wake_failed" },
-                None,
-                serde_json::json!({}),
-            );
-            turn.node.batch.topics.insert(Topic::WakeOutcome(self.project, name));
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Done> {
+        let mut tx = tx.project(self.project)?;
+        if let Some(peer) = peer_of(tx.project(), &self.session) {
+            alarm(&mut tx, &peer).wake_ended(self.woken);
+            tx.record_for(Some(&peer), if self.woken { "peer.woken" } else { "peer.wake_failed" }, None, json!({}));
+            tx.raise(Topic::WakeOutcome, &peer);
         }
         Ok(pb::Done {})
     }
 }
 
-impl View<'_> {
-    fn peer_in(&self, session: &Session) -> Option<String> {
-        self.project
-            .roster
-            .of_session(session)
-            .filter(|peer| peer.is_bound(Some(session), None))
-            .map(|peer| peer.name.clone())
-    }
+/// The peer of a session that is open.
+fn peer_of(project: &Project, session: &Session) -> Option<PeerId> {
+    project.roster.of_session(session).filter(|peer| peer.is_bound(Some(session), None)).map(|peer| peer.id.clone())
+}
 
-    pub fn wake_outcome(&self, name: &str) -> WakeOutcome {
-        let listens = |topic: fn(Uuid, String) -> Topic| self.signals.is_heard(&topic(self.project.id, name.into()));
-        match self.project.sleepers.get(name) {
-            _ if listens(Topic::Inbox) => WakeOutcome::Waiting,
-            _ if self.project.roster.get(name).is_some_and(|peer| peer.ended.is_some()) => WakeOutcome::Exited,
-            // Only its own node knows.
-            _ if !address::is_local(name) => WakeOutcome::Waking,
-            Some(sleeper) => sleeper.alarm.outcome(listens(Topic::Alarm), self.now.running_ms),
-            None => WakeOutcome::Unreachable,
-        }
+pub fn alarm<'t>(tx: &'t mut ProjectTx, peer: &PeerId) -> &'t mut Alarm {
+    tx.transient().alarms.entry(peer.clone()).or_default()
+}
+
+/// What a sender of mail to `peer` is told now.
+pub fn outcome(view: &View, peer: &PeerId) -> WakeOutcome {
+    match view.project.transient.alarms.get(peer) {
+        _ if view.listens_to(Topic::Inbox, peer) => WakeOutcome::Waiting,
+        _ if view.project.roster.get(peer).is_some_and(|peer| peer.ended.is_some()) => WakeOutcome::Exited,
+        // Only its own node knows.
+        _ if !peer.is_local() => WakeOutcome::Waking,
+        Some(alarm) => alarm.outcome(view.listens_to(Topic::Alarm, peer), view.now.uptime),
+        None => WakeOutcome::Unreachable,
     }
 }
 
-impl Turn<'_> {
-    pub fn sleeper(&mut self, name: &str) -> &mut Sleeper {
-        self.project.sleepers.entry(name.into()).or_default()
-    }
-
-    fn has_session(&self, name: &str) -> bool {
-        self.project.roster.get(name).is_some_and(|peer| peer.session().is_some())
-    }
-
-    pub fn actor_is_a_person(&self) -> bool {
-        self.actor.as_ref().is_some_and(|actor| actor.session_peer.is_none() && !self.has_session(&actor.name))
-    }
-
-    /// Mail that is worth a wake has come for `name`.
-    pub fn ring(&mut self, name: &str, by_a_person: bool) -> WakeOutcome {
-        if self.has_session(name) {
-            self.sleeper(name).alarm.ring(by_a_person);
-            self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
-        }
-        self.view().wake_outcome(name)
-    }
-
-    pub fn fall_idle(&mut self, name: &str) {
-        let has_new_mail = self.project.unread_of(name).new > 0;
-        self.sleeper(name).alarm.idle(has_new_mail);
-        self.node.batch.topics.insert(Topic::Alarm(self.project.id, name.into()));
-    }
-
-    /// A script that is refused tries again or waits. An agent goes on to other things, and needs telling.
-    pub fn note_interest(&mut self, ask: LockRequest, holder: String) {
-        let peer = ask.terms.owner.clone();
-        if !self.has_session(&peer) {
-            return;
-        }
-        let interests = &mut self.project.interests;
-        interests.retain(|old| old.ask.terms.owner != peer || old.ask.resources != ask.resources);
-        let surplus =
-            interests.iter().filter(|old| old.ask.terms.owner == peer).count().saturating_sub(INTERESTS_PER_PEER - 1);
-        interests.extract_if(.., |old| old.ask.terms.owner == peer).take(surplus).for_each(drop);
-        interests.push(Interest { ask, holder });
-    }
-
-    pub fn tell_the_interested(&mut self) {
-        let mut interests = std::mem::take(&mut self.project.interests);
-        let (locks, queue) = (&self.project.locks, self.queue());
-        let is_free =
-            |interest: &mut Interest| queue::obstacle(locks, &queue, &interest.ask, QueuePosition::Passing).is_none();
-        let mut freed: Vec<_> = interests.extract_if(.., is_free).collect();
-        freed.retain(|Interest { ask, .. }| {
-            !locks.overlapping(&ask.resources[0]).any(|lock| lock.terms.admits(&ask.terms.owner))
-        });
-        self.project.interests = interests;
-        for Interest { ask, holder } in freed {
-            let resources: Vec<_> = ask.resources.iter().map(|resource| resource.text.as_str()).collect();
-            let body = format!("{} is free now", text::clip(&resources.join(", "), limits::TITLE.bytes));
-            self.notify_on_behalf_of(holder, &ask.terms.owner, "lock.free", &body, None);
-        }
-    }
-
-    /// The peer named as the sender did nothing, so this does not bring it back from the dead.
-    pub fn notify_on_behalf_of(&mut self, sender: String, to: &str, kind: &str, body: &str, task: Option<TaskKey>) {
-        let actor = self.actor.replace(Actor { session_peer: Some(sender.clone()), name: sender, kind: String::new() });
-        let on_behalf = std::mem::replace(&mut self.on_behalf, true);
-        self.notify(to, kind, body, task);
-        (self.actor, self.on_behalf) = (actor, on_behalf);
+/// Notes that mail which should wake `peer` has come.
+pub fn ring(tx: &mut ProjectTx, peer: &PeerId, source: WakeSource) {
+    if tx.project().has_session(peer) {
+        alarm(tx, peer).ring(source);
+        tx.raise(Topic::Alarm, peer);
     }
 }
 
-impl EngineHandle {
-    /// Of a local peer, once it is decided. The mail is stored whatever becomes of this.
-    pub async fn wake_outcome(&self, project: Uuid, peer: &str) -> WakeOutcome {
-        let mut changes = self.signals.listen(Topic::WakeOutcome(project, peer.into()));
-        let decided = async {
-            loop {
-                let peer = peer.to_owned();
-                match self.view(project, move |view| view.wake_outcome(&peer)).await.ok()? {
-                    WakeOutcome::Waking => changes.changed().await.ok()?,
-                    outcome => return Some(outcome),
-                }
-            }
-        };
-        tokio::time::timeout(OUTCOME_WITHIN, decided).await.ok().flatten().unwrap_or(WakeOutcome::Failed)
-    }
+pub fn fall_idle(tx: &mut ProjectTx, peer: &PeerId) {
+    let has_new_mail = tx.project().unread_of(peer).new > 0;
+    alarm(tx, peer).idle(has_new_mail);
+    tx.raise(Topic::Alarm, peer);
 }

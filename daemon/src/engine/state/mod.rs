@@ -1,151 +1,141 @@
-//! What the arbiter keeps in memory, so that deciding needs no disk.
+//! What the engine keeps in memory, so that deciding needs no disk.
+//!
+//! A [`State`] is a value, and a clone shares its memory. A transaction changes a clone. If the commit succeeds that
+//! clone becomes the published state, and if it fails the clone is dropped. Only a transaction holds a `&mut State`.
+
+pub mod describe;
+pub mod load;
+pub mod project;
+pub mod shared;
+pub mod signals;
+pub mod status;
+pub mod timers;
+pub mod view;
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use hcc_proto::{Result, address};
+use hcc_proto::{Code, Result};
+use imbl::OrdMap;
 use uuid::Uuid;
 
 use crate::{
     domain::{
-        edits::EditClaims,
-        locks::{GrantKey, LockTable},
-        pairing,
-        pairing::Pairing,
-        peers::{Process, Roster},
-        secret::Digest,
-        terminals::Terminal,
-        tokens::Token,
+        authority::{Authority, LinkStatus},
+        clock::{ClockMark, ClockWatch},
+        ids::{PeerId, ProjectId},
+        peers::Contact,
+        restore::Restore,
+        time::{Now, WallTime},
     },
-    engine::{
-        briefing::Briefing,
-        waiters::Waiter,
-        wakes::{Interest, Sleeper},
+    engine::state::{
+        project::Project,
+        status::NodeStatus,
+        timers::{SAVE_ACTIVITY_WITHIN_MS, Timer, Timers},
     },
-    store,
-    store::{
-        Db,
-        edits::Editor,
-        numbers::Numbered,
-        projects::{Counters, Root},
-    },
+    host::tree::Roots,
 };
 
-#[derive(Default)]
-pub struct Live {
-    pub projects: HashMap<Uuid, Project>,
-    pub roots: BTreeMap<PathBuf, Root>,
-    pub last_edits: BTreeMap<PathBuf, Vec<Editor>>,
-    pub tokens: BTreeMap<Digest, Token>,
+#[derive(Clone)]
+pub struct State {
+    /// It always holds [`ProjectId::NONE`].
+    pub projects: OrdMap<ProjectId, Arc<Project>>,
+    pub roots: Arc<Roots>,
+    pub roots_seen_at: OrdMap<PathBuf, WallTime>,
+    pub status: Arc<NodeStatus>,
+    pub link: LinkStatus,
+    pub restore: Restore,
+    pub clock: ClockWatch,
+    /// The clock as the disk has it.
+    pub stored_clock: ClockMark,
+    pub timers: Timers,
+    /// Where the pruning of tombstones goes on.
+    pub prune_cursor: i64,
 }
 
-#[derive(Default)]
-pub struct Project {
-    pub id: Uuid,
-    pub name: String,
-    pub shared: bool,
-    pub counters: Counters,
-    pub roster: Roster,
-    pub locks: LockTable,
-    /// By local peer. A task may be assigned to a name that has not joined yet.
-    pub unread: HashMap<String, Unread>,
-    pub terminals: BTreeMap<Uuid, Terminal>,
-
-    // The rest is never stored.
-    pub waiters: Vec<Waiter>,
-    /// What agents were refused, oldest first. They are told when it comes free.
-    pub interests: Vec<Interest>,
-    pub sleepers: HashMap<String, Sleeper>,
-    pub claims: EditClaims,
-    pub briefings: HashMap<String, Briefing>,
-    /// Rises whenever an agent's context may have changed.
-    pub version: u64,
-    /// The locks that no longer count until the next sync. Each is its owner's again unless it is granted anew.
-    pub lapsed_locks: LockTable,
-    /// On a joiner: the locks whose TTL was raised lately, each with when.
-    pub extended_locks: Vec<(GrantKey, i64)>,
-    /// What has come from the partner since the home last settled.
-    pub unsettled_locks: BTreeSet<GrantKey>,
-    pub claims_are_unsettled: bool,
-    pub has_withdrawals: bool,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Unread {
-    pub all: u32,
-    /// Those that no hook has previewed.
-    pub new: u32,
-}
-
-impl Project {
-    pub fn unread_of(&self, peer: &str) -> Unread {
-        self.unread.get(peer).copied().unwrap_or_default()
+impl State {
+    pub fn project(&self, id: ProjectId) -> Result<&Project> {
+        let found = self.projects.get(&id).map(Arc::as_ref);
+        found.ok_or_else(|| Code::NotFound.because(format!("there is no project {id}")))
     }
 
-    pub fn draw(&mut self, kind: Numbered, pairing: &Pairing) -> i64 {
-        let draws_odd = pairing.partner.as_ref().filter(|_| self.shared).map(|partner| partner.draws_odd);
-        let counter = kind.counter(&mut self.counters);
-        *counter = pairing::next_number(*counter, draws_odd);
-        *counter
+    /// Adds the project if it is new.
+    pub fn project_mut(&mut self, id: ProjectId) -> &mut Project {
+        Arc::make_mut(self.projects.entry(id).or_insert_with(|| Arc::new(Project { id, ..Project::default() })))
     }
 
-    pub fn processes(&self) -> impl Iterator<Item = Process> {
-        let of_peers = self.roster.all().flat_map(|peer| peer.watched_processes());
-        let running = self.terminals.values().filter(|terminal| terminal.exited_ms.is_none());
-        let own_locks = self.locks.all().filter(|lock| address::is_local(&lock.terms.owner));
-        of_peers
-            .chain(running.map(|terminal| terminal.pane.process))
-            .chain(own_locks.filter_map(|lock| lock.terms.process))
-    }
-}
-
-impl Live {
-    /// All but the peers, whose standing depends on the link.
-    pub async fn load(db: &mut Db) -> Result<Self> {
-        let mut live = Self { roots: store::projects::roots(db).await?.into_iter().collect(), ..Self::default() };
-        live.tokens = store::tokens::all(db).await?;
-        // The nil project is what a directory outside every project shows. Nothing is written to it.
-        live.project(Uuid::nil());
-        for (id, name, counters) in store::projects::all(db).await? {
-            let project = live.project(id);
-            (project.name, project.counters) = (name, counters);
-        }
-        for id in store::pairing::shared(db).await? {
-            live.project(id).shared = true;
-        }
-        for (id, lock) in store::locks::all(db).await? {
-            live.project(id).locks.put(lock);
-        }
-        for (id, peer, all, new) in store::mail::unread_counts(db).await? {
-            live.project(id).unread.insert(peer, Unread { all, new });
-        }
-        for (id, terminal) in store::terminals::all(db).await? {
-            live.project(id).terminals.insert(terminal.id, terminal);
-        }
-        for (path, editor) in store::edits::all(db).await? {
-            live.last_edits.entry(path).or_default().push(editor);
-        }
-        Ok(live)
+    /// Returns every project but [`ProjectId::NONE`].
+    pub fn real_projects(&self) -> impl Iterator<Item = &Project> {
+        self.projects.values().map(Arc::as_ref).filter(|project| project.id != ProjectId::NONE)
     }
 
-    pub fn project(&mut self, id: Uuid) -> &mut Project {
-        self.projects.entry(id).or_insert_with(|| Project { id, ..Project::default() })
+    /// Finds a project by its id or its name.
+    pub fn project_named(&self, wanted: &str) -> Result<ProjectId> {
+        let wanted_id = wanted.parse::<Uuid>().ok().map(ProjectId::from);
+        let named = self.real_projects().filter(|project| project.name == wanted || Some(project.id) == wanted_id);
+        match named.map(|project| project.id).collect::<Vec<_>>()[..] {
+            [id] => Ok(id),
+            [] => Err(Code::NotFound.because(format!("there is no project {wanted:?}; see `hccctl project list`"))),
+            _ => Err(Code::BadArgs
+                .because(format!("several projects are named {wanted:?}; use an id from `hccctl project list`"))),
+        }
     }
 
-    /// Takes over from `old` what the disk does not have. Briefings start afresh: one that was prepared in the
-    /// failed batch never went out.
-    pub fn inherit(&mut self, old: Self) {
-        self.last_edits.extend(old.last_edits);
-        for (id, old) in old.projects {
-            let Some(project) = self.projects.get_mut(&id) else { continue };
-            for peer in old.roster.local() {
-                project.roster.set_times(&peer.name, peer.last_seen_ms, peer.renewed_ms);
+    /// Returns the project that `root` is registered for.
+    pub fn project_at(&self, root: &Path) -> Option<&Project> {
+        self.project(*self.roots.get(root)?).ok()
+    }
+
+    pub fn roots_of(&self, project: ProjectId) -> impl Iterator<Item = &PathBuf> {
+        self.roots.iter().filter(move |(_, id)| **id == project).map(|(path, _)| path)
+    }
+
+    pub fn is_shared(&self, project: ProjectId) -> bool {
+        self.status.shared.contains_key(&project)
+    }
+
+    pub fn shared_projects(&self) -> Vec<ProjectId> {
+        self.status.shared.keys().copied().collect()
+    }
+
+    /// Says who may grant in `project`. For the node as a whole, ask about [`ProjectId::NONE`].
+    pub fn authority(&self, project: ProjectId) -> Authority<'_> {
+        Authority::new(&self.status.nodes, &self.status.pairing, self.link, self.restore, self.is_shared(project))
+    }
+
+    /// Stops trusting what is known of the partner. Every way of losing the link comes through here.
+    ///
+    /// It changes memory alone, because a failed write is one of those ways. The rows follow in
+    /// `commands::link::store_loss`, before anything else is written.
+    pub fn lose_sync(&mut self) {
+        if !self.link.is_synced() {
+            return;
+        }
+        let since = self.link.heard_at();
+        self.link = LinkStatus::down_since(since);
+        self.timers.review_leases_by(WallTime::EPOCH);
+        for id in self.shared_projects() {
+            let roster = &mut self.project_mut(id).roster;
+            for peer in roster.clone().all().filter(|peer| !peer.id.is_local()) {
+                roster.put(peer.clone().across(Contact::Cut { since }));
             }
-            (project.waiters, project.claims) = (old.waiters, old.claims);
-            project.extended_locks = old.extended_locks;
-            (project.interests, project.sleepers) = (old.interests, old.sleepers);
         }
+    }
+
+    /// Whether the link is lost although the disk says that it is up, as after a failed write or a crash.
+    pub fn has_unstored_link_loss(&self) -> bool {
+        !self.link.is_synced() && self.status.pairing.partner.as_ref().is_some_and(|partner| partner.cut_at.is_none())
+    }
+
+    /// Renews a peer's leases in memory. The next save of activity stores that.
+    pub fn renew_leases(&mut self, project: ProjectId, peer: &PeerId, last_seen_at: WallTime, now: Now) {
+        let Some(project) = self.projects.get_mut(&project).map(Arc::make_mut) else { return };
+        project.roster.set_times(peer, last_seen_at, now.wall);
+        if !project.unsaved_peers.contains(peer) {
+            project.unsaved_peers.insert(peer.clone());
+        }
+        self.timers.set_unless_set(Timer::SaveActivity, now.uptime + SAVE_ACTIVITY_WITHIN_MS);
     }
 }

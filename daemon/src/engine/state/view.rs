@@ -1,245 +1,95 @@
-//! Live state as callers see it.
+//! Questions about one project's memory, at one moment.
 
-use std::collections::HashMap;
-
-use hcc_proto::{HasRows, address, pb};
+use hcc_proto::Result;
 
 use crate::{
     domain::{
-        clock::Reading,
-        edits::{CLAIM_MS, EditClaim, GuardMode},
-        locks::{GrantKey, Lock, WHOLE, resource::Resource},
-        peers::{ACTIVE_SEC, Contact, Evidence, Peer, RemoteEvidence, identity, identity::IdentityHints},
+        agents::briefing::ContextVersion,
+        authority::{Authority, GrantedLock},
+        ids::{PeerId, ProjectId},
+        locks::{Lock, lifetime::Leases, resource::Resource},
+        peers::{RemoteEvidence, identity, identity::IdentityHints},
         tasks,
-        tasks::DEFAULT_STALE_AFTER_SEC,
+        time::Now,
     },
-    engine::{core::Node, live::Project, signals::Signals},
+    engine::state::{State, project::Project, shared::Shared, signals::Topic},
 };
 
+#[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub(super) project: &'a Project,
-    pub(super) guard: GuardMode,
-    pub(super) signals: &'a Signals,
-    pub(super) now: Reading,
-    pub(super) node: &'a Node,
-    grace_left_ms: i64,
-    /// The clock has jumped, and no write has made the arbiter observe it yet.
-    jump_is_pending: bool,
+    pub state: &'a State,
+    pub project: &'a Project,
+    pub shared: &'a Shared,
+    pub now: Now,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn new(project: &'a Project, node: &'a Node) -> Self {
-        Self {
-            project,
-            guard: node.config.guard,
-            signals: &node.signals,
-            now: node.now,
-            node,
-            grace_left_ms: node.clock.grace_left_ms(node.now),
-            jump_is_pending: node.clock.jump(node.now).is_some(),
-        }
+    pub fn authority(&self) -> Authority<'a> {
+        self.state.authority(self.project.id)
     }
 
-    pub fn who(&self, hints: &IdentityHints) -> String {
-        identity::identify(&self.project.roster, hints, self.now.wall_ms).name
+    pub fn leases(&self) -> Leases<'a> {
+        Leases::new(&self.project.roster, self.authority())
     }
 
-    /// The fields that live state knows.
-    pub fn status(&self, hints: &IdentityHints) -> pb::ProjectStatus {
-        let peer = self.who(hints);
-        let peers =
-            |active| self.project.roster.all().filter(|peer| peer.is_active(self.now.wall_ms) == active).count() as u32;
-        pb::ProjectStatus {
-            node: self.node_of(&peer),
-            partner: self.partner_link(),
-            now: self.now.seconds(),
-            active_peer_ttl: ACTIVE_SEC,
-            active_peers: peers(true),
-            stale_peers: peers(false),
-            clock_grace_active: self.grace_left_ms > 0,
-            clock_grace_until: (self.grace_left_ms > 0).then(|| (self.now.wall_ms + self.grace_left_ms) / 1000),
-            active_locks: self.project.locks.count() as u32,
-            unread: self.project.unread_of(&peer).all,
-            peer,
-            ..pb::ProjectStatus::default()
-        }
+    /// The peer that a call comes from.
+    pub fn who(&self, hints: &IdentityHints) -> PeerId {
+        identity::identify(&self.project.roster, hints, self.now.wall).id
     }
 
-    pub fn peers(&self, page: &pb::Page, only_active: bool) -> pb::PeerList {
-        let later = self.project.roster.all().filter(|peer| peer.name > page.after);
-        let later = later.filter(|peer| !only_active || peer.is_active(self.now.wall_ms));
-        paged(later.map(|peer| (self.peer(peer), peer.name.clone())), page)
+    /// The peer that a caller means by `NAME` or `NAME@NODE`. It need not exist.
+    pub fn resolve_peer(&self, text: &str) -> Result<PeerId> {
+        let exists = |peer: &PeerId| self.project.roster.get(peer).is_some();
+        self.state.status.nodes.resolve(text, self.authority().sharing_partner(), exists)
     }
 
-    pub(super) fn peer(&self, peer: &Peer) -> pb::Peer {
-        let (process, active) = (peer.processes().last(), peer.is_active(self.now.wall_ms));
-        pb::Peer {
-            id: peer.name.clone(),
-            node: self.node_of(&peer.name),
-            kind: peer.kind.clone(),
-            role: peer.role.clone(),
-            worktree: peer.worktree.clone(),
-            branch: peer.branch.clone(),
-            pid: process.map(|process| process.pid),
-            pid_start_token: process.map(|process| format!("{}:{}", process.boot, process.start)),
-            status: if peer.ended.is_some() { "exited".into() } else { peer.status.clone() },
-            capabilities: peer.capabilities.clone(),
-            created_at: peer.created_ms / 1000,
-            last_seen_at: peer.last_seen_ms / 1000,
-            age_sec: peer.age_sec(self.now.wall_ms),
-            evidence_state: peer.evidence().to_string(),
-            evidence_reason: peer.evidence_reason().into(),
-            active,
-            stale: !active,
-            session_id: peer.session().map(|session| session.id.clone()),
-        }
-    }
-
-    /// A lock's cursor is its place in the table. A claim's is its place among the claims, after a `c`.
-    pub fn locks(&self, page: &pb::Page) -> pb::LockList {
-        let (after, claims_seen) = match page.after.strip_prefix('c') {
-            Some(seen) => (i64::MAX, seen.parse().unwrap_or(0)),
-            None => (page.after.parse().unwrap_or(0), 0),
+    pub fn is_provisional(&self, lock: &Lock) -> bool {
+        let granted = GrantedLock {
+            has_fence: lock.firm.is_some(),
+            is_local: lock.terms.owner.is_local(),
+            ttl_ms: lock.ttl_ms(),
+            ttl_was_raised: self.project.transient.raised_ttls.contains(&lock.grant),
         };
-        let mut waiters: HashMap<GrantKey, Vec<String>> = HashMap::new();
-        for ask in self.project.waiters.iter().map(|waiter| &waiter.ask) {
-            for (_, lock) in self.project.locks.blockers(ask) {
-                waiters.entry(lock.grant).or_default().push(ask.terms.owner.clone());
-            }
-        }
-        let locks = self.project.locks.after(after).map(|(place, lock)| {
-            let mut waiters = waiters.remove(&lock.grant).unwrap_or_default();
-            waiters.dedup();
-            (pb::Lock { waiters, ..self.lock(lock) }, place.to_string())
-        });
-        let claims = self.project.claims.current(self.now).zip(1..).skip(claims_seen);
-        paged(locks.chain(claims.map(|(claim, place)| (self.claim(claim), format!("c{place}")))), page)
+        self.authority().is_provisional(granted, self.now.wall)
     }
 
-    pub(super) fn lock(&self, lock: &Lock) -> pb::Lock {
-        pb::Lock {
-            resource: lock.resource.text.clone(),
-            base_resource: lock.resource.text.clone(),
-            scope: lock.terms.scope.clone(),
-            owner: lock.terms.owner.clone(),
-            node: self.node_of(&lock.terms.owner),
-            task_id: lock.terms.task.map(|task| task.number),
-            reason: lock.terms.reason.clone(),
-            expires_at: self.lapse_ms(lock).unwrap_or_else(|| self.lease_end_ms(lock)) / 1000,
-            created_at: lock.created_ms / 1000,
-            ttl_sec: lock.terms.ttl_sec,
-            fence: lock.fence(),
-            shared: lock.terms.shared,
-            provisional: self.is_provisional(lock),
-            evidence_state: self.evidence_for(lock).to_string(),
-            kind: "lock".into(),
-            waiters: Vec::new(),
-        }
+    /// Whether a stream of this peer's listens to `topic`.
+    pub fn listens_to(&self, topic: fn(ProjectId, PeerId) -> Topic, peer: &PeerId) -> bool {
+        self.shared.signals.has_listener(&topic(self.project.id, peer.clone()))
     }
 
-    fn claim(&self, claim: &EditClaim) -> pb::Lock {
-        pb::Lock {
-            resource: claim.edit.file.text.clone(),
-            base_resource: claim.edit.file.text.clone(),
-            scope: WHOLE.into(),
-            owner: claim.peer.clone(),
-            node: self.node_of(&claim.peer),
-            reason: Some(format!("editing in {}", claim.edit.tree.display())),
-            expires_at: (self.now.wall_ms + claim.left_ms(self.now)) / 1000,
-            created_at: claim.last_edit.seconds(),
-            ttl_sec: CLAIM_MS / 1000,
-            evidence_state: self.evidence_of(&claim.peer).to_string(),
-            kind: "claim".into(),
-            ..pb::Lock::default()
-        }
+    /// Whether the peer waits for a lock or for mail. An open wait is a call that is still going on.
+    pub fn is_waiting(&self, peer: &PeerId) -> bool {
+        self.project.transient.waiters.iter().any(|waiter| waiter.request.terms.owner == *peer)
+            || self.listens_to(Topic::Inbox, peer)
+            || self.listens_to(Topic::WaitAtHome, peer)
     }
 
-    pub(super) fn claim_warnings(&self, peer: &str, resources: &[Resource]) -> Vec<String> {
-        let claims =
-            resources.iter().flat_map(|resource| self.project.claims.against(peer, resource, self.now)).take(8);
-        claims
-            .map(|claim| {
-                format!("{} is editing {}, and keeps it until their turn ends", claim.peer, claim.edit.file.text)
-            })
-            .collect()
+    /// Whether ages cannot be trusted now, because the clock has jumped.
+    pub fn ages_are_in_doubt(&self) -> bool {
+        self.state.clock.in_grace(self.now) || self.state.clock.jump(self.now).is_some()
+    }
+
+    /// Whether `owner` has lost its right to its tasks.
+    pub fn is_stale(&self, owner: &PeerId, stale_after_sec: i64) -> bool {
+        let owner = self.project.roster.get(owner);
+        // A joiner that is cut off cannot tell a silent owner at the home from a busy one.
+        let is_unheard = owner.is_some_and(|owner| owner.remote == Some(RemoteEvidence::Unheard));
+        !(is_unheard && self.authority().asks_the_home())
+            && tasks::is_stale(owner, stale_after_sec, self.now.wall, self.ages_are_in_doubt())
     }
 
     /// The owner of a lock that overlaps `resource`.
-    pub fn holder_of(&self, resource: &Resource) -> Option<String> {
+    pub fn holder_of(&self, resource: &Resource) -> Option<PeerId> {
         self.project.locks.overlapping(resource).next().map(|lock| lock.terms.owner.clone())
     }
 
-    pub(super) fn evidence_of(&self, peer: &str) -> Evidence {
-        self.project.roster.get(peer).map_or(Evidence::Dead, Peer::evidence)
-    }
-
-    /// A lock that is tied to a process goes when that does, so while it exists it is live.
-    pub(super) fn evidence_for(&self, lock: &Lock) -> Evidence {
-        match self.node.contact(&lock.terms.owner) {
-            Contact::Up if lock.terms.process.is_some() => Evidence::Live,
-            Contact::Up => self.evidence_of(&lock.terms.owner),
-            Contact::Cut { .. } => Evidence::Unknown,
-            Contact::Replaced => Evidence::Dead,
+    pub fn context_version(&self) -> ContextVersion {
+        ContextVersion {
+            locks: self.project.locks.revision(),
+            peers: self.project.roster.revision(),
+            tasks: self.project.tasks_revision,
+            link: self.authority().sharing_partner().map(|_| self.state.link.is_synced()),
         }
     }
-
-    /// When this node must look at the lock again. `None` while another node sees to it.
-    pub(super) fn review_ms(&self, lock: &Lock) -> Option<i64> {
-        match self.node.contact(&lock.terms.owner) {
-            Contact::Up => address::is_local(&lock.terms.owner).then(|| self.lease_end_ms(lock)),
-            Contact::Cut { .. } => self.lapse_ms(lock),
-            Contact::Replaced => Some(0),
-        }
-    }
-
-    fn lease_end_ms(&self, lock: &Lock) -> i64 {
-        // The session that took a lock under another name keeps it going too.
-        let callers = lock.terms.session_peer.iter().chain([&lock.terms.owner]);
-        lock.lease_end_ms(
-            callers.filter_map(|name| self.project.roster.get(name)).map(|peer| peer.renewed_ms).max().unwrap_or(0),
-        )
-    }
-
-    pub(super) fn is_stale(&self, owner: &str, stale_after_sec: i64) -> bool {
-        let in_grace = self.grace_left_ms > 0 || self.jump_is_pending;
-        let owner = self.project.roster.get(owner);
-        // A joiner that is cut off cannot tell a silent owner at the home from a busy one.
-        let is_unknowable = self.defers() && owner.is_some_and(|owner| owner.remote == Some(RemoteEvidence::Unheard));
-        !is_unknowable && tasks::is_stale(owner, stale_after_sec, self.now.wall_ms, in_grace)
-    }
-
-    /// For tasks given as number, owner and whether it is open.
-    pub fn standings(&self, tasks: &[(i64, Option<String>, bool)]) -> Vec<pb::OwnerStanding> {
-        let mut owners_of_tied_locks: HashMap<i64, Vec<&str>> = HashMap::new();
-        for terms in self.project.locks.all().map(|lock| &lock.terms) {
-            if let Some(task) = terms.task {
-                owners_of_tied_locks.entry(task.number).or_default().push(&terms.owner);
-            }
-        }
-        let standing = |(number, owner, open): &(i64, Option<String>, bool)| {
-            let tied = owners_of_tied_locks.get(number).into_iter().flatten();
-            let of_others = tied.filter(|holder| Some(**holder) != owner.as_deref()).count();
-            let related_lock_count =
-                (of_others + owner.as_ref().map_or(0, |owner| self.project.locks.count_of(owner))) as u32;
-            let peer = owner.as_ref().and_then(|owner| self.project.roster.get(owner));
-            let owner_stale = owner.as_ref().is_some_and(|owner| self.is_stale(owner, DEFAULT_STALE_AFTER_SEC));
-            pb::OwnerStanding {
-                owner_known: peer.is_some(),
-                owner_active: peer.is_some_and(|peer| peer.is_active(self.now.wall_ms)),
-                owner_stale,
-                owner_age_sec: peer.map(|peer| peer.age_sec(self.now.wall_ms)),
-                owner_evidence_state: peer.map(|peer| peer.evidence().to_string()),
-                owner_evidence_reason: peer.map(|peer| peer.evidence_reason().into()),
-                related_lock_count,
-                takeover_ready: *open && owner_stale && related_lock_count == 0,
-            }
-        };
-        tasks.iter().map(standing).collect()
-    }
-}
-
-/// One page of rows that come with their cursors.
-pub(super) fn paged<L: HasRows>(mut rows: impl Iterator<Item = (L::Row, String)>, page: &pb::Page) -> L {
-    let (taken, mut cursors): (Vec<_>, Vec<_>) = rows.by_ref().take(page.rows()).unzip();
-    L::from_rows(taken, rows.next().and_then(|_| cursors.pop()).unwrap_or_default())
 }

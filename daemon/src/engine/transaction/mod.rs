@@ -1,271 +1,399 @@
-//! The arbiter's state, and how its changes are committed or given up.
+//! The one way to change anything. A [`Transaction`] changes memory and rows together, collects the notifications that
+//! follow, and either commits all of it or none.
 
-use std::{collections::HashSet, sync::Arc};
+pub mod project;
+pub mod resources;
 
-use hcc_platform::data_dir::DataDir;
-use hcc_proto::{Code, Failure, Result};
-use tokio::sync::watch;
+use std::{collections::BTreeSet, path::Path, sync::Arc};
+
+use hcc_proto::{Failure, Result, pb};
 use uuid::Uuid;
 
 use crate::{
     config::Config,
     domain::{
-        clock::{Clock, Mark, Reading},
-        peers::Process,
-        restore::Restore,
+        authority::LinkStatus,
+        clock::Jump,
+        ids::{PeerId, ProjectId, RequestId},
+        nodes::Nodes,
+        pairing::Pairing,
+        restore::Stage,
+        secret::Digest,
+        time::Now,
+        tokens::Token,
     },
     engine::{
-        live::Live,
-        partner::{NodeStatus, Partnership},
-        signals::{Signals, Topic},
-        turn::Turn,
-        unsaved::Unsaved,
-        waiters::Served,
+        state::{
+            State, load,
+            project::Answerer,
+            shared::{EditChange, Shared},
+            signals::Topic,
+            status::NodeStatus,
+            timers::{SAVE_ACTIVITY_WITHIN_MS, Timer, Timers},
+        },
+        transaction::{
+            project::ProjectTx,
+            resources::{OpenLink, Resources},
+        },
     },
-    host::{clock::HostClock, exits::Exits, files, tree::Roots},
     metrics::METRICS,
-    store,
-    store::{Writer, requests::Replies},
+    store::{
+        replication::ledger,
+        write,
+        writer::{WriteContext, Writer},
+    },
 };
 
 /// How far the stored clock may lag while there are writes.
-const MARK_EVERY_MS: i64 = 1000;
+const STORE_CLOCK_EVERY_MS: i64 = 1000;
 
-pub struct Core {
-    pub live: Live,
-    pub node: Node,
-    pub committed_roots: watch::Sender<Arc<Roots>>,
-    pub standing: watch::Sender<Arc<NodeStatus>>,
-    pub host_clock: HostClock,
-    /// Exits whose consequences are not on disk yet.
-    pub exited: Vec<Process>,
-    /// Memory holds changes that the disk refused, and reloading has not worked yet.
-    pub needs_reload: bool,
-    stored_mark: Mark,
-    data_dir: DataDir,
+pub struct Transaction<'r> {
+    resources: &'r mut Resources,
+    /// A clone of the committed state, with this transaction's changes.
+    state: State,
+    effects: Effects,
+    /// One reading of the clocks serves the whole transaction.
+    now: Now,
 }
 
-/// What all projects share.
-pub struct Node {
-    pub store: Writer,
-    pub replies: Replies,
-    pub exits: Exits,
-    pub signals: Arc<Signals>,
-    pub config: Config,
-    pub partner: Partnership,
-    pub restore: Restore,
-    pub clock: Clock,
-    /// One reading serves a whole batch.
-    pub now: Reading,
-    /// No lease ends before this wall time.
-    pub next_lease_end_ms: i64,
-    /// In running time.
-    pub prune_due_ms: i64,
-    /// Where pruning goes on.
-    pub prune_after: i64,
-    /// The wall time that it left, and the reading that showed it.
-    pub last_jump_forward: Option<(i64, Reading)>,
-    pub unsaved: Unsaved,
-    pub batch: Uncommitted,
-}
-
-/// What a commit has yet to write, or to make known.
+/// What a transaction has yet to write, or to make known once it has committed.
 #[derive(Default)]
-pub struct Uncommitted {
-    pub counters: HashSet<Uuid>,
-    pub roots: bool,
-    pub clock: bool,
-    pub standing: bool,
-    pub checkpoint: bool,
-    pub topics: HashSet<Topic>,
-    pub served: Vec<Served>,
-    pub counted: Vec<prometheus::IntCounter>,
+struct Effects {
+    changed_counters: BTreeSet<ProjectId>,
+    stores_clock: bool,
+    publishes_roots: bool,
+    checkpoints: bool,
+    /// The projects in which a lock or a waiter has gone, so that another waiter may be next.
+    queues_to_serve: BTreeSet<ProjectId>,
+    /// The peers that called. This is the only part that outlasts a failed commit.
+    callers: Vec<(ProjectId, PeerId)>,
+    edit_changes: Vec<EditChange>,
+    topics: BTreeSet<Topic>,
+    answers: Vec<(Answerer, Result<pb::Grant>)>,
+    counters: Vec<prometheus::IntCounter>,
 }
 
-impl Node {
-    pub fn set_time(&mut self, now: Reading) {
-        (self.now, self.store.now_ms) = (now, now.wall_ms);
+impl<'r> Transaction<'r> {
+    /// Runs `work` and commits it. If either fails, memory and the database stay as they were, and the link is lost.
+    pub fn run<T>(
+        resources: &'r mut Resources,
+        now: Now,
+        work: impl FnOnce(&mut Transaction) -> Result<T>,
+    ) -> Result<T> {
+        let state = State::clone(&resources.committed);
+        let mut tx = Self { resources, state, effects: Effects::default(), now };
+        tx.update_write_context();
+        let outcome = work(&mut tx).and_then(|value| tx.write_to_disk().map(|()| value));
+        match &outcome {
+            Ok(_) => tx.publish(),
+            Err(failure) => tx.roll_back(failure),
+        }
+        outcome
     }
 
-    pub fn keep_reply(&mut self, request: Uuid, method: &str, reply: &impl prost::Message) {
-        self.replies.keep(&mut self.store, request, method, reply, self.now.wall_ms);
-    }
-}
-
-impl Core {
-    pub async fn load(
-        data_dir: DataDir,
-        mut store: Writer,
-        host_clock: HostClock,
-        config: Config,
-    ) -> anyhow::Result<Self> {
-        let (now, stored_mark) = (host_clock.now(), store::node::clock(store.db().await?).await?);
-        let node = Node {
-            store,
-            replies: Replies::default(),
-            exits: Exits::new()?,
-            signals: Arc::default(),
-            config,
-            partner: Partnership::default(),
-            restore: Restore::default(),
-            clock: Clock::resume(stored_mark, now.running_ms),
-            now,
-            next_lease_end_ms: 0,
-            prune_due_ms: 0,
-            prune_after: 0,
-            last_jump_forward: None,
-            unsaved: Unsaved::default(),
-            batch: Uncommitted::default(),
-        };
-        let (live, committed_roots, standing, exited) = Default::default();
-        let mut core = Self {
-            live,
-            node,
-            committed_roots,
-            standing,
-            host_clock,
-            exited,
-            needs_reload: true,
-            stored_mark,
-            data_dir,
-        };
-        let pairing = store::pairing::load(core.node.store.db().await?).await?;
-        // After a crash, each node errs on the side that cannot make two firm holders.
-        let guess_ms = if pairing.is_joiner() { stored_mark.wall_ms } else { now.wall_ms };
-        core.node.partner.heard_ms = pairing.partner.and_then(|partner| partner.cut_ms).unwrap_or(guess_ms);
-        core.reload().await?;
-        Ok(core)
+    fn update_write_context(&mut self) {
+        let NodeStatus { nodes, pairing, .. } = &*self.state.status;
+        let context = WriteContext { nodes: nodes.clone(), has_ledger: pairing.has_ledger(), now: self.now.wall };
+        self.resources.store.set_context(context);
     }
 
-    pub fn turn(&mut self, project: Uuid) -> Result<Turn<'_>> {
-        let found = self.live.projects.get_mut(&project);
-        Ok(Turn::new(
-            found.ok_or_else(|| Code::NotFound.because(format!("there is no project {project}")))?,
-            &mut self.node,
-        ))
+    fn write_to_disk(&mut self) -> Result<()> {
+        self.write_counters();
+        let mark = self.state.clock.mark();
+        let clock_lags = mark.wall - self.state.stored_clock.wall >= STORE_CLOCK_EVERY_MS;
+        if self.effects.stores_clock || (clock_lags && self.resources.store.has_changes()) {
+            write::node::put_own(&mut self.resources.store, &self.state.status.nodes.name, mark);
+            self.state.stored_clock = mark;
+        }
+        // The roots go first, because a hook that does not find its root stays silent.
+        if self.effects.publishes_roots {
+            self.resources.host.publish_roots(&self.state.roots)?;
+        }
+        if self.resources.store.has_changes() {
+            self.resources.store.commit()?;
+            self.resources.shared.set_storing(true);
+            self.raise(Topic::Committed);
+        }
+        Ok(())
     }
 
-    /// Gives each project a turn.
-    pub fn each_project(&mut self, mut act: impl FnMut(&mut Turn)) {
-        for project in self.live.projects.values_mut() {
-            let mut turn = Turn::new(project, &mut self.node);
-            act(&mut turn);
-            turn.serve_waiters();
+    fn publish(self) {
+        let Self { resources, state, effects, now } = self;
+        resources.replies.commit();
+        resources.committed = Arc::new(state);
+        resources.shared.publish(resources.committed.clone(), effects.edit_changes, now);
+        effects.counters.iter().for_each(|counter| counter.inc());
+        resources.shared.signals.raise(effects.topics);
+        for (answerer, answer) in effects.answers {
+            // The caller may have gone.
+            let _ = answerer.try_send(answer);
         }
-    }
-
-    /// Whether the disk believes in a grace that has ended.
-    pub fn grace_end_is_unstored(&self) -> bool {
-        self.stored_mark.grace_left_ms > 0
-    }
-
-    /// Puts the batch on disk with one fsync, and only then tells waiters and watchers.
-    pub async fn commit(&mut self) -> Result<()> {
-        let mut mark = self.stored_mark;
-        if self.node.store.has_changes() || self.node.batch.clock {
-            self.write_what_was_put_off(&mut mark);
-        }
-        if self.node.batch.roots {
-            // First, since a hook that does not find its root stays silent.
-            self.publish_roots()?;
-        }
-        if self.node.store.has_changes() {
-            self.node.batch.topics.insert(Topic::Committed);
-        }
-        self.node.store.commit().await?;
-        self.stored_mark = mark;
-
-        let batch = std::mem::take(&mut self.node.batch);
-        if batch.roots {
-            self.share_roots();
-        }
-        if batch.standing {
-            self.publish_standing();
-        }
-        batch.counted.iter().for_each(|counter| counter.inc());
-        self.node.signals.raise(batch.topics);
-        batch.served.into_iter().for_each(Served::answer);
-        if batch.checkpoint
-            && let Err(failure) = self.node.store.checkpoint().await
+        if effects.checkpoints
+            && let Err(failure) = resources.store.checkpoint()
         {
             tracing::warn!(%failure, "the WAL was not checkpointed");
         }
-        Ok(())
     }
 
-    fn write_what_was_put_off(&mut self, stored_mark: &mut Mark) {
-        self.write_counters();
-        let Node { store, batch, clock, .. } = &mut self.node;
-        if batch.clock || clock.mark().wall_ms - stored_mark.wall_ms >= MARK_EVERY_MS {
-            *stored_mark = clock.mark();
-            store.put_clock(*stored_mark);
-        }
-    }
-
-    pub(super) fn write_counters(&mut self) {
-        for id in self.node.batch.counters.drain() {
-            self.node.store.put_counters(id, self.live.projects[&id].counters);
-        }
-    }
-
-    /// Gives up the batch and goes back to what the disk holds.
-    pub async fn abandon(&mut self, failure: &Failure) {
+    fn roll_back(mut self, failure: &Failure) {
         tracing::error!(%failure, "a batch was not stored");
         METRICS.storage_failures.inc();
-        self.node.store.roll_back().await;
-        for served in std::mem::take(&mut self.node.batch).served {
-            served.put_back(&mut self.live);
+        self.resources.store.roll_back();
+        self.resources.replies.roll_back();
+        self.resources.shared.set_storing(false);
+        self.state = State::clone(&self.resources.committed);
+        self.update_write_context();
+        let failed = std::mem::take(&mut self.effects);
+        if failed.publishes_roots
+            && let Err(failure) = self.resources.host.publish_roots(&self.state.roots)
+        {
+            tracing::warn!(%failure, "the list of roots may name one that was not stored");
         }
-        // The link's halves have moved past what the disk holds.
-        (self.node.partner.link, self.node.partner.is_synced) = (None, false);
-        self.needs_reload = true;
-        if let Err(failure) = self.reload().await {
-            tracing::error!(%failure, "the live state was not reloaded");
+
+        // The link's receiving half may have moved past what the disk holds.
+        self.drop_link();
+        // A full disk must not cost a peer that keeps calling its locks.
+        for (project, peer) in failed.callers {
+            self.state.renew_leases(project, &peer, self.now.wall, self.now);
         }
+        let retry_at = self.resources.now().uptime + SAVE_ACTIVITY_WITHIN_MS;
+        self.state.timers.set(Timer::SaveActivity, retry_at);
+        if self.state.timers.is_due(Timer::PruneTombstones, self.now) {
+            self.state.timers.set(Timer::PruneTombstones, retry_at);
+        }
+        self.publish();
     }
 
-    pub async fn reload(&mut self) -> Result<()> {
-        self.reload_within_batch().await?;
-        self.share_roots();
-        self.publish_standing();
-        self.publish_roots()?;
-        self.needs_reload = false;
-        Ok(())
+    pub fn now(&self) -> Now {
+        self.now
     }
 
-    /// It sees the batch's changes, and tells nobody.
-    pub(super) async fn reload_within_batch(&mut self) -> Result<()> {
+    pub fn state(&self) -> &State {
+        &self.state
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.resources.config
+    }
+
+    pub fn shared(&self) -> &Shared {
+        &self.resources.shared
+    }
+
+    /// The connection, for queries and for the rows that memory has no copy of.
+    pub fn store(&mut self) -> &mut Writer {
+        &mut self.resources.store
+    }
+
+    pub fn new_id(&mut self) -> Uuid {
+        self.resources.host.new_id()
+    }
+
+    /// Opens one project, with no acting peer yet.
+    pub fn project(&mut self, id: ProjectId) -> Result<ProjectTx<'_, 'r>> {
+        self.state.project(id)?;
+        Ok(ProjectTx::new(self, id))
+    }
+
+    pub fn each_project(&mut self, mut act: impl FnMut(&mut ProjectTx) -> Result<()>) -> Result<()> {
+        let ids: Vec<_> = self.state.real_projects().map(|project| project.id).collect();
+        ids.into_iter().try_for_each(|id| act(&mut ProjectTx::new(self, id)))
+    }
+
+    pub fn take_queues_to_serve(&mut self) -> BTreeSet<ProjectId> {
+        std::mem::take(&mut self.effects.queues_to_serve)
+    }
+
+    /// Wakes the listeners of `topic` after the commit.
+    pub fn raise(&mut self, topic: Topic) {
+        self.effects.topics.insert(topic);
+    }
+
+    /// Changes the guard's memory after the commit.
+    pub fn change_edits(&mut self, change: EditChange) {
+        self.effects.edit_changes.push(change);
+    }
+
+    pub fn checkpoint_after_commit(&mut self) {
+        self.effects.checkpoints = true;
+    }
+
+    /// Loads memory again, after rows were changed in bulk.
+    pub fn reload(&mut self) -> Result<()> {
         self.write_counters();
-        let db = self.node.store.db().await?;
-        let (nodes, mut live) = (store::node::all(db).await?, Live::load(db).await?);
-        self.node.replies = Replies::load(db).await?;
-        self.node.partner.pairing = store::pairing::load(db).await?;
-        self.node.restore = store::node::last_restore(db).await?;
-        (self.node.store.nodes, self.node.store.has_ledger) = (nodes, self.node.partner.pairing.has_ledger());
-        for (id, peer) in store::peers::all(self.node.store.db().await?).await? {
-            let contact = self.node.contact(&peer.name);
-            live.project(id).roster.put(peer.across(contact));
-        }
-        for process in live.projects.values().flat_map(|project| project.processes()) {
-            self.node
-                .exits
-                .watch(process)
-                .map_err(|error| Failure::io(format!("watching pid {}", process.pid), error))?;
-        }
-        let old = std::mem::replace(&mut self.live, live);
-        self.live.inherit(old);
-        self.node.next_lease_end_ms = 0;
-        Ok(())
+        load::reload(&mut self.state, &mut self.resources.store, self.now)?;
+        self.effects.publishes_roots = true;
+        resources::watch_processes(&self.state, &mut *self.resources.host)
     }
 
-    fn share_roots(&self) {
-        let roots = self.live.roots.iter().map(|(path, root)| (path.clone(), root.project));
-        self.committed_roots.send_replace(Arc::new(roots.collect()));
+    /// Counters change with nearly every write, so their rows are written once, at the end. Work on rows in bulk
+    /// calls this first.
+    pub fn write_counters(&mut self) {
+        for id in std::mem::take(&mut self.effects.changed_counters) {
+            write::projects::put_counters(&mut self.resources.store, id, self.state.projects[&id].counters);
+        }
     }
 
-    fn publish_roots(&self) -> Result<()> {
-        files::publish_roots(&self.data_dir, self.live.roots.keys().map(|path| path.as_path())).map_err(|error| {
-            Code::StorageFailed.because(format!("cannot write {}: {error}", self.data_dir.roots().display()))
-        })
+    // The replies that are kept for repeated requests.
+
+    pub fn kept_reply<R: prost::Message + Default>(&mut self, request: RequestId, method: &str) -> Result<Option<R>> {
+        self.resources.replies.find(&mut self.resources.store, request, method)
+    }
+
+    pub fn keep_reply(&mut self, request: RequestId, method: &str, reply: &impl prost::Message) {
+        self.resources.replies.keep(&mut self.resources.store, request, method, reply);
+    }
+
+    pub fn forget_reply(&mut self, request: RequestId) {
+        self.resources.replies.forget(&mut self.resources.store, request);
+    }
+
+    // The clock and the timers.
+
+    pub fn timers(&mut self) -> &mut Timers {
+        &mut self.state.timers
+    }
+
+    /// Takes the present reading as the clock's last, and returns the jump that it shows.
+    pub fn observe_clock(&mut self) -> Option<Jump> {
+        let jump = self.state.clock.jump(self.now);
+        self.state.clock.observe(self.now);
+        if jump.is_some() {
+            self.state.link = self.state.link.not_after(self.now.wall);
+            self.store_clock();
+        }
+        jump
+    }
+
+    pub fn start_grace(&mut self) {
+        self.state.clock.start_grace(self.now);
+        self.state.timers.set(Timer::GraceEnd, self.now.uptime + self.state.clock.grace_left_ms(self.now));
+        self.store_clock();
+    }
+
+    pub fn store_clock(&mut self) {
+        self.effects.stores_clock = true;
+    }
+
+    pub fn set_prune_cursor(&mut self, cursor: i64) {
+        self.state.prune_cursor = cursor;
+    }
+
+    // Projects, roots and tokens.
+
+    pub fn add_project_if_new(&mut self, id: ProjectId, name: &str) {
+        if !self.state.projects.contains_key(&id) {
+            write::projects::put(&mut self.resources.store, id, name, self.now.wall);
+            self.state.project_mut(id).name = name.into();
+        }
+    }
+
+    pub fn put_root(&mut self, path: &Path, project: ProjectId) {
+        write::projects::put_root(&mut self.resources.store, path, project, self.now.wall);
+        Arc::make_mut(&mut self.state.roots).insert(path.into(), project);
+        self.state.roots_seen_at.insert(path.into(), self.now.wall);
+        self.publish_roots();
+    }
+
+    pub fn delete_root(&mut self, path: &Path) {
+        write::projects::delete_root(&mut self.resources.store, path);
+        Arc::make_mut(&mut self.state.roots).remove(path);
+        self.state.roots_seen_at.remove(path);
+        self.publish_roots();
+    }
+
+    pub fn publish_roots(&mut self) {
+        self.effects.publishes_roots = true;
+    }
+
+    pub fn put_token(&mut self, digest: Digest, token: Token) {
+        write::node::put_token(&mut self.resources.store, digest, &token);
+        self.status_mut().tokens.insert(digest, token);
+    }
+
+    pub fn delete_token(&mut self, id: Uuid) {
+        write::node::delete_token(&mut self.resources.store, id);
+        self.status_mut().tokens.retain(|_, token| token.id != id);
+    }
+
+    // The pair.
+
+    fn status_mut(&mut self) -> &mut NodeStatus {
+        Arc::make_mut(&mut self.state.status)
+    }
+
+    pub fn update_pairing(&mut self, change: impl FnOnce(&mut Pairing)) {
+        change(&mut self.status_mut().pairing);
+        write::node::put_pairing(&mut self.resources.store, &self.state.status.pairing);
+        self.update_write_context();
+    }
+
+    pub fn update_nodes(&mut self, change: impl FnOnce(&mut Nodes)) {
+        change(Arc::make_mut(&mut self.status_mut().nodes));
+        let nodes = &self.state.status.nodes;
+        write::node::put_own(&mut self.resources.store, &nodes.name, self.state.stored_clock);
+        write::node::put_others(&mut self.resources.store, nodes);
+        self.update_write_context();
+    }
+
+    /// Shares a project, and stamps its rows before any of the partner's can arrive.
+    pub fn share(&mut self, project: ProjectId) -> Result<()> {
+        let name = self.state.project(project)?.name.clone();
+        self.status_mut().shared.insert(project, name);
+        write::projects::put_shared(&mut self.resources.store, project);
+        ledger::capture_project(&mut self.resources.store, project)
+    }
+
+    pub fn unshare(&mut self, project: ProjectId) {
+        self.status_mut().shared.remove(&project);
+        write::projects::delete_shared(&mut self.resources.store, project);
+    }
+
+    pub fn set_restore_stage(&mut self, stage: Stage) {
+        self.state.restore.stage = stage;
+        write::node::put_restore(&mut self.resources.store, self.state.restore);
+    }
+
+    pub fn link(&self) -> Option<&OpenLink> {
+        self.resources.link.as_ref()
+    }
+
+    /// Returns the open link if it is the one with this id, and the connection to use it on.
+    pub fn link_and_store(&mut self, id: Uuid) -> Option<(&mut OpenLink, &mut Writer)> {
+        let link = self.resources.link.as_mut().filter(|link| link.id == id)?;
+        Some((link, &mut self.resources.store))
+    }
+
+    pub fn open_link(&mut self, link: OpenLink) {
+        self.status_mut().link = Some(link.id);
+        self.resources.link = Some(link);
+    }
+
+    /// Closes the link in memory. Commands use `commands::link::close`, which also stores what follows from that.
+    pub fn drop_link(&mut self) {
+        self.resources.link = None;
+        if self.state.status.link.is_some() {
+            self.status_mut().link = None;
+        }
+        self.lose_sync();
+    }
+
+    pub fn lose_sync(&mut self) {
+        self.state.lose_sync();
+    }
+
+    /// A round has ended on the open link.
+    pub fn mark_synced(&mut self) {
+        self.state.link = LinkStatus::synced(self.now.wall);
+        self.update_pairing(|pairing| pairing.set_cut(None));
+    }
+
+    pub fn heard_from_partner(&mut self) {
+        self.state.link = self.state.link.heard(self.now.wall);
+    }
+
+    /// Starts counting the time apart from now, for a new partner.
+    pub fn reset_link_status(&mut self) {
+        self.state.link = LinkStatus::down_since(self.now.wall);
     }
 }

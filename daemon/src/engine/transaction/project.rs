@@ -1,95 +1,399 @@
-//! One command's access to one project.
+//! A transaction's access to one project. Each method that changes memory also writes the row and plans the timers
+//! and notifications that follow, so a command cannot forget one of those.
 
-use hcc_proto::{Code, Result, address};
-use serde_json::Value;
+use std::sync::Arc;
+
+use hcc_proto::{Failure, Result, pb};
+use serde_json::{Value, json};
+use uuid::Uuid;
 
 use crate::{
-    domain::{peers::identity::Actor, tasks::TaskKey},
-    engine::{core::Node, live::Project, signals::Topic, views::View},
+    domain::{
+        authority::Authority,
+        edits::claims::ClaimFilter,
+        ids::{PeerId, ProjectId},
+        locks::{Firm, GrantKey, Lock, LockRequest, lifetime::EndReason},
+        mail::{Delivery, Unread},
+        numbers::{Counters, Numbered},
+        peers::{Evidence, Peer, Process, identity::Actor, roster::Roster},
+        tasks::TaskKey,
+        terminals::Terminal,
+        time::{Uptime, WallTime},
+    },
+    engine::{
+        state::{
+            project::{Project, Transient, Waiter},
+            shared::EditChange,
+            signals::Topic,
+            view::View,
+        },
+        transaction::Transaction,
+    },
     metrics::METRICS,
-    store::{Db, events::Event, numbers::Numbered, projects::Counters},
+    store::{write, write::board::NewEvent, writer::Writer},
 };
 
-pub struct Turn<'a> {
-    pub project: &'a mut Project,
-    pub node: &'a mut Node,
+/// A call after this much silence keeps its peer from looking gone, so it is stored at once.
+const LONG_SILENCE_MS: i64 = 60_000;
+/// The sender of a notice that no peer caused.
+const DAEMON: &str = "hcc";
+
+pub struct ProjectTx<'t, 'r> {
+    tx: &'t mut Transaction<'r>,
+    id: ProjectId,
     /// `None` when the daemon acts by itself.
-    pub actor: Option<Actor>,
-    /// The actor is only named, and is not the caller.
-    pub on_behalf: bool,
-    /// A lock or a waiter went, so another waiter may be next.
-    pub queue_may_move: bool,
+    actor: Option<Actor>,
+    /// The actor is only named, and is not a caller on this node.
+    is_on_behalf: bool,
 }
 
-impl<'a> Turn<'a> {
-    pub fn new(project: &'a mut Project, node: &'a mut Node) -> Self {
-        Self { project, node, actor: None, on_behalf: false, queue_may_move: false }
+impl<'t, 'r> ProjectTx<'t, 'r> {
+    pub(super) fn new(tx: &'t mut Transaction<'r>, id: ProjectId) -> Self {
+        Self { tx, id, actor: None, is_on_behalf: false }
     }
+
+    pub fn id(&self) -> ProjectId {
+        self.id
+    }
+
+    pub fn now(&self) -> WallTime {
+        self.tx.now.wall
+    }
+
+    pub fn uptime(&self) -> Uptime {
+        self.tx.now.uptime
+    }
+
+    /// The transaction on the whole node.
+    pub fn node(&mut self) -> &mut Transaction<'r> {
+        self.tx
+    }
+
+    pub fn store(&mut self) -> &mut Writer {
+        self.tx.store()
+    }
+
+    /// The connection, for writing the rows of tasks.
+    pub fn task_store(&mut self) -> &mut Writer {
+        self.tasks_changed();
+        self.store()
+    }
+
+    pub fn tasks_changed(&mut self) {
+        self.project_mut().tasks_revision += 1;
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.tx.state.projects[&self.id]
+    }
+
+    fn project_mut(&mut self) -> &mut Project {
+        self.tx.state.project_mut(self.id)
+    }
+
+    /// The part of the project that is never stored.
+    pub fn transient(&mut self) -> &mut Transient {
+        &mut self.project_mut().transient
+    }
+
+    pub fn view(&self) -> View<'_> {
+        View { state: &self.tx.state, project: self.project(), shared: self.tx.shared(), now: self.tx.now }
+    }
+
+    pub fn view_and_store(&mut self) -> (View<'_>, &mut Writer) {
+        let Transaction { state, resources, now, .. } = &mut *self.tx;
+        (View { state, project: &state.projects[&self.id], shared: &resources.shared, now: *now }, &mut resources.store)
+    }
+
+    pub fn authority(&self) -> Authority<'_> {
+        self.tx.state.authority(self.id)
+    }
+
+    /// Wakes the listeners of one of `peer`'s topics after the commit.
+    pub fn raise(&mut self, topic: fn(ProjectId, PeerId) -> Topic, peer: &PeerId) {
+        self.tx.raise(topic(self.id, peer.clone()));
+    }
+
+    // The acting peer.
 
     pub fn act_as(&mut self, actor: Actor) {
         self.actor = Some(actor);
     }
 
-    pub fn act_for_partner(&mut self, actor: Actor) -> Result<()> {
-        if !self.project.shared || !self.node.partner.pairing.is_home() {
-            return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
-        }
-        self.node.check_backup_is_not_doubted(Code::HomeUnreachable, "it decides nothing")?;
-        (self.actor, self.on_behalf) = (Some(actor), true);
-        Ok(())
+    /// Acts for a peer that is not calling here, such as one of the partner's.
+    pub fn act_on_behalf_of(&mut self, actor: Actor) {
+        self.actor = Some(actor);
+        self.is_on_behalf = true;
     }
 
-    /// The acting peer's name without its node, for text that either node may read.
-    pub fn my_name(&self) -> String {
-        address::name(&self.me()).into()
+    /// The same project with no acting peer.
+    pub fn as_daemon(&mut self) -> ProjectTx<'_, 'r> {
+        ProjectTx::new(self.tx, self.id)
     }
 
-    /// The acting peer's address.
-    pub fn me(&self) -> String {
-        self.actor.as_ref().map(|actor| actor.name.clone()).unwrap_or_default()
+    pub fn actor(&self) -> Option<&Actor> {
+        self.actor.as_ref()
     }
 
-    pub fn now_ms(&self) -> i64 {
-        self.node.now.wall_ms
+    pub fn is_on_behalf(&self) -> bool {
+        self.is_on_behalf
     }
 
-    pub fn view(&self) -> View<'_> {
-        View::new(self.project, self.node)
+    /// The acting peer, or `hcc` when the daemon acts by itself.
+    pub fn me(&self) -> PeerId {
+        self.actor.as_ref().map_or_else(|| PeerId::local(DAEMON), |actor| actor.id.clone())
     }
 
-    pub async fn db(&mut self) -> Result<&mut Db> {
-        self.node.store.db().await
-    }
-
-    pub fn next_number(&mut self, kind: Numbered) -> i64 {
-        self.node.batch.counters.insert(self.project.id);
-        self.project.draw(kind, &self.node.partner.pairing)
-    }
-
-    pub fn next_fence(&mut self) -> i64 {
-        let fence = self.node.restore.fence_floor.max(self.project.counters.fence + 1);
-        self.raise_counters(Counters { fence, ..Counters::default() });
-        self.project.counters.fence
-    }
-
-    pub fn raise_counters(&mut self, to: Counters) {
-        let raised = self.project.counters.at_least(to);
-        if std::mem::replace(&mut self.project.counters, raised) != raised {
-            self.node.batch.counters.insert(self.project.id);
-        }
-    }
+    // Events and numbers.
 
     /// Records what the acting peer did, after registering it if it is new or was dead.
     pub fn record(&mut self, kind: &str, task: Option<TaskKey>, payload: Value) {
-        self.admit();
-        let actor = self.actor.as_ref().map(|actor| actor.name.clone());
-        self.record_for(actor.as_deref(), kind, task, payload);
+        self.register_caller();
+        let actor = self.actor.as_ref().map(|actor| actor.id.clone());
+        self.record_for(actor.as_ref(), kind, task, payload);
     }
 
-    pub fn record_for(&mut self, actor: Option<&str>, kind: &str, task: Option<TaskKey>, payload: Value) {
-        self.node.batch.counted.extend(METRICS.counter_of(kind, &payload));
-        let event = Event { kind, actor, task: task.map(|task| task.uuid), payload };
-        self.node.store.put_event(self.project.id, uuid::Uuid::now_v7(), event, self.node.now.wall_ms);
-        self.node.batch.topics.insert(Topic::Events(self.project.id));
+    pub fn record_for(&mut self, actor: Option<&PeerId>, kind: &str, task: Option<TaskKey>, payload: Value) {
+        self.tx.effects.counters.extend(METRICS.counter_of(kind, &payload));
+        let (id, task) = (self.tx.new_id(), task.map(|task| task.uuid));
+        self.put_event(NewEvent { id, kind, actor, task, payload: &payload, created_at: self.now() });
+    }
+
+    pub fn put_event(&mut self, event: NewEvent) {
+        write::board::put_event(self.tx.store(), self.id, event);
+        self.tx.raise(Topic::Events(self.id));
+    }
+
+    pub fn next_number(&mut self, kind: Numbered) -> i64 {
+        let mut counters = self.project().counters;
+        let number = counters.draw(kind, self.authority().parity());
+        self.raise_counters(counters);
+        number
+    }
+
+    /// Returns what makes a new lock firm, or `None` if this node's grants are provisional.
+    pub fn next_firm(&mut self) -> Option<Firm> {
+        let authority = self.authority();
+        let firm =
+            Firm { decided_by: authority.decider()?, fence: authority.next_fence(self.project().counters.fence) };
+        self.raise_counters(Counters { fence: firm.fence, ..Counters::default() });
+        Some(firm)
+    }
+
+    pub fn raise_counters(&mut self, to: Counters) {
+        let raised = self.project().counters.at_least(to);
+        if raised != self.project().counters {
+            self.project_mut().counters = raised;
+            self.tx.effects.changed_counters.insert(self.id);
+        }
+    }
+
+    // Peers.
+
+    pub fn watch(&mut self, process: Process) -> Result<()> {
+        let watched = self.tx.resources.host.watch(process);
+        watched.map_err(|error| Failure::io(format!("cannot watch pid {}", process.pid), error))
+    }
+
+    /// Registers the acting peer if it is new, and brings it back if it was dead.
+    pub fn register_caller(&mut self) {
+        let Some(actor) = &self.actor else { return };
+        match self.project().roster.get(&actor.id) {
+            _ if self.is_on_behalf => {}
+            Some(peer) if peer.ended.is_none() => {}
+            Some(peer) => self.join(peer.clone()),
+            None => self.join(Peer::new(actor.id.clone(), &actor.kind, self.now())),
+        }
+    }
+
+    /// Stores a local peer as present now, and records that.
+    pub fn join(&mut self, peer: Peer) {
+        let peer = Peer { ended: None, last_seen_at: self.now(), renewed_at: self.now(), ..peer };
+        let pid = peer.processes().last().map(|process| process.pid);
+        let payload =
+            json!({"kind": peer.kind, "role": peer.role, "evidence": peer.evidence().to_string(), "pid": pid});
+        self.record_for(Some(&peer.id), "peer.joined", None, payload);
+        self.put_peer(peer);
+    }
+
+    pub fn put_peer(&mut self, peer: Peer) {
+        write::peers::put(self.tx.store(), self.id, &peer);
+        write::peers::put_bindings(self.tx.store(), self.id, &peer);
+        self.project_mut().roster.put(peer);
+    }
+
+    pub fn delete_peer(&mut self, peer: &PeerId) {
+        write::peers::delete(self.tx.store(), self.id, peer);
+        let edited = self.tx.shared().published().history.paths_edited_by(self.id, peer);
+        for path in edited {
+            write::peers::delete_last_edit(self.tx.store(), &path, self.id, peer);
+        }
+        self.tx.change_edits(EditChange::ForgetPeer(self.id, peer.clone()));
+        self.project_mut().roster.remove(peer);
+    }
+
+    /// The roster, for a change that must not be stored: a row that came from the partner, or a passing state.
+    pub fn unstored_roster(&mut self) -> &mut Roster {
+        &mut self.project_mut().roster
+    }
+
+    /// Notes a call of `id`, which renews its leases.
+    pub fn heard_from(&mut self, id: &PeerId) {
+        let (now, project) = (self.now(), self.project());
+        let Some(peer) = project.roster.get(id).filter(|peer| peer.ended.is_none() && id.is_local()) else { return };
+        // Only its calls keep what a peer with no known process holds, so a crash must not forget a second of them.
+        let matters = project.locks.count_of(id) > 0 || now - peer.last_seen_at > LONG_SILENCE_MS;
+        if matters && peer.evidence() == Evidence::Unknown && now.seconds() != peer.last_seen_at.seconds() {
+            let heard = Peer { last_seen_at: now, renewed_at: now, ..peer.clone() };
+            write::peers::put(self.tx.store(), self.id, &heard);
+        }
+        self.tx.state.renew_leases(self.id, id, now, self.tx.now);
+        self.tx.effects.callers.push((self.id, id.clone()));
+    }
+
+    /// Renews a peer's leases without counting that as a call.
+    pub fn renew_leases_of(&mut self, id: &PeerId) {
+        if let Some(last_seen_at) = self.project().roster.get(id).map(|peer| peer.last_seen_at) {
+            self.tx.state.renew_leases(self.id, id, last_seen_at, self.tx.now);
+        }
+    }
+
+    /// Stores the times of the calls that only memory knows of.
+    pub fn save_peers(&mut self) {
+        if self.project().unsaved_peers.is_empty() {
+            return;
+        }
+        let unsaved = std::mem::take(&mut self.project_mut().unsaved_peers);
+        let (view, store) = self.view_and_store();
+        for peer in unsaved.iter().filter_map(|id| view.project.roster.get(id)) {
+            write::peers::put(store, view.project.id, peer);
+        }
+    }
+
+    // Locks.
+
+    /// Stores a lock that is new or changed. To change a TTL use `commands::grants::rewrite`.
+    pub fn put_lock(&mut self, lock: Lock) {
+        write::locks::put(self.tx.store(), self.id, &lock);
+        self.load_lock(lock);
+    }
+
+    /// Puts a lock in memory that the database has already.
+    pub fn load_lock(&mut self, lock: Lock) {
+        self.raise_counters(Counters { fence: lock.fence().unwrap_or(0), ..Counters::default() });
+        if let Some(time) = self.view().leases().review_at(&lock) {
+            self.tx.timers().review_leases_by(time);
+        }
+        let project = self.project_mut();
+        project.suspended_locks.remove(lock.grant);
+        project.locks.put(lock);
+    }
+
+    /// Gives a lock its fence.
+    pub fn confirm_lock(&mut self, lock: Lock, firm: Firm) {
+        let lock = Lock { firm: Some(firm), ..lock };
+        if self.tx.state.is_shared(self.id) {
+            // Rewriting the lock's own row could undo a release on the other node.
+            write::locks::put_confirmation(self.tx.store(), self.id, lock.grant, firm);
+            self.load_lock(lock);
+        } else {
+            self.put_lock(lock);
+        }
+    }
+
+    /// Deletes a lock and records why.
+    pub fn end_lock(&mut self, lock: &Lock, reason: &EndReason) {
+        write::locks::delete(self.tx.store(), lock.grant);
+        self.unload_lock(lock.grant);
+        let (kind, details) = reason.event();
+        self.record(kind, lock.terms.task, lock.event_payload(details));
+    }
+
+    /// Deletes a lock whose owner is about to get it again in another form. The owner's edit claims stay.
+    pub fn replace_lock(&mut self, grant: GrantKey) {
+        write::locks::delete(self.tx.store(), grant);
+        self.remove_lock(grant);
+    }
+
+    /// Takes a lock out of memory. Its holder's edit claims under it end too, or they would go on blocking others.
+    pub fn unload_lock(&mut self, grant: GrantKey) {
+        let Some(lock) = self.remove_lock(grant) else { return };
+        for holder in lock.terms.session_peer.iter().chain([&lock.terms.owner]) {
+            self.end_claims(ClaimFilter { within: Some(lock.resource.clone()), ..ClaimFilter::of_peer(holder) });
+        }
+    }
+
+    pub fn suspend_lock(&mut self, lock: Lock) {
+        self.unload_lock(lock.grant);
+        self.project_mut().suspended_locks.put(lock);
+    }
+
+    fn remove_lock(&mut self, grant: GrantKey) -> Option<Arc<Lock>> {
+        self.queue_may_move();
+        let project = self.project_mut();
+        project.suspended_locks.remove(grant);
+        project.transient.raised_ttls.remove(&grant);
+        project.locks.remove(grant)
+    }
+
+    /// Ends edit claims once this transaction has committed.
+    pub fn end_claims(&mut self, filter: ClaimFilter) {
+        self.tx.change_edits(EditChange::EndClaims(self.id, filter));
+    }
+
+    // Waiters.
+
+    /// Has the queue of waiters served at the end of this job.
+    pub fn queue_may_move(&mut self) {
+        self.tx.effects.queues_to_serve.insert(self.id);
+    }
+
+    /// Takes the selected waiters out of the queue.
+    pub fn take_waiters(&mut self, selects: impl Fn(&Waiter) -> bool) -> Vec<Waiter> {
+        if !self.project().transient.waiters.iter().any(&selects) {
+            return Vec::new();
+        }
+        self.queue_may_move();
+        Arc::make_mut(&mut self.transient().waiters).extract_if(.., |waiter| selects(waiter)).collect()
+    }
+
+    /// Sends a waiter its answer after the commit.
+    pub fn answer(&mut self, waiter: Waiter, answer: Result<pb::Grant>) {
+        self.tx.effects.answers.push((waiter.answerer, answer));
+    }
+
+    /// Ends the selected waits with a failure.
+    pub fn fail_waiters(&mut self, selects: impl Fn(&LockRequest) -> bool, why: &Failure) {
+        for waiter in self.take_waiters(|waiter| selects(&waiter.request)) {
+            self.answer(waiter, Err(why.clone()));
+        }
+    }
+
+    // Inboxes and terminals.
+
+    /// Stores a delivery. `old` is the one that it replaces.
+    pub fn put_delivery(&mut self, peer: &PeerId, delivery: Delivery, old: Option<Delivery>) {
+        write::mail::put_delivery(self.tx.store(), self.id, peer, delivery);
+        if peer.is_local() {
+            let unread = self.project().unread_of(peer).plus(delivery.unread());
+            self.set_unread(peer, unread.minus(old.map(|old| old.unread()).unwrap_or_default()));
+            if old.is_none() {
+                self.raise(Topic::Inbox, peer);
+            }
+        }
+    }
+
+    pub fn set_unread(&mut self, peer: &PeerId, unread: Unread) {
+        self.project_mut().unread.insert(peer.clone(), unread);
+    }
+
+    pub fn put_terminal(&mut self, terminal: Terminal) {
+        write::peers::put_terminal(self.tx.store(), self.id, &terminal);
+        Arc::make_mut(&mut self.project_mut().terminals).insert(terminal.id, terminal);
+    }
+
+    pub fn delete_terminal(&mut self, id: Uuid) {
+        write::peers::delete_terminal(self.tx.store(), id);
+        Arc::make_mut(&mut self.project_mut().terminals).remove(&id);
     }
 }

@@ -10,11 +10,16 @@ use rusqlite::{Row, types::ValueRef};
 use uuid::Uuid;
 
 use crate::{
-    domain::{input::EVERYONE, peers::Peer},
+    domain::{
+        ids::{PeerId, ProjectId},
+        mail::EVERYONE,
+        numbers::Counters,
+        peers::Peer,
+        time::WallTime,
+    },
     store::{
         hello_cc::rows::{OldEvent, OldHandoff, OldLock, OldMessage, OldTask},
         maintenance::{files, files::Snapshot},
-        projects::Counters,
     },
 };
 
@@ -28,7 +33,7 @@ pub struct Source {
     snapshot: Snapshot,
     path: String,
     schema: i64,
-    project: Uuid,
+    project: ProjectId,
     /// By their old numbers.
     tasks: HashMap<i64, Uuid>,
     messages: HashMap<i64, Uuid>,
@@ -56,6 +61,10 @@ fn recipient(row: &Row, column: &str) -> rusqlite::Result<Option<String>> {
     Ok(optional(row, column)?.map(|to| if to == EVERYONE { to } else { rows::peer_name(&to) }))
 }
 
+fn time(row: &Row, column: &str) -> rusqlite::Result<WallTime> {
+    Ok(WallTime::from_millis(time_ms(row, column)?.unwrap_or(0)))
+}
+
 fn time_ms(row: &Row, column: &str) -> rusqlite::Result<Option<i64>> {
     Ok(row.get::<_, Option<i64>>(column)?.map(|seconds| seconds.clamp(0, i64::from(u32::MAX) * 16) * 1000))
 }
@@ -74,7 +83,7 @@ impl Source {
             ensure!(SCHEMAS.contains(&schema), "it has schema {schema}, and hcc reads 4 to 7");
             files::check_pages(&snapshot.db, "quick_check")?;
             let (path, project, tasks, messages) =
-                (path.display().to_string(), Uuid::nil(), HashMap::new(), HashMap::new());
+                (path.display().to_string(), ProjectId::NONE, HashMap::new(), HashMap::new());
             anyhow::Ok(Self { snapshot, path, schema, project, tasks, messages })
         };
         open().map_err(|error| refusal(&path.display().to_string(), error))
@@ -113,7 +122,7 @@ impl Source {
     }
 
     /// Returns the highest numbers that it ever gave out.
-    pub fn prepare_for(&mut self, project: Uuid) -> Result<Counters> {
+    pub fn prepare_for(&mut self, project: ProjectId) -> Result<Counters> {
         self.project = project;
         let ids = |source: &Self, table: &str, columns: &[&str]| {
             let id = |row: &Row| Ok((row.get("id")?, source.identity(row, table, columns)?));
@@ -145,14 +154,14 @@ impl Source {
 
     pub fn peers(&self) -> Result<Vec<(Uuid, Peer)>> {
         self.all("SELECT * FROM peers", |row| {
-            let last_seen_ms = time_ms(row, "last_seen_at")?.unwrap_or(0);
+            let last_seen_at = time(row, "last_seen_at")?;
             let peer = Peer {
                 role: optional(row, "role")?,
                 worktree: optional(row, "worktree")?,
                 branch: optional(row, "branch")?,
                 capabilities: text(row, "capabilities")?,
-                created_ms: time_ms(row, "created_at")?.unwrap_or(0),
-                ..Peer::new(&rows::peer_name(&text(row, "id")?), &text(row, "kind")?, last_seen_ms)
+                created_at: time(row, "created_at")?,
+                ..Peer::new(rows::peer_name(&text(row, "id")?).into(), &text(row, "kind")?, last_seen_at)
             };
             Ok((self.identity(row, "peers", &["id"])?, peer))
         })
@@ -190,7 +199,7 @@ impl Source {
             };
             let mut reads =
                 self.snapshot.db.prepare_cached("SELECT peer, read_at FROM message_reads WHERE message_id = ?")?;
-            let read = |row: &Row| Ok((rows::peer_name(&text(row, "peer")?), time_ms(row, "read_at")?.unwrap_or(0)));
+            let read = |row: &Row| Ok((rows::peer_name(&text(row, "peer")?).into(), time(row, "read_at")?));
             let message = pb::Message {
                 id,
                 sender: rows::peer_name(&text(row, "sender")?),
@@ -238,10 +247,10 @@ impl Source {
             Ok(OldEvent {
                 uuid: self.identity(row, "events", &["id", "type", "payload"])?,
                 kind: text(row, "type")?,
-                actor: name(row, "actor")?,
+                actor: name(row, "actor")?.map(PeerId::from),
                 task: self.task(row, "task_id")?,
                 payload: rows::payload(&text(row, "payload")?),
-                created_ms: time_ms(row, "created_at")?.unwrap_or(0),
+                created_at: time(row, "created_at")?,
             })
         })
     }
@@ -254,12 +263,12 @@ impl Source {
                 uuid: self.identity(row, "locks", &["resource", "owner"])?,
                 spelled: since(5, "base_resource")?.map_or_else(|| text(row, "resource"), Ok)?,
                 scope: since(5, "scope")?,
-                owner: rows::peer_name(&text(row, "owner")?),
+                owner: rows::peer_name(&text(row, "owner")?).into(),
                 task: self.task(row, "task_id")?,
                 reason: optional(row, "reason")?,
                 ttl_sec: since(6, "ttl_sec")?.and_then(|ttl| ttl.parse().ok()),
-                created_ms: time_ms(row, "created_at")?.unwrap_or(0),
-                expires_ms: time_ms(row, "expires_at")?.unwrap_or(0),
+                created_at: time(row, "created_at")?,
+                expires_at: time(row, "expires_at")?,
             })
         })
     }

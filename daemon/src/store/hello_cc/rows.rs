@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::domain::{
+    ids::{PeerId, ProjectId},
     input,
-    input::EVERYONE,
     locks::{Lock, LockTerms, WHOLE, resource::Resource},
+    mail::Recipient,
     tasks::{Task, TaskKey, TaskStatus},
+    time::WallTime,
 };
 
 pub struct OldTask {
@@ -25,7 +27,7 @@ pub struct OldMessage {
     pub reply_to: Option<Uuid>,
     pub thread: Option<Uuid>,
     /// When each peer read it.
-    pub reads: BTreeMap<String, i64>,
+    pub reads: BTreeMap<PeerId, WallTime>,
     pub row: pb::Message,
 }
 
@@ -38,10 +40,10 @@ pub struct OldHandoff {
 pub struct OldEvent {
     pub uuid: Uuid,
     pub kind: String,
-    pub actor: Option<String>,
+    pub actor: Option<PeerId>,
     pub task: Option<Uuid>,
     pub payload: Value,
-    pub created_ms: i64,
+    pub created_at: WallTime,
 }
 
 pub struct OldLock {
@@ -49,17 +51,17 @@ pub struct OldLock {
     /// To hello-cc it was only a string.
     pub spelled: String,
     pub scope: Option<String>,
-    pub owner: String,
+    pub owner: PeerId,
     pub task: Option<Uuid>,
     pub reason: Option<String>,
     pub ttl_sec: Option<i64>,
-    pub created_ms: i64,
-    pub expires_ms: i64,
+    pub created_at: WallTime,
+    pub expires_at: WallTime,
 }
 
 /// It starts with the time, as other ids do, so that rows are written near one another.
-pub fn identity(project: Uuid, kind: &str, parts: &[String], created_ms: i64) -> Uuid {
-    let digest = Uuid::new_v5(&project, json!([kind, parts]).to_string().as_bytes()).into_bytes();
+pub fn identity(project: ProjectId, kind: &str, parts: &[String], created_ms: i64) -> Uuid {
+    let digest = Uuid::new_v5(&project.into(), json!([kind, parts]).to_string().as_bytes()).into_bytes();
     uuid::Builder::from_unix_timestamp_millis(created_ms as u64, digest.first_chunk().expect("16 bytes")).into_uuid()
 }
 
@@ -86,37 +88,43 @@ pub fn payload(old: &str) -> Value {
 
 impl OldTask {
     pub fn as_task(&self, number: i64) -> Task {
-        let (mut row, status) = (self.row.clone(), self.row.status.parse().unwrap_or(TaskStatus::Pending));
+        let status = self.row.status.parse().unwrap_or(TaskStatus::Pending);
+        let mut owner = self.row.owner.as_deref().map(PeerId::local);
+        let mut assignee = self.row.assignee.as_deref().map(PeerId::local);
         if status == TaskStatus::Pending {
-            // There, a task that was given up kept its owner.
-            row.assignee = row.assignee.take().or(row.owner.take());
-            row.owner = None;
+            // In hello-cc, a task that was given up kept its owner.
+            assignee = assignee.or(owner.take());
         }
-        row.status = status.to_string();
-        Task { key: TaskKey { uuid: self.uuid, number }, status, claim: row.owner.as_ref().map(|_| self.uuid), row }
+        let claim = owner.is_some().then(|| self.uuid.into());
+        Task { key: TaskKey { uuid: self.uuid, number }, status, claim, owner, assignee }
     }
 }
 
 impl OldMessage {
-    /// Each with when it read the message. A broadcast goes to those of `peers` that had joined by then.
-    pub fn inboxes<'a>(&'a self, peers: &'a [(String, i64)]) -> BTreeMap<&'a str, Option<i64>> {
+    /// Returns each peer that has the message, with when it read it. A broadcast goes to those of `peers` that had
+    /// joined by then.
+    pub fn inboxes(&self, peers: &[(PeerId, WallTime)]) -> BTreeMap<PeerId, Option<WallTime>> {
         let pb::Message { sender, recipient, created_at, .. } = &self.row;
-        let present = peers
-            .iter()
-            .filter(|(name, joined_ms)| recipient == EVERYONE && name != sender && joined_ms / 1000 <= *created_at);
-        let unread = present.map(|(name, _)| name).chain(Some(recipient).filter(|to| *to != EVERYONE));
-        let read = self.reads.iter().map(|(name, read_ms)| (name.as_str(), Some(*read_ms)));
-        unread.map(|name| (name.as_str(), None)).chain(read).collect()
+        let mut inboxes = match Recipient::from_address(recipient) {
+            Recipient::Peer(peer) => BTreeMap::from([(peer, None)]),
+            Recipient::Everyone => {
+                let present =
+                    peers.iter().filter(|(peer, joined)| peer.name() != sender && joined.seconds() <= *created_at);
+                present.map(|(peer, _)| (peer.clone(), None)).collect()
+            }
+        };
+        inboxes.extend(self.reads.iter().map(|(peer, read_at)| (peer.clone(), Some(*read_at))));
+        inboxes
     }
 }
 
 impl OldLock {
     /// Its lease ends when it would have there.
     pub fn as_lock(&self, resource: Resource) -> Lock {
-        let ttl_sec = self.ttl_sec.unwrap_or((self.expires_ms - self.created_ms) / 1000).clamp(1, limits::DURATION_SEC);
+        let ttl_sec = self.ttl_sec.unwrap_or((self.expires_at - self.created_at) / 1000).clamp(1, limits::DURATION_SEC);
         let scope = self.scope.clone().unwrap_or_else(|| WHOLE.into());
         Lock {
-            grant: (self.uuid, 0),
+            grant: (self.uuid.into(), 0),
             firm: None,
             resource,
             terms: LockTerms {
@@ -125,8 +133,8 @@ impl OldLock {
                 reason: self.reason.clone(),
                 ..LockTerms::exclusive(self.owner.clone())
             },
-            created_ms: self.created_ms,
-            renewed_ms: self.expires_ms - ttl_sec * 1000,
+            created_at: self.created_at,
+            renewed_at: self.expires_at - ttl_sec * 1000,
         }
     }
 }

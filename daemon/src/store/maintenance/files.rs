@@ -7,10 +7,13 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use hcc_platform::data_dir::{DataDir, open_private};
-use rusqlite::{Connection, OpenFlags};
+use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::store::maintenance::schema;
+use crate::{
+    domain::time::WallTime,
+    store::{maintenance::schema, readers::open_read_only},
+};
 
 /// A file that another program keeps writing is given up on after this many tries.
 const COPY_ATTEMPTS: usize = 5;
@@ -20,10 +23,6 @@ pub fn with_suffix(database: &Path, suffix: &str) -> PathBuf {
     let mut name = database.as_os_str().to_owned();
     name.push(suffix);
     name.into()
-}
-
-pub fn open_read_only(path: &Path) -> rusqlite::Result<Connection> {
-    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
 }
 
 /// A private copy of a database with its WAL. Opening the original, even to read, would make files beside it.
@@ -123,17 +122,17 @@ pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBu
 }
 
 /// Such as `backup-20270101T120000.000Z.db`.
-pub fn dated_name(kind: &str, now_ms: i64) -> String {
+pub fn dated_name(kind: &str, now: WallTime) -> String {
     format!(
         "{kind}-{}Z.db",
-        jiff::Timestamp::from_millisecond(now_ms).unwrap_or_default().strftime("%Y%m%dT%H%M%S%.3f")
+        jiff::Timestamp::from_millisecond(now.millis()).unwrap_or_default().strftime("%Y%m%dT%H%M%S%.3f")
     )
 }
 
 /// Moves the database's WAL and SHM files away, and links the file itself, under a new name. So a crash at any point
 /// leaves a database in place. Returns that name, if there was anything to keep.
-pub fn set_aside(data_dir: &DataDir, now_ms: i64) -> Result<Option<PathBuf>> {
-    let (database, kept) = (data_dir.database(), data_dir.backups().join(dated_name("replaced", now_ms)));
+pub fn set_aside(data_dir: &DataDir, now: WallTime) -> Result<Option<PathBuf>> {
+    let (database, kept) = (data_dir.database(), data_dir.backups().join(dated_name("replaced", now)));
     let parts: Vec<_> = ["", "-wal", "-shm"].into_iter().filter(|part| with_suffix(&database, part).exists()).collect();
     for part in &parts {
         data_dir.create_folder(&data_dir.backups())?;

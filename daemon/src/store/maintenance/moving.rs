@@ -5,11 +5,13 @@ use std::collections::BTreeMap;
 use hcc_proto::{Result, limits, text};
 use rusqlite::{Connection, params};
 use strum::VariantArray;
-use uuid::Uuid;
 
-use crate::store::{
-    numbers::{Clash, Numbered},
-    writer::Writer,
+use crate::{
+    domain::{
+        ids::ProjectId,
+        numbers::{Clash, Numbered},
+    },
+    store::{read::numbers::table_of, writer::Writer},
 };
 
 /// Those with a column `project` that triggers do not keep, so that a new table cannot be forgotten.
@@ -31,73 +33,68 @@ pub struct MergePlan {
     pub renamed_notes: BTreeMap<String, String>,
 }
 
-impl Writer {
-    pub async fn plan_merge(&mut self, from: Uuid, into: Uuid, from_name: &str) -> Result<MergePlan> {
-        self.look_directly(|db| {
-            let count = |table: &str| {
-                let count =
-                    db.query_row(&format!("SELECT count(*) FROM {table} WHERE project = ?"), [from], |row| row.get(0));
-                count.map(|count| (table.to_owned(), count))
-            };
-            let counted = ["peers", "tasks", "messages", "handoffs", "notes", "locks", "events", "terminals"];
-            let mut clashes = Vec::new();
-            for kind in Numbered::VARIANTS.iter().copied() {
-                let mut twice = db.prepare(&format!(
-                    "SELECT number FROM (SELECT project, number, 1 AS is_row FROM {} UNION ALL
-                                         SELECT project, number, 0 FROM retired_numbers WHERE kind = '{kind}')
-                     WHERE project IN (?, ?) GROUP BY number HAVING count(*) > 1 AND max(is_row)",
-                    kind.table()
-                ))?;
-                for number in twice.query_map([from, into], |row| row.get(0))? {
-                    clashes.push(Clash { project: into, kind, number: number? });
-                }
+pub fn plan_merge(store: &mut Writer, from: ProjectId, into: ProjectId, from_name: &str) -> Result<MergePlan> {
+    store.read_with(|db| {
+        let count = |table: &str| {
+            let count =
+                db.query_row(&format!("SELECT count(*) FROM {table} WHERE project = ?"), [from], |row| row.get(0));
+            count.map(|count| (table.to_owned(), count))
+        };
+        let counted = ["peers", "tasks", "messages", "handoffs", "notes", "locks", "events", "terminals"];
+        let mut clashes = Vec::new();
+        for kind in Numbered::VARIANTS.iter().copied() {
+            let mut twice = db.prepare(&format!(
+                "SELECT number FROM (SELECT project, number, 1 AS is_row FROM {} UNION ALL
+                                     SELECT project, number, 0 FROM retired_numbers WHERE kind = '{kind}')
+                 WHERE project IN (?, ?) GROUP BY number HAVING count(*) > 1 AND max(is_row)",
+                table_of(kind)
+            ))?;
+            for number in twice.query_map([from, into], |row| row.get(0))? {
+                clashes.push(Clash { project: into, kind, number: number? });
             }
-            Ok(MergePlan {
-                moved: counted.into_iter().map(count).collect::<Result<_, _>>()?,
-                clashes,
-                renamed_notes: free_note_keys(db, from, into, from_name)?,
-            })
+        }
+        Ok(MergePlan {
+            moved: counted.into_iter().map(count).collect::<Result<_, _>>()?,
+            clashes,
+            renamed_notes: free_note_keys(db, from, into, from_name)?,
         })
-        .await
-    }
+    })
+}
 
-    /// A row whose key `into` has too says the same as that one, and goes. The locks arrive as provisional ones.
-    pub async fn move_project(&mut self, from: Uuid, into: Uuid, plan: &MergePlan) -> Result<()> {
-        self.directly(|db, _| {
-            for (old, new) in &plan.renamed_notes {
-                db.execute("UPDATE notes SET key = ? WHERE project = ? AND key = ?", params![new, from, old])?;
-            }
-            db.execute("UPDATE locks SET fence = NULL, decided_by = NULL WHERE project = ?", [from])?;
-            db.execute(
-                "INSERT INTO event_feed
-                 SELECT ?2, position + (SELECT coalesce(max(position), 0) FROM event_feed WHERE project = ?2),
-                        created_ms, uuid FROM event_feed WHERE project = ?1",
-                [from, into],
-            )?;
-            for table in project_tables(db)?.iter().filter(|table| !NOT_MOVED.contains(&table.as_str())) {
-                db.execute(&format!("UPDATE OR IGNORE {table} SET project = ?2 WHERE project = ?1"), [from, into])?;
-            }
-            Ok(())
-        })
-        .await?;
-        self.delete_project(from).await
-    }
+/// A row whose key `into` has too says the same as that one, and goes. The locks arrive as provisional ones.
+pub fn move_project(store: &mut Writer, from: ProjectId, into: ProjectId, plan: &MergePlan) -> Result<()> {
+    store.write_with(|db| {
+        for (old, new) in &plan.renamed_notes {
+            db.execute("UPDATE notes SET key = ? WHERE project = ? AND key = ?", params![new, from, old])?;
+        }
+        db.execute("UPDATE locks SET fence = NULL, decided_by = NULL WHERE project = ?", [from])?;
+        db.execute(
+            "INSERT INTO event_feed
+             SELECT ?2, position + (SELECT coalesce(max(position), 0) FROM event_feed WHERE project = ?2),
+                    created_ms, uuid FROM event_feed WHERE project = ?1",
+            [from, into],
+        )?;
+        for table in project_tables(db)?.iter().filter(|table| !NOT_MOVED.contains(&table.as_str())) {
+            db.execute(&format!("UPDATE OR IGNORE {table} SET project = ?2 WHERE project = ?1"), [from, into])?;
+        }
+        Ok(())
+    })?;
+    delete_project(store, from)
+}
 
-    pub async fn delete_project(&mut self, project: Uuid) -> Result<()> {
-        self.directly(|db, _| {
-            let delete =
-                |table: &String| db.execute(&format!("DELETE FROM {table} WHERE project = ?"), [project]).map(drop);
-            Ok(project_tables(db)?.iter().try_for_each(delete)?)
-        })
-        .await
-    }
+pub fn delete_project(store: &mut Writer, project: ProjectId) -> Result<()> {
+    store.write_with(|db| {
+        let delete =
+            |table: &String| db.execute(&format!("DELETE FROM {table} WHERE project = ?"), [project]).map(drop);
+        Ok(project_tables(db)?.iter().try_for_each(delete)?)
+    })
 }
 
 /// For each key that has another value in `into`, one that neither project has.
 fn free_note_keys(
     db: &Connection,
-    from: Uuid,
-    into: Uuid,
+    from: ProjectId,
+    into: ProjectId,
     from_name: &str,
 ) -> rusqlite::Result<BTreeMap<String, String>> {
     let mut differing = db.prepare(

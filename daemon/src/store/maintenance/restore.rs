@@ -7,9 +7,12 @@ use hcc_platform::data_dir::DataDir;
 use rusqlite::Connection;
 
 use crate::{
-    domain::{peers::Binding, restore::Restore},
+    domain::{peers::Binding, restore::Restore, time::WallTime},
     host::process,
-    store::maintenance::files::{Snapshot, copy, keep, set_aside, verify},
+    store::{
+        maintenance::files::{Snapshot, copy, keep, set_aside, verify},
+        value::json_text,
+    },
 };
 
 pub struct Restored {
@@ -18,7 +21,7 @@ pub struct Restored {
 }
 
 /// The caller holds the home's lock.
-pub fn restore(data_dir: &DataDir, backup: &Path, now_ms: i64) -> Result<Restored> {
+pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Restored> {
     let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
     let snapshot =
         verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
@@ -40,9 +43,9 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now_ms: i64) -> Result<Restore
         forget_processes_that_ended(&snapshot.db)?;
     }
     drop(replaced);
-    tell_the_daemon(&snapshot.db, now_ms)?;
+    tell_the_daemon(&snapshot.db, now)?;
     let copy = copy(&snapshot.db, data_dir, &data_dir.data)?;
-    let replaced = set_aside(data_dir, now_ms)?;
+    let replaced = set_aside(data_dir, now)?;
     keep(copy, &data_dir.database())?;
     Ok(Restored { replaced, is_paired })
 }
@@ -92,7 +95,7 @@ fn forget_processes_that_ended(restored: &Connection) -> Result<()> {
         for ended in bindings.iter_mut().filter(|binding| binding.process.is_some_and(|it| !process::is_running(it))) {
             (ended.process, ended.open) = (None, false);
         }
-        put.execute((project, name, crate::store::json_text(&bindings)))?;
+        put.execute((project, name, json_text(&bindings)))?;
     }
     Ok(())
 }
@@ -105,9 +108,9 @@ fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection)
     Ok(())
 }
 
-fn tell_the_daemon(restored: &Connection, now_ms: i64) -> Result<()> {
+fn tell_the_daemon(restored: &Connection, now: WallTime) -> Result<()> {
     let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
-    let Restore { fence_floor, stage } = Restore::at(now_ms, highest_fence);
+    let Restore { fence_floor, stage } = Restore::at(now, highest_fence);
     restored.execute("DELETE FROM early_releases", [])?;
     restored.execute("REPLACE INTO last_restore VALUES (1, ?, ?)", (fence_floor, <&str>::from(stage)))?;
     Ok(())

@@ -4,29 +4,22 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use hcc_platform::data_dir::DataDir;
-use hcc_proto::pb;
 use rusqlite::Connection;
+use uuid::Uuid;
 
-use crate::store::{Db, errors::failed, maintenance::files};
+use crate::{
+    domain::{ids::NodeId, time::WallTime},
+    store::{errors::Emptied, maintenance::files},
+};
 
 /// Format N is the result of the first N.
-const MIGRATIONS: &[&str] = &[include_str!("../migrations/001_initial.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_board_by_node.sql")];
 /// "hccd"
 const APPLICATION_ID: i64 = 0x6863_6364;
 const BACKUPS_KEPT: i64 = 5;
 /// Checking a larger one would hold up every start. Its damage shows when it is met.
 const CHECKED_AT_START_BYTES: u64 = 32 << 20;
-
-#[derive(Debug)]
-pub struct Emptied;
-
-impl std::fmt::Display for Emptied {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("it is empty")
-    }
-}
-
-impl std::error::Error for Emptied {}
 
 pub fn format(db: &Connection) -> Result<i64> {
     format_among(db, MIGRATIONS)
@@ -44,14 +37,14 @@ fn format_among(db: &Connection, migrations: &[&str]) -> Result<i64> {
 }
 
 /// It blocks. A new database is a node of this name.
-pub fn prepare(data_dir: &DataDir, node_name: &str, now_ms: i64) -> Result<()> {
-    prepare_with(data_dir, node_name, now_ms, MIGRATIONS)
+pub fn prepare(data_dir: &DataDir, node_name: &str, now: WallTime) -> Result<()> {
+    prepare_with(data_dir, node_name, now, MIGRATIONS)
 }
 
-fn prepare_with(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+fn prepare_with(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: &[&str]) -> Result<()> {
     let path = data_dir.database();
     if path.symlink_metadata().is_err() {
-        create(data_dir, node_name, now_ms, migrations)?;
+        create(data_dir, node_name, now, migrations)?;
     }
     // Before it is opened, since SQLite would delete the WAL of an empty file.
     let size = path.metadata()?.len();
@@ -77,17 +70,27 @@ fn prepare_with(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[
 }
 
 /// It appears whole or not at all, so an empty file is never one that hccd made.
-fn create(data_dir: &DataDir, node_name: &str, now_ms: i64, migrations: &[&str]) -> Result<()> {
+fn create(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: &[&str]) -> Result<()> {
     // SQLite gives the WAL and SHM files the mode of this one, which is private.
     let file = files::unfinished(data_dir, &data_dir.data)?;
     let mut db = Connection::open(file.path())?;
-    migrate(&mut db, &migrations.concat(), migrations.len() as i64)?;
-    let node = "INSERT INTO node (id, name, clock_ms, grace_left_ms) VALUES (?, ?, ?, 0)";
-    db.execute(node, (uuid::Uuid::new_v4(), node_name, now_ms))?;
+    initialize_with(&mut db, Uuid::new_v4().into(), node_name, now, migrations)?;
     drop(db);
     // The WAL of a database that was deleted would be replayed into this one.
-    files::set_aside(data_dir, now_ms)?;
+    files::set_aside(data_dir, now)?;
     files::keep(file, &data_dir.database())
+}
+
+/// Makes an empty database into that of a new node.
+#[cfg(test)]
+pub fn initialize(db: &mut Connection, node: NodeId, node_name: &str, now: WallTime) -> Result<()> {
+    initialize_with(db, node, node_name, now, MIGRATIONS)
+}
+
+fn initialize_with(db: &mut Connection, node: NodeId, name: &str, now: WallTime, migrations: &[&str]) -> Result<()> {
+    migrate(db, &migrations.concat(), migrations.len() as i64)?;
+    db.execute("INSERT INTO node (id, name, clock_ms, grace_left_ms) VALUES (?, ?, ?, 0)", (node, name, now.millis()))?;
+    Ok(())
 }
 
 fn migrate(db: &mut Connection, script: &str, reached: i64) -> Result<()> {
@@ -95,16 +98,6 @@ fn migrate(db: &mut Connection, script: &str, reached: i64) -> Result<()> {
     transaction.execute_batch(script)?;
     transaction.execute_batch(&format!("PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {reached}"))?;
     Ok(transaction.commit()?)
-}
-
-/// All but the files' sizes.
-pub async fn check(db: &mut Db) -> hcc_proto::Result<pb::DatabaseHealth> {
-    let sql =
-        "SELECT (SELECT group_concat(integrity_check, '; ') FROM (SELECT * FROM pragma_integrity_check LIMIT 10)),
-               user_version, journal_mode
-               FROM pragma_user_version, pragma_journal_mode";
-    let (integrity_check, schema_version, journal_mode) = sqlx::query_as(sql).fetch_one(db).await.map_err(failed)?;
-    Ok(pb::DatabaseHealth { integrity_check, schema_version, journal_mode, ..pb::DatabaseHealth::default() })
 }
 
 #[cfg(test)]
@@ -127,7 +120,7 @@ mod tests {
         }
 
         fn upgrade(&self, later: &[&str]) -> Result<()> {
-            prepare_with(&self.data_dir, "n", 0, &[&MIGRATIONS[..1], later].concat())
+            prepare_with(&self.data_dir, "n", WallTime::EPOCH, &[&MIGRATIONS[..1], later].concat())
         }
 
         /// The format and the node's name.

@@ -1,110 +1,38 @@
-//! The numbers that people type, and what becomes of one that both nodes gave out.
+//! Which numbers of tasks, messages and handoffs are given out, and which more than once.
 
-use hcc_proto::{Code, Failure, Result};
-use rusqlite::params;
-use uuid::Uuid;
+use crate::{
+    domain::{
+        ids::ProjectId,
+        numbers::{Clash, Numbered},
+    },
+    store::{
+        query::Query,
+        value::{json_text, row},
+    },
+};
 
-use crate::store::{Db, Writer, errors::failed, projects::Counters};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
-#[strum(serialize_all = "snake_case")]
-pub enum Numbered {
-    Task,
-    Message,
-    Handoff,
-}
-
-impl Numbered {
-    pub fn table(self) -> &'static str {
-        match self {
-            Self::Task => "tasks",
-            Self::Message => "messages",
-            Self::Handoff => "handoffs",
-        }
-    }
-
-    pub fn counter(self, counters: &mut Counters) -> &mut i64 {
-        match self {
-            Self::Task => &mut counters.task,
-            Self::Message => &mut counters.message,
-            Self::Handoff => &mut counters.handoff,
-        }
-    }
-
-    /// The one row that was found by `number`. `listed_by` is the command that shows which there are.
-    pub async fn only<T>(
-        self,
-        db: &mut Db,
-        (project, number): (Uuid, i64),
-        mut found: Vec<T>,
-        listed_by: &str,
-    ) -> Result<T> {
-        if found.len() == 1 {
-            return Ok(found.remove(0));
-        }
-        let sql = "SELECT successor FROM retired_numbers WHERE project = ? AND kind = ? AND number = ?";
-        let query = sqlx::query_scalar(sql).bind(project).bind(self.to_string()).bind(number);
-        let successors: Vec<i64> = query.fetch_all(db).await.map_err(failed)?;
-        let twice = |now: &str| Code::Renumbered.because(format!("there was more than one {self} #{number}; {now}"));
-        let failure: Failure = if !successors.is_empty() {
-            let numbers: Vec<_> = successors.iter().map(|number| format!("#{number}")).collect();
-            twice(&format!("they are now {}", numbers.join(" and "))).with("now", successors)
-        } else if found.is_empty() {
-            Code::NotFound.because(format!("there is no {self} #{number}; see `hccctl {listed_by}`"))
-        } else {
-            twice("the home gives them new numbers when the link is up")
-        };
-        Err(failure.with(&format!("{self}_id"), number))
+pub fn table_of(kind: Numbered) -> &'static str {
+    match kind {
+        Numbered::Task => "tasks",
+        Numbered::Message => "messages",
+        Numbered::Handoff => "handoffs",
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Clash {
-    pub project: Uuid,
-    pub kind: Numbered,
-    pub number: i64,
+/// The numbers of this kind that several of the project's rows have.
+pub fn clashes(project: ProjectId, kind: Numbered) -> Query<Clash> {
+    let sql = format!("SELECT number FROM {} WHERE project = ? GROUP BY number HAVING count(*) > 1", table_of(kind));
+    Query::new(sql, row![project], move |row| Ok(Clash { project, kind, number: row.get("number")? }))
 }
 
-impl Writer {
-    /// Reads every number.
-    pub async fn all_clashes(&mut self) -> Result<Vec<Clash>> {
-        self.directly(|db, _| {
-            let mut clashes = Vec::new();
-            for kind in <Numbered as strum::VariantArray>::VARIANTS.iter().copied() {
-                let sql = format!("SELECT project, number FROM {} GROUP BY 1, 2 HAVING count(*) > 1", kind.table());
-                let clash = |row: &rusqlite::Row| Ok(Clash { project: row.get(0)?, kind, number: row.get(1)? });
-                clashes.extend(db.prepare(&sql)?.query_map([], clash)?.collect::<rusqlite::Result<Vec<_>>>()?);
-            }
-            Ok(clashes)
-        })
-        .await
-    }
+/// How many rows have this number in the two projects.
+pub fn holders(kind: Numbered, [a, b]: [ProjectId; 2], number: i64) -> Query<i64> {
+    let sql = format!("SELECT count(*) AS value FROM {} WHERE project IN (?, ?) AND number = ?", table_of(kind));
+    Query::value(sql, row![a, b, number])
+}
 
-    /// How many rows have this number in the two projects.
-    pub async fn holders_of(&mut self, kind: Numbered, [a, b]: [Uuid; 2], number: i64) -> Result<i64> {
-        let sql = format!("SELECT count(*) FROM {} WHERE project IN (?, ?) AND number = ?", kind.table());
-        self.look_directly(|db| Ok(db.prepare_cached(&sql)?.query_row(params![a, b, number], |row| row.get(0))?)).await
-    }
-
-    /// Gives every row of each clash a number from `draw`, oldest first, and retires the old one.
-    pub async fn renumber(&mut self, clashes: &[Clash], mut draw: impl FnMut(&Clash) -> i64) -> Result<()> {
-        self.directly(|db, _| {
-            for clash @ Clash { project, kind, number } in clashes {
-                let table = kind.table();
-                let mut holders = db.prepare_cached(&format!(
-                    "SELECT uuid FROM {table} WHERE project = ? AND number = ? ORDER BY created_ms, uuid"
-                ))?;
-                let holders = holders.query_map(params![project, number], |row| row.get(0))?;
-                for uuid in holders.collect::<rusqlite::Result<Vec<Uuid>>>()? {
-                    let successor = draw(clash);
-                    db.prepare_cached(&format!("UPDATE {table} SET number = ? WHERE uuid = ?"))?
-                        .execute(params![successor, uuid])?;
-                    db.prepare_cached("INSERT OR IGNORE INTO retired_numbers VALUES (?, ?, ?, ?)")?
-                        .execute(params![project, kind.to_string(), number, successor])?;
-                }
-            }
-            Ok(())
-        })
-        .await
-    }
+/// Those of `numbers` that the project has given out.
+pub fn taken(project: ProjectId, kind: Numbered, numbers: &[i64]) -> Query<i64> {
+    let sql = format!("SELECT value FROM json_each(?) CROSS JOIN {} ON project = ? AND number = value", table_of(kind));
+    Query::value(sql, row![json_text(&numbers), project])
 }

@@ -4,11 +4,16 @@ use std::collections::BTreeSet;
 
 use hcc_proto::{Code, Result, pb, text};
 use regex::Regex;
-use sqlx::{AssertSqlSafe, Row};
 use unicode_normalization::UnicodeNormalization;
-use uuid::Uuid;
 
-use crate::store::{Db, paging};
+use crate::{
+    domain::ids::ProjectId,
+    store::{
+        paging,
+        paging::Paged,
+        value::{Param, row},
+    },
+};
 
 const MAX_WORDS: usize = 16;
 const SNIPPET_BYTES: usize = 160;
@@ -24,8 +29,8 @@ const DOCUMENTS: &str = "(
                      concat_ws(char(10), summary, changed_files, tests, risks) FROM handoffs
     UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_ms, key || char(10) || value FROM notes)";
 
-/// Newest first.
-pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> Result<pb::HitList> {
+/// Lists the texts that hold every word, newest first.
+pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb::HitList>> {
     let patterns: Vec<_> = words.split_whitespace().map(in_any_case_and_form).collect();
     if patterns.len() > MAX_WORDS {
         return Err(Code::TooLarge.because(format!("the search is over the limit of {MAX_WORDS} words")));
@@ -50,19 +55,18 @@ pub async fn find(db: &mut Db, project: Uuid, words: &str, page: &pb::Page) -> R
          ORDER BY created_ms DESC, kind DESC, place DESC",
         "AND text REGEXP ? ".repeat(patterns.len())
     );
-    let query = sqlx::query(AssertSqlSafe(sql)).bind(project).bind(created_ms).bind(kind).bind(place);
-    let query = patterns.iter().fold(query, |query, pattern| query.bind(pattern));
-    paging::read(db, query, page, |row| {
+    let mut params = Vec::from(row![project, created_ms, kind, place]);
+    params.extend(patterns.into_iter().map(Param::from));
+    Ok(Paged::new(sql, params, page, move |row| {
         Ok(pb::Hit {
-            kind: row.try_get("kind")?,
-            id: row.try_get("number")?,
-            key: row.try_get("key")?,
-            author: row.try_get("author")?,
-            snippet: snippet(row.try_get("text")?, &first_word),
-            created_at: row.try_get::<i64, _>("created_ms")? / 1000,
+            kind: row.get("kind")?,
+            id: row.get("number")?,
+            key: row.get("key")?,
+            author: row.get("author")?,
+            snippet: snippet(&row.get::<String>("text")?, &first_word),
+            created_at: row.seconds("created_ms")?,
         })
-    })
-    .await
+    }))
 }
 
 fn in_any_case_and_form(word: &str) -> String {

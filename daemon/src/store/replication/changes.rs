@@ -1,4 +1,4 @@
-//! What the partner's rows mean for the arbiter's memory.
+//! Works out which parts of the engine's memory the partner's rows have outdated.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,26 +8,28 @@ use strum::VariantArray;
 use uuid::Uuid;
 
 use crate::{
-    domain::locks::GrantKey,
-    store::{
-        numbers::{Clash, Numbered},
-        projects::Counters,
+    domain::{
+        ids::{NodeId, PeerId, ProjectId, RequestId},
+        locks::GrantKey,
+        mail::{Unread, WakeSource},
+        numbers::{Clash, Counters, Numbered},
     },
+    store::read::numbers::table_of,
 };
 
 #[derive(Default)]
 pub struct ReplicatedChanges {
     /// Project, node and name.
-    pub peers: Vec<(Uuid, Uuid, String)>,
+    pub peers: Vec<(ProjectId, NodeId, String)>,
     pub locks: BTreeSet<GrantKey>,
     /// Those of `locks` that had been deleted here.
     pub revived_locks: BTreeSet<GrantKey>,
     /// Task and request.
-    pub ended_claims: Vec<(Uuid, Uuid)>,
+    pub ended_claims: Vec<(Uuid, RequestId)>,
     /// This node's, by project and peer.
-    pub inboxes: BTreeMap<(Uuid, String), InboxChanges>,
+    pub inboxes: BTreeMap<(ProjectId, PeerId), InboxChanges>,
     /// The highest numbers in each shared project, if rows with numbers came.
-    pub numbers: Vec<(Uuid, Counters)>,
+    pub numbers: Vec<(ProjectId, Counters)>,
     pub clashes: BTreeSet<Clash>,
     pub any_renumbered_task: bool,
     tables: BTreeSet<String>,
@@ -35,29 +37,29 @@ pub struct ReplicatedChanges {
 
 #[derive(Default)]
 pub struct InboxChanges {
-    /// New deliveries that are unread, and those of them that no hook has previewed.
-    pub unread: (u32, u32),
+    /// What the new deliveries add to its counts.
+    pub unread: Unread,
     /// A delivery that was here has changed.
     pub needs_recount: bool,
-    /// Whether a person sent any of the mail that is worth a wake.
-    pub rung_by_a_person: Option<bool>,
+    /// Set if some of the mail should wake the peer.
+    pub wakes: Option<WakeSource>,
 }
 
 impl ReplicatedChanges {
-    pub fn of(db: &Connection, node: Uuid, changed: &[Changed], finds_clashes: bool) -> Result<Self> {
-        let mut arrivals = Self::default();
+    pub fn of(db: &Connection, node: NodeId, changed: &[Changed], finds_clashes: bool) -> Result<Self> {
+        let mut changes = Self::default();
         for rows in changed.chunk_by(|a, b| a.table == b.table) {
             let table = rows[0].table.as_str();
-            arrivals.tables.insert(table.into());
-            rows.iter().try_for_each(|row| arrivals.add(db, node, row))?;
-            if let Some(kind) = Numbered::VARIANTS.iter().find(|kind| finds_clashes && kind.table() == table) {
-                arrivals.find_clashes(db, *kind, rows)?;
+            changes.tables.insert(table.into());
+            rows.iter().try_for_each(|row| changes.add(db, node, row))?;
+            if let Some(kind) = Numbered::VARIANTS.iter().find(|kind| finds_clashes && table_of(**kind) == table) {
+                changes.find_clashes(db, *kind, rows)?;
             }
         }
-        if Numbered::VARIANTS.iter().any(|kind| arrivals.touch(kind.table())) {
-            arrivals.numbers = highest_numbers(db)?;
+        if Numbered::VARIANTS.iter().any(|kind| changes.touch(table_of(*kind))) {
+            changes.numbers = highest_numbers(db)?;
         }
-        Ok(arrivals)
+        Ok(changes)
     }
 
     /// Whether rows came in a table whose name starts like this.
@@ -65,7 +67,7 @@ impl ReplicatedChanges {
         self.tables.iter().any(|table| table.starts_with(tables))
     }
 
-    fn add(&mut self, db: &Connection, node: Uuid, row: &Changed) -> Result<()> {
+    fn add(&mut self, db: &Connection, node: NodeId, row: &Changed) -> Result<()> {
         match row.table.as_str() {
             "peers" => self.peers.push((part(row, 0)?, part(row, 1)?, part(row, 2)?)),
             "locks" | "lock_confirmations" => {
@@ -76,9 +78,11 @@ impl ReplicatedChanges {
             "tasks" => self.any_renumbered_task |= row.before == Before::Row,
             // A claim is never rewritten.
             "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
-            "deliveries" if part::<Uuid>(row, 2)? == node => {
-                self.inboxes.entry((part(row, 1)?, part(row, 3)?)).or_default().add(db, row)?
-            }
+            "deliveries" if part::<NodeId>(row, 2)? == node => self
+                .inboxes
+                .entry((part(row, 1)?, PeerId::local(&part::<String>(row, 3)?)))
+                .or_default()
+                .add(db, row)?,
             _ => {}
         }
         Ok(())
@@ -90,7 +94,7 @@ impl ReplicatedChanges {
              AND ((SELECT count(*) FROM {table} b WHERE (b.project, b.number) = (a.project, a.number)) > 1
                   OR EXISTS (SELECT 1 FROM retired_numbers r
                              WHERE (r.project, r.kind, r.number) = (a.project, '{kind}', a.number)))",
-            table = kind.table()
+            table = table_of(kind)
         ))?;
         for row in rows {
             let clash = |row: &rusqlite::Row| Ok(Clash { project: row.get(0)?, kind, number: row.get(1)? });
@@ -107,13 +111,13 @@ impl InboxChanges {
             return Ok(());
         }
         let mut query = db.prepare_cached(
-            "SELECT previewed_ms IS NULL, (SELECT rung_by = 'person' FROM messages WHERE uuid = d.message)
+            "SELECT previewed_ms IS NULL, (SELECT rung_by FROM messages WHERE uuid = d.message)
              FROM deliveries d WHERE (message, project, node, peer) = (?, ?, ?, ?) AND read_ms IS NULL",
         )?;
-        let unread = query.query_row(params_from_iter(&delivery.key), |row| <(u32, Option<bool>)>::try_from(row));
-        if let Some((unpreviewed, by_a_person)) = unread.optional()? {
-            self.unread = (self.unread.0 + 1, self.unread.1 + unpreviewed);
-            self.rung_by_a_person = self.rung_by_a_person.max(by_a_person);
+        let unread = query.query_row(params_from_iter(&delivery.key), |row| <(u32, Option<String>)>::try_from(row));
+        if let Some((unpreviewed, source)) = unread.optional()? {
+            self.unread = self.unread.plus(Unread { all: 1, new: unpreviewed });
+            self.wakes = self.wakes.max(source.and_then(|source| source.parse().ok()));
         }
         Ok(())
     }
@@ -123,7 +127,7 @@ fn part<T: FromSql>(row: &Changed, column: usize) -> Result<T> {
     Ok(T::column_result(rusqlite::types::ValueRef::from(&row.key[column]))?)
 }
 
-fn highest_numbers(db: &Connection) -> Result<Vec<(Uuid, Counters)>> {
+fn highest_numbers(db: &Connection) -> Result<Vec<(ProjectId, Counters)>> {
     let mut query = db.prepare_cached(
         "SELECT project, coalesce((SELECT max(number) FROM tasks WHERE project = s.project), 0),
                 coalesce((SELECT max(number) FROM messages WHERE project = s.project), 0),

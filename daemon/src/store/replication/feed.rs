@@ -7,7 +7,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::secret::Digest,
-    store::{Readers, errors::failed, replication::ledger::replica_failed},
+    store::errors::{failed, replica_failed},
 };
 
 pub struct Feed {
@@ -22,21 +22,22 @@ pub struct Feed {
 pub struct Portion {
     pub sharing: Option<pb::Sharing>,
     pub frame: Option<Frame>,
-}
-
-impl Readers {
-    pub async fn feed(&self, settings: Settings, offers_projects: bool) -> Result<Feed> {
-        self.directly(move |db| Ok(Feed { outbound: Outbound::new(&db, settings)?, db, offers_projects, told: None }))
-            .await
-    }
+    /// More frames must follow before the round is over.
+    pub goes_on: bool,
 }
 
 impl Feed {
+    /// `offers_projects` is set on the joiner, which tells the home what it has registered.
+    pub fn new(db: Connection, settings: Settings, offers_projects: bool) -> hcc_replica::Result<Self> {
+        Ok(Self { outbound: Outbound::new(&db, settings)?, db, offers_projects, told: None })
+    }
+
     /// It blocks.
     pub fn next(&mut self) -> Result<Portion> {
         let frame = self.outbound.next_frame(&self.db).map_err(replica_failed)?;
         // Read after the frame, so that it names every project that the frame has rows of.
-        Ok(Portion { sharing: self.sharing_if_changed().map_err(failed)?, frame })
+        let sharing = self.sharing_if_changed().map_err(failed)?;
+        Ok(Portion { sharing, goes_on: frame.is_some() && !self.outbound.is_caught_up(), frame })
     }
 
     fn sharing_if_changed(&mut self) -> rusqlite::Result<Option<pb::Sharing>> {

@@ -1,126 +1,214 @@
-//! The replica library's work in the writer's transaction.
+//! Calls the replica library inside the writer's transaction. Its *ledger* has a stamp for each replicated row.
 
-use hcc_proto::{Code, Failure, Result};
-use hcc_replica::{Changed, Error, Frame, Inbound, Part, Retention, Settings, Swept};
+use hcc_proto::Result;
+use hcc_replica::{Changed, Frame, Inbound, Part, Retention, Settings, Swept};
+use uuid::Uuid;
 
-use crate::store::{errors::failed, imports, replication::changes::ReplicatedChanges, writer::Writer};
+use crate::{
+    domain::{ids::ProjectId, locks::GrantKey, time::WallTime},
+    store::{
+        replication::{changes::ReplicatedChanges, tables::REPLICATED},
+        write::imports::ImportedKind,
+        writer::{WriteContext, Writer},
+    },
+};
 
-const UNDATED: &str = "0";
-// Where both nodes imported one file, each made its own peers the owners. These keep the ones that went on working.
-const OWNER_LAST_SEEN: &str =
-    "SELECT last_seen_ms FROM peers WHERE (project, node, name) = (r.project, r.owner_node, r.owner)";
-const UPDATED_OR_ASSIGNEE_THERE: &str = "updated_ms + EXISTS (
-    SELECT 1 FROM peers WHERE (project, node, name) = (r.project, r.assignee_node, r.assignee) AND evidence <> 'dead')";
-
-/// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
-/// Each comes with its rows' date, which decides where both nodes have one from before the project was shared.
-const REPLICATED: [(&str, &str); 20] = [
-    ("peers", UNDATED),
-    ("tasks", UNDATED),
-    ("task_fields", "updated_ms"),
-    ("task_dependencies", UNDATED),
-    ("task_endings", UNDATED),
-    ("task_claims", OWNER_LAST_SEEN),
-    ("claim_states", "updated_ms"),
-    ("claim_confirmations", UNDATED),
-    ("task_states", UPDATED_OR_ASSIGNEE_THERE),
-    ("locks", OWNER_LAST_SEEN),
-    ("lock_confirmations", UNDATED),
-    ("withdrawals", UNDATED),
-    ("retired_numbers", UNDATED),
-    ("notes", "updated_ms"),
-    ("handoffs", UNDATED),
-    ("messages", UNDATED),
-    ("deliveries", UNDATED),
-    ("events", UNDATED),
-    ("imported", UNDATED),
-    ("import_namespaces", UNDATED),
-];
-
-pub fn replica_failed(error: Error) -> Failure {
-    match error {
-        Error::Sqlite(error) => failed(error),
-        Error::TablesChanged => Code::PartnerUnreachable.because(error.to_string()),
-        _ => Code::SyncMismatch.because(error.to_string()),
-    }
+/// Starts replicating the tables. No row is captured until its project is shared.
+pub fn register_tables(store: &mut Writer) -> Result<()> {
+    store.with_replica(|db, replica| {
+        REPLICATED.iter().try_for_each(|table| replica.register_empty(db, table.name, "project IN shared_projects"))
+    })
 }
 
-pub struct Landed {
-    pub arrivals: ReplicatedChanges,
+/// Stamps the rows of a project that has just been shared. It reads that project's rows, and no others.
+pub fn capture_project(store: &mut Writer, project: ProjectId) -> Result<()> {
+    let project = format!("x'{}'", Uuid::from(project).simple());
+    store.with_replica(|db, replica| {
+        for table in &REPLICATED {
+            replica.capture(db, table.name, &table.rows_of(&project), table.date)?;
+        }
+        imported_keys(&project).iter().try_for_each(|(table, keys)| replica.note_deleted(db, table, keys))
+    })
+}
+
+/// For each table, a query for the keys of the project's imported rows that may since have been deleted. A task that
+/// was collected does return from a partner, and so it needs its ending.
+fn imported_keys(project: &str) -> [(&'static str, String); 4] {
+    let rows = |kind: ImportedKind| format!("imported_standings WHERE kind = '{kind}' AND project = {project}");
+    let of_tasks =
+        |kind| format!("SELECT uuid AS task, uuid AS request FROM {} AND uuid IN (SELECT uuid FROM tasks)", rows(kind));
+    [
+        ("task_claims", of_tasks(ImportedKind::Claim)),
+        ("claim_states", of_tasks(ImportedKind::Claim)),
+        ("task_endings", of_tasks(ImportedKind::Ending)),
+        ("locks", format!("SELECT uuid AS request, 0 AS ordinal FROM {}", rows(ImportedKind::Lock))),
+    ]
+}
+
+/// Forgets the ledger and the partner, so that another partner can start from nothing.
+pub fn reset(store: &mut Writer) -> Result<()> {
+    store.with_replica(|db, replica| replica.reset(db))
+}
+
+/// Whether the partner has confirmed that it has the lock as it is stored here.
+pub fn partner_has_lock(store: &mut Writer, (request, ordinal): GrantKey) -> Result<bool> {
+    store.read_with(|db| hcc_replica::is_delivered(db, "locks", &[&request, &ordinal]))
+}
+
+pub fn open_inbound(store: &mut Writer, settings: Settings) -> Result<Inbound> {
+    store.with_replica(|db, _| Inbound::new(db, settings))
+}
+
+/// The frame that asks the partner for what this node lacks.
+pub fn hello(store: &mut Writer, inbound: &Inbound) -> Result<Frame> {
+    store.with_replica(|db, _| inbound.hello(db))
+}
+
+pub struct AppliedFrame {
+    pub changes: ReplicatedChanges,
     pub ends_round: bool,
     pub reply: Option<Frame>,
 }
 
-impl Writer {
-    /// Stamps the rows of newly shared projects. It reads every replicated table.
-    pub async fn capture_shared_rows(&mut self) -> Result<()> {
-        self.with_replica(|db, replica| {
-            for (table, date) in REPLICATED {
-                replica.register_dated(db, table, Some("project IN shared_projects"), date)?;
-            }
-            imports::standing_keys().iter().try_for_each(|(table, keys)| replica.note_deleted(db, table, keys))
-        })
-        .await
+/// Writes the partner's rows. Only the home looks for numbers that clash.
+pub fn apply(store: &mut Writer, inbound: &mut Inbound, frame: &Frame, finds_clashes: bool) -> Result<AppliedFrame> {
+    let WriteContext { nodes, now, .. } = store.context().clone();
+    // The end of a repair may drop any number of rows.
+    if frame.rows() > 0 && !frame.ends_round() {
+        store.begin_with_journal_in_memory()?;
     }
+    store.with_replica(|db, _| {
+        let applied = inbound.apply(db, frame, now.millis())?;
+        let changes = ReplicatedChanges::of(db, nodes.id, &applied.changed, finds_clashes)?;
+        Ok(AppliedFrame { changes, ends_round: applied.ends_round, reply: applied.reply })
+    })
+}
 
-    pub async fn forget_what_was_synced(&mut self) -> Result<()> {
-        self.with_replica(|db, replica| replica.reset(db)).await
-    }
+/// Tries again the partner's rows that a table refused. It also returns how many were written.
+pub fn retry_dead_letters(store: &mut Writer, finds_clashes: bool) -> Result<(ReplicatedChanges, usize)> {
+    let node = store.context().nodes.id;
+    store.with_replica(|db, _| {
+        let changed = hcc_replica::retry_dead_letters(db)?;
+        Ok((ReplicatedChanges::of(db, node, &changed, finds_clashes)?, changed.len()))
+    })
+}
 
-    /// With the first frame to send.
-    pub async fn open_inbound(&mut self, settings: Settings) -> Result<(Inbound, Frame)> {
-        self.with_replica(|db, _| {
-            Inbound::new(db, settings).and_then(|inbound| inbound.hello(db).map(|hello| (inbound, hello)))
-        })
-        .await
-    }
+pub fn prune_tombstones(store: &mut Writer, retention: Retention, now: WallTime, part: Part) -> Result<Swept> {
+    sweep(store, part, |db| hcc_replica::prune(db, retention, now.millis(), part))
+}
 
-    pub async fn hello(&mut self, inbound: &Inbound) -> Result<Frame> {
-        self.with_replica(|db, _| inbound.hello(db)).await
-    }
+pub fn expire_conflicts(store: &mut Writer, until: WallTime, part: Part) -> Result<Swept> {
+    sweep(store, part, |db| hcc_replica::expire_conflicts(db, until.millis(), part))
+}
 
-    pub async fn land(&mut self, inbound: &mut Inbound, frame: &Frame, finds_clashes: bool) -> Result<Landed> {
-        let (node, now_ms) = (self.nodes.id, self.now_ms);
-        // The end of a repair may drop any number of rows.
-        if frame.rows() > 0 && !frame.ends_round() {
-            self.begin_with_journal_in_memory().await?;
+fn sweep(
+    store: &mut Writer,
+    part: Part,
+    work: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<Swept>,
+) -> Result<Swept> {
+    if part.dry_run { store.read_with(work) } else { store.write_with(work) }
+}
+
+pub fn restamp(store: &mut Writer, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {
+    let now = store.context().now;
+    store.with_replica(|db, replica| replica.restamp(db, now.millis(), max_drift_ms, apply))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    };
+
+    use serde_json::json;
+
+    use super::*;
+    use crate::{
+        domain::{
+            ids::{NodeId, PeerId},
+            mail::{Delivery, Recipient},
+            tasks::{Task, TaskKey, TaskStatus},
+        },
+        store::{
+            maintenance::schema,
+            query::Query,
+            write,
+            write::{
+                board::NewEvent,
+                mail::NewMessage,
+                tasks::{NewTask, TaskFields},
+            },
+        },
+    };
+
+    /// Gives a project `count` rows in each of the large tables.
+    fn fill(store: &mut Writer, project: ProjectId, count: i64) {
+        let (peer, now) = (PeerId::local("a"), WallTime::EPOCH);
+        for number in 1..=count {
+            let uuid = Uuid::new_v4();
+            let key = TaskKey { uuid, number };
+            let task = Task { key, status: TaskStatus::Done, claim: None, owner: None, assignee: None };
+            let fields = TaskFields { title: Some("t"), body: Some(""), priority: Some(1) };
+            let new = NewTask { parent: None, team_role: None, created_by: &peer, created_at: now, fields };
+            write::tasks::put_new(store, project, key, new);
+            write::tasks::put_state(store, project, &task, now);
+            write::tasks::put_ending(store, project, &task, uuid.into(), now);
+            let message = NewMessage {
+                uuid,
+                number,
+                position: number,
+                sender: &peer,
+                recipient: &Recipient::Everyone,
+                task: None,
+                kind: "note",
+                reply_to: None,
+                thread: None,
+                wakes: None,
+                created_at: now,
+                body: "b",
+            };
+            write::mail::put_message(store, project, message);
+            let delivery = Delivery { message: uuid, position: number, previewed_at: None, read_at: None };
+            write::mail::put_delivery(store, project, &peer, delivery);
+            let event = NewEvent { id: uuid, kind: "e", actor: None, task: None, payload: &json!({}), created_at: now };
+            write::board::put_event(store, project, event);
+            write::board::put_note(store, project, &uuid.to_string(), "v", &peer, now);
+            write::imports::put_row(store, project, uuid);
         }
-        self.with_replica(|db, _| {
-            let applied = inbound.apply(db, frame, now_ms)?;
-            let arrivals = ReplicatedChanges::of(db, node, &applied.changed, finds_clashes)?;
-            Ok(Landed { arrivals, ends_round: applied.ends_round, reply: applied.reply })
-        })
-        .await
     }
 
-    /// With how many landed.
-    pub async fn retry_dead_letters(&mut self, finds_clashes: bool) -> Result<(ReplicatedChanges, usize)> {
-        let node = self.nodes.id;
-        self.with_replica(|db, _| {
-            let changed = hcc_replica::retry_dead_letters(db)?;
-            Ok((ReplicatedChanges::of(db, node, &changed, finds_clashes)?, changed.len()))
-        })
-        .await
+    fn share(store: &mut Writer, project: ProjectId) {
+        write::projects::put_shared(store, project);
+        capture_project(store, project).unwrap();
     }
 
-    pub async fn prune_tombstones(&mut self, retention: Retention, now_ms: i64, part: Part) -> Result<Swept> {
-        self.sweep(part, |db| hcc_replica::prune(db, retention, now_ms, part)).await
+    /// Shares a project of ten rows a table beside a shared one of `others`. Returns SQLite's steps and the stamps.
+    fn cost_of_sharing(others: i64) -> (u64, i64) {
+        let mut db = rusqlite::Connection::open_in_memory().unwrap();
+        schema::initialize(&mut db, NodeId::default(), "n", WallTime::EPOCH).unwrap();
+        let steps = Arc::new(AtomicU64::new(0));
+        let counter = steps.clone();
+        db.progress_handler(1, Some(move || counter.fetch_add(1, Relaxed) == u64::MAX)).unwrap();
+        let (mut store, [large, small]) = (Writer::new(db, 1), [Uuid::new_v4().into(), Uuid::new_v4().into()]);
+        fill(&mut store, large, others);
+        fill(&mut store, small, 10);
+        register_tables(&mut store).unwrap();
+        share(&mut store, large);
+
+        let stamps =
+            |store: &mut Writer| store.one(Query::<i64>::value("SELECT count(*) AS value FROM replica_ledger", []));
+        let before = stamps(&mut store).unwrap();
+        steps.store(0, Relaxed);
+        register_tables(&mut store).unwrap();
+        share(&mut store, small);
+        (steps.load(Relaxed), stamps(&mut store).unwrap() - before)
     }
 
-    pub async fn expire_conflicts(&mut self, until_ms: i64, part: Part) -> Result<Swept> {
-        self.sweep(part, |db| hcc_replica::expire_conflicts(db, until_ms, part)).await
-    }
-
-    async fn sweep(
-        &mut self,
-        part: Part,
-        sweep: impl FnOnce(&rusqlite::Connection) -> hcc_replica::Result<Swept>,
-    ) -> Result<Swept> {
-        if part.dry_run { self.look_directly(sweep).await } else { self.directly(|db, _| sweep(db)).await }
-    }
-
-    pub async fn restamp(&mut self, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {
-        let now_ms = self.now_ms;
-        self.with_replica(|db, replica| replica.restamp(db, now_ms, max_drift_ms, apply)).await
+    #[test]
+    fn sharing_a_project_costs_by_its_own_size() {
+        let ((few_steps, few_stamps), (many_steps, many_stamps)) = (cost_of_sharing(10), cost_of_sharing(2000));
+        assert_eq!([few_stamps, many_stamps], [110, 110]);
+        assert!(many_steps < few_steps + 1000, "{few_steps} steps beside a small project, {many_steps} beside a large");
     }
 }

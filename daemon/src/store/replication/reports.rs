@@ -7,43 +7,41 @@ use hcc_replica::Changed;
 use rusqlite::{Connection, types::Value};
 use uuid::Uuid;
 
-use crate::store::{Readers, paging};
+use crate::store::{paging, readers::Readers};
 
 /// Each may be as large as a message.
 const ROWS_PER_PAGE: usize = 16;
 
-impl Readers {
-    /// The counts alone.
-    pub async fn sync_status(&self) -> Result<pb::SyncStatus> {
-        let hcc_replica::Status { backlog, tombstones, conflicts, dead_letters, .. } =
-            self.directly(|db| hcc_replica::status(&db)).await?;
-        Ok(pb::SyncStatus { backlog, tombstones, conflicts, dead_letters, ..pb::SyncStatus::default() })
-    }
+/// The counts alone.
+pub async fn sync_status(readers: &Readers) -> Result<pb::SyncStatus> {
+    let hcc_replica::Status { backlog, tombstones, conflicts, dead_letters, .. } =
+        readers.blocking(|db| hcc_replica::status(&db)).await?;
+    Ok(pb::SyncStatus { backlog, tombstones, conflicts, dead_letters, ..pb::SyncStatus::default() })
+}
 
-    pub async fn digests(&self) -> Result<pb::Digests> {
-        Ok(pb::Digests { by_table: self.directly(|db| hcc_replica::digests(&db)).await? })
-    }
+pub async fn digests(readers: &Readers) -> Result<pb::Digests> {
+    Ok(pb::Digests { by_table: readers.blocking(|db| hcc_replica::digests(&db)).await? })
+}
 
-    pub async fn conflicts(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
-        let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
-        let listed = self.directly(move |db| {
-            let conflicts = hcc_replica::conflicts(&db, after, rows as u32 + 1)?;
-            conflicts.into_iter().map(|conflict| described(&db, conflict)).collect::<hcc_replica::Result<_>>()
-        });
-        Ok(first(rows, listed.await?))
-    }
+pub async fn conflicts(readers: &Readers, page: &pb::Page) -> Result<pb::SyncRowList> {
+    let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
+    let listed = readers.blocking(move |db| {
+        let conflicts = hcc_replica::conflicts(&db, after, rows as u32 + 1)?;
+        conflicts.into_iter().map(|conflict| described(&db, conflict)).collect::<hcc_replica::Result<_>>()
+    });
+    Ok(first(rows, listed.await?))
+}
 
-    pub async fn dead_letters(&self, page: &pb::Page) -> Result<pb::SyncRowList> {
-        let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
-        let letters = self.directly(move |db| hcc_replica::dead_letters(&db, after, rows as u32 + 1)).await?;
-        let row = |letter: hcc_replica::DeadLetter| pb::SyncRow {
-            id: letter.id,
-            values: object(letter.values),
-            reason: letter.refusal,
-            ..named(letter.row)
-        };
-        Ok(first(rows, letters.into_iter().map(row).collect()))
-    }
+pub async fn dead_letters(readers: &Readers, page: &pb::Page) -> Result<pb::SyncRowList> {
+    let (after, rows) = (paging::cursor(page, 0)?, page.rows().min(ROWS_PER_PAGE));
+    let letters = readers.blocking(move |db| hcc_replica::dead_letters(&db, after, rows as u32 + 1)).await?;
+    let row = |letter: hcc_replica::DeadLetter| pb::SyncRow {
+        id: letter.id,
+        values: object(letter.values),
+        reason: letter.refusal,
+        ..named(letter.row)
+    };
+    Ok(first(rows, letters.into_iter().map(row).collect()))
 }
 
 fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::Result<pb::SyncRow> {

@@ -7,11 +7,7 @@ use axum::{
     extract::{Path, State},
 };
 use futures_util::TryStreamExt;
-use hcc_proto::{
-    Code, Result, Rpc,
-    pb::{self},
-    text,
-};
+use hcc_proto::{Code, Result, Rpc, pb, text};
 use http::uri::PathAndQuery;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
@@ -22,7 +18,7 @@ use crate::{
     domain::tokens,
     transport::{
         console::{Console, Refusal, gate::Session},
-        middleware::auth::Credential,
+        middleware::{auth::Credential, scopes},
     },
 };
 
@@ -36,7 +32,7 @@ pub async fn call(
     Json(body): Json<Map<String, Value>>,
 ) -> Result<Json<Value>, Refusal> {
     let path = format!("/hcc.v1.{service}/{method}");
-    session.pass.scope.check(tokens::needed(&path), "that")?;
+    session.pass.scope.check(scopes::needed(&path), "that")?;
     // These calls count as local ones, in which naming a directory can register it.
     let call = body.get("call").map_or(Ok(None), |call| parsed::<Option<pb::Call>>(call.clone()))?;
     if call.is_some_and(|call| {

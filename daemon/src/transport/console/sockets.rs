@@ -15,11 +15,10 @@ use hcc_proto::{Code, Result, limits};
 use pty_process::{Pty, Size};
 use serde::Deserialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use uuid::Uuid;
 
 use crate::{
-    domain::tokens::Scope,
-    engine::signals::Topic,
+    domain::{ids::ProjectId, tokens::Scope},
+    engine::{commands, state::signals::Topic},
     host::tmux,
     transport::console::{Console, Refusal, gate::Session},
 };
@@ -60,7 +59,7 @@ pub async fn changes(
     Extension(session): Extension<Session>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
-    let mut commits = console.backend.daemon.engine.signals.listen(Topic::Committed);
+    let mut commits = console.backend.daemon.engine.listen(Topic::Committed);
     Ok(console.upgrade(session, upgrade, async move |mut socket| {
         loop {
             socket.send(Message::text("")).await.ok()?;
@@ -75,7 +74,7 @@ pub async fn changes(
 
 #[derive(Deserialize)]
 pub struct TerminalQuery {
-    project: Uuid,
+    project: ProjectId,
     terminal: String,
     columns: u16,
     rows: u16,
@@ -88,8 +87,12 @@ pub async fn terminal(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Refusal> {
     session.pass.scope.check(Scope::Admin, "a terminal")?;
-    let terminal =
-        console.backend.daemon.engine.view(wanted.project, move |view| view.terminal(&wanted.terminal)).await??;
+    let terminal = console
+        .backend
+        .daemon
+        .engine
+        .view(wanted.project, move |view| commands::terminals::find(view.project, &wanted.terminal))
+        .await??;
     let (pty, client) = tmux::attach(&terminal.pane, size(wanted.columns, wanted.rows))?;
     Ok(console.upgrade(session, upgrade, async move |socket| {
         let _client = client;

@@ -4,11 +4,11 @@ use hcc_proto::{Code, limits, pb};
 use tonic::Request;
 
 use crate::{
-    domain::input,
-    engine::Advise,
+    domain::{input, locks::checked_scope},
+    engine::{commands, commands::advice::AdviceRequest, state::describe},
     host::tree::Reach,
     services::{Daemon, streams},
-    store,
+    store::read,
     transport::grpc::{Reply, Stream, reply, reply_stream, run, unpack},
 };
 
@@ -22,12 +22,13 @@ impl pb::board_server::Board for BoardService {
 
     async fn get_status(&self, request: Request<pb::GetStatusRequest>) -> Reply<pb::ProjectStatus> {
         let caller = unpack(&self.daemon, request).await?.0.caller;
-        let live = self.daemon.engine.view(caller.place.project, move |view| view.status(&caller.hints)).await?;
+        let live =
+            self.daemon.engine.view(caller.place.project, move |view| describe::status(view, &caller.hints)).await?;
         reply(Ok(pb::ProjectStatus {
             root: caller.place.root.display().to_string(),
             registered: caller.place.is_registered(),
             db: self.daemon.data_dir.database().display().to_string(),
-            tasks: store::tasks::counts(&mut *self.daemon.readers.get().await?, caller.place.project).await?,
+            tasks: self.daemon.readers.all(read::tasks::counts(caller.place.project)).await?,
             ..live
         }))
     }
@@ -35,12 +36,13 @@ impl pb::board_server::Board for BoardService {
     async fn advise(&self, request: Request<pb::AdviseRequest>) -> Reply<pb::Advice> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let resolved = context.resources(request.resources.clone(), Reach::Project).await?;
-        let advise = Advise {
+        let advise = AdviceRequest {
+            caller: context.caller,
             resources: request.resources.into_iter().zip(resolved).collect(),
-            scope: input::scope(request.scope.as_deref())?,
+            scope: checked_scope(request.scope.as_deref())?,
             intent: request.intent.map(|intent| input::word("intent", &intent)).transpose()?.unwrap_or_default(),
         };
-        reply(self.daemon.engine.command(context.caller, advise).await)
+        reply(self.daemon.engine.read(move |tx| commands::advice::advise(tx, &advise)).await)
     }
 
     async fn set_note(&self, request: Request<pb::SetNoteRequest>) -> Reply<pb::Note> {
@@ -54,37 +56,26 @@ impl pb::board_server::Board for BoardService {
     async fn get_note(&self, request: Request<pb::GetNoteRequest>) -> Reply<pb::Note> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let key = input::line("note's key", &request.key, limits::NAME)?;
-        reply(store::notes::get(&mut *self.daemon.readers.get().await?, context.project(), key).await)
+        let note = self.daemon.readers.optional(read::notes::get(context.project(), key)).await?;
+        reply(note.ok_or_else(|| read::notes::not_found(key)))
     }
 
     async fn list_notes(&self, request: Request<pb::ListNotesRequest>) -> Reply<pb::NoteList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        reply(
-            store::notes::list(
-                &mut *self.daemon.readers.get().await?,
-                context.project(),
-                &request.page.unwrap_or_default(),
-            )
-            .await,
-        )
+        reply(self.daemon.readers.page(read::notes::list(context.project(), &request.page.unwrap_or_default())?).await)
     }
 
     async fn search(&self, request: Request<pb::SearchRequest>) -> Reply<pb::HitList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (words, page) =
             (input::filled("search text", &request.text, limits::TITLE)?, request.page.unwrap_or_default());
-        reply(store::search::find(&mut *self.daemon.readers.get().await?, context.project(), words, &page).await)
+        reply(self.daemon.readers.page(read::search::find(context.project(), words, &page)?).await)
     }
 
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::EventList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         reply(
-            store::events::recent(
-                &mut *self.daemon.readers.get().await?,
-                context.project(),
-                &request.page.unwrap_or_default(),
-            )
-            .await,
+            self.daemon.readers.page(read::events::recent(context.project(), &request.page.unwrap_or_default())?).await,
         )
     }
 
@@ -95,7 +86,7 @@ impl pb::board_server::Board for BoardService {
             return reply(Err(context.not_a_project()));
         }
         let (daemon, place) = (self.daemon.clone(), context.caller.place);
-        let last = store::events::last_position(&mut *self.daemon.readers.get().await?, place.project).await?;
+        let last = self.daemon.readers.one(read::events::last_position(place.project)).await?;
         let since = request.since.unwrap_or(last);
         if !(0..=last).contains(&since) {
             return reply(Err(Code::BadArgs.because(format!("{since} is no cursor here; the last event is {last}"))));

@@ -7,9 +7,12 @@ use hcc_proto::{Code, pb};
 use tonic::Request;
 
 use crate::{
-    engine::projects::{Describe, Forget, Link, List},
+    engine::{
+        commands::projects::{ForgetRoot, LinkRoot},
+        state::describe,
+    },
     services::{Daemon, off_thread, registration, registration::check_root},
-    store::maintenance::schema,
+    store::read,
     transport::grpc::{Reply, reply, unpack},
 };
 
@@ -40,7 +43,7 @@ impl pb::daemon_server::Daemon for DaemonService {
     }
 
     async fn check_database(&self, _: Request<pb::CheckDatabaseRequest>) -> Reply<pb::DatabaseHealth> {
-        let health = schema::check(&mut *self.daemon.readers.get().await?).await?;
+        let health = self.daemon.readers.one(read::node::health()).await?;
         let (db_size_bytes, wal_size_bytes) = self.daemon.database_bytes();
         reply(Ok(pb::DatabaseHealth { db_size_bytes, wal_size_bytes, ..health }))
     }
@@ -48,7 +51,7 @@ impl pb::daemon_server::Daemon for DaemonService {
     async fn register_project(&self, request: Request<pb::RegisterProjectRequest>) -> Reply<pb::Project> {
         let (context, request) = unpack(&self.daemon, request).await?;
         if context.is_remote {
-            return reply(self.daemon.engine.submit(Describe(context.project_or(None)?)).await);
+            return reply(describe::named_project(&self.daemon.engine.snapshot(), &context.project_or(None)?));
         }
         if !request.exact {
             return reply(registration::register_by_default(&self.daemon, &context).await);
@@ -60,14 +63,15 @@ impl pb::daemon_server::Daemon for DaemonService {
             if let Some(owner) = self.daemon.engine.view(context.project(), move |view| view.holder_of(&inside)).await?
             {
                 let why = format!("{owner} holds a lock here, which a separate project would not know of");
-                return reply(Err(Code::LockHeld.because(why).with("owner", owner)));
+                return reply(Err(Code::LockHeld.because(why).with("owner", owner.address())));
             }
         }
         reply(registration::register(&self.daemon, &context.ancestry, at.clone(), request.separate).await)
     }
 
     async fn list_projects(&self, request: Request<pb::ListProjectsRequest>) -> Reply<pb::ProjectList> {
-        let mut list = self.daemon.engine.submit(List(request.into_inner().page.unwrap_or_default())).await?;
+        let mut list =
+            describe::projects(&self.daemon.engine.snapshot(), &request.into_inner().page.unwrap_or_default());
         let with_missing_roots = off_thread(move || {
             for project in &mut list.rows {
                 project.missing_roots =
@@ -85,7 +89,7 @@ impl pb::daemon_server::Daemon for DaemonService {
         }
         let root = context.caller.place.root;
         check_root(&root)?;
-        reply(self.daemon.engine.submit(Link { root, project: request.project }).await)
+        reply(self.daemon.engine.submit(LinkRoot { root, project: request.project }).await)
     }
 
     async fn forget_root(&self, request: Request<pb::ForgetRootRequest>) -> Reply<pb::Project> {
@@ -95,6 +99,6 @@ impl pb::daemon_server::Daemon for DaemonService {
             Some(root) => off_thread(move || Ok(locate::resolve(root.as_ref()))).await?,
             None => unpack(&self.daemon, request).await?.0.caller.place.root,
         };
-        reply(self.daemon.engine.submit(Forget(root)).await)
+        reply(self.daemon.engine.submit(ForgetRoot(root)).await)
     }
 }

@@ -6,7 +6,7 @@ use tonic::Request;
 
 use crate::{
     domain::gc::Category,
-    engine::merging::{Merge, Purge},
+    engine::commands::merging::{Merge, Purge},
     services::{Daemon, copies, copies::send_file, gc, gc::check_age, import, streams},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };

@@ -1,13 +1,10 @@
 //! The `Hooks` service.
 
-use hcc_proto::{
-    limits,
-    pb::{self},
-};
+use hcc_proto::{limits, pb};
 use tonic::Request;
 
 use crate::{
-    engine::{hooks::Confirm, wakes::Ended},
+    engine::commands::{hooks::Confirm, wakes::WakeEnded},
     services::{Daemon, hooks, streams, wakes},
     transport::grpc::{Reply, Stream, origin, reply, reply_stream},
 };
@@ -43,6 +40,6 @@ impl pb::hooks_server::Hooks for HooksService {
     async fn report_wake(&self, request: Request<pb::ReportWakeRequest>) -> Reply<pb::Done> {
         let (is_remote, request) = (origin(&request).is_remote, request.into_inner());
         let (project, session) = hooks::locate_session(&self.daemon, request.call, request.session, is_remote).await?;
-        reply(self.daemon.engine.submit(Ended { project, session, woken: request.woken }).await)
+        reply(self.daemon.engine.submit(WakeEnded { project, session, woken: request.woken }).await)
     }
 }

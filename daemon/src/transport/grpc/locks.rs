@@ -1,23 +1,21 @@
 //! The `Locks` service.
 
-use hcc_proto::{
-    Code, Result, limits,
-    pb::{
-        decision::Command,
-        {self},
-    },
-};
+use hcc_proto::{Code, Result, limits, pb, pb::decision::Command};
 use tokio::time::Instant;
 use tonic::Request;
 
 use crate::{
-    domain::input,
+    domain::{
+        ids::PeerId,
+        input,
+        locks::{checked_scope, lifetime::ReleaseSpec},
+    },
     engine::{
-        edits::CheckFiles,
-        locks::{Acquire, Release, Renew, ResolvedLockSpec, TakeOver},
+        commands::locks::{Acquire, Release, Renew, ResolvedLockSpec, TakeOver},
+        state::describe,
     },
     host::tree::Reach,
-    services::{Daemon, lock_waits::LockWait, requests::RequestContext, streams},
+    services::{Daemon, guard, lock_waits::LockWait, requests::RequestContext, streams},
     sync::{forwarding, resolved},
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, unpack, unpack_write},
@@ -53,18 +51,21 @@ impl pb::locks_server::Locks for LocksService {
 
     async fn renew(&self, request: Request<pb::RenewRequest>) -> Reply<pb::Lock> {
         let (context, request) = unpack_write(&self.daemon, request).await?;
-        let (resource, scope) = (context.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
+        let (resource, scope) = (context.resource(request.resource).await?, checked_scope(request.scope.as_deref())?);
         reply(self.daemon.engine.command(context.caller, Renew { resource, scope, ttl_sec: request.ttl_sec }).await)
     }
 
     async fn release(&self, request: Request<pb::ReleaseRequest>) -> Reply<pb::Released> {
         check_force(&request, |request| request.force)?;
         let (context, request) = unpack_write(&self.daemon, request).await?;
-        let (resource, scope) = (context.resource(request.resource).await?, input::scope(request.scope.as_deref())?);
+        let (resource, scope) = (context.resource(request.resource).await?, checked_scope(request.scope.as_deref())?);
         let reason =
             request.reason.map(|text| input::line("reason", &text, limits::TITLE).map(String::from)).transpose()?;
-        let (project, release) =
-            (context.project(), Release { resource, scope, force: request.force, reason, holder: request.holder });
+        let holder = request.holder.as_deref().map(PeerId::from_address);
+        let (project, release) = (
+            context.project(),
+            Release { spec: ReleaseSpec { resource, scope, force: request.force, holder }, reason },
+        );
         reply(
             forwarding::let_the_home_see(
                 &self.daemon.pair,
@@ -88,13 +89,14 @@ impl pb::locks_server::Locks for LocksService {
         let (context, request) = unpack(&self.daemon, request).await?;
         limits::check_items("paths", request.paths.len())?;
         let targets = context.targets(request.paths).await?;
-        reply(self.daemon.engine.submit(CheckFiles { hints: context.caller.hints, targets }).await)
+        guard::check_commit(&self.daemon.engine, &context.caller.hints, &targets).await?;
+        reply(Ok(pb::Done {}))
     }
 
     async fn list_locks(&self, request: Request<pb::ListLocksRequest>) -> Reply<pb::LockList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let page = request.page.unwrap_or_default();
-        reply(self.daemon.engine.view(context.project(), move |view| view.locks(&page)).await)
+        reply(self.daemon.engine.view(context.project(), move |view| describe::locks(view, &page)).await)
     }
 }
 

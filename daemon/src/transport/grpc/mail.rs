@@ -1,16 +1,14 @@
 //! The `Mail` service.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::pb;
 use tonic::Request;
-use uuid::Uuid;
 
 use crate::{
-    domain::tokens::Scope,
-    engine::{peers::Attend, signals::Topic},
+    domain::{ids::PeerId, tokens::Scope},
+    engine::{commands::peers::OpenInbox, state::signals::Topic},
     host::git,
     services::{Daemon, streams, wakes},
-    store,
-    store::mail::Inbox,
+    store::read,
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack, unpack_write},
         middleware::auth,
@@ -46,13 +44,18 @@ impl pb::mail_server::Mail for MailService {
         if !context.caller.place.is_registered() {
             return reply(Ok(pb::MessageList::default()));
         }
-        let attending = may_write.then(|| self.daemon.engine.command(context.caller.clone(), Attend { waits: false }));
-        let peer = match futures_util::future::OptionFuture::from(attending).await {
-            Some(Ok(identity)) => identity.peer,
+        let opening = may_write.then(|| self.daemon.engine.command(context.caller.clone(), OpenInbox { waits: false }));
+        let peer = match futures_util::future::OptionFuture::from(opening).await {
+            Some(Ok(identity)) => PeerId::from(identity.peer),
             // Mail stays readable when the store takes no writes.
             _ => self.daemon.engine.view(project, move |view| view.who(&context.caller.hints)).await?,
         };
-        reply(read_inbox(&self.daemon, project, &peer, request.all, &request.page.unwrap_or_default()).await)
+        reply(
+            self.daemon
+                .readers
+                .page(read::mail::inbox(project, &peer, request.all, &request.page.unwrap_or_default())?)
+                .await,
+        )
     }
 
     async fn wait_for_mail(&self, request: Request<pb::WaitForMailRequest>) -> Reply<Self::WaitForMailStream> {
@@ -60,14 +63,14 @@ impl pb::mail_server::Mail for MailService {
         let (context, request) = unpack_write(&self.daemon, request).await?;
         let (daemon, project, page) = (self.daemon.clone(), context.project(), request.page.unwrap_or_default());
         let place = context.caller.place.clone();
-        let peer = self.daemon.engine.command(context.caller, Attend { waits: true }).await?.peer;
+        let peer = PeerId::from(self.daemon.engine.command(context.caller, OpenInbox { waits: true }).await?.peer);
         let deadline = tokio::time::Instant::now() + streams::timeout(request.timeout_ms);
         tokio::spawn(async move {
-            let mut arrivals = daemon.engine.signals.listen(Topic::Inbox(project, peer.clone()));
+            let mut arrivals = daemon.engine.listen(Topic::Inbox(project, peer.clone()));
             let mail = sender.while_open(async {
                 loop {
                     streams::check_still_there(&daemon, &place)?;
-                    let list = read_inbox(&daemon, project, &peer, request.all, &page).await?;
+                    let list = daemon.readers.page(read::mail::inbox(project, &peer, request.all, &page)?).await?;
                     if !list.rows.is_empty() || tokio::time::timeout_at(deadline, arrivals.changed()).await.is_err() {
                         return Ok(list);
                     }
@@ -80,17 +83,17 @@ impl pb::mail_server::Mail for MailService {
 
     async fn get_message(&self, request: Request<pb::GetMessageRequest>) -> Reply<pb::Message> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        reply(Ok(store::mail::get(&mut *self.daemon.readers.get().await?, context.project(), request.id).await?.row))
+        reply(Ok(self.daemon.readers.by_number(read::mail::get(context.project(), request.id)).await?.row))
     }
 
     async fn list_messages(&self, request: Request<pb::ListMessagesRequest>) -> Reply<pb::MessageList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let (db, page) = (&mut *self.daemon.readers.get().await?, request.page.unwrap_or_default());
+        let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
         let Some(number) = request.thread_of else {
-            return reply(store::mail::recent(db, context.project(), &page).await);
+            return reply(readers.page(read::mail::recent(context.project(), &page)?).await);
         };
-        let member = store::mail::get(db, context.project(), number).await?;
-        reply(store::mail::thread(db, &member, &page).await)
+        let member = readers.by_number(read::mail::get(context.project(), number)).await?;
+        reply(readers.page(read::mail::thread(&member, &page)?).await)
     }
 
     async fn create_handoff(&self, request: Request<pb::CreateHandoffRequest>) -> Reply<pb::Handoff> {
@@ -104,19 +107,7 @@ impl pb::mail_server::Mail for MailService {
     async fn list_handoffs(&self, request: Request<pb::ListHandoffsRequest>) -> Reply<pb::HandoffList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let task = tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?;
-        let (db, page) = (&mut *self.daemon.readers.get().await?, request.page.unwrap_or_default());
-        reply(store::handoffs::list(db, context.project(), task, request.with_subtasks, &page).await)
+        let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
+        reply(readers.page(read::handoffs::list(context.project(), task, request.with_subtasks, &page)?).await)
     }
-}
-
-async fn read_inbox(
-    daemon: &Daemon,
-    project: Uuid,
-    peer: &str,
-    read_too: bool,
-    page: &pb::Page,
-) -> Result<pb::MessageList> {
-    Inbox { project, node: daemon.engine.status().nodes.id, peer }
-        .list(&mut *daemon.readers.get().await?, read_too, page)
-        .await
 }

@@ -19,7 +19,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, service::Routes};
 
 use crate::{
-    engine::job::Command,
+    engine::commands::Command,
     host::{listen::RemoteConnection, socket::LocalPid},
     services::{
         Daemon, registration, requests,

@@ -5,7 +5,7 @@ use tonic::Request;
 
 use crate::{
     domain::peers::Process,
-    engine::peers::Join,
+    engine::{commands::peers::Join, state::describe},
     host::{git, process},
     services::Daemon,
     transport::{
@@ -40,13 +40,18 @@ impl pb::peers_server::Peers for PeersService {
     async fn identify(&self, request: Request<pb::IdentifyRequest>) -> Reply<pb::Identity> {
         let caller = unpack(&self.daemon, request).await?.0.caller;
         let peer = self.daemon.engine.view(caller.place.project, move |view| view.who(&caller.hints)).await?;
-        reply(Ok(pb::Identity { peer, root: caller.place.root.display().to_string() }))
+        reply(Ok(pb::Identity { peer: peer.into(), root: caller.place.root.display().to_string() }))
     }
 
     async fn list_peers(&self, request: Request<pb::ListPeersRequest>) -> Reply<pb::PeerList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let page = request.page.unwrap_or_default();
-        reply(self.daemon.engine.view(context.project(), move |view| view.peers(&page, request.only_active)).await)
+        reply(
+            self.daemon
+                .engine
+                .view(context.project(), move |view| describe::peers(view, &page, request.only_active))
+                .await,
+        )
     }
 }
 

@@ -2,16 +2,14 @@
 
 use std::time::Duration;
 
-use hcc_proto::{
-    Result,
-    pb::{self},
-};
+use hcc_proto::{Result, pb};
 use tokio::time::timeout;
 use tonic::Request;
 
 use crate::{
-    engine::pairing::{Pause, RemovePartner, Share},
+    engine::commands::pairing::{Pause, RemovePartner, Share},
     services::{Daemon, streams, streams::StreamSender},
+    store::replication::reports,
     sync::{Pair, dialer, listener, status},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
@@ -47,7 +45,7 @@ impl pb::sync_server::Sync for SyncService {
 
     async fn share_project(&self, request: Request<pb::ShareProjectRequest>) -> Reply<pb::Project> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        reply(self.daemon.engine.submit(Share(context.project_or(request.project)?)).await)
+        reply(self.daemon.engine.submit(Share { project: context.project_or(request.project)? }).await)
     }
 
     async fn get_sync_status(&self, _: Request<pb::GetSyncStatusRequest>) -> Reply<pb::SyncStatus> {
@@ -84,7 +82,7 @@ impl pb::sync_server::Sync for SyncService {
     }
 
     async fn pause_sync(&self, request: Request<pb::PauseSyncRequest>) -> Reply<pb::SyncStatus> {
-        self.daemon.engine.submit(Pause(request.get_ref().paused)).await?;
+        self.daemon.engine.submit(Pause { paused: request.get_ref().paused }).await?;
         self.daemon.pair.dial_now();
         reply(status::describe(&self.daemon.pair).await)
     }
@@ -92,7 +90,7 @@ impl pb::sync_server::Sync for SyncService {
     async fn list_conflicts(&self, request: Request<pb::ListConflictsRequest>) -> Reply<pb::SyncRowList> {
         let page = request.into_inner().page.unwrap_or_default();
         reply(if status::has_ledger(&self.daemon.pair) {
-            self.daemon.readers.conflicts(&page).await
+            reports::conflicts(&self.daemon.readers, &page).await
         } else {
             Ok(pb::SyncRowList::default())
         })
@@ -101,7 +99,7 @@ impl pb::sync_server::Sync for SyncService {
     async fn list_dead_letters(&self, request: Request<pb::ListDeadLettersRequest>) -> Reply<pb::SyncRowList> {
         let page = request.into_inner().page.unwrap_or_default();
         reply(if status::has_ledger(&self.daemon.pair) {
-            self.daemon.readers.dead_letters(&page).await
+            reports::dead_letters(&self.daemon.readers, &page).await
         } else {
             Ok(pb::SyncRowList::default())
         })

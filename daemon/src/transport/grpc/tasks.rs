@@ -1,21 +1,20 @@
 //! The `Tasks` service.
 
-use hcc_proto::{
-    Result,
-    pb::{
-        decision::Command,
-        {self},
-    },
-};
+use hcc_proto::{Result, pb, pb::decision::Command};
 use tonic::Request;
 use uuid::Uuid;
 
 use crate::{
-    domain::{input, tasks::Task},
-    engine::team,
+    domain::{ids::ProjectId, input},
+    engine::{
+        commands::team,
+        state::{describe, view::View},
+    },
     services::{Daemon, wakes},
-    store,
-    store::tasks::Filter,
+    store::{
+        read,
+        read::tasks::{StoredTask, TaskFilter},
+    },
     sync::forwarding,
     transport::{
         grpc::{Reply, reply, run, unpack, unpack_write},
@@ -111,28 +110,26 @@ impl pb::tasks_server::Tasks for TasksService {
 
     async fn get_task(&self, request: Request<pb::GetTaskRequest>) -> Reply<pb::Task> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let mut tasks = [find_task(&self.daemon, context.project(), request.id).await?.row];
-        self.add_standing(context.project(), &mut tasks).await?;
-        let [task] = tasks;
-        reply(Ok(task))
+        let task = find_task(&self.daemon, context.project(), request.id).await?.row;
+        reply(Ok(self.with_standing(context.project(), vec![task]).await?.remove(0)))
     }
 
     async fn list_tasks(&self, request: Request<pb::ListTasksRequest>) -> Reply<pb::TaskList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let project = context.project();
         let peer = match request.peer {
-            Some(peer) => Some(self.daemon.engine.view(project, move |view| view.address(&peer)).await??),
+            Some(peer) => Some(self.daemon.engine.view(project, move |view| view.resolve_peer(&peer)).await??),
             None => None,
         };
-        let filter = Filter {
+        let filter = TaskFilter {
             status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
-            peer: peer.as_deref(),
+            peer,
             finished_too: request.all,
             parent: task_uuid(&self.daemon, project, request.parent_id).await?,
         };
         let page = request.page.unwrap_or_default();
-        let mut list = store::tasks::list(&mut *self.daemon.readers.get().await?, project, &filter, &page).await?;
-        self.add_standing(project, &mut list.rows).await?;
+        let mut list = self.daemon.readers.page(read::tasks::list(project, &filter, &page)?).await?;
+        list.rows = self.with_standing(project, list.rows).await?;
         reply(Ok(list))
     }
 
@@ -145,20 +142,20 @@ impl pb::tasks_server::Tasks for TasksService {
 }
 
 impl TasksService {
-    async fn add_standing(&self, project: Uuid, tasks: &mut [pb::Task]) -> Result<()> {
-        let heads: Vec<_> =
-            tasks.iter().map(|task| (task.id, task.owner.clone(), task.completed_at.is_none())).collect();
-        let standings = self.daemon.engine.view(project, move |view| view.standings(&heads)).await?;
-        tasks.iter_mut().zip(standings).for_each(|(task, standing)| task.standing = Some(standing));
-        Ok(())
+    async fn with_standing(&self, project: ProjectId, mut tasks: Vec<pb::Task>) -> Result<Vec<pb::Task>> {
+        let add = move |view: &View| {
+            describe::add_owner_standing(view, &mut tasks);
+            tasks
+        };
+        self.daemon.engine.view(project, add).await
     }
 }
 
-async fn find_task(daemon: &Daemon, project: Uuid, number: i64) -> Result<Task> {
-    store::tasks::get(&mut *daemon.readers.get().await?, project, number).await
+async fn find_task(daemon: &Daemon, project: ProjectId, number: i64) -> Result<StoredTask> {
+    daemon.readers.by_number(read::tasks::get(project, number)).await
 }
 
-pub async fn task_uuid(daemon: &Daemon, project: Uuid, number: Option<i64>) -> Result<Option<Uuid>> {
+pub async fn task_uuid(daemon: &Daemon, project: ProjectId, number: Option<i64>) -> Result<Option<Uuid>> {
     let Some(number) = number else { return Ok(None) };
-    Ok(Some(find_task(&daemon, project, number).await?.key.uuid))
+    Ok(Some(find_task(daemon, project, number).await?.task.key.uuid))
 }

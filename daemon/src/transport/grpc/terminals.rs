@@ -4,6 +4,7 @@ use hcc_proto::pb;
 use tonic::Request;
 
 use crate::{
+    engine::state::describe,
     services::{Daemon, terminals, uncancelled},
     transport::grpc::{Reply, reply, unpack, unpack_write},
 };
@@ -39,13 +40,15 @@ impl pb::terminals_server::Terminals for TerminalsService {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (terminal, place) =
             (terminals::find(&self.daemon, &context, &request.terminal).await?, context.caller.place);
-        reply(self.daemon.engine.view(place.project, move |view| view.describe_terminal(&terminal, &place.root)).await)
+        reply(
+            self.daemon.engine.view(place.project, move |view| describe::terminal(view, &terminal, &place.root)).await,
+        )
     }
 
     async fn list_terminals(&self, request: Request<pb::ListTerminalsRequest>) -> Reply<pb::TerminalList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (place, page) = (context.caller.place, request.page.unwrap_or_default());
-        reply(self.daemon.engine.view(place.project, move |view| view.terminals(&place.root, &page)).await)
+        reply(self.daemon.engine.view(place.project, move |view| describe::terminals(view, &place.root, &page)).await)
     }
 
     async fn tail_terminal(&self, request: Request<pb::TailTerminalRequest>) -> Reply<pb::TerminalText> {

@@ -6,8 +6,8 @@ use hcc_proto::pb;
 use tonic::Request;
 
 use crate::{
-    domain::{secret::Digest, tokens::Token},
-    engine::tokens::CreateToken,
+    domain::secret::Digest,
+    engine::{commands::tokens::CreateToken, state::describe},
     host,
     host::certificate::Certificate,
     services::Daemon,
@@ -41,7 +41,7 @@ impl pb::tokens_server::Tokens for TokensService {
     /// Their number is limited, so one page holds all.
     async fn list_tokens(&self, _: Request<pb::ListTokensRequest>) -> Reply<pb::TokenList> {
         let status = self.daemon.engine.status();
-        let mut rows: Vec<_> = status.tokens.values().map(Token::described).collect();
+        let mut rows: Vec<_> = status.tokens.values().map(describe::token).collect();
         rows.sort_by_key(|token| token.created_at);
         let partners = |name: &String| pb::Token {
             id: "partner".into(),

@@ -10,8 +10,8 @@ use tokio::time::Instant;
 
 use crate::{
     domain::{secret::Digest, tokens::Scope},
-    engine::EngineHandle,
-    host::clock::unix_ms,
+    engine::handle::EngineHandle,
+    host::clock::wall_time,
     metrics::METRICS,
 };
 
@@ -55,7 +55,7 @@ impl Authenticator {
         if digest == self.owner {
             return Some(Credential { scope: Scope::Admin, revocable_as: None });
         }
-        let scope = self.engine.status().tokens.get(&digest).filter(|token| token.is_good(unix_ms()))?.scope;
+        let scope = self.engine.status().tokens.get(&digest).filter(|token| token.is_valid(wall_time()))?.scope;
         Some(Credential { scope, revocable_as: Some(digest) })
     }
 
@@ -84,13 +84,13 @@ impl Authenticator {
     /// Returns when the token has been revoked or has expired.
     pub async fn until_void(self, pass: Credential) {
         let Some(digest) = pass.revocable_as else { return std::future::pending().await };
-        let mut status = self.engine.status.clone();
+        let mut status = self.engine.shared().watch_status();
         loop {
             let token = status.borrow_and_update().tokens.get(&digest).cloned();
-            let Some(token) = token.filter(|token| token.is_good(unix_ms())) else { return };
+            let Some(token) = token.filter(|token| token.is_valid(wall_time())) else { return };
             let left = token
-                .expires_ms
-                .map(|ms| Duration::from_millis((ms - unix_ms()).max(0) as u64).min(LOOK_AT_CLOCK_EVERY));
+                .expires_at
+                .map(|time| Duration::from_millis((time - wall_time()).max(0) as u64).min(LOOK_AT_CLOCK_EVERY));
             if tokio::time::timeout(left.unwrap_or(Duration::MAX), status.changed()).await.is_ok_and(|it| it.is_err()) {
                 return;
             }

@@ -1,6 +1,7 @@
 //! What every call passes on its way in, whether it comes over the socket, over TLS or from the console.
 
 pub mod auth;
+pub mod scopes;
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,6 @@ use tonic::{Status, service::Routes};
 use tower::{BoxError, ServiceBuilder, limit::GlobalConcurrencyLimitLayer, load_shed::error::Overloaded};
 
 use crate::{
-    domain::tokens,
     host::listen::RemoteConnection,
     metrics::METRICS,
     transport::middleware::auth::{Authenticator, Credential},
@@ -92,7 +92,7 @@ async fn authorize(State(authenticator): State<Authenticator>, mut request: Requ
         None => authenticator.admit(request.headers(), request.extensions().get::<RemoteConnection>().is_some()).await,
     };
     let pass =
-        match admitted.and_then(|pass| pass.scope.check(tokens::needed(request.uri().path()), "that").map(|()| pass)) {
+        match admitted.and_then(|pass| pass.scope.check(scopes::needed(request.uri().path()), "that").map(|()| pass)) {
             Ok(pass) => pass,
             Err(failure) => return refuse(failure),
         };

@@ -1,0 +1,333 @@
+//! Who may grant a lock or a task now, and whether a grant is firm.
+//!
+//! A *firm* grant has no rival anywhere. A *provisional* one is this node's best guess, which the pair's home later
+//! confirms or takes away.
+//!
+//! | [`Mode`] | Asks the home first | Its own grants are |
+//! |---|---|---|
+//! | `Alone`, `Home` | no | firm |
+//! | `Joiner` | yes | provisional |
+//! | `Restored` | if it is a joiner | provisional |
+
+use hcc_proto::{Code, Result};
+
+use crate::domain::{
+    ids::{NodeId, PeerId, RequestId},
+    nodes::Nodes,
+    numbers::Parity,
+    pairing::Pairing,
+    peers::Contact,
+    restore::{Restore, Stage},
+    time::WallTime,
+};
+
+/// A link that has died is noticed within this time.
+const LINK_LOSS_NOTICED_WITHIN_MS: i64 = 20_000;
+
+/// Whether this node's knowledge of its partner is current.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct LinkStatus {
+    is_synced: bool,
+    heard_at: WallTime,
+}
+
+impl LinkStatus {
+    pub fn down_since(heard_at: WallTime) -> Self {
+        Self { is_synced: false, heard_at }
+    }
+
+    /// The status when the daemon starts. `last_write` is the time of the last stored write.
+    pub fn at_start(pairing: &Pairing, last_write: WallTime, now: WallTime) -> Self {
+        // After a crash the time is unknown, so each node guesses on the side that cannot make two firm holders.
+        let guess = if pairing.is_joiner() { last_write } else { now };
+        Self::down_since(pairing.partner.as_ref().and_then(|partner| partner.cut_at).unwrap_or(guess))
+    }
+
+    /// Whether a round of rows has ended on a link that is still open.
+    pub fn is_synced(self) -> bool {
+        self.is_synced
+    }
+
+    /// When the link was last known to be synced.
+    pub fn heard_at(self) -> WallTime {
+        self.heard_at
+    }
+
+    pub fn synced(now: WallTime) -> Self {
+        Self { is_synced: true, heard_at: now }
+    }
+
+    /// The status after a sign of life from the partner. It counts only on a synced link.
+    pub fn heard(self, now: WallTime) -> Self {
+        if self.is_synced { Self::synced(now) } else { self }
+    }
+
+    /// The status after the clock has jumped to `now`.
+    pub fn not_after(self, now: WallTime) -> Self {
+        Self { heard_at: self.heard_at.min(now), ..self }
+    }
+}
+
+/// This node's part in deciding for one project.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mode {
+    /// The project is not shared, or there is no partner.
+    Alone,
+    /// It decides for both nodes, whether the link is up or not.
+    Home,
+    /// The home decides. This node does only when the home cannot be asked.
+    Joiner,
+    /// It went back to a backup and has not synced since, so its partner may know of grants that it does not. That
+    /// holds for all its projects, since any may have been shared after the backup.
+    Restored,
+}
+
+/// What [`Authority::is_provisional`] needs to know of a lock.
+#[derive(Clone, Copy)]
+pub struct GrantedLock {
+    pub has_fence: bool,
+    /// Its owner is a peer of this node.
+    pub is_local: bool,
+    pub ttl_ms: i64,
+    /// This node is the joiner, and has raised the TTL since the link came up. The home may not know that.
+    pub ttl_was_raised: bool,
+}
+
+/// Everything that decides who may grant in one project.
+#[derive(Clone, Copy)]
+pub struct Authority<'a> {
+    nodes: &'a Nodes,
+    pairing: &'a Pairing,
+    link: LinkStatus,
+    restore: Restore,
+    is_shared: bool,
+}
+
+impl<'a> Authority<'a> {
+    pub fn new(nodes: &'a Nodes, pairing: &'a Pairing, link: LinkStatus, restore: Restore, is_shared: bool) -> Self {
+        Self { nodes, pairing, link, restore, is_shared }
+    }
+
+    fn mode(self) -> Mode {
+        if self.restore.stage != Stage::Over {
+            Mode::Restored
+        } else if self.asks_the_home() {
+            Mode::Joiner
+        } else if self.is_shared && self.pairing.is_home() {
+            Mode::Home
+        } else {
+            Mode::Alone
+        }
+    }
+
+    /// Whether requests for locks and tasks go to the home first.
+    pub fn asks_the_home(self) -> bool {
+        self.is_shared && self.pairing.is_joiner()
+    }
+
+    pub fn awaits_sync_after_restore(self) -> bool {
+        self.mode() == Mode::Restored
+    }
+
+    /// Returns this node if its grants are firm, and `None` if they are provisional.
+    pub fn decider(self) -> Option<NodeId> {
+        matches!(self.mode(), Mode::Alone | Mode::Home).then_some(self.nodes.id)
+    }
+
+    /// The id under which this node stores a grant for `request`.
+    pub fn grant_id(self, request: RequestId) -> RequestId {
+        if self.decider().is_some() { request } else { request.provisional() }
+    }
+
+    /// The fence for the next firm lock.
+    pub fn next_fence(self, last: i64) -> i64 {
+        self.restore.fence_floor.max(last + 1)
+    }
+
+    /// Whether the deciding node must give a lock a new fence: it has none, or a restore has made its fence too low.
+    pub fn needs_new_fence(self, fence: Option<i64>) -> bool {
+        fence.is_none_or(|fence| fence < self.restore.fence_floor)
+    }
+
+    /// Fails unless this node may decide a request that its partner passed on.
+    pub fn check_decides_for_partner(self) -> Result<()> {
+        if !self.is_shared || !self.pairing.is_home() {
+            return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
+        }
+        self.check_synced_after_restore(Code::HomeUnreachable, "it decides nothing")
+    }
+
+    /// Fails on a restored node, for an answer that would be final although the partner may know better.
+    pub fn check_synced_after_restore(self, code: Code, consequence: &str) -> Result<()> {
+        if self.awaits_sync_after_restore() {
+            let why = "this node was restored from a backup and has not synced since";
+            return Err(code.because(format!("{why}, so {consequence}; run `hccctl sync wait` and try again")));
+        }
+        Ok(())
+    }
+
+    /// Whether callers must treat a lock as provisional. A firm lock becomes so once the other node may have ended it.
+    ///
+    /// `ttl_was_raised` says that this joiner raised its TTL, which the home may not have heard of.
+    pub fn is_provisional(self, lock: GrantedLock, now: WallTime) -> bool {
+        if !lock.has_fence || self.awaits_sync_after_restore() {
+            return true;
+        }
+        if !self.asks_the_home() && lock.is_local {
+            return false;
+        }
+        if self.link.is_synced {
+            now > self.link.heard_at + lock.ttl_ms + LINK_LOSS_NOTICED_WITHIN_MS
+        } else {
+            lock.ttl_was_raised || now > self.link.heard_at + lock.ttl_ms
+        }
+    }
+
+    /// How well this node knows the state of `peer`'s node.
+    pub fn contact(self, peer: &PeerId) -> Contact {
+        match self.nodes.node_of(peer) {
+            node if node == self.nodes.id => Contact::Up,
+            node if Some(node) != self.pairing.partner_node() => Contact::Replaced,
+            _ if self.link.is_synced => Contact::Up,
+            _ => Contact::Cut { since: self.link.heard_at },
+        }
+    }
+
+    /// Whether a partner may yet say something about this node's grants.
+    pub fn is_paired(self) -> bool {
+        self.pairing.role().is_some()
+    }
+
+    /// The partner, if it shares the project.
+    pub fn sharing_partner(self) -> Option<NodeId> {
+        if self.is_shared && self.is_paired() { self.pairing.partner_node() } else { None }
+    }
+
+    /// Which numbers this node gives out. It keeps to them after `pair remove`, in case the two pair again.
+    pub fn parity(self) -> Parity {
+        match &self.pairing.partner {
+            Some(partner) if self.is_shared && partner.draws_odd => Parity::Odd,
+            Some(_) if self.is_shared => Parity::Even,
+            _ => Parity::Any,
+        }
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use uuid::Uuid;
+
+    use super::*;
+    use crate::domain::{
+        pairing::{Dial, Partner, Role},
+        secret::Digest,
+        time::tests::wall,
+    };
+
+    /// A node whose partner is called `other`, and whose former partner is called `old`.
+    pub struct TestNode {
+        nodes: Nodes,
+        pub pairing: Pairing,
+        pub link: LinkStatus,
+        pub restore: Restore,
+        pub is_shared: bool,
+    }
+
+    impl TestNode {
+        pub fn new(role: Option<Role>) -> Self {
+            let [id, other, old] = [1, 2, 3].map(|id| NodeId::from(Uuid::from_u128(id)));
+            Self {
+                nodes: Nodes { id, name: "own".into(), others: [(other, "other".into()), (old, "old".into())].into() },
+                pairing: Pairing { partner: role.map(|role| Partner::new(other, role, wall(0))), ..Pairing::default() },
+                link: LinkStatus::synced(wall(0)),
+                restore: Restore::default(),
+                is_shared: true,
+            }
+        }
+
+        pub fn home() -> Self {
+            Self::new(Some(Role::Home { token: Digest::of(b"") }))
+        }
+
+        pub fn joiner() -> Self {
+            let dial = Dial { address: String::new(), certificate: Digest::of(b""), token: String::new() };
+            Self::new(Some(Role::Joiner(dial)))
+        }
+
+        pub fn cut_off(self) -> Self {
+            Self { link: LinkStatus::down_since(wall(0)), ..self }
+        }
+
+        pub fn restored(self) -> Self {
+            Self { restore: Restore { fence_floor: 1000, stage: Stage::Unsynced }, ..self }
+        }
+
+        pub fn authority(&self) -> Authority<'_> {
+            Authority::new(&self.nodes, &self.pairing, self.link, self.restore, self.is_shared)
+        }
+    }
+
+    const FIRM: GrantedLock = GrantedLock { has_fence: true, is_local: true, ttl_ms: 10_000, ttl_was_raised: false };
+
+    #[test]
+    fn who_grants_firmly_who_asks_the_home_and_who_decides_for_the_partner() {
+        let private = TestNode { is_shared: false, ..TestNode::joiner() };
+        let private_restored = TestNode { is_shared: false, ..TestNode::home().restored() };
+        for (name, node, expected) in [
+            ("alone", TestNode::new(None), [true, false, false]),
+            ("home", TestNode::home(), [true, false, true]),
+            ("home, cut off", TestNode::home().cut_off(), [true, false, true]),
+            ("joiner", TestNode::joiner(), [false, true, false]),
+            ("joiner, cut off", TestNode::joiner().cut_off(), [false, true, false]),
+            ("joiner, in a private project", private, [true, false, false]),
+            ("restored home", TestNode::home().restored(), [false, false, false]),
+            ("restored joiner", TestNode::joiner().restored(), [false, true, false]),
+            ("restored, in a private project", private_restored, [false, false, false]),
+        ] {
+            let authority = node.authority();
+            let for_partner = authority.check_decides_for_partner().is_ok();
+            assert_eq!([authority.decider().is_some(), authority.asks_the_home(), for_partner], expected, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_provisional_grant_never_takes_the_id_of_the_homes_answer() {
+        let request = RequestId::default();
+        assert_eq!(TestNode::home().authority().grant_id(request), request);
+        assert_ne!(TestNode::joiner().authority().grant_id(request), request);
+    }
+
+    #[test]
+    fn a_joiners_lock_is_firm_for_one_ttl_after_the_home_was_last_heard() {
+        let provisional = |node: TestNode, ms| node.authority().is_provisional(FIRM, wall(ms));
+        assert_eq!([10_000, 10_001].map(|ms| provisional(TestNode::joiner().cut_off(), ms)), [false, true]);
+        assert_eq!([30_000, 30_001].map(|ms| provisional(TestNode::joiner(), ms)), [false, true]);
+        assert!(!provisional(TestNode::home().cut_off(), 1_000_000));
+        assert!(provisional(TestNode::home().restored(), 0));
+    }
+
+    #[test]
+    fn a_raised_ttl_is_not_firm_once_the_link_is_lost() {
+        let provisional =
+            |node: TestNode| node.authority().is_provisional(GrantedLock { ttl_was_raised: true, ..FIRM }, wall(1));
+        assert!(!provisional(TestNode::joiner()) && provisional(TestNode::joiner().cut_off()));
+    }
+
+    #[test]
+    fn after_a_crash_the_joiner_assumes_an_early_cut_and_the_home_a_late_one() {
+        let heard_at = |mut node: TestNode, stored_cut| {
+            node.pairing.partner.as_mut().unwrap().cut_at = stored_cut;
+            LinkStatus::at_start(&node.pairing, wall(5), wall(9)).heard_at()
+        };
+        assert_eq!([TestNode::joiner(), TestNode::home()].map(|node| heard_at(node, None)), [wall(5), wall(9)]);
+        assert_eq!(heard_at(TestNode::home(), Some(wall(2))), wall(2));
+    }
+
+    #[test]
+    fn fences_pass_a_restores_floor() {
+        let node = TestNode::home().restored();
+        assert_eq!([7, 1000].map(|last| node.authority().next_fence(last)), [1000, 1001]);
+        assert!(node.authority().needs_new_fence(Some(1)));
+        assert!(!TestNode::home().authority().needs_new_fence(Some(1)));
+    }
+}

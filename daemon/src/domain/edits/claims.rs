@@ -1,0 +1,165 @@
+//! Edit claims. An agent that edits a file has it to itself until its turn ends. Claims are never stored.
+
+use std::collections::BTreeMap;
+
+use crate::domain::{
+    edits::Edit,
+    ids::PeerId,
+    locks::resource::Resource,
+    peers::Session,
+    time::{Now, Uptime},
+};
+
+/// How long a claim lasts after its last edit.
+pub const CLAIM_MS: i64 = 120_000;
+
+/// The agent that makes an edit.
+#[derive(Clone, Debug)]
+pub struct Editor {
+    pub peer: PeerId,
+    pub session: Session,
+    /// False while the engine has not registered the session. `peer` is then only the name that it expects to get.
+    pub has_joined: bool,
+}
+
+impl Editor {
+    /// Two new sessions can expect the same name, so a name counts only once both have joined.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.session == other.session || (self.has_joined && other.has_joined && self.peer == other.peer)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct EditClaim {
+    pub editor: Editor,
+    pub edit: Edit,
+    pub last_edit: Now,
+}
+
+impl EditClaim {
+    /// The time left, measured in uptime so that no jump of the wall clock ends a claim or prolongs it.
+    pub fn left_ms(&self, now: Now) -> i64 {
+        self.last_edit.uptime + CLAIM_MS - now.uptime
+    }
+}
+
+/// Selects claims to end. Each field that is set narrows the selection.
+#[derive(Clone, Debug, Default)]
+pub struct ClaimFilter {
+    pub peer: Option<PeerId>,
+    pub within: Option<Resource>,
+    /// Leaves out the claims that were taken later, for a request that waited in the queue.
+    pub taken_by: Option<Uptime>,
+}
+
+impl ClaimFilter {
+    pub fn of_peer(peer: &PeerId) -> Self {
+        Self { peer: Some(peer.clone()), ..Self::default() }
+    }
+
+    fn selects(&self, claim: &EditClaim) -> bool {
+        self.peer.as_ref().is_none_or(|peer| *peer == claim.editor.peer)
+            && self.taken_by.is_none_or(|time| claim.last_edit.uptime <= time)
+            && self.within.as_ref().is_none_or(|resource| claim.edit.file.overlaps(resource))
+    }
+}
+
+/// One project's claims.
+#[derive(Debug, Default)]
+pub struct EditClaims {
+    by_file: BTreeMap<String, Vec<EditClaim>>,
+    swept_at: Uptime,
+}
+
+impl EditClaims {
+    /// Takes a claim, or renews the editor's own.
+    pub fn take(&mut self, editor: &Editor, edit: &Edit, now: Now) {
+        if now.uptime - self.swept_at > CLAIM_MS {
+            self.swept_at = now.uptime;
+            self.by_file.retain(|_, claims| {
+                claims.retain(|claim| claim.left_ms(now) > 0);
+                !claims.is_empty()
+            });
+        }
+        let claims = self.by_file.entry(edit.file.key.clone()).or_default();
+        claims.retain(|claim| !claim.editor.is_same_as(editor) || claim.edit.tree != edit.tree);
+        claims.push(EditClaim { editor: editor.clone(), edit: edit.clone(), last_edit: now });
+    }
+
+    pub fn end(&mut self, filter: &ClaimFilter) {
+        let files: Vec<_> = self.selected(filter).map(|claim| claim.edit.file.key.clone()).collect();
+        for file in files {
+            let claims = self.by_file.entry(file.clone()).or_default();
+            claims.retain(|claim| !filter.selects(claim));
+            if claims.is_empty() {
+                self.by_file.remove(&file);
+            }
+        }
+    }
+
+    /// Returns the claims that `filter` selects, expired ones too.
+    pub fn selected<'a>(&'a self, filter: &'a ClaimFilter) -> impl Iterator<Item = &'a EditClaim> {
+        self.under(filter.within.as_ref().map_or("", Resource::anchor)).filter(|claim| filter.selects(claim))
+    }
+
+    /// Returns the unexpired claims, in the order of their files' keys.
+    pub fn current(&self, now: Now) -> impl Iterator<Item = &EditClaim> {
+        self.under("").filter(move |claim| claim.left_ms(now) > 0)
+    }
+
+    /// Returns other peers' unexpired claims that overlap `resource`.
+    pub fn against<'a>(
+        &'a self,
+        peer: &'a PeerId,
+        resource: &'a Resource,
+        now: Now,
+    ) -> impl Iterator<Item = &'a EditClaim> {
+        let is_rival = move |claim: &&EditClaim| claim.editor.peer != *peer && claim.left_ms(now) > 0;
+        self.under(resource.anchor()).filter(is_rival).filter(|claim| claim.edit.file.overlaps(resource))
+    }
+
+    /// Returns the unexpired claims on exactly this file, in any working tree.
+    pub fn on(&self, file: &Resource, now: Now) -> impl Iterator<Item = &EditClaim> + use<'_> {
+        self.by_file.get(&file.key).into_iter().flatten().filter(move |claim| claim.left_ms(now) > 0)
+    }
+
+    fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = &'a EditClaim> {
+        let files = self.by_file.range(prefix.to_owned()..).take_while(move |(key, _)| key.starts_with(prefix));
+        files.flat_map(|(_, claims)| claims)
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::domain::{locks::resource::tests::resource, peers::tests::session, time::tests::up};
+
+    pub fn editor(name: &str) -> Editor {
+        Editor { peer: name.into(), session: session(name), has_joined: true }
+    }
+
+    #[test]
+    fn a_filter_ends_only_what_it_selects() {
+        let left_by = |filter: ClaimFilter| {
+            let mut claims = EditClaims::default();
+            for (name, file, ms) in [("a", "docs/x.md", 1), ("a", "src/x.rs", 2), ("b", "src/y.rs", 1)] {
+                let edit = Edit { file: resource(file), tree: "/".into() };
+                claims.take(&editor(name), &edit, Now { uptime: up(ms), ..Now::default() });
+            }
+            claims.end(&filter);
+            Vec::from_iter(claims.current(Now::default()).map(|claim| claim.edit.file.text.clone())).join(" ")
+        };
+        let of_a = ClaimFilter::of_peer(&"a".into());
+        assert_eq!(left_by(of_a.clone()), "src/y.rs");
+        assert_eq!(left_by(ClaimFilter { taken_by: Some(up(1)), ..of_a }), "src/x.rs src/y.rs");
+        assert_eq!(left_by(ClaimFilter { within: Some(resource("src")), ..ClaimFilter::default() }), "docs/x.md");
+    }
+
+    #[test]
+    fn an_expected_name_does_not_make_two_sessions_one_editor() {
+        let twin = Editor { session: session("twin"), ..editor("a") };
+        assert!(editor("a").is_same_as(&twin));
+        assert!(!editor("a").is_same_as(&Editor { has_joined: false, ..twin }));
+        assert!(editor("a").is_same_as(&Editor { has_joined: false, ..editor("a") }));
+    }
+}

@@ -1,0 +1,118 @@
+//! The way into the engine from other threads.
+
+use std::sync::Arc;
+
+use hcc_proto::{Code, Result};
+use tokio::sync::{mpsc, watch};
+
+use crate::{
+    config::Config,
+    domain::{ids::ProjectId, time::Now},
+    engine::{
+        commands::{Caller, Command, InProject, Work},
+        job::{Job, ReplyReceiver},
+        state::{State, shared::Shared, signals::Topic, status::NodeStatus, view::View},
+        stopping,
+        transaction::resources::{ReadTx, Resources},
+        worker::Engine,
+    },
+    host::{clock::Clock, system::Host, tree::Roots},
+    store::writer::Writer,
+};
+
+const QUEUE: usize = 4096;
+
+#[derive(Clone)]
+pub struct EngineHandle {
+    jobs: mpsc::Sender<Job>,
+    shared: Arc<Shared>,
+}
+
+impl EngineHandle {
+    /// Loads the state, and returns a handle with the engine that serves it.
+    pub fn start(store: Writer, host: Box<dyn Host>, clock: Arc<dyn Clock>, config: Config) -> Result<(Self, Engine)> {
+        let (jobs, queue) = mpsc::channel(QUEUE);
+        let resources = Resources::load(store, host, clock, config)?;
+        Ok((Self { jobs, shared: resources.shared() }, Engine::new(resources, queue)))
+    }
+
+    /// What the engine publishes. Reading it never waits for the queue.
+    pub fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
+    /// The state as of the last commit. Unlike [`Self::view`], it may not yet show a process that has just exited.
+    pub fn snapshot(&self) -> Arc<State> {
+        self.shared.published().state.clone()
+    }
+
+    pub fn roots(&self) -> Arc<Roots> {
+        self.snapshot().roots.clone()
+    }
+
+    pub fn status(&self) -> Arc<NodeStatus> {
+        self.snapshot().status.clone()
+    }
+
+    pub fn listen(&self, topic: Topic) -> watch::Receiver<()> {
+        self.shared.signals.listen(topic)
+    }
+
+    pub fn now(&self) -> Now {
+        self.shared.clock.now()
+    }
+
+    pub fn queue_depth(&self) -> usize {
+        QUEUE - self.jobs.capacity()
+    }
+
+    /// Queues work on the node as a whole. It has its place in the queue when this returns, and runs even if nobody
+    /// awaits the reply.
+    pub fn submit<W: Work>(&self, work: W) -> impl Future<Output = Result<W::Reply>> + use<W> {
+        let (job, reply) = Job::write(work);
+        await_reply(self.enqueue(job), reply)
+    }
+
+    /// As [`Self::submit`], but it waits for room in a full queue. It is for work that must not be dropped.
+    pub async fn submit_patiently<W: Work>(&self, work: W) -> Result<W::Reply> {
+        let (job, reply) = Job::write(work);
+        await_reply(self.jobs.send(job).await.map_err(|_| stopping()), reply).await
+    }
+
+    /// Queues a command in the caller's project, as the caller.
+    pub fn command<C: Command>(&self, caller: Caller, command: C) -> impl Future<Output = Result<C::Reply>> + use<C> {
+        self.submit(InProject { caller, command })
+    }
+
+    /// Reads the committed state, after the engine has dealt with the exits and timers that are due.
+    pub async fn read<R: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut ReadTx) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let (job, reply) = Job::read(read);
+        await_reply(self.enqueue(job), reply).await
+    }
+
+    /// As [`Self::read`], for one project's memory.
+    pub async fn view<R: Send + 'static>(
+        &self,
+        project: ProjectId,
+        look: impl FnOnce(&View) -> R + Send + 'static,
+    ) -> Result<R> {
+        self.read(move |tx| Ok(look(&tx.view(project)?))).await
+    }
+
+    fn enqueue(&self, job: Job) -> Result<()> {
+        self.jobs.try_send(job).map_err(|error| match error {
+            mpsc::error::TrySendError::Full(_) => Code::Busy
+                .because(format!("the queue is at its limit of {QUEUE} calls; try again"))
+                .with("limit", QUEUE),
+            mpsc::error::TrySendError::Closed(_) => stopping(),
+        })
+    }
+}
+
+async fn await_reply<R>(queued: Result<()>, reply: ReplyReceiver<R>) -> Result<R> {
+    queued?;
+    reply.await.map_err(|_| stopping())?
+}

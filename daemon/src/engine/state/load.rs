@@ -1,0 +1,120 @@
+//! Builds the engine's memory from the database.
+
+use std::sync::Arc;
+
+use hcc_proto::Result;
+use imbl::OrdMap;
+
+use crate::{
+    domain::{
+        authority::LinkStatus,
+        clock::ClockWatch,
+        ids::ProjectId,
+        restore::Restore,
+        time::{Now, WallTime},
+    },
+    engine::state::{
+        State,
+        project::{Project, Transient},
+        status::NodeStatus,
+        timers::{Timer, Timers},
+    },
+    store::{
+        read,
+        writer::{WriteContext, Writer},
+    },
+};
+
+/// Loads the state when the daemon starts.
+pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
+    let stored_clock = store.one(read::node::clock())?;
+    let pairing = store.optional(read::pairing::get())?.unwrap_or_default();
+    let mut state = State {
+        projects: OrdMap::new(),
+        roots: Arc::default(),
+        roots_seen_at: OrdMap::new(),
+        status: Arc::default(),
+        link: LinkStatus::at_start(&pairing, stored_clock.wall, now.wall),
+        restore: Restore::default(),
+        clock: ClockWatch::resume(stored_clock, now.uptime),
+        stored_clock,
+        timers: Timers::default(),
+        prune_cursor: 0,
+    };
+    reload(&mut state, store, now)?;
+    if stored_clock.grace_left_ms > 0 {
+        state.timers.set(Timer::GraceEnd, now.uptime + stored_clock.grace_left_ms);
+    }
+    if pairing.is_joiner() && state.has_unstored_link_loss() {
+        // The daemon crashed while the link was up, and has forgotten which TTLs it had raised.
+        for id in state.shared_projects() {
+            let project = state.project_mut(id);
+            let own = project.locks.all().filter(|lock| lock.terms.owner.is_local());
+            project.transient.raised_ttls = own.map(|lock| lock.grant).collect();
+        }
+    }
+    Ok(state)
+}
+
+/// Replaces all that is stored with what the database now holds, and keeps the rest.
+pub fn reload(state: &mut State, store: &mut Writer, now: Now) -> Result<()> {
+    let nodes = Arc::new(store.one(read::node::nodes())?);
+    let pairing = store.optional(read::pairing::get())?.unwrap_or_default();
+    store.set_context(WriteContext { nodes: nodes.clone(), has_ledger: pairing.has_ledger(), now: now.wall });
+    if pairing.has_ledger() {
+        state.timers.set_unless_set(Timer::PruneTombstones, now.uptime);
+    }
+    state.status = Arc::new(NodeStatus {
+        pairing,
+        nodes,
+        shared: store.all(read::pairing::shared())?.into_iter().collect(),
+        link: state.status.link,
+        tokens: store.all(read::tokens::all())?.into_iter().collect(),
+    });
+    state.restore = store.optional(read::node::last_restore())?.unwrap_or_default();
+    let roots = store.all(read::projects::roots())?;
+    state.roots = Arc::new(roots.iter().map(|(path, project, _)| (path.clone(), *project)).collect());
+    state.roots_seen_at = roots.into_iter().map(|(path, _, seen_at)| (path, seen_at)).collect();
+
+    let old_projects = std::mem::take(&mut state.projects);
+    load_projects(state, store)?;
+    for (id, old) in old_projects {
+        if state.projects.contains_key(&id) {
+            keep_unstored(state.project_mut(id), &old);
+        }
+    }
+    state.timers.review_leases_by(WallTime::EPOCH);
+    Ok(())
+}
+
+fn load_projects(state: &mut State, store: &mut Writer) -> Result<()> {
+    state.project_mut(ProjectId::NONE);
+    for (id, name, counters) in store.all(read::projects::all())? {
+        let project = state.project_mut(id);
+        project.name = name;
+        project.counters = counters;
+    }
+    for (id, peer) in store.all(read::peers::all())? {
+        let contact = state.authority(id).contact(&peer.id);
+        state.project_mut(id).roster.put(peer.across(contact));
+    }
+    for (id, lock) in store.all(read::locks::all())? {
+        state.project_mut(id).locks.put(lock);
+    }
+    for (id, peer, unread) in store.all(read::mail::unread_counts())? {
+        state.project_mut(id).unread.insert(peer, unread);
+    }
+    for (id, terminal) in store.all(read::terminals::all())? {
+        Arc::make_mut(&mut state.project_mut(id).terminals).insert(terminal.id, terminal);
+    }
+    Ok(())
+}
+
+fn keep_unstored(project: &mut Project, old: &Project) {
+    for peer in old.roster.local() {
+        project.roster.set_times(&peer.id, peer.last_seen_at, peer.renewed_at);
+    }
+    project.unsaved_peers = old.unsaved_peers.clone();
+    // Briefings start afresh, because they refer to the revisions of the old tables.
+    project.transient = Transient { briefings: OrdMap::new(), ..old.transient.clone() };
+}

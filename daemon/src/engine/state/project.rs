@@ -1,0 +1,100 @@
+//! One project's part of the engine's memory.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use hcc_proto::{Result, pb};
+use imbl::{OrdMap, OrdSet};
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use crate::domain::{
+    agents::{briefing::Briefing, wake::Alarm},
+    ids::{PeerId, ProjectId},
+    locks::{GrantKey, LockRequest, table::LockTable},
+    mail::Unread,
+    numbers::Counters,
+    peers::{Peer, Process, roster::Roster},
+    terminals::Terminal,
+};
+
+#[derive(Clone, Default)]
+pub struct Project {
+    pub id: ProjectId,
+    pub name: String,
+    pub counters: Counters,
+    pub roster: Roster,
+    /// The peers whose latest call is not stored yet.
+    pub unsaved_peers: OrdSet<PeerId>,
+    pub locks: LockTable,
+    /// The stored locks that do not count until the next sync. See `Fate::Suspend`.
+    pub suspended_locks: LockTable,
+    /// The counts of the local inboxes. A task may be assigned to a name that has not joined yet.
+    pub unread: OrdMap<PeerId, Unread>,
+    pub terminals: Arc<BTreeMap<Uuid, Terminal>>,
+    /// Tasks are only on disk. This number changes whenever they do.
+    pub tasks_revision: u64,
+    pub transient: Transient,
+}
+
+/// The part of a project that is never stored.
+#[derive(Clone, Default)]
+pub struct Transient {
+    /// The callers that wait for locks, in the order of their arrival.
+    pub waiters: Arc<Vec<Waiter>>,
+    /// The requests that agents were refused, oldest first.
+    pub refusals: Arc<Vec<Refusal>>,
+    pub alarms: OrdMap<PeerId, Alarm>,
+    pub briefings: OrdMap<PeerId, Arc<Briefing>>,
+    /// On a joiner: the firm locks whose TTL it has raised since the link came up.
+    pub raised_ttls: OrdSet<GrantKey>,
+    pub unsettled: Unsettled,
+}
+
+/// What has come from the partner since the home last settled.
+#[derive(Clone, Default)]
+pub struct Unsettled {
+    pub locks: OrdSet<GrantKey>,
+    pub tasks: bool,
+    pub withdrawals: bool,
+}
+
+/// Takes the one answer that ends a wait.
+pub type Answerer = mpsc::Sender<Result<pb::Grant>>;
+
+#[derive(Clone)]
+pub struct Waiter {
+    pub request: Arc<LockRequest>,
+    pub answerer: Answerer,
+}
+
+/// A lock request or an edit that an agent was refused. The agent gets mail when the resources are free.
+#[derive(Clone)]
+pub struct Refusal {
+    pub request: Arc<LockRequest>,
+    pub holder: PeerId,
+}
+
+impl Project {
+    pub fn unread_of(&self, peer: &PeerId) -> Unread {
+        self.unread.get(peer).copied().unwrap_or_default()
+    }
+
+    /// The waiting requests, in the order of their arrival.
+    pub fn queue(&self) -> Vec<&LockRequest> {
+        self.transient.waiters.iter().map(|waiter| &*waiter.request).collect()
+    }
+
+    pub fn has_session(&self, peer: &PeerId) -> bool {
+        self.roster.get(peer).is_some_and(|peer| peer.session().is_some())
+    }
+
+    /// The processes whose exit would change something here.
+    pub fn watched_processes(&self) -> impl Iterator<Item = Process> {
+        let of_peers = self.roster.all().flat_map(Peer::watched_processes);
+        let running = self.terminals.values().filter(|terminal| terminal.exited_at.is_none());
+        let local_locks = self.locks.all().filter(|lock| lock.terms.owner.is_local());
+        of_peers
+            .chain(running.map(|terminal| terminal.pane.process))
+            .chain(local_locks.filter_map(|lock| lock.terms.process))
+    }
+}

@@ -1,0 +1,126 @@
+//! What the engine shares with the daemon's other thread.
+
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use tokio::sync::watch;
+
+use crate::{
+    domain::{
+        edits::{
+            Edit, GuardMode,
+            claims::{ClaimFilter, EditClaims, Editor},
+            history::{EditHistory, LastEdit},
+        },
+        ids::{PeerId, ProjectId},
+        time::Now,
+    },
+    engine::state::{State, signals::Signals, status::NodeStatus},
+    host::clock::Clock,
+};
+
+pub struct Shared {
+    published: Mutex<Published>,
+    status: watch::Sender<Arc<NodeStatus>>,
+    is_storing: watch::Sender<bool>,
+    pub signals: Signals,
+    pub clock: Arc<dyn Clock>,
+    pub guard_mode: GuardMode,
+}
+
+/// The last committed state, and the edits that the guard has let through.
+///
+/// One mutex holds both. So the guard judges and claims in one step, and two agents never both win a file. The engine
+/// holds it only for moments, and never across a write.
+pub struct Published {
+    pub state: Arc<State>,
+    pub claims: BTreeMap<ProjectId, EditClaims>,
+    pub history: EditHistory,
+}
+
+/// A change to the guard's memory. It takes effect only if its transaction commits.
+pub enum EditChange {
+    EndClaims(ProjectId, ClaimFilter),
+    ForgetPeer(ProjectId, PeerId),
+    /// The project was merged into `heir`, or else purged.
+    EndProject {
+        project: ProjectId,
+        heir: Option<ProjectId>,
+    },
+}
+
+impl Shared {
+    pub fn new(state: Arc<State>, history: EditHistory, clock: Arc<dyn Clock>, guard_mode: GuardMode) -> Self {
+        Self {
+            status: watch::Sender::new(state.status.clone()),
+            published: Mutex::new(Published { state, claims: BTreeMap::new(), history }),
+            is_storing: watch::Sender::new(true),
+            signals: Signals::default(),
+            clock,
+            guard_mode,
+        }
+    }
+
+    pub fn published(&self) -> MutexGuard<'_, Published> {
+        self.published.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Reads a project's edit claims.
+    pub fn with_claims<T>(&self, project: ProjectId, look: impl FnOnce(&EditClaims) -> T) -> T {
+        look(self.published().claims.get(&project).unwrap_or(&EditClaims::default()))
+    }
+
+    pub fn watch_status(&self) -> watch::Receiver<Arc<NodeStatus>> {
+        self.status.subscribe()
+    }
+
+    /// Follows whether the last write reached the disk.
+    pub fn watch_storing(&self) -> watch::Receiver<bool> {
+        self.is_storing.subscribe()
+    }
+
+    pub(in crate::engine) fn set_storing(&self, is_storing: bool) {
+        self.is_storing.send_if_modified(|old| std::mem::replace(old, is_storing) != is_storing);
+    }
+
+    pub(in crate::engine) fn publish(&self, state: Arc<State>, changes: Vec<EditChange>, now: Now) {
+        let status = state.status.clone();
+        let mut published = self.published();
+        published.state = state;
+        for change in changes {
+            published.apply(change, now);
+        }
+        drop(published);
+        self.status.send_if_modified(|old| !Arc::ptr_eq(&std::mem::replace(old, status.clone()), &status));
+    }
+}
+
+impl Published {
+    /// Remembers an edit that the guard has let through.
+    pub fn note_edit(&mut self, mode: GuardMode, project: ProjectId, editor: &Editor, edit: &Edit, now: Now) {
+        if mode == GuardMode::Claims {
+            self.claims.entry(project).or_default().take(editor, edit, now);
+        }
+        self.history.record(edit.path(), LastEdit { project, peer: editor.peer.clone(), edited_at: now.wall });
+    }
+
+    fn apply(&mut self, change: EditChange, now: Now) {
+        match change {
+            EditChange::EndClaims(project, filter) => {
+                if let Some(claims) = self.claims.get_mut(&project) {
+                    claims.end(&filter);
+                }
+            }
+            EditChange::ForgetPeer(project, peer) => self.history.forget_peer(project, &peer),
+            EditChange::EndProject { project, heir } => {
+                self.history.end_project(project, heir);
+                let Some((claims, heir)) = self.claims.remove(&project).zip(heir) else { return };
+                for claim in claims.current(now) {
+                    self.claims.entry(heir).or_default().take(&claim.editor, &claim.edit, claim.last_edit);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! What the engine owns from one transaction to the next.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures_util::future::LocalBoxFuture;
+use hcc_proto::{Failure, Result};
+use hcc_replica::Inbound;
+use uuid::Uuid;
+
+use crate::{
+    config::Config,
+    domain::{
+        edits::history::EditHistory,
+        ids::ProjectId,
+        peers::Process,
+        time::{Now, Uptime},
+    },
+    engine::state::{State, load, project::Project, shared::Shared, view::View},
+    host::{clock::Clock, system::Host},
+    store::{read, replies::Replies, writer::Writer},
+};
+
+pub struct Resources {
+    pub(super) committed: Arc<State>,
+    pub(super) store: Writer,
+    pub(super) replies: Replies,
+    pub(super) host: Box<dyn Host>,
+    /// It cannot be rolled back, so a failed transaction closes it.
+    pub(super) link: Option<OpenLink>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) config: Config,
+}
+
+/// The engine's end of the link to the partner.
+pub struct OpenLink {
+    pub id: Uuid,
+    pub inbound: Inbound,
+    /// The digests of the ids of the projects that the partner has registered.
+    pub offered: BTreeSet<Vec<u8>>,
+    /// The partner refuses this node's rows, and so does not hear of its peers.
+    pub is_refused: bool,
+}
+
+impl Resources {
+    pub fn load(mut store: Writer, mut host: Box<dyn Host>, clock: Arc<dyn Clock>, config: Config) -> Result<Self> {
+        let committed = Arc::new(load::at_start(&mut store, clock.now())?);
+        watch_processes(&committed, &mut *host)?;
+        host.publish_roots(&committed.roots)?;
+        let history = EditHistory::from_stored(store.all(read::edits::all())?);
+        let shared = Arc::new(Shared::new(committed.clone(), history, clock, config.guard));
+        Ok(Self { replies: Replies::load(&mut store)?, committed, store, host, link: None, shared, config })
+    }
+
+    pub fn into_store(self) -> Writer {
+        self.store
+    }
+
+    pub fn shared(&self) -> Arc<Shared> {
+        self.shared.clone()
+    }
+
+    pub fn committed(&self) -> &State {
+        &self.committed
+    }
+
+    pub fn now(&self) -> Now {
+        self.shared.clock.now()
+    }
+
+    pub fn woke_for(&self, due: Uptime) {
+        self.shared.clock.woke_for(due);
+    }
+
+    pub fn any_exit(&self) -> LocalBoxFuture<'_, ()> {
+        self.host.any_exit()
+    }
+
+    pub fn take_exits(&mut self) -> Vec<Process> {
+        self.host.take_exits()
+    }
+
+    pub fn read(&mut self, now: Now) -> ReadTx<'_> {
+        ReadTx { state: &self.committed, store: &mut self.store, replies: &self.replies, shared: &self.shared, now }
+    }
+}
+
+pub(super) fn watch_processes(state: &State, host: &mut dyn Host) -> Result<()> {
+    for process in state.real_projects().flat_map(Project::watched_processes) {
+        host.watch(process).map_err(|error| Failure::io(format!("watching pid {}", process.pid), error))?;
+    }
+    Ok(())
+}
+
+/// A read's access to the committed state and to the database.
+pub struct ReadTx<'r> {
+    pub state: &'r State,
+    pub store: &'r mut Writer,
+    pub replies: &'r Replies,
+    shared: &'r Shared,
+    pub now: Now,
+}
+
+impl<'r> ReadTx<'r> {
+    pub fn view(&self, project: ProjectId) -> Result<View<'r>> {
+        Ok(View { state: self.state, project: self.state.project(project)?, shared: self.shared, now: self.now })
+    }
+}
