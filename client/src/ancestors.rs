@@ -1,8 +1,6 @@
 //! Other processes.
 
-use hcc_platform::process::{
-    Stat, {self},
-};
+use hcc_platform::{process, process::Stat};
 
 const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 

@@ -120,10 +120,6 @@ impl Body {
             .map_err(|error| Code::BadArgs.because(format!("stdin is not UTF-8 text: {error}")))?;
         Ok(text.trim_start_matches('\u{feff}').into())
     }
-
-    pub fn into_literal(self) -> String {
-        self.0
-    }
 }
 
 #[cfg(test)]

@@ -6,27 +6,20 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_platform::locate::{
-    Ancestry, {self},
-};
-use hcc_proto::{Code, Failure, Result, pb};
+use hcc_platform::{locate, locate::Ancestry};
+use hcc_proto::{Failure, Result, pb};
 use uuid::Uuid;
 
 use crate::{
     ancestors::ancestors,
-    providers::{
-        PROVIDERS, {self},
-    },
+    environment::{absolute, variable},
+    providers,
+    providers::PROVIDERS,
     target::Target,
 };
 
 /// The list that the daemon publishes.
 pub type Roots = io::Result<BTreeSet<PathBuf>>;
-
-/// A variable that is set to something.
-pub fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
 
 /// With a new request id.
 pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Session>) -> Result<pb::Call> {
@@ -63,23 +56,6 @@ pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Sessi
 fn tmux_server() -> String {
     let tmux = variable("TMUX").unwrap_or_default();
     tmux.rsplit_once(',').map_or(tmux.as_str(), |(server, _)| server).into()
-}
-
-pub fn absolute(path: &Path) -> Result<String> {
-    let refused = |why: &dyn std::fmt::Display| Code::BadArgs.because(format!("the path {path:?}: {why}"));
-    let path = std::path::absolute(path).map_err(|error| refused(&error))?;
-    path.into_os_string().into_string().map_err(|_| refused(&"not valid UTF-8"))
-}
-
-/// How a shell with this environment reaches this program.
-pub fn program() -> String {
-    let on_path =
-        env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|dir| dir.join("hccctl").is_file()));
-    (!on_path).then(own_path).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
-}
-
-pub fn own_path() -> Result<String> {
-    absolute(&env::current_exe().map_err(|error| Failure::io("this program's path", error))?)
 }
 
 /// Whether a registered project holds `path`, without asking the daemon. A list of roots that cannot be read is no

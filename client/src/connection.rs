@@ -17,7 +17,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tonic::{Request, Response, Status, Streaming, body::Body, client::Grpc, metadata::AsciiMetadataValue};
 use tonic_prost::ProstCodec;
 
-use crate::{caller, remote::Remote, start, target::Target};
+use crate::{environment, remote::Remote, start, target::Target};
 
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
@@ -44,7 +44,7 @@ pub struct Connection {
 impl Connection {
     /// Connects with the first call.
     pub fn new(target: Target, autostart: Autostart) -> Self {
-        let forbidden = caller::variable("HCC_NO_AUTOSTART").is_some_and(|value| value != "0");
+        let forbidden = environment::variable("HCC_NO_AUTOSTART").is_some_and(|value| value != "0");
         Self {
             target,
             other_version: None,
@@ -149,7 +149,7 @@ impl Connection {
     fn authorization(&self) -> Result<AsciiMetadataValue> {
         let path = self.target.home.token();
         // Beside a URL, it is the remote daemon's.
-        let given = caller::variable("HCC_TOKEN").filter(|_| caller::variable("HCC_RUNTIME_URL").is_none());
+        let given = environment::variable("HCC_TOKEN").filter(|_| environment::variable("HCC_RUNTIME_URL").is_none());
         let token = given.map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
             Code::Unauthenticated
                 .because(format!("cannot read {}: {error}; hccd writes it when it starts", path.display()))

@@ -8,7 +8,7 @@ use std::{
 
 use hcc_proto::{Code, Failure, Result};
 
-use crate::caller::variable;
+use crate::environment::variable;
 
 const UNIT: &str = "hccd.service";
 const LABEL: &str = "hcc.hccd";

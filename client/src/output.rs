@@ -1,11 +1,6 @@
 //! The one place that prints results and errors, and picks the exit code.
 
-use std::{
-    io::{
-        Write, {self},
-    },
-    process::ExitCode,
-};
+use std::{io, io::Write, process::ExitCode};
 
 use hcc_proto::{Failure, Result, address, text::printable};
 use serde::Serialize;
@@ -30,6 +25,14 @@ impl Output {
     /// For text that goes to another program and must arrive unchanged.
     pub fn verbatim(data: impl Serialize, text: String) -> Self {
         Self::Result { data: json!(data), text }
+    }
+
+    pub fn into_text(self) -> String {
+        match self {
+            Self::Result { text, .. } => text,
+            Self::Unhealthy(output) => output.into_text(),
+            Self::Exit(_) => String::new(),
+        }
     }
 
     pub fn print(self, as_json: bool) -> Result<ExitCode> {

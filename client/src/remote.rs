@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsConnector, client::TlsStream};
 
-use crate::caller::variable;
+use crate::environment::variable;
 
 /// The context that means this host's own daemon.
 pub const LOCAL: &str = "local";

@@ -11,16 +11,15 @@ use hcc_proto::pb;
 
 use crate::{
     ancestors::{Running, ancestors},
-    caller::{
-        variable, {self},
-    },
-    cli,
-    commands::{Client, launch::become_command, terminals},
+    caller,
+    cli::{launch::become_command, terminals},
     connection::Autostart,
-    output,
-    providers::{
-        Provider, {self},
-    },
+    environment,
+    environment::variable,
+    ops::client::Client,
+    output, providers,
+    providers::Provider,
+    runtime,
     target::Target,
 };
 
@@ -67,11 +66,11 @@ fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<E
         (is_interactive && variable("HCC_TERMINAL").is_none()).then(Target::from_env)?.ok().filter(is_managed)?;
     which::which("tmux").ok()?;
 
-    let request = terminals::start_request(argv, caller::absolute(".".as_ref()).ok()?);
+    let request = terminals::start_request(argv, environment::absolute(".".as_ref()).ok()?);
     // Opening the terminal that runs already would drop any other arguments.
     let reuse = arguments.is_empty() || request.resumes.is_some();
     let request = pb::StartTerminalRequest { peer: variable("HCC_PEER"), reuse, ..request };
-    let managed = cli::block_on(async {
+    let managed = runtime::block_on(async {
         let mut client = Client::guest(target, Autostart::Never, None);
         let terminal = client.call(request).await?;
         // From here on the agent runs, and must not be started a second time.

@@ -9,10 +9,7 @@ use std::{
 use hcc_platform::{data_dir::DataDir, locate::Ancestry, process};
 use hcc_proto::{Result, pb};
 
-use crate::{
-    caller::{Roots, variable},
-    remote::Remote,
-};
+use crate::{caller::Roots, environment::variable, remote::Remote};
 
 #[derive(Clone)]
 pub struct Target {

@@ -4,7 +4,10 @@ use std::path::Path;
 
 use hcc_proto::{DISCARD_OVERRIDE, pb};
 
-use super::shell_line::{self, Call, Word};
+use super::{
+    shell_line,
+    shell_line::{Call, Word},
+};
 
 pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<pb::Discard> {
     let (mut discards, mut has_made_a_tree) = (Vec::new(), false);

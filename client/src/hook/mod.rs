@@ -8,27 +8,17 @@ mod waker;
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::Parser;
-use hcc_platform::locate::{
-    Ancestry, {self},
-};
-use hcc_proto::{
-    Code, Result, limits,
-    pb::{
-        Moment, {self},
-    },
-};
+use hcc_platform::{locate, locate::Ancestry};
+use hcc_proto::{Code, Result, limits, pb, pb::Moment};
 
 use self::failsafe::Failsafe;
 use crate::{
-    args,
-    caller::{
-        Roots, {self},
-    },
-    cli,
+    args, caller,
+    caller::Roots,
     connection::{Autostart, Connection, DEADLINE},
-    providers::{
-        Event, Host, PROVIDERS, Provider, {self},
-    },
+    environment, providers,
+    providers::{Event, Host, PROVIDERS, Provider},
+    runtime,
     target::Target,
 };
 
@@ -152,10 +142,10 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
         reaches_model: event.reaches_model && !stdout_is_discarded(),
         provider_pid: host.map(|host| host.pid),
         provider_is_shared: host.is_some_and(|host| host.shared),
-        program: caller::program(),
+        program: environment::program(),
         use_mcp: provider.needs_mcp(),
     };
-    cli::block_on(async {
+    runtime::block_on(async {
         let mut connection = Connection::new(target, Autostart::UnlessStopped);
         let verdict = match connection.call(report, DEADLINE).await {
             Err(failure) if event.moment != Moment::BeforeTool => failsafe.fail(&failure),
@@ -180,9 +170,9 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
 
 /// Its `root` is the session's project, if it has one.
 fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
-    let cwd = caller::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
+    let cwd = environment::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
     // A shared server passes on the variables of whichever session started it.
-    let own_variable = |name| caller::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
+    let own_variable = |name| environment::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
     let places = [own_variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
     // Without the list of roots, as for a remote daemon, a checkout is the best guess.
     let edited = event.paths.iter().filter_map(|path| Some(Path::new(&cwd).join(path).parent()?.display().to_string()));

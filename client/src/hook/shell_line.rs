@@ -160,5 +160,8 @@ fn word(node: Node, line: &str) -> Word {
             .filter(|(name, _)| name.starts_with("--") && *name != "--work-tree")
             .map(|(name, _)| format!("{name}="));
     }
-    Some(at_home.and_then(|_| crate::caller::variable("HOME")).unwrap_or_default() + &shlex::split(literal)?.concat())
+    Some(
+        at_home.and_then(|_| crate::environment::variable("HOME")).unwrap_or_default()
+            + &shlex::split(literal)?.concat(),
+    )
 }

@@ -12,11 +12,11 @@ use hcc_proto::{Code, Failure, Result, pb};
 use super::Choice;
 use crate::{
     ancestors::Running,
-    caller, cli,
-    connection::{
-        Autostart, Connection, DEADLINE, {self},
-    },
+    connection,
+    connection::{Autostart, Connection, DEADLINE},
+    environment,
     providers::{Host, Provider, WAKE_TEXT, Waking},
+    runtime,
 };
 
 /// Mail tends to come in bursts, and one turn should get all of one.
@@ -32,7 +32,7 @@ pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice,
     if !matches!(provider.waking(host), Waking::ByCommand) {
         return Ok(());
     }
-    let mut waker = Command::new(caller::own_path()?);
+    let mut waker = Command::new(environment::own_path()?);
     waker.args(["hook", "--provider", provider.name(), "--wake", "--host", &host.pid.to_string()]).process_group(0);
     let started = waker.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     started
@@ -44,7 +44,7 @@ pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice,
 pub(super) fn run(provider: &dyn Provider, host_pid: Option<u32>, choice: &Choice) -> ExitCode {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
     let host = host_pid.map_or_else(|| provider.host(), |pid| provider.recognize(&Running::find(pid)?));
-    host.and_then(|host| cli::block_on(wait(provider, host, choice)).ok()).unwrap_or(ExitCode::SUCCESS)
+    host.and_then(|host| runtime::block_on(wait(provider, host, choice)).ok()).unwrap_or(ExitCode::SUCCESS)
 }
 
 async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<ExitCode> {

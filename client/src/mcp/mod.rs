@@ -2,6 +2,7 @@
 
 mod parameters;
 mod reading;
+mod tools;
 
 use hcc_proto::{Code, Failure, Result, text::clip};
 use rmcp::{
@@ -13,7 +14,14 @@ use rmcp::{
 };
 
 use self::parameters::*;
-use crate::{caller, cli, commands::Client, connection::Autostart, providers::PROVIDERS, target::Target};
+use crate::{
+    caller,
+    connection::Autostart,
+    ops::{client::Client, status},
+    output::Output,
+    providers::PROVIDERS,
+    target::Target,
+};
 
 /// More would be cut by the provider, at a place of its choosing.
 const ANSWER_BYTES: usize = 24_000;
@@ -57,18 +65,6 @@ impl Tools {
             .map(|text| clip(text.trim_end(), ANSWER_BYTES).into_owned())
             .map_err(|failure| format!("{}: {failure}", failure.code))
     }
-
-    async fn run(&self, context: &Context, lines: impl IntoIterator<Item = Line>) -> Answer {
-        let lines: Vec<_> = lines.into_iter().collect();
-        Self::answer(context, async {
-            let (mut client, mut text) = (self.client(context)?, String::new());
-            for line in lines {
-                text += &cli::text_of(line.words, &mut client).await?;
-            }
-            Ok(text)
-        })
-        .await
-    }
 }
 
 #[tool_router]
@@ -76,7 +72,8 @@ impl Tools {
     /// Who you are, the other active peers, all locks, your unread count and the latest events.
     #[tool(annotations(read_only_hint = true, destructive_hint = false, open_world_hint = false))]
     async fn status(&self, context: Context) -> Answer {
-        self.run(&context, [Line::of("status")]).await
+        Self::answer(&context, async { status::overview(&mut self.client(&context)?).await.map(Output::into_text) })
+            .await
     }
 
     /// Lock files, directories or globs so that no other peer edits them, all or none. If it is refused, you are told
@@ -88,7 +85,7 @@ impl Tools {
         open_world_hint = false
     ))]
     async fn lock_acquire(&self, Parameters(given): Parameters<LockAcquire>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::lock_acquire(&mut self.client(&context)?, given).await }).await
     }
 
     /// Give back locks of your own. Do this as soon as you are done with the files.
@@ -99,19 +96,19 @@ impl Tools {
         open_world_hint = false
     ))]
     async fn lock_release(&self, Parameters(given): Parameters<LockRelease>, context: Context) -> Answer {
-        self.run(&context, given.lines()).await
+        Self::answer(&context, async { tools::lock_release(&mut self.client(&context)?, given).await }).await
     }
 
     /// List the open tasks, or show one with its body and handoffs.
     #[tool(annotations(read_only_hint = true, destructive_hint = false, open_world_hint = false))]
     async fn task_list(&self, Parameters(given): Parameters<TaskList>, context: Context) -> Answer {
-        self.run(&context, given.lines()).await
+        Self::answer(&context, async { tools::task_list(&mut self.client(&context)?, given).await }).await
     }
 
     /// Add a task to the board. If you assign it, that peer gets mail and is woken.
     #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
     async fn task_create(&self, Parameters(given): Parameters<TaskCreate>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::task_create(&mut self.client(&context)?, given).await }).await
     }
 
     /// Claim a task before you work on it, so that nobody else does it too. Without an id you get the task you hold,
@@ -123,19 +120,19 @@ impl Tools {
         open_world_hint = false
     ))]
     async fn task_claim(&self, Parameters(given): Parameters<TaskClaim>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::task_claim(&mut self.client(&context)?, given).await }).await
     }
 
     /// Set the status of your task. done, abandoned and pending also free the locks that are tied to it.
     #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
     async fn task_update(&self, Parameters(given): Parameters<TaskUpdate>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::task_update(&mut self.client(&context)?, given).await }).await
     }
 
     /// Send mail to a peer or to all, or answer a message. An idle recipient is woken, and the result says so.
     #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
     async fn send_message(&self, Parameters(given): Parameters<SendMessage>, context: Context) -> Answer {
-        self.run(&context, [given.line()?]).await
+        Self::answer(&context, async { tools::send_message(&mut self.client(&context)?, given).await }).await
     }
 
     /// Read your unread mail, or one long message in parts. What is shown to its end is marked read.
@@ -147,13 +144,13 @@ impl Tools {
     /// Record what you did and what is left, for whoever goes on. git's changed files are added.
     #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
     async fn handoff_create(&self, Parameters(given): Parameters<HandoffCreate>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::handoff_create(&mut self.client(&context)?, given).await }).await
     }
 
     /// Read one of the project's shared notes, or without a key list them all.
     #[tool(annotations(read_only_hint = true, destructive_hint = false, open_world_hint = false))]
     async fn note_get(&self, Parameters(given): Parameters<NoteGet>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::note_get(&mut self.client(&context)?, given).await }).await
     }
 
     /// Store a small fact that all peers can read. It replaces any note with that key.
@@ -164,7 +161,7 @@ impl Tools {
         open_world_hint = false
     ))]
     async fn note_set(&self, Parameters(given): Parameters<NoteSet>, context: Context) -> Answer {
-        self.run(&context, [given.line()]).await
+        Self::answer(&context, async { tools::note_set(&mut self.client(&context)?, given).await }).await
     }
 }
 

@@ -3,7 +3,7 @@
 use hcc_proto::{Code, Result, pb};
 
 use super::parameters::ReadMail;
-use crate::commands::{Client, mail::in_full};
+use crate::{ops::client::Client, text::mail::in_full};
 
 /// Quoting can make a text five times as long.
 const PART_BYTES: usize = 4000;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Event, Host, Provider, Resume, SetupProblem, Waking, user_folder, value_of, wire};
 use crate::{
     ancestors::{Running, ancestors},
-    caller::variable,
+    environment::variable,
     settings::{Dialect, Hooks, JsonServer, Settings},
 };
 

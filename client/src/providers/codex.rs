@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     ancestors::Running,
-    caller::variable,
+    environment::variable,
     settings::{Dialect, Hooks, Settings, TomlServer},
 };
 

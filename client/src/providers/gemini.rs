@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{Event, Host, Provider, Resume, user_folder, value_of, wire};
 use crate::{
     ancestors::Running,
-    caller::variable,
+    environment::variable,
     settings::{Dialect, Hooks, JsonServer, Settings},
 };
 

@@ -14,10 +14,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::pb;
+use hcc_proto::{Code, Result, pb};
 use serde_json::{Map, Value, json};
 
-use crate::{ancestors::Running, caller::variable, settings::Settings};
+use crate::{ancestors::Running, environment, environment::variable, settings::Settings};
 
 /// Codex comes first because its shells may be told by nothing but their variable.
 pub const PROVIDERS: [&dyn Provider; 3] = [&codex::Codex, &claude::Claude, &gemini::Gemini];
@@ -94,6 +94,12 @@ pub trait Provider: Sync {
     fn folder(&self) -> Option<PathBuf>;
     /// The files that get the hooks and the MCP server of `program`. The one with the hooks is first.
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings>;
+
+    /// Its settings files for this user and this `hccctl`.
+    fn own_settings(&self) -> Result<Vec<Settings>> {
+        let folder = self.folder().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
+        Ok(self.settings(environment::absolute(&folder)?.as_ref(), &environment::own_path()?))
+    }
     fn setup_problem(&self, _folder: &Path) -> Option<SetupProblem> {
         None
     }

@@ -6,10 +6,8 @@ mod servers;
 mod shell;
 
 use std::{
-    fs,
-    io::{
-        Write, {self},
-    },
+    fs, io,
+    io::Write,
     os::unix::fs::{MetadataExt, fchown},
     path::{Path, PathBuf},
 };
@@ -20,8 +18,6 @@ pub use hooks::Hooks;
 pub use json::Dialect;
 pub use servers::{JsonServer, TomlServer};
 pub use shell::Lines;
-
-use crate::{caller, providers::Provider};
 
 /// The error says what is wrong with the text.
 type Edited<T> = Result<T, String>;
@@ -46,11 +42,6 @@ pub struct Settings {
 impl Settings {
     pub fn new(path: PathBuf, patches: Vec<Box<dyn Patch>>) -> Self {
         Self { path, patches }
-    }
-
-    pub fn of(provider: &dyn Provider) -> Result<Vec<Self>> {
-        let folder = provider.folder().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
-        Ok(provider.settings(caller::absolute(&folder)?.as_ref(), &caller::own_path()?))
     }
 
     pub fn label(&self) -> String {

@@ -1,0 +1,148 @@
+//! `guard`: a pre-commit check against other peers' locks. It is the backstop for writes that no hook sees.
+
+use std::{
+    collections::HashSet,
+    fs, io,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process,
+};
+
+use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
+use serde_json::json;
+
+use crate::{
+    args::Actor,
+    caller, environment,
+    ops::client::Client,
+    output::Output,
+    settings::{Lines, Settings},
+};
+
+/// Where a hook goes that hcc cannot add lines to.
+const SET_ASIDE: &str = "pre-commit.before-hcc";
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Add the check to this repository's pre-commit hook. Your own hook keeps running
+    Install,
+    /// Take it out again
+    Uninstall,
+    /// Exit 3 if a staged file is locked by another peer
+    Check(Actor),
+}
+
+impl Command {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let dir = client.root.clone().unwrap_or_else(|| ".".into());
+        // Asked for the hook itself, git would follow a link to it.
+        let folder = || git(&dir, "rev-parse --path-format=absolute --git-path hooks");
+        let hook = || folder().map(|folder| Path::new(folder.trim_end_matches('\n')).join("pre-commit"));
+        let (hook, installed) = match self {
+            Self::Check(actor) => return check(client.acting(actor), &dir).await,
+            Self::Install => (install(hook()?)?, true),
+            Self::Uninstall => (uninstall(hook()?)?, false),
+        };
+        let text = format!(
+            "commits are {} against others' locks by {}",
+            if installed { "checked" } else { "not checked" },
+            hook.display()
+        );
+        let is_tracked =
+            installed && hook.parent().is_some_and(|folder| git(folder, "ls-files --error-unmatch pre-commit").is_ok());
+        let text = text
+            + if is_tracked { "\nwarning: git tracks that file, and it now names this machine's hccctl" } else { "" };
+        Ok(Output::new(json!({"hook": hook.to_string_lossy(), "installed": installed}), text))
+    }
+}
+
+fn git(dir: &Path, line: &str) -> Result<String> {
+    let output = process::Command::new("git")
+        .current_dir(dir)
+        .args(line.split(' '))
+        .output()
+        .map_err(|error| Failure::io("git", error))?;
+    if !output.status.success() {
+        return Err(Failure::io("git", String::from_utf8_lossy(&output.stderr).trim()));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+fn script(hook: &Path) -> Result<Settings> {
+    // Only a lock stops the commit. A check that could not be made says so and lets it through.
+    let mut lines = format!(
+        "{} guard check >/dev/null || case $? in\n    3) exit 1 ;;\n    \
+         *) echo \"hcc: could not check this commit against other peers' locks\" >&2 ;;\nesac",
+        shell_word(&environment::own_path()?)
+    );
+    if hook.with_file_name(SET_ASIDE).symlink_metadata().is_ok() {
+        lines +=
+            &format!("\nown=\"$(dirname \"$0\")/{SET_ASIDE}\"\nif [ -x \"$own\" ]; then \"$own\" \"$@\" || exit; fi");
+    }
+    Ok(Settings::new(hook.into(), vec![Box::new(Lines { label: "commit guard", lines, first: true })]))
+}
+
+/// A shell script stays where it is, since hook managers go by its name. A link may lead to a tracked file.
+fn takes_lines(hook: &Path) -> bool {
+    let is_shell = |text: String| {
+        let interpreter = text.lines().next().and_then(|first| first.strip_prefix("#!")).unwrap_or("sh");
+        interpreter.split([' ', '/']).any(|word| ["sh", "bash", "dash", "zsh"].contains(&word))
+    };
+    hook.symlink_metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o100 != 0)
+        && fs::read_to_string(hook).is_ok_and(is_shell)
+}
+
+fn install(hook: PathBuf) -> Result<PathBuf> {
+    let failed = |error: io::Error| Failure::io(hook.display(), error);
+    let (aside, is_new) = (hook.with_file_name(SET_ASIDE), !takes_lines(&hook));
+    if is_new && hook.symlink_metadata().is_ok() {
+        if aside.symlink_metadata().is_ok() {
+            return Err(Code::BadState
+                .because(format!("both {} and {SET_ASIDE} beside it are yours; remove one", hook.display())));
+        }
+        fs::rename(&hook, &aside).map_err(failed)?;
+    }
+    script(&hook)?.install()?;
+    if is_new {
+        fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).map_err(failed)?;
+    }
+    Ok(hook)
+}
+
+fn uninstall(hook: PathBuf) -> Result<PathBuf> {
+    let aside = hook.with_file_name(SET_ASIDE);
+    if takes_lines(&hook) && script(&hook)?.uninstall()? && !hook.exists() && aside.symlink_metadata().is_ok() {
+        fs::rename(aside, &hook).map_err(|error| Failure::io(hook.display(), error))?;
+    }
+    Ok(hook)
+}
+
+async fn check(client: &mut Client, dir: &Path) -> Result<Output> {
+    let top = PathBuf::from(git(dir, "rev-parse --show-toplevel")?.trim_end_matches('\n'));
+    let differs_from =
+        |commit: &str| git(dir, &format!("diff --cached --name-only --no-renames --no-relative -z{commit}"));
+    let (staged, roots) = (differs_from("")?, client.connection.target.roots());
+    // What a merge takes over from the other side unchanged is not the committer's work.
+    let against_merged = differs_from(" MERGE_HEAD --").ok();
+    let own: Option<HashSet<_>> = against_merged.as_ref().map(|files| files.split_terminator('\0').collect());
+    let files = staged
+        .split_terminator('\0')
+        .filter(|file| own.as_ref().is_none_or(|own| own.contains(file)))
+        .map(|file| top.join(file));
+    let paths: Vec<_> =
+        files.filter(|file| caller::is_in_project(&roots, file)).map(|file| file.display().to_string()).collect();
+    client.connection.respect_down();
+    for paths in paths.chunks(limits::ITEMS) {
+        client.call(pb::CheckFilesRequest { call: None, paths: paths.into() }).await.map_err(|mut failure| {
+            if failure.code == Code::LockHeld {
+                failure.message +=
+                    ". Leave that out of this commit, or ask the holder; `git commit --no-verify` commits anyway";
+            }
+            failure
+        })?;
+    }
+    Ok(Output::new(
+        json!({"checked": paths.len()}),
+        format!("staged files checked: {}; no other peer has locked one", paths.len()),
+    ))
+}

@@ -1,0 +1,56 @@
+//! `backup` and `export`.
+
+use std::{io::Write, path::PathBuf};
+
+use hcc_proto::{Code, Failure, Result, pb};
+use serde_json::json;
+
+use crate::{ops::client::Client, output, output::Output, progress::show_progress};
+
+#[derive(clap::Args)]
+pub struct Backup {
+    /// A file that does not exist yet [default: a new one in the daemon's folder `backups`]
+    file: Option<PathBuf>,
+}
+
+impl Backup {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        show_progress("copying and verifying");
+        let path = match self.file {
+            Some(file) => download(client, file).await?,
+            None => client.follow(pb::BackUpRequest { download: false }, |part| Ok(part.path)).await?,
+        };
+        Ok(Output::new(
+            json!({"path": path}),
+            format!("{path} is a verified copy of every project; `hccd restore` takes it"),
+        ))
+    }
+}
+
+async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
+    let cannot = |error: std::io::Error| Failure::io(format!("cannot write {}", file.display()), error);
+    if file.symlink_metadata().is_ok() {
+        return Err(Code::BadState.because(format!("{} exists; a backup never overwrites", file.display())));
+    }
+    let path = std::path::absolute(&file).map_err(cannot)?;
+    // Its errors name the temporary file, which is none of the user's.
+    let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path));
+    let mut copy = copy.map_err(|error| cannot(error.kind().into()))?;
+    let write = |part: pb::FilePart| copy.write_all(&part.bytes).map(|()| part.is_last.then_some(())).map_err(cannot);
+    client.follow(pb::BackUpRequest { download: true }, write).await?;
+    copy.as_file().sync_all().map_err(cannot)?;
+    copy.persist_noclobber(&path).map_err(|failed| cannot(failed.error))?;
+    Ok(path.display().to_string())
+}
+
+pub async fn export(client: &mut Client) -> Result<Output> {
+    let mut unprinted = Vec::new();
+    let print = |part: pb::FilePart| {
+        unprinted.extend(part.bytes);
+        let whole = unprinted.iter().rposition(|byte| *byte == b'\n').map_or(0, |end| end + 1);
+        let lines = Vec::from_iter(unprinted.drain(..whole));
+        let is_read = output::write(&output::escape_controls(&String::from_utf8_lossy(&lines)))?;
+        Ok((part.is_last || !is_read).then_some(Output::Exit(0)))
+    };
+    client.follow(client.addressed(pb::ExportRequest::default())?, print).await
+}

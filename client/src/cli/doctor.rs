@@ -1,0 +1,206 @@
+//! `doctor`: finds what keeps hcc from working, and says how to mend it.
+
+use hcc_proto::{Code, Failure, Result, pb};
+use serde_json::{Value, json};
+
+use super::shims;
+use crate::{
+    connection::DEADLINE,
+    ops::client::{Client, SLOW_DEADLINE},
+    output::{Output, with},
+    providers::{PROVIDERS, Provider},
+};
+
+const LEAST_TMUX: (u32, u32) = (3, 2);
+
+#[derive(serde::Serialize)]
+struct Check {
+    name: String,
+    /// `ok`, `note` or `problem`. Only a problem makes hcc unhealthy.
+    status: &'static str,
+    detail: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn add(&mut self, name: &str, status: &'static str, detail: impl ToString, fix: Option<&str>) {
+        self.0.push(Check { name: name.into(), status, detail: detail.to_string(), fix: fix.map(String::from) });
+    }
+
+    fn ok(&mut self, name: &str, detail: impl ToString) {
+        self.add(name, "ok", detail, None);
+    }
+
+    fn problem(&mut self, name: &str, detail: impl ToString, fix: &str) {
+        self.add(name, "problem", detail, Some(fix));
+    }
+}
+
+pub async fn run(client: &mut Client) -> Result<Output> {
+    let mut checks = Checks::default();
+    client.connection.respect_down();
+    let facts = daemon(client, &mut checks).await.unwrap_or_else(|failure| {
+        checks.problem(
+            "daemon",
+            &failure,
+            if client.is_remote() { remote_fix_for(&failure) } else { fix_for(&failure) },
+        );
+        Value::Null
+    });
+    let present: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
+    if present.is_empty() {
+        checks.add(
+            "agents",
+            "note",
+            "none of claude, codex and gemini was found",
+            Some("install one, then run `hccctl up`"),
+        );
+    }
+    for provider in present {
+        settings(provider, &mut checks)?;
+    }
+    terminals(client, &mut checks);
+
+    let healthy = checks.0.iter().all(|check| check.status != "problem");
+    let line = |check: &Check| {
+        let fix = check.fix.as_ref().map(|fix| format!("\n         fix: {fix}")).unwrap_or_default();
+        format!("{:<8} {}: {}{fix}", check.status, check.name, check.detail)
+    };
+    let text = checks.0.iter().map(line).collect::<Vec<_>>().join("\n");
+    let output = Output::new(with(json!({"healthy": healthy, "checks": checks.0}), facts), text);
+    Ok(if healthy { output } else { Output::Unhealthy(output.into()) })
+}
+
+fn fix_for(failure: &Failure) -> &'static str {
+    match failure.code {
+        Code::RuntimeNotRunning => "run `hccctl up`",
+        Code::RuntimeStartFailed => "mend what that names, then run `hccctl up`",
+        Code::Unauthenticated => "unset HCC_TOKEN; if the token file was changed, end hccd and run `hccctl up`",
+        Code::RuntimeUnreachable => "run this outside any sandbox; if hccd hangs, end it and run `hccctl up`",
+        _ => "run `hccctl down`, then `hccctl up`",
+    }
+}
+
+fn remote_fix_for(failure: &Failure) -> &'static str {
+    match failure.code {
+        Code::RuntimeNotRunning | Code::RuntimeUnreachable => {
+            "run `hccctl doctor` on its host, and check the URL and the certificate"
+        }
+        _ => "mend the context with `hccctl context add`, or else HCC_RUNTIME_URL, HCC_RUNTIME_CA and HCC_TOKEN",
+    }
+}
+
+async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
+    let (daemon, own_version) =
+        (client.connection.call(pb::InfoRequest {}, DEADLINE).await?, env!("CARGO_PKG_VERSION"));
+    checks.ok("daemon", format!("pid {}", daemon.pid));
+    match &client.connection.target.remote {
+        Some(remote) => checks.ok("remote", &remote.url),
+        None => checks.ok("socket", client.home().socket().display()),
+    }
+    if daemon.version == own_version {
+        checks.ok("version", own_version);
+    } else {
+        checks.problem(
+            "version",
+            format!("hccd is {} and hccctl {own_version}", daemon.version),
+            "run `hccctl down`, then `hccctl up`",
+        );
+    }
+    let database = client.connection.call(pb::CheckDatabaseRequest {}, SLOW_DEADLINE).await;
+    match database.as_ref().map_or_else(|failure| &failure.message, |database| &database.integrity_check).as_str() {
+        "ok" => checks.ok("database", &daemon.db),
+        _ if database.as_ref().is_err_and(|failure| failure.code == Code::Forbidden) => {}
+        damage => checks.problem("database", damage, "run `hccctl down`, then `hccd restore FILE` with a backup"),
+    }
+    if let Some(status) = client.call_node(pb::GetSyncStatusRequest {}).await.ok().filter(|status| status.paired) {
+        partner(&status, checks);
+    }
+    let project = match client.call(pb::GetStatusRequest::default()).await {
+        Err(failure) if matches!(failure.code, Code::NotFound | Code::BadArgs) => {
+            checks.problem("project", failure, "mend --project, HCC_PROJECT or the context's project");
+            return Ok(with(json!({"db": daemon.db}), json!(database.ok())));
+        }
+        status => status?,
+    };
+    if project.registered {
+        checks.ok("project", &project.root);
+    } else {
+        checks.add(
+            "project",
+            "note",
+            format!("{} is not a project", project.root),
+            Some(client.how_to_get_a_project()),
+        );
+    }
+    Ok(with(json!({"root": project.root, "db": daemon.db}), json!(database.ok())))
+}
+
+/// A laptop is often offline, so a link that is down is no problem by itself.
+fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
+    let (name, trouble) = (status.partner(), status.last_error.as_ref());
+    if status.paused {
+        checks.add("partner", "note", format!("the sync with {name} is paused"), Some("run `hccctl sync resume`"));
+    } else if status.connected && trouble.is_none() {
+        checks.ok("partner", name);
+    } else {
+        let why = trouble.map_or("it is not connected", String::as_str);
+        checks.add("partner", "note", format!("no sync with {name}: {why}"), Some("see `hccctl sync status` on both"));
+    }
+}
+
+fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
+    let mut all_there = true;
+    for file in provider.own_settings()? {
+        let (name, installed) = (format!("{} {}", provider.name(), file.label()), file.is_installed());
+        all_there &= installed == Ok(true);
+        match installed {
+            Ok(true) => checks.ok(&name, file.path.display()),
+            Ok(false) => {
+                checks.problem(&name, format!("missing or outdated in {}", file.path.display()), "run `hccctl up`")
+            }
+            Err(failure) => checks.problem(&name, failure, "mend the file, then run `hccctl up`"),
+        }
+    }
+    if let Some(found) = provider.folder().filter(|_| all_there).and_then(|folder| provider.setup_problem(&folder)) {
+        checks.problem(provider.name(), found.problem, found.fix);
+    }
+    Ok(())
+}
+
+fn terminals(client: &Client, checks: &mut Checks) {
+    let wants_shims = client.home().shims().exists();
+    for shim in shims::inspect(client.home()) {
+        let name = format!("{} shim", shim.provider.name());
+        match (wants_shims, shim.installed, shim.first) {
+            (_, _, true) => checks.ok(&name, "active"),
+            (_, true, _) => checks.problem(
+                &name,
+                "the real CLI comes first on the PATH",
+                "open a new shell, or move hcc's lines to the end of its startup file",
+            ),
+            (true, ..) => checks.problem(&name, "missing or outdated", "run `hccctl shim install`"),
+            (false, ..) => checks.ok(&name, "not installed; it is optional"),
+        }
+    }
+    let version = std::process::Command::new("tmux")
+        .arg("-V")
+        .output()
+        .map(|said| String::from_utf8_lossy(&said.stdout).trim().to_owned());
+    let is_recent = |version: &str| {
+        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
+        numbers.next().zip(numbers.next()).is_none_or(|version| version >= LEAST_TMUX)
+    };
+    let (status, fix) = (
+        if wants_shims { "problem" } else { "note" },
+        format!("install tmux {}.{} or later", LEAST_TMUX.0, LEAST_TMUX.1),
+    );
+    match version {
+        Ok(version) if is_recent(&version) => checks.ok("tmux", version),
+        Ok(version) => checks.add("tmux", status, format!("{version} is too old for managed terminals"), Some(&fix)),
+        Err(_) => checks.add("tmux", status, "not found, so there are no managed terminals", Some(&fix)),
+    }
+}

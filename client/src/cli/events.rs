@@ -1,0 +1,83 @@
+//! `event` and `watch`.
+
+use hcc_proto::{Result, pb, text::one_line};
+use serde_json::json;
+
+use crate::{
+    args, connection,
+    ops::{
+        client::{Client, RECONNECTS},
+        status::latest_events,
+    },
+    output,
+    output::{Output, with},
+    text::events::{details, event_table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Show the latest events, oldest first
+    Tail {
+        /// This many
+        #[arg(long, default_value = "30", value_name = "N", value_parser = args::limit)]
+        limit: usize,
+    },
+}
+
+impl Command {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let Self::Tail { limit } = self;
+        let events = latest_events(client, limit).await?;
+        Ok(Output::new(&events, event_table(&events)))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Watch {
+    /// Start after the event with this id; 0 is the beginning [default: now]
+    #[arg(long, value_name = "CURSOR")]
+    since: Option<i64>,
+}
+
+impl Watch {
+    pub async fn run(mut self, client: &mut Client) -> Result<Output> {
+        let mut reconnects = 0;
+        loop {
+            match self.follow(client, &mut reconnects).await {
+                Err(failure) if reconnects < RECONNECTS && client.connection.can_recover_from(&failure) => {
+                    reconnects += 1
+                }
+                outcome => return outcome.map(|()| Output::Exit(0)),
+            }
+        }
+    }
+
+    /// Returns once nobody reads the output.
+    async fn follow(&mut self, client: &mut Client, reconnects: &mut u32) -> Result<()> {
+        let mut stream =
+            client.connection.stream(client.addressed(pb::WatchRequest { call: None, since: self.since })?).await?;
+        loop {
+            let events = connection::next(&mut stream).await?;
+            (self.since, *reconnects) = (events.next.parse().ok(), 0);
+            let line = |event: &pb::Event| match client.json {
+                true => output::json_line(&with(event, json!({"cursor": event.id.to_string()})), false),
+                false => format!(
+                    "{}\n",
+                    one_line(
+                        &format!(
+                            "{} {} {} {}",
+                            event.id,
+                            event.r#type,
+                            event.actor.as_deref().unwrap_or("-"),
+                            details(event)
+                        ),
+                        1000
+                    )
+                ),
+            };
+            if !output::write(&events.rows.iter().map(line).collect::<String>())? {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! `scan`: the agent CLIs that run on this host, whether or not hcc knows them.
+
+use std::path::PathBuf;
+
+use hcc_proto::{Result, pb};
+
+use crate::{
+    ancestors::Running,
+    args::Actor,
+    ops::client::{ALL, Client},
+    output::Output,
+    providers::{PROVIDERS, Provider},
+    text::table::{or_blank, table},
+};
+
+#[derive(clap::Args)]
+pub struct Scan {
+    /// Make those that work in a project, and are not peers yet, live peers
+    #[arg(long)]
+    register: bool,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Found {
+    kind: &'static str,
+    session_id: Option<String>,
+    resume_id: Option<String>,
+    peer_id: Option<String>,
+    pid: u32,
+    cwd: String,
+    hcc_root: Option<String>,
+    /// `peer`, `unregistered` or `outside` (of every project).
+    status: &'static str,
+    transport: &'static str,
+}
+
+impl Scan {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let (client, mut found) = (client.locally(), Vec::new());
+        for (provider, process, cwd) in agents() {
+            client.root = Some(cwd.clone());
+            // It may have ended, or lost its directory, since it was listed.
+            let Ok(project) = client.acting(Actor::default()).call(pb::GetStatusRequest::default()).await else {
+                continue;
+            };
+            let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+            let mut peer = peers
+                .into_iter()
+                .filter(|peer| peer.pid == Some(process.pid))
+                .max_by_key(|peer| peer.session_id.is_some());
+            if self.register && project.registered && peer.is_none() {
+                let request = pb::JoinRequest {
+                    kind: Some(provider.name().into()),
+                    pid: Some(process.pid),
+                    ..Default::default()
+                };
+                peer = client
+                    .acting(Actor { peer: Some(format!("{}-{}", provider.name(), process.pid)) })
+                    .call(request)
+                    .await?
+                    .peer;
+            }
+            let session_id = peer.as_ref().and_then(|peer| peer.session_id.clone());
+            found.push(Found {
+                kind: provider.name(),
+                resume_id: provider.resumed_by(&process.arguments()),
+                status: if peer.is_some() {
+                    "peer"
+                } else if project.registered {
+                    "unregistered"
+                } else {
+                    "outside"
+                },
+                transport: if session_id.is_some() { "hook" } else { "process" },
+                session_id,
+                peer_id: peer.map(|peer| peer.id),
+                pid: process.pid,
+                cwd: cwd.display().to_string(),
+                hcc_root: project.registered.then_some(project.root),
+            });
+        }
+        let row = |agent: &Found| {
+            [agent.kind.into(), agent.pid.to_string(), agent.status.into(), or_blank(&agent.peer_id), agent.cwd.clone()]
+        };
+        Ok(Output::new(&found, table(["KIND", "PID", "STATUS", "PEER", "DIRECTORY"], found.iter().map(row))))
+    }
+}
+
+/// This user's, each with its directory.
+fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
+    let agent = |pid| {
+        let process = Running::find(pid)?;
+        let provider =
+            PROVIDERS.into_iter().find(|provider| provider.recognize(&process).is_some_and(|host| !host.shared))?;
+        Some((provider, process, hcc_platform::process::directory(pid)?))
+    };
+    let mut agents: Vec<_> = hcc_platform::process::pids_of_user(rustix::process::geteuid().as_raw())
+        .into_iter()
+        .filter_map(agent)
+        .collect();
+    // A CLI that starts itself again, as Gemini does, is the inner process.
+    let wrappers: Vec<_> = agents.iter().map(|(provider, process, _)| (provider.name(), process.parent)).collect();
+    agents.retain(|(provider, process, _)| !wrappers.contains(&(provider.name(), process.pid)));
+    agents
+}

@@ -1,0 +1,137 @@
+//! `status` and `state`: the project at a glance.
+
+use std::collections::HashMap;
+
+use hcc_proto::{Result, pb, text::one_line};
+use serde_json::{Value, json};
+
+use crate::{
+    args::Actor,
+    ops::{
+        client::{ALL, Client},
+        status,
+        status::ROWS_SHOWN,
+    },
+    output::{Output, with},
+    text::{
+        events, handoffs,
+        status::summary,
+        table::{ago, or_blank, table},
+        tasks,
+    },
+};
+
+const TIMELINE_TEXT_BYTES: usize = 200;
+
+#[derive(clap::Args)]
+pub struct Status {
+    #[command(flatten)]
+    actor: Actor,
+}
+
+impl Status {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        status::overview(client.acting(self.actor)).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct State {
+    /// Something you are about to change; may be repeated
+    #[arg(long = "resource", value_name = "RESOURCE", num_args = 1..)]
+    resources: Vec<String>,
+    /// The part of it
+    #[arg(long)]
+    scope: Option<String>,
+    /// What you are about to do: work, read, review, inspect, finish or stop [default: work]
+    #[arg(long)]
+    intent: Option<String>,
+    #[command(flatten)]
+    actor: Actor,
+}
+
+impl State {
+    pub async fn run(self, client: &mut Client) -> Result<Output> {
+        let Self { resources, scope, intent, actor } = self;
+        let advice = client.acting(actor).call(pb::AdviseRequest { call: None, resources, scope, intent }).await?;
+        let status = client.call(pb::GetStatusRequest::default()).await?;
+        let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+        let tasks = client.list(pb::ListTasksRequest::default(), 200).await?.rows;
+        let locks = client.list(pb::ListLocksRequest::default(), ALL).await?.rows;
+        let messages = client.list(pb::ListMessagesRequest::default(), 50).await?.rows;
+        let handoffs = client.list(pb::ListHandoffsRequest::default(), 50).await?.rows;
+        let events = status::latest_events(client, 80).await?;
+
+        let timeline = timeline(&events, &messages, &handoffs);
+        let latest = timeline.iter().skip(timeline.len().saturating_sub(ROWS_SHOWN));
+        let rows = latest
+            .map(|entry| [ago(entry.created_at), or_blank(&entry.actor), entry.r#type.into(), entry.text.clone()]);
+        let text = format!(
+            "{}\n\nTimeline\n{}\n\n{}",
+            summary(&status, client.how_to_get_a_project()),
+            table(["WHEN", "WHO", "EVENT", "WHAT"], rows),
+            advice_text(&advice)
+        );
+        let lists = json!({
+            "peers": peers,
+            "tasks": tasks,
+            "locks": locks,
+            "messages": messages,
+            "handoffs": handoffs.iter().map(handoffs::row).collect::<Vec<_>>(),
+            "events": events,
+            "timeline": timeline,
+            "automation": advice,
+        });
+        Ok(Output::new(with(status, lists), text))
+    }
+}
+
+#[derive(serde::Serialize)]
+struct Entry<'a> {
+    id: i64,
+    r#type: &'a str,
+    actor: Option<&'a str>,
+    task_id: Option<i64>,
+    text: String,
+    created_at: i64,
+}
+
+/// The events, with the start of each message's and handoff's text.
+fn timeline<'a>(events: &'a [pb::Event], messages: &[pb::Message], handoffs: &[pb::Handoff]) -> Vec<Entry<'a>> {
+    let messages: HashMap<_, _> = messages.iter().map(|message| (message.id, message)).collect();
+    let handoffs: HashMap<_, _> = handoffs.iter().map(|handoff| (handoff.id, handoff)).collect();
+    let start = |text: &str| one_line(text, TIMELINE_TEXT_BYTES);
+    let text = |event: &pb::Event| {
+        let payload: Value = serde_json::from_str(&event.payload).ok()?;
+        match event.r#type.as_str() {
+            "message.sent" => messages
+                .get(&payload["message_id"].as_i64()?)
+                .map(|m| format!("message #{} to {}: {}", m.id, m.recipient, start(&m.body))),
+            "handoff.created" => handoffs
+                .get(&payload["handoff_id"].as_i64()?)
+                .map(|h| format!("handoff #{}: {}", h.id, start(&h.summary))),
+            _ => None,
+        }
+    };
+    let entry = |event: &'a pb::Event| Entry {
+        id: event.id,
+        r#type: &event.r#type,
+        actor: event.actor.as_deref(),
+        task_id: event.task_id,
+        text: text(event).unwrap_or_else(|| events::details(event)),
+        created_at: event.created_at,
+    };
+    events.iter().map(entry).collect()
+}
+
+fn advice_text(advice: &pb::Advice) -> String {
+    let mut lines: Vec<_> = advice.current_task.iter().map(|task| format!("Your {}", tasks::headline(task))).collect();
+    lines.extend(advice.warnings.iter().map(|warning| format!("Warning: {warning}")));
+    if let Some(next) = &advice.next_action {
+        lines.push(format!("Next: {}", next.reason));
+        lines.extend((!next.command.is_empty()).then(|| format!("  {}", next.command)));
+    }
+    lines.extend(advice.finish_actions.first().map(|_| "When you finish:".into()));
+    lines.extend(advice.finish_actions.iter().take(ROWS_SHOWN).map(|action| format!("  {}", action.command)));
+    lines.join("\n")
+}

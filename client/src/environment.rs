@@ -1,0 +1,27 @@
+//! This process's environment variables and paths.
+
+use std::{env, path::Path};
+
+use hcc_proto::{Code, Failure, Result};
+
+/// Returns an environment variable, unless it is unset or empty.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+pub fn absolute(path: &Path) -> Result<String> {
+    let refused = |why: &dyn std::fmt::Display| Code::BadArgs.because(format!("the path {path:?}: {why}"));
+    let path = std::path::absolute(path).map_err(|error| refused(&error))?;
+    path.into_os_string().into_string().map_err(|_| refused(&"not valid UTF-8"))
+}
+
+/// How a shell with this environment reaches this program.
+pub fn program() -> String {
+    let on_path =
+        env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|dir| dir.join("hccctl").is_file()));
+    (!on_path).then(own_path).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
+}
+
+pub fn own_path() -> Result<String> {
+    absolute(&env::current_exe().map_err(|error| Failure::io("this program's path", error))?)
+}

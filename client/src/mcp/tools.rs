@@ -1,0 +1,100 @@
+//! What each tool does with its parameters. It returns the text for the model.
+
+use std::time::Duration;
+
+use hcc_proto::{Code, Result, pb};
+
+use crate::{
+    mcp::parameters::*,
+    ops::{client::Client, handoffs, locks, mail, notes, tasks},
+    output::Output,
+};
+
+/// Providers give up on a tool after about a minute.
+const MAX_WAIT_SEC: u32 = 50;
+
+pub async fn lock_acquire(client: &mut Client, given: LockAcquire) -> Result<String> {
+    let LockAcquire { resources, reason, task, scope, shared, wait_seconds } = given;
+    let want = pb::Want { resources, reason, task_id: task, scope, shared, ..Default::default() };
+    let wait = wait_seconds.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_SEC).into()));
+    locks::acquire(client, want, wait).await.map(Output::into_text)
+}
+
+pub async fn lock_release(client: &mut Client, given: LockRelease) -> Result<String> {
+    let mut text = String::new();
+    for resource in given.resources {
+        let request = pb::ReleaseRequest { resource, scope: given.scope.clone(), ..Default::default() };
+        text += &locks::release(client, request).await?.into_text();
+    }
+    Ok(text)
+}
+
+pub async fn task_list(client: &mut Client, TaskList { id, all }: TaskList) -> Result<String> {
+    let Some(id) = id else {
+        let request = pb::ListTasksRequest { all, ..Default::default() };
+        return tasks::list(client, request, tasks::LISTED).await.map(Output::into_text);
+    };
+    let task = tasks::show(client, id).await?.into_text();
+    Ok(task + &handoffs::list(client, Some(id), handoffs::LISTED).await?.into_text())
+}
+
+pub async fn task_create(client: &mut Client, given: TaskCreate) -> Result<String> {
+    let TaskCreate { title, body, to, priority, parent, after } = given;
+    let body = body.unwrap_or_default();
+    let task = pb::NewTask { title, body, assignee: to, priority, parent_id: parent, after, team_role: None };
+    tasks::create(client, task).await.map(Output::into_text)
+}
+
+pub async fn task_claim(client: &mut Client, given: TaskClaim) -> Result<String> {
+    let output = match (given.id, given.takeover_reason) {
+        (None, None) => tasks::next(client, 1, false).await,
+        (Some(id), None) => tasks::claim(client, vec![id], false).await,
+        (Some(id), Some(reason)) => {
+            tasks::take_over(client, pb::TakeOverTaskRequest { id, reason, ..Default::default() }).await
+        }
+        (None, Some(_)) => Err(Code::BadArgs.because("`takeover_reason` needs the task's `id`")),
+    };
+    output.map(Output::into_text)
+}
+
+pub async fn task_update(client: &mut Client, TaskUpdate { id, status, summary }: TaskUpdate) -> Result<String> {
+    let request = pb::UpdateTaskRequest { id, status, summary, ..Default::default() };
+    tasks::update(client, request).await.map(Output::into_text)
+}
+
+pub async fn send_message(client: &mut Client, given: SendMessage) -> Result<String> {
+    let SendMessage { to, body, reply_to, wants_reply, task } = given;
+    if to.is_none() && reply_to.is_none() {
+        return Err(Code::BadArgs.because("give `to` or `reply_to`"));
+    }
+    let kind = wants_reply.then(|| "ask".into());
+    let (sent, text) =
+        mail::send(client, pb::SendRequest { call: None, to, body, kind, task_id: task, reply_to }).await?;
+    Ok(Output::new(sent, text).into_text())
+}
+
+pub async fn handoff_create(client: &mut Client, given: HandoffCreate) -> Result<String> {
+    let HandoffCreate { summary, task, to, tests, risks } = given;
+    let request = pb::CreateHandoffRequest {
+        summary,
+        task_id: task,
+        to,
+        tests,
+        risks,
+        changed_files_from_git: true,
+        ..Default::default()
+    };
+    handoffs::create(client, request).await.map(Output::into_text)
+}
+
+pub async fn note_get(client: &mut Client, given: NoteGet) -> Result<String> {
+    let output = match given.key {
+        Some(key) => notes::get(client, key).await,
+        None => notes::list(client, notes::LISTED).await,
+    };
+    output.map(Output::into_text)
+}
+
+pub async fn note_set(client: &mut Client, NoteSet { key, value }: NoteSet) -> Result<String> {
+    notes::set(client, key, value).await.map(Output::into_text)
+}

@@ -1,0 +1,53 @@
+//! Taking and releasing locks.
+
+use std::time::Duration;
+
+use hcc_platform::locate::Ancestry;
+use hcc_proto::{Result, pb};
+
+use crate::{
+    ops::client::Client,
+    output::Output,
+    progress::show_progress,
+    text::locks::{held, scoped},
+};
+
+/// Asks for locks, and queues for up to `wait` if they are held.
+pub async fn grant(client: &mut Client, want: pb::Want, wait: Option<Duration>) -> Result<pb::Grant> {
+    let want = Some(want);
+    let Some(timeout) = wait.filter(|timeout| !timeout.is_zero()) else {
+        return client.call(pb::AcquireRequest { call: None, want }).await;
+    };
+    let granted = |grant: pb::Grant| {
+        grant.waiting_for.iter().for_each(|holder| show_progress(&format!("waiting for {holder}")));
+        grant.waiting_for.is_none().then_some(grant)
+    };
+    client.wait(timeout, |timeout_ms| pb::WaitRequest { call: None, want: want.clone(), timeout_ms }, granted).await
+}
+
+pub async fn acquire(client: &mut Client, want: pb::Want, wait: Option<Duration>) -> Result<Output> {
+    let several = want.resources.len() > 1;
+    let doubts: Vec<_> = want.resources.iter().filter_map(|spelled| doubt(spelled)).collect();
+    let pb::Grant { locks, warnings, .. } = grant(client, want, wait).await?;
+    let warnings = warnings.iter().chain(&doubts).map(|warning| format!("warning: {warning}"));
+    let text = locks.iter().map(held).chain(warnings).collect::<Vec<_>>().join("\n");
+    Ok(if several { Output::new(locks, text) } else { Output::new(locks.first(), text) })
+}
+
+pub async fn release(client: &mut Client, request: pb::ReleaseRequest) -> Result<Output> {
+    let released = client.call(request).await?;
+    let outcome = if released.released { "released" } else { "there was no lock on" };
+    let kept =
+        released.still_held.iter().map(|lock| format!("\nyou still hold {}", scoped(&lock.resource, &lock.scope)));
+    Ok(Output::new(
+        &released,
+        format!("{outcome} {}{}", scoped(&released.resource, &released.scope), kept.collect::<String>()),
+    ))
+}
+
+/// Lists show paths from the project's root, and one copied from there names nothing in a subdirectory.
+fn doubt(spelled: &str) -> Option<String> {
+    let here = std::env::current_dir().ok().filter(|here| spelled.contains('/') && !here.join(spelled).exists())?;
+    let meant = Ancestry::of(&here).default_root().tree.join(spelled);
+    meant.exists().then(|| format!("there is no {spelled} in this directory; did you mean {}?", meant.display()))
+}

@@ -1,0 +1,10 @@
+//! What the command line and the MCP server both do. An operation takes a typed request, calls the daemon, and returns
+//! the result as data and as text.
+
+pub mod client;
+pub mod handoffs;
+pub mod locks;
+pub mod mail;
+pub mod notes;
+pub mod status;
+pub mod tasks;

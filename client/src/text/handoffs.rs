@@ -1,0 +1,36 @@
+//! Handoffs as text and as JSON.
+
+use hcc_proto::pb;
+use serde_json::{Value, json};
+
+use crate::{
+    output::with,
+    text::table::{ago, blocks, quote},
+};
+
+/// The three lists are JSON inside strings, as hello-cc has them.
+pub fn row(handoff: &pb::Handoff) -> Value {
+    let [files, tests, risks] =
+        [&handoff.changed_files, &handoff.tests, &handoff.risks].map(|list| json!(list).to_string());
+    with(handoff, json!({"changed_files": files, "tests": tests, "risks": risks}))
+}
+
+pub fn in_full(handoff: &pb::Handoff) -> String {
+    let to = handoff.to_peer.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
+    let task = handoff.task_id.map(|task| format!(", task #{task}")).unwrap_or_default();
+    let lists = [("Changed", &handoff.changed_files), ("Tests", &handoff.tests), ("Risks", &handoff.risks)];
+    let lists =
+        lists.iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| format!("\n{name}: {}", list.join(", ")));
+    let text = handoff.summary.trim_end().to_owned() + &lists.collect::<String>();
+    format!(
+        "handoff #{} from {}{to} ({}{task})\n{}",
+        handoff.id,
+        handoff.from_peer,
+        ago(handoff.created_at),
+        quote(&text)
+    )
+}
+
+pub fn each_in_full(handoffs: &[pb::Handoff]) -> String {
+    blocks(handoffs.iter().map(in_full))
+}

@@ -1,0 +1,87 @@
+//! Tasks as people read them.
+
+use hcc_proto::{address, limits, pb, text::one_line};
+
+use crate::{
+    output::Output,
+    text::table::{ago, blocks, or_blank, quote, table},
+};
+
+pub fn headline(task: &pb::Task) -> String {
+    let who = match (&task.owner, &task.assignee) {
+        (Some(owner), _) if task.provisional => format!(", provisionally owned by {owner}"),
+        (Some(owner), _) => format!(", owned by {owner}"),
+        (None, Some(assignee)) => format!(", assigned to {assignee}"),
+        (None, None) => String::new(),
+    };
+    format!("task #{} ({}{who}): {}", task.id, status(task), one_line(&task.title, limits::TITLE.bytes))
+}
+
+fn status(task: &pb::Task) -> String {
+    if task.ready || task.completed_at.is_some() {
+        task.status.clone()
+    } else {
+        format!("{} after {}", task.status, after(task))
+    }
+}
+
+fn after(task: &pb::Task) -> String {
+    task.after.iter().map(|id| format!("#{id}")).collect::<Vec<_>>().join(" ")
+}
+
+pub fn changed(task: pb::Task) -> Output {
+    Output::new(&task, headline(&task))
+}
+
+pub fn assigned(task: Option<&pb::Task>, assignee_joined: bool, wake: Option<&str>) -> String {
+    let Some(task) = task else { return String::new() };
+    match wake {
+        _ if !assignee_joined => {
+            let node = address::split(task.assignee()).1.unwrap_or("this machine");
+            format!(
+                "{}\n{} has not joined yet; the task waits for that name on {node}",
+                headline(task),
+                task.assignee()
+            )
+        }
+        Some(wake) => format!("{}\nmail for {}: {}", headline(task), task.assignee(), super::mail::wake_text(wake)),
+        None => headline(task),
+    }
+}
+
+pub fn in_full(task: &pb::Task) -> String {
+    let mut facts =
+        vec![format!("priority {}", task.priority), format!("created by {} {}", task.created_by, ago(task.created_at))];
+    facts.extend(task.parent_id.map(|parent| format!("subtask of #{parent}")));
+    facts.extend(task.team_role.as_ref().map(|role| format!("role {role}")));
+    facts.extend((!task.after.is_empty()).then(|| format!("after {}", after(task))));
+    let body = if task.body.is_empty() { String::new() } else { format!("\n{}", quote(&task.body)) };
+    format!("{}\n  {}{body}", headline(task), facts.join(", "))
+}
+
+pub fn each_in_full(tasks: &[pb::Task]) -> String {
+    blocks(tasks.iter().map(in_full))
+}
+
+pub fn task_table(tasks: &[pb::Task]) -> String {
+    let row = |task: &pb::Task| {
+        let gone = task.completed_at.is_none() && task.standing.as_ref().is_some_and(|standing| standing.owner_stale);
+        [
+            task.id.to_string(),
+            status(task),
+            task.priority.to_string(),
+            or_blank(&task.owner)
+                + if gone {
+                    " (gone)"
+                } else if task.provisional {
+                    " (provisional)"
+                } else {
+                    ""
+                },
+            or_blank(&task.assignee),
+            ago(task.updated_at),
+            task.title.clone(),
+        ]
+    };
+    table(["ID", "STATUS", "PRIORITY", "OWNER", "ASSIGNEE", "UPDATED", "TITLE"], tasks.iter().map(row))
+}
