@@ -24,7 +24,7 @@ use crate::domain::{
 /// A link that has died is noticed within this time.
 const LINK_LOSS_NOTICED_WITHIN_MS: i64 = 20_000;
 
-/// Whether this node's knowledge of its partner is current.
+/// Whether the link to the partner is synced, and when it was last known to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct LinkStatus {
     is_synced: bool,
@@ -36,19 +36,20 @@ impl LinkStatus {
         Self { is_synced: false, heard_at }
     }
 
-    /// The status when the daemon starts. `last_write` is the time of the last stored write.
+    /// Returns the status at the daemon's start. `last_write` is the time of the last stored write.
     pub fn at_start(pairing: &Pairing, last_write: WallTime, now: WallTime) -> Self {
-        // After a crash the time is unknown, so each node guesses on the side that cannot make two firm holders.
+        // After a crash, the time at which the link went down is unknown. The joiner guesses early and the home late,
+        // so that the two never both hold a lock firmly.
         let guess = if pairing.is_joiner() { last_write } else { now };
         Self::down_since(pairing.partner.as_ref().and_then(|partner| partner.cut_at).unwrap_or(guess))
     }
 
-    /// Whether a round of rows has ended on a link that is still open.
+    /// Whether a full round of the partner's rows has arrived on a link that is still open.
     pub fn is_synced(self) -> bool {
         self.is_synced
     }
 
-    /// When the link was last known to be synced.
+    /// Returns when the link was last known to be synced.
     pub fn heard_at(self) -> WallTime {
         self.heard_at
     }
@@ -57,43 +58,43 @@ impl LinkStatus {
         Self { is_synced: true, heard_at: now }
     }
 
-    /// The status after a sign of life from the partner. It counts only on a synced link.
+    /// Returns the status after a sign of life from the partner, which counts only on a synced link.
     pub fn heard(self, now: WallTime) -> Self {
         if self.is_synced { Self::synced(now) } else { self }
     }
 
-    /// The status after the clock has jumped to `now`.
+    /// Returns the status with its time capped at `now`, for use after a clock jump.
     pub fn not_after(self, now: WallTime) -> Self {
         Self { heard_at: self.heard_at.min(now), ..self }
     }
 }
 
-/// This node's part in deciding for one project.
+/// This node's role in granting locks and tasks for one project.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
     /// The project is not shared, or there is no partner.
     Alone,
-    /// It decides for both nodes, whether the link is up or not.
+    /// This node decides for both nodes, whether the link is up or not.
     Home,
-    /// The home decides. This node does only when the home cannot be asked.
+    /// The home decides. This node decides only when the home cannot be asked.
     Joiner,
-    /// It went back to a backup and has not synced since, so its partner may know of grants that it does not. That
-    /// holds for all its projects, since any may have been shared after the backup.
+    /// This node was restored from a backup and has not synced since, so its partner may know of grants that it does
+    /// not. This applies to all its projects, since any of them may have been shared after the backup.
     Restored,
 }
 
-/// What [`Authority::is_provisional`] needs to know of a lock.
+/// The facts about a lock that [`Authority::is_provisional`] needs.
 #[derive(Clone, Copy)]
 pub struct GrantedLock {
     pub has_fence: bool,
-    /// Its owner is a peer of this node.
+    /// Whether the lock's owner is a peer of this node.
     pub is_local: bool,
     pub ttl_ms: i64,
-    /// This node is the joiner, and has raised the TTL since the link came up. The home may not know that.
+    /// Whether this node, as the joiner, has raised the TTL since the link came up. The home may not know of that.
     pub ttl_was_raised: bool,
 }
 
-/// Everything that decides who may grant in one project.
+/// Says who may grant locks and tasks in one project, given the pairing, the link and any restore.
 #[derive(Clone, Copy)]
 pub struct Authority<'a> {
     nodes: &'a Nodes,
@@ -129,17 +130,17 @@ impl<'a> Authority<'a> {
         self.mode() == Mode::Restored
     }
 
-    /// Returns this node if its grants are firm, and `None` if they are provisional.
+    /// Returns this node's id if its grants are firm, and `None` if they are provisional.
     pub fn decider(self) -> Option<NodeId> {
         matches!(self.mode(), Mode::Alone | Mode::Home).then_some(self.nodes.id)
     }
 
-    /// The id under which this node stores a grant for `request`.
+    /// Returns the id under which this node stores a grant for `request`.
     pub fn grant_id(self, request: RequestId) -> RequestId {
         if self.decider().is_some() { request } else { request.provisional() }
     }
 
-    /// The fence for the next firm lock.
+    /// Returns the fence for the next firm lock. `last` is the highest fence given out so far.
     pub fn next_fence(self, last: i64) -> i64 {
         self.restore.fence_floor.max(last + 1)
     }
@@ -149,7 +150,7 @@ impl<'a> Authority<'a> {
         fence.is_none_or(|fence| fence < self.restore.fence_floor)
     }
 
-    /// Fails unless this node may decide a request that its partner passed on.
+    /// Fails unless this node may decide a request that its partner has forwarded.
     pub fn check_decides_for_partner(self) -> Result<()> {
         if !self.is_shared || !self.pairing.is_home() {
             return Err(Code::HomeUnreachable.because("this node is not the home of that project"));
@@ -157,7 +158,8 @@ impl<'a> Authority<'a> {
         self.check_synced_after_restore(Code::HomeUnreachable, "it decides nothing")
     }
 
-    /// Fails on a restored node, for an answer that would be final although the partner may know better.
+    /// Fails if this node was restored and has not synced since. Call it before giving a final answer that the
+    /// partner's newer data could contradict.
     pub fn check_synced_after_restore(self, code: Code, consequence: &str) -> Result<()> {
         if self.awaits_sync_after_restore() {
             let why = "this node was restored from a backup and has not synced since";
@@ -166,9 +168,8 @@ impl<'a> Authority<'a> {
         Ok(())
     }
 
-    /// Whether callers must treat a lock as provisional. A firm lock becomes so once the other node may have ended it.
-    ///
-    /// `ttl_was_raised` says that this joiner raised its TTL, which the home may not have heard of.
+    /// Whether callers must treat a lock as provisional. A firm lock becomes provisional once the other node may have
+    /// ended it.
     pub fn is_provisional(self, lock: GrantedLock, now: WallTime) -> bool {
         if !lock.has_fence || self.awaits_sync_after_restore() {
             return true;
@@ -183,7 +184,7 @@ impl<'a> Authority<'a> {
         }
     }
 
-    /// How well this node knows the state of `peer`'s node.
+    /// Returns whether `peer`'s node is in contact, cut off or replaced.
     pub fn contact(self, peer: &PeerId) -> Contact {
         match self.nodes.node_of(peer) {
             node if node == self.nodes.id => Contact::Up,
@@ -193,17 +194,18 @@ impl<'a> Authority<'a> {
         }
     }
 
-    /// Whether a partner may yet say something about this node's grants.
+    /// Whether this node has a partner, connected or not.
     pub fn is_paired(self) -> bool {
         self.pairing.role().is_some()
     }
 
-    /// The partner, if it shares the project.
+    /// Returns the partner, if this project is shared with it.
     pub fn sharing_partner(self) -> Option<NodeId> {
         if self.is_shared && self.is_paired() { self.pairing.partner_node() } else { None }
     }
 
-    /// Which numbers this node gives out. It keeps to them after `pair remove`, in case the two pair again.
+    /// Returns whether this node gives out odd, even or any numbers. It keeps its parity after `pair remove`, in case
+    /// the two nodes pair again.
     pub fn parity(self) -> Parity {
         match &self.pairing.partner {
             Some(partner) if self.is_shared && partner.draws_odd => Parity::Odd,

@@ -1,17 +1,21 @@
-//! Clock safety: a wall clock that jumps must not cost anybody a lock.
+//! Detects jumps of the wall clock, so that a jump never costs anybody a lock.
 
 use crate::domain::{
     gc,
     time::{Now, Uptime, WallTime},
 };
 
+/// The wall clock has jumped backward if it is more than this far behind the expected time.
 const BACKWARD_LIMIT_MS: i64 = 5_000;
+/// The wall clock has jumped forward if it is more than this far ahead of the expected time.
 pub const FORWARD_LIMIT_MS: i64 = 120_000;
+/// The length of the grace period after a jump.
 pub const GRACE_MS: i64 = 120_000;
 
-/// The ages at which history and dead peers become garbage.
+/// The ages at which GC collects history and dead peers, by default and in its automatic runs.
 pub const GC_CUTOFFS_MS: [i64; 2] = [gc::DEFAULT_AGE_MS, gc::AUTOMATIC_AGE_MS];
 
+/// The direction in which the wall clock jumped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Jump {
@@ -19,25 +23,25 @@ pub enum Jump {
     Forward,
 }
 
-/// What is stored of a [`ClockWatch`].
+/// The part of a [`ClockWatch`] that is stored, so that it survives a restart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ClockMark {
     pub wall: WallTime,
     pub grace_left_ms: i64,
 }
 
-/// Notices jumps of the wall clock by comparing it with uptime. After a jump that matters there is a *grace*: for two
+/// Detects jumps of the wall clock by comparing it with uptime. A jump that matters starts a *grace period*: for two
 /// minutes, nothing is taken from a silent peer or deleted for its age.
 #[derive(Clone, Copy, Debug)]
 pub struct ClockWatch {
     last: Now,
     grace_ends_at: Uptime,
-    /// The wall time that the last jump forward left, and the reading that showed that jump.
+    /// The last forward jump: the wall time that was expected, and the reading that was seen instead.
     last_jump_forward: Option<(WallTime, Now)>,
 }
 
 impl ClockWatch {
-    /// Goes on from a stored mark. The downtime since then shows as a jump if it was long.
+    /// Resumes from a stored mark. A long downtime since then shows as a forward jump.
     pub fn resume(mark: ClockMark, uptime: Uptime) -> Self {
         Self {
             last: Now { wall: mark.wall, uptime },
@@ -50,12 +54,12 @@ impl ClockWatch {
         ClockMark { wall: self.last.wall, grace_left_ms: self.grace_left_ms(self.last) }
     }
 
-    /// Where the wall clock would be at `now` had it not jumped.
+    /// Returns the time that the wall clock would show at `now` had it not jumped.
     pub fn expected_wall(&self, now: Now) -> WallTime {
         self.last.wall + (now.uptime - self.last.uptime)
     }
 
-    /// The jump between the last observation and `now`, if there was one.
+    /// Returns the jump between the last observation and `now`, if there was one.
     pub fn jump(&self, now: Now) -> Option<Jump> {
         match now.wall - self.expected_wall(now) {
             drift if drift < -BACKWARD_LIMIT_MS => Some(Jump::Backward),
@@ -64,6 +68,7 @@ impl ClockWatch {
         }
     }
 
+    /// Makes `now` the reading that later ones are compared with.
     pub fn observe(&mut self, now: Now) {
         if self.jump(now) == Some(Jump::Forward) {
             self.last_jump_forward = Some((self.expected_wall(now), now));
@@ -71,6 +76,7 @@ impl ClockWatch {
         self.last = now;
     }
 
+    /// Returns the expected wall time and the actual reading at the last forward jump.
     pub fn last_jump_forward(&self) -> Option<(WallTime, Now)> {
         self.last_jump_forward
     }

@@ -1,15 +1,17 @@
-//! What garbage collection deletes, protects and defers. The dry run and the real one ask the same questions.
+//! Decides what garbage collection (GC) deletes, protects and defers. A dry run and a real run use the same rules.
 
 use crate::domain::{ids::PeerId, peers::Evidence, time::WallTime};
 
 pub const DAY_MS: i64 = 86_400_000;
+/// The age at which data becomes garbage, unless the caller gives another.
 pub const DEFAULT_AGE_MS: i64 = 7 * DAY_MS;
-/// For the daemon's own runs. A dead peer can be resumed for this long.
+/// The age that the daemon's automatic runs use. A dead peer can be resumed for this long.
 pub const AUTOMATIC_AGE_MS: i64 = 30 * DAY_MS;
-/// A client may still send a request again that is younger than this.
+/// A client may still retry a request that is younger than this.
 const RETRIED_WITHIN_MS: i64 = 600_000;
 
-/// In the order of a run. Peers come after mail, whose fate depends on who exists, so a dry run tells the truth.
+/// The kinds of garbage, in the order in which a run visits them. Peers come after messages, because a message's
+/// verdict depends on which peers exist, and a dry run must match a real one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Category {
@@ -25,6 +27,7 @@ pub enum Category {
 }
 
 impl Category {
+    /// Whether this category is deleted only with `--history`.
     pub fn is_history(self) -> bool {
         matches!(self, Self::Conflicts | Self::Events | Self::Handoffs | Self::Messages | Self::Tasks)
     }
@@ -34,6 +37,8 @@ impl Category {
     }
 }
 
+/// What GC does with one item. `Protect` keeps an item that is still needed, and `Defer` one that cannot safely be
+/// deleted yet. Each carries the reason for the report.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Delete,
@@ -44,30 +49,34 @@ pub enum Verdict {
 use Verdict::{Defer, Delete, Protect};
 
 const OWNER_IS_LIVE: Verdict = Protect("its owner is live");
+/// The verdict on a tombstone that has not reached the partner.
 pub const UNDELIVERED: Verdict = Protect("the partner does not have it yet");
+/// The verdict on a tombstone that is still within its retention period.
 pub const RETAINED: Verdict = Protect("its retention has not passed");
 
-/// Fixed at the start of a run.
+/// The settings of one run, which are fixed when it starts.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     pub started_at: WallTime,
     pub cutoff: WallTime,
     pub history: bool,
+    /// Whether to delete. A dry run only counts.
     pub apply: bool,
-    /// The clock has just jumped rows past this cutoff.
+    /// Whether a recent clock jump has carried rows past this run's cutoff.
     pub follows_a_jump: bool,
-    /// The nodes had exchanged all of their rows when it started.
+    /// Whether the nodes had exchanged all their rows when the run started.
     pub is_caught_up: bool,
 }
 
-/// As of one slice.
+/// The conditions that can change during a run. They are read again for each verdict.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Conditions {
     pub in_grace: bool,
-    /// Of a project that is shared now.
+    /// The state of the pair, if the project is shared.
     pub shared: Option<Sharing>,
 }
 
+/// This node's role and link, for a shared project.
 #[derive(Clone, Copy, Debug)]
 pub struct Sharing {
     pub is_home: bool,
@@ -75,7 +84,8 @@ pub struct Sharing {
 }
 
 impl Plan {
-    /// The last word on a subject that is old enough, given what it deserves by itself.
+    /// Returns the final verdict on an item that is old enough. `own` is the verdict on the item alone, which the run's
+    /// settings and conditions can turn from deleting to keeping.
     pub fn verdict(&self, category: Category, own: Verdict, now: Conditions) -> Verdict {
         match now.shared.filter(|_| category.is_history() && category.is_per_project()) {
             _ if own != Delete => own,
@@ -89,6 +99,7 @@ impl Plan {
         }
     }
 
+    /// Judges the stored reply to a request that was made at `created_at`.
     pub fn request(&self, created_at: WallTime) -> Verdict {
         if created_at > self.started_at - RETRIED_WITHIN_MS {
             Protect("its caller may still send it again")
@@ -98,7 +109,7 @@ impl Plan {
     }
 }
 
-/// What a row of history is tied to.
+/// The facts about a row of history that can keep it from being deleted.
 #[derive(Clone, Debug, Default)]
 pub struct Ties {
     pub to_open_task: bool,
@@ -107,6 +118,7 @@ pub struct Ties {
     pub owner: Option<PeerId>,
 }
 
+/// Judges a row of history. `owner` says whether the row's owner is alive.
 pub fn history(ties: &Ties, owner: Option<Evidence>) -> Verdict {
     match ties {
         Ties { to_open_task: true, .. } => Protect("an open task needs it"),
@@ -127,7 +139,7 @@ pub fn peer(evidence: Evidence, is_long_silent: bool, holds_something: bool) -> 
     }
 }
 
-/// `owner` is `None` for a buffer of no terminal, or of one whose peer is gone.
+/// Judges a terminal's buffer file. `owner` is `None` if the buffer has no terminal, or the terminal's peer is gone.
 pub fn buffer(is_file_or_fifo: bool, terminal_runs: bool, owner: Option<Evidence>) -> Verdict {
     match owner {
         _ if !is_file_or_fifo => Protect("it is neither a regular file nor a FIFO"),
@@ -138,7 +150,7 @@ pub fn buffer(is_file_or_fifo: bool, terminal_runs: bool, owner: Option<Evidence
     }
 }
 
-/// Why a terminal stays.
+/// Returns why a terminal must stay, or `None` if it can be removed.
 pub fn terminal(exited_at: Option<WallTime>, cutoff: WallTime, in_grace: bool) -> Option<&'static str> {
     match exited_at {
         None => Some("its command is running"),

@@ -1,4 +1,4 @@
-//! The identifiers of projects, nodes, requests and peers. Each has a type of its own, so that none is taken for another.
+//! Defines the ids of projects, nodes, requests and peers. Each has its own type, so that they cannot be mixed up.
 
 use std::{fmt, sync::Arc};
 
@@ -41,18 +41,18 @@ id_type! {
     NodeId
 }
 id_type! {
-    /// Identifies a write. A caller that sends the write again sends the same id.
+    /// Identifies a write. A caller that retries the write sends the same id.
     RequestId
 }
 
 impl ProjectId {
-    /// The project of a directory that belongs to none. Its lists are empty, and nothing is written to it.
+    /// Stands in for the project of a directory that has none. Its lists are empty, and nothing is written to it.
     pub const NONE: Self = Self(Uuid::nil());
 }
 
 impl RequestId {
-    /// The id under which this request is granted provisionally. It differs from the request's own id, so that the
-    /// grant never overwrites a late answer from the home.
+    /// Returns the id under which this request is granted provisionally. It differs from the request's own id, so that
+    /// the grant never overwrites a late answer from the home.
     pub fn provisional(self) -> Self {
         Self(Uuid::new_v5(&self.0, b"provisional"))
     }
@@ -73,21 +73,22 @@ impl PeerId {
         Self(address::join(name, node_name).into())
     }
 
-    /// Reads an address that a daemon printed. What a caller typed goes through `Nodes::resolve` instead.
+    /// Parses an address that a daemon printed. Use `Nodes::resolve` for text that a caller typed.
     pub fn from_address(address: &str) -> Self {
         Self(address.into())
     }
 
+    /// Returns `name` for a local peer, and `name@node` for a peer of another node.
     pub fn address(&self) -> &str {
         &self.0
     }
 
-    /// The name without the node, for text that either node may read.
+    /// Returns the name without the node, for text that either node may read.
     pub fn name(&self) -> &str {
         address::name(&self.0)
     }
 
-    /// The name of its node, if that is another one.
+    /// Returns the name of the peer's node, or `None` for a local peer.
     pub fn node_name(&self) -> Option<&str> {
         address::split(&self.0).1
     }

@@ -1,11 +1,12 @@
-//! Checks on what callers send. Each returns the value as it is stored.
+//! Validates what callers send. Each check returns the value in the form in which it is stored, and `what` names the
+//! value in the error message.
 
 use hcc_proto::{Code, Result, limits, limits::Limit};
 use uuid::Uuid;
 
 use crate::domain::{ids::PeerId, mail::EVERYONE};
 
-/// Trimmed, not empty, on one line.
+/// Trims `text`, and checks that it is not empty and has no line break or other control character.
 pub fn line<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     let text = filled(what, text.trim(), limit)?;
     if text.contains(char::is_control) {
@@ -14,7 +15,7 @@ pub fn line<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     Ok(text)
 }
 
-/// Any text but a blank one.
+/// Checks `text` as [`any`] does, and also refuses a blank one.
 pub fn filled<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     if text.trim().is_empty() {
         return Err(Code::BadArgs.because(format!("the {what} is empty")));
@@ -22,6 +23,7 @@ pub fn filled<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     any(what, text, limit)
 }
 
+/// Checks that `text` is within `limit` and has no NUL byte. It may be empty.
 pub fn any<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     limit.check(what, text.len())?;
     if text.contains('\0') {
@@ -30,6 +32,7 @@ pub fn any<'a>(what: &str, text: &'a str, limit: Limit) -> Result<&'a str> {
     Ok(text)
 }
 
+/// Checks an optional short name, such as a role or a kind.
 pub fn label(what: &str, text: Option<&str>) -> Result<Option<String>> {
     text.map(|text| line(what, text, limits::NAME).map(String::from)).transpose()
 }
@@ -52,6 +55,7 @@ pub fn id<Id: From<Uuid>>(what: &str, text: &str) -> Result<Id> {
     text.parse::<Uuid>().map(Id::from).map_err(|_| Code::BadArgs.because(format!("the {what} is not a UUID")))
 }
 
+/// Checks that a duration is between `least` seconds and ten years.
 pub fn seconds(what: &str, seconds: i64, least: i64) -> Result<i64> {
     if !(least..=limits::DURATION_SEC).contains(&seconds) {
         return Err(Code::BadArgs.because(format!("the {what} must be from {least} s to ten years, not {seconds} s")));
@@ -59,7 +63,7 @@ pub fn seconds(what: &str, seconds: i64, least: i64) -> Result<i64> {
     Ok(seconds)
 }
 
-/// One of the words of an enum.
+/// Parses one of an enum's variants. The error lists the valid ones.
 pub fn word<T: std::str::FromStr + strum::VariantNames>(what: &str, text: &str) -> Result<T> {
     text.parse().map_err(|_| Code::BadArgs.because(format!("{text:?} is no {what}; use {}", T::VARIANTS.join(", "))))
 }

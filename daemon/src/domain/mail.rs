@@ -1,4 +1,4 @@
-//! Who gets a message, and how many are unread.
+//! Defines a message's recipients and deliveries, and counts unread mail.
 
 use std::fmt;
 
@@ -6,9 +6,10 @@ use uuid::Uuid;
 
 use crate::domain::{ids::PeerId, time::WallTime};
 
-/// What callers write to reach every peer.
+/// The recipient that stands for every peer.
 pub const EVERYONE: &str = "all";
 
+/// Whom a message is addressed to.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Recipient {
     Everyone,
@@ -16,7 +17,7 @@ pub enum Recipient {
 }
 
 impl Recipient {
-    /// Reads the recipient of a stored message.
+    /// Parses the recipient of a stored message.
     pub fn from_address(address: &str) -> Self {
         if address == EVERYONE { Self::Everyone } else { Self::Peer(PeerId::from_address(address)) }
     }
@@ -43,11 +44,11 @@ pub enum WakeSource {
     Person,
 }
 
-/// The counts of one inbox.
+/// The numbers of unread messages in one inbox.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Unread {
     pub all: u32,
-    /// The unread messages that no hook has previewed.
+    /// The number of unread messages that no hook has previewed.
     pub new: u32,
 }
 
@@ -71,6 +72,7 @@ pub struct Delivery {
     pub read_at: Option<WallTime>,
 }
 
+/// How much of a message its recipient has seen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReadMark {
     /// A hook has shown the start of a long message.
@@ -79,7 +81,7 @@ pub enum ReadMark {
 }
 
 impl Delivery {
-    /// What this delivery adds to its inbox's counts.
+    /// Returns what this delivery adds to its inbox's counts.
     pub fn unread(&self) -> Unread {
         let is_unread = self.read_at.is_none();
         Unread { all: is_unread.into(), new: (is_unread && self.previewed_at.is_none()).into() }

@@ -1,4 +1,4 @@
-//! hcc's rules. Nothing here does I/O, reads a clock, awaits or knows the API's messages.
+//! Holds hcc's rules. Nothing here does I/O, reads a clock, awaits or knows the API's messages.
 
 pub mod agents;
 pub mod authority;
@@ -22,7 +22,8 @@ pub mod terminals;
 pub mod time;
 pub mod tokens;
 
-/// Property tests try the same cases on every run, unless `PROPTEST_RNG_SEED` picks others.
+/// Returns settings with which a property test tries the same cases on every run, unless `PROPTEST_RNG_SEED` picks
+/// others.
 #[cfg(test)]
 pub fn seeded(cases: u32) -> proptest::test_runner::Config {
     use proptest::test_runner::{Config, RngSeed};

@@ -1,4 +1,4 @@
-//! The nodes that this one has heard of, and the conversion between a peer's id and its stored name and node.
+//! Tracks the nodes that this one knows, and converts between a peer's id and its stored name and node.
 
 use std::collections::BTreeMap;
 
@@ -10,11 +10,12 @@ use crate::domain::{
     input,
 };
 
+/// This node's id and name, and those of the other nodes that it knows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Nodes {
     pub id: NodeId,
     pub name: String,
-    /// Partners, present and former. No two share a name.
+    /// The present partner and former ones. No two share a name.
     pub others: BTreeMap<NodeId, String>,
 }
 
@@ -23,6 +24,7 @@ impl Nodes {
         self.others.iter().find(|(_, other)| *other == name).map(|(id, _)| *id)
     }
 
+    /// Returns the node that `peer` belongs to. An unknown node name counts as this node.
     pub fn node_of(&self, peer: &PeerId) -> NodeId {
         peer.node_name().and_then(|name| self.other_named(name)).unwrap_or(self.id)
     }
@@ -32,7 +34,7 @@ impl Nodes {
         self.others.get(&node).map_or_else(|| PeerId::local(name), |node| PeerId::remote(name, node))
     }
 
-    /// Converts a peer's id as `node` says it into the id that this node says.
+    /// Converts a peer's id as `node` writes it into the id that this node uses.
     pub fn translate(&self, theirs: &PeerId, node: NodeId) -> PeerId {
         match theirs.node_name() {
             None => self.peer(theirs.name(), node),
@@ -41,7 +43,8 @@ impl Nodes {
         }
     }
 
-    /// Works out whom a caller means by `NAME` or `NAME@NODE`. A bare name is the local peer, else the partner's.
+    /// Works out whom a caller means by `NAME` or `NAME@NODE`. A bare name means the local peer, unless only the
+    /// partner has a peer of that name.
     pub fn resolve(&self, text: &str, partner: Option<NodeId>, exists: impl Fn(&PeerId) -> bool) -> Result<PeerId> {
         let (name, node) = address::split(text.trim());
         let local = input::local_peer(name)?;
@@ -60,7 +63,7 @@ impl Nodes {
         }
     }
 
-    /// A partner keeps its name. A former one that had it makes way.
+    /// Adds the partner under `name`. A former partner with that name, or with this node's, gets a suffix.
     pub fn add_partner(&mut self, id: NodeId, name: &str) {
         self.others.insert(id, name.into());
         for (other, taken) in self.others.iter_mut().filter(|(other, _)| **other != id) {
@@ -70,6 +73,7 @@ impl Nodes {
         }
     }
 
+    /// Adds a node that is not known yet. If its name is taken, it gets a suffix.
     pub fn add_if_new(&mut self, id: NodeId, name: &str) {
         let is_taken = name == self.name || self.other_named(name).is_some();
         if id != self.id {
@@ -77,7 +81,7 @@ impl Nodes {
         }
     }
 
-    /// What a joiner that calls itself `name` is called in the pair.
+    /// Returns the name that a joiner gets in the pair: its own, with `-2` added if this node has the same.
     pub fn name_for_joiner(&self, name: &str) -> String {
         if name == self.name { format!("{name}-2") } else { name.into() }
     }
@@ -89,6 +93,7 @@ pub fn precedence(decided_by: Option<NodeId>, home: NodeId) -> (bool, bool) {
     (decided_by == Some(home), decided_by.is_some())
 }
 
+/// Makes a name unique by appending the start of the node's id.
 fn set_apart(name: &str, id: NodeId) -> String {
     format!("{name}-{:08x}", Uuid::from(id).as_fields().0)
 }

@@ -1,7 +1,8 @@
-//! The numbers that people type for tasks, messages and handoffs, and the fences of locks.
+//! Gives out the numbers that people type for tasks, messages and handoffs, and tracks the highest lock fence.
 
 use crate::domain::ids::ProjectId;
 
+/// The kinds of rows that get a number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "snake_case")]
 pub enum Numbered {
@@ -29,6 +30,7 @@ pub enum Parity {
 }
 
 impl Counters {
+    /// Returns the higher value of each counter.
     pub fn at_least(self, other: Self) -> Self {
         Self {
             task: self.task.max(other.task),

@@ -1,15 +1,17 @@
-//! A project's id, which two nodes with clones of one repository arrive at separately.
+//! Derives a project's id from its git origin, so that clones on two nodes get the same id.
 
 use uuid::Uuid;
 
 use crate::domain::ids::ProjectId;
 
-/// `None` for a remote that is a local path, which means nothing on another machine.
+/// Returns the id of the project at this path in the repository. It is `None` if the origin is a local path, which
+/// means nothing on another machine.
 pub fn project_id(origin_url: &str, path_in_repository: &str) -> Option<ProjectId> {
     let name = format!("{}\n{path_in_repository}", normalize(origin_url.trim())?);
     Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into())
 }
 
+/// Reduces every form of a remote's URL to `host/path`.
 fn normalize(origin: &str) -> Option<String> {
     let url = match origin.split_once(':')? {
         (_, rest) if rest.starts_with("//") => url::Url::parse(origin),

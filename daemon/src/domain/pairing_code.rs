@@ -1,4 +1,4 @@
-//! The code that a person carries from one node to the other.
+//! Encodes and parses the pairing code that a person copies from one node to the other.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use hcc_proto::{Code, Result};
@@ -8,6 +8,7 @@ use super::secret::Digest;
 const PREFIX: &str = "hcc1-";
 const CHECK_BYTES: usize = 4;
 
+/// What a pairing code holds: the digest of the home's certificate, the invitation's secret and the address to dial.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PairingCode {
     pub certificate: Digest,
@@ -16,12 +17,13 @@ pub struct PairingCode {
 }
 
 impl PairingCode {
+    /// Encodes the code, with a checksum that reveals an incomplete copy.
     pub fn text(&self) -> String {
         let body = [&self.certificate.0[..], &self.secret, self.address.as_bytes()].concat();
         PREFIX.to_owned() + &BASE64_URL_SAFE_NO_PAD.encode([&Digest::of(&body).0[..CHECK_BYTES], &body].concat())
     }
 
-    /// A terminal may have broken it into lines.
+    /// Parses a code. White space is ignored, because a terminal may have broken the code into lines.
     pub fn parse(text: &str) -> Result<Self> {
         let read = || {
             let text: String = text.split_whitespace().collect();
@@ -41,7 +43,7 @@ impl PairingCode {
     }
 }
 
-/// `HOST:PORT`, with an IPv6 address in brackets.
+/// Checks that `text` has the form `HOST:PORT`. An IPv6 address must be in brackets.
 pub fn dial_address(text: &str) -> Result<&str> {
     let authority = text.parse::<http::uri::Authority>().ok();
     let is_whole = authority.is_some_and(|it| it.port_u16().is_some_and(|port| port > 0) && !it.host().is_empty());

@@ -1,4 +1,4 @@
-//! Peers' terminals, and what starting one does to the one that is there.
+//! Describes the tmux terminals in which peers run.
 
 use std::path::PathBuf;
 
@@ -7,7 +7,8 @@ use uuid::Uuid;
 
 use crate::domain::{ids::PeerId, peers::Process, time::WallTime};
 
-/// These differ from one terminal or directory to the next, and no agent needs a restart for them.
+/// The prefixes of environment entries that differ from one terminal or directory to the next. No agent needs a restart
+/// when they change.
 const PASSING_VARIABLES: [&str; 12] = [
     "_=",
     "PWD=",
@@ -23,7 +24,7 @@ const PASSING_VARIABLES: [&str; 12] = [
     "XDG_SESSION_",
 ];
 
-/// A tmux pane. Its id may come to mean another pane, but its process never does.
+/// A tmux pane. tmux may reuse its id for another pane, so its process is what identifies it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pane {
     pub socket: PathBuf,
@@ -31,20 +32,21 @@ pub struct Pane {
     pub process: Process,
 }
 
+/// A tmux pane in which a peer runs. hcc either started it or was attached to it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Terminal {
     pub id: Uuid,
     pub peer: PeerId,
-    /// An agent's session has started in it, and has settled whose it is.
+    /// Whether an agent's session has started in the terminal, which settles the peer that it belongs to.
     pub has_had_session: bool,
     pub kind: String,
     pub role: Option<String>,
     pub command: String,
     pub cwd: String,
     pub pane: Pane,
-    /// Of a terminal that hcc started, and so may kill: the digest of its environment.
+    /// The digest of the terminal's environment. It is set only if hcc started the terminal, and so may kill it.
     pub managed: Option<String>,
-    /// Its user has told hcc to leave it alone.
+    /// Whether the user has told hcc to leave the terminal alone.
     pub detached: bool,
     #[serde(rename = "created_ms")]
     pub created_at: WallTime,
@@ -67,18 +69,20 @@ impl Terminal {
 #[strum(serialize_all = "snake_case")]
 pub enum Skipped {
     SessionNotRunning,
-    /// No agent has its keyboard.
+    /// No agent is known to be running in the terminal.
     UnsupportedSessionKind,
     TargetBusy,
-    /// Mail reaches it through its own channel, and keys are never needed.
+    /// A waker process delivers the agent's mail, so typing is not needed.
     WokenInstead,
 }
 
+/// Returns the name of the tmux session for a terminal that hcc started.
 pub fn tmux_session(id: Uuid) -> String {
     format!("hcc-{}", id.simple())
 }
 
-/// The program and the names of its options. Every peer sees this, and a value may be a secret.
+/// Returns the program and the names of its options. Values are hidden, because every peer sees this text and a value
+/// may be a secret.
 pub fn shown_command(argv: &[Vec<u8>]) -> String {
     let word = |(place, word): (usize, &Vec<u8>)| match String::from_utf8_lossy(word) {
         word if place == 0 => word.into_owned(),
@@ -90,6 +94,7 @@ pub fn shown_command(argv: &[Vec<u8>]) -> String {
     argv.iter().enumerate().map(word).collect::<Vec<_>>().join(" ")
 }
 
+/// Hashes an environment, ignoring its order and the variables that vary between terminals.
 pub fn environment_digest(environment: &[Vec<u8>]) -> String {
     let lasting = |entry: &&Vec<u8>| !PASSING_VARIABLES.iter().any(|start| entry.starts_with(start.as_bytes()));
     let mut entries: Vec<&[u8]> = environment.iter().filter(lasting).map(Vec::as_slice).collect();

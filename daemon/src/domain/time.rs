@@ -1,4 +1,4 @@
-//! The two kinds of time. Lengths of time are plain milliseconds.
+//! Defines the two kinds of time: wall time and uptime. Durations are plain milliseconds.
 
 use std::ops::{Add, Sub};
 
@@ -20,7 +20,7 @@ pub struct Now {
 }
 
 impl WallTime {
-    /// A time that has always passed.
+    /// The Unix epoch. As a deadline, it means "at once".
     pub const EPOCH: Self = Self(0);
 
     pub const fn from_millis(unix_ms: i64) -> Self {

@@ -1,11 +1,11 @@
-//! What a token may do.
+//! Defines access tokens, and the scopes that limit what they may do.
 
 use hcc_proto::{Code, Result};
 use uuid::Uuid;
 
 use crate::domain::time::WallTime;
 
-/// Each may do all that those before it may.
+/// What a token may do. Each scope includes those before it.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::VariantNames,
 )]
@@ -16,6 +16,7 @@ pub enum Scope {
     Admin,
 }
 
+/// The description of an access token. It does not hold the secret.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Token {
     pub id: Uuid,
@@ -32,6 +33,7 @@ impl Token {
 }
 
 impl Scope {
+    /// Fails unless this scope includes `needed`. `what` names the action in the error message.
     pub fn check(self, needed: Self, what: &str) -> Result<()> {
         if self < needed {
             let why = format!("{what} needs a token with the scope {needed}, and this one has {self}");

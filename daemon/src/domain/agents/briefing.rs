@@ -1,33 +1,35 @@
-//! What an agent has been told, so that a hook sends only what is new.
+//! Tracks what an agent has been told, so that a hook sends only what is new.
 
 use crate::domain::time::Uptime;
 
-/// How many times in a row mail keeps a stopping agent going.
+/// Mail can keep an agent from stopping at most this many times in a row.
 const MAX_STOPS_BLOCKED: u32 = 3;
-/// Mail that one hook is printing is not given to another that runs beside it. A hook lives for a second at most.
+/// How long a message stays reserved for the hook that is printing it, so that a concurrent hook does not print it too.
+/// A hook runs for a second at most.
 const OFFER_MS: i64 = 2000;
 
 /// The parts of an agent's context that are sent again when they change: its task, its locks, others' locks, the
 /// partner node and its next action.
 pub type Sections = [String; 5];
 
-/// Changes whenever something that the sections are made from does.
+/// The revisions of the data that the [`Sections`] are built from. While they stay the same, nothing is rebuilt.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ContextVersion {
     pub locks: u64,
     pub peers: u64,
     pub tasks: u64,
-    /// Whether the link is synced, in a project that is shared.
+    /// Whether the link is synced. It is `None` if the project is not shared.
     pub link: Option<bool>,
 }
 
+/// What one agent has been told so far, and which messages its hooks are printing.
 #[derive(Clone, Debug, Default)]
 pub struct Briefing {
     is_introduced: bool,
-    /// The version of which the agent has been sent every section.
+    /// The version for which the agent has been sent every section.
     version: Option<ContextVersion>,
     sent: Sections,
-    /// The numbers of the messages that a hook is printing, each with the end of that offer.
+    /// The numbers of the messages that hooks are printing, each with the time at which its reservation ends.
     offered: Vec<(i64, Uptime)>,
     stops_blocked: u32,
 }
@@ -40,15 +42,17 @@ impl Briefing {
         self.sent = Sections::default();
     }
 
+    /// Whether the agent has been given the introduction, which says who it is and how to use hcc.
     pub fn is_introduced(&self) -> bool {
         self.is_introduced
     }
 
+    /// Whether the agent has been sent every section of `version`.
     pub fn is_current(&self, version: ContextVersion) -> bool {
         self.version == Some(version)
     }
 
-    /// Passes each changed section to `send`, which returns whether it had room. The rest go with a later hook.
+    /// Passes each changed section to `send`, which returns whether the section fitted. A later hook sends the rest.
     pub fn update(&mut self, version: ContextVersion, sections: Sections, mut send: impl FnMut(&str) -> bool) {
         self.is_introduced = true;
         self.version = Some(version);
@@ -66,11 +70,13 @@ impl Briefing {
         self.offered.iter().filter(|(_, until)| *until > now).map(|(number, _)| *number).collect()
     }
 
+    /// Reserves these messages for the hook that is about to print them.
     pub fn offer(&mut self, numbers: impl Iterator<Item = i64>, now: Uptime) {
         self.offered.retain(|(_, until)| *until > now);
         self.offered.extend(numbers.map(|number| (number, now + OFFER_MS)));
     }
 
+    /// Ends the reservation of these messages.
     pub fn withdraw_offers(&mut self, numbers: &[i64]) {
         self.offered.retain(|(number, _)| !numbers.contains(number));
     }
@@ -80,6 +86,7 @@ impl Briefing {
         self.stops_blocked < MAX_STOPS_BLOCKED
     }
 
+    /// Counts a blocked stop, or resets the count if `was_blocked` is false.
     pub fn count_stop(&mut self, was_blocked: bool) {
         self.stops_blocked = if was_blocked { self.stops_blocked + 1 } else { 0 };
     }

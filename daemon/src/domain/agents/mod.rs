@@ -1,4 +1,4 @@
-//! What hcc keeps in memory about each running agent.
+//! Holds what hcc keeps in memory about each running agent: what it has been told, and whether to wake it.
 
 pub mod briefing;
 pub mod wake;

@@ -1,57 +1,61 @@
-//! When an idle agent is woken for its mail.
+//! Decides when an idle agent is woken for its mail.
 
 use uuid::Uuid;
 
 use crate::domain::{mail::WakeSource, time::Uptime};
 
-/// Wakes that other agents can cause before a person must step in. Two agents that answer each other stop here.
+/// How many times in a row other agents can wake an agent before a person must step in. The limit stops two agents from
+/// answering each other for ever.
 pub const MAX_IN_A_ROW: u32 = 10;
-/// A wake that has started no turn by then did not work.
+/// A wake counts as lost if no turn has started within this time.
 const TURN_STARTS_WITHIN_MS: i64 = 30_000;
-/// No hook tells of a turn that its user interrupted, so one that is this quiet may be over. If it is only in a long
-/// tool call, the provider holds the wake until later.
+/// A turn with no hook for this long may be over, because no hook fires when the user interrupts a turn. If the agent
+/// is only in a long tool call, its provider holds the wake until later.
 const QUIET_TURN_MS: i64 = 20_000;
 
+/// What an agent is doing, as far as its hooks have shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Activity {
-    /// No hook has spoken since the daemon started, or only a subagent's has.
+    /// No hook has reported since the daemon started, or a subagent's hook ran while the agent was idle.
     #[default]
     Unknown,
     Idle,
-    /// With the uptime of its last hook.
+    /// The agent is in a turn. The time is that of its last hook.
     Working(Uptime),
-    /// Each with the uptime at which the wake began.
+    /// The waker has been told to wake the agent. The time is when the wake began.
     Waking(Uptime),
+    /// The waker has reported success, but no turn has started yet. The time is when the wake began.
     Woken(Uptime),
 }
 
-/// What a sender is told.
+/// What the sender of a message is told about waking its recipient.
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum WakeOutcome {
-    /// Not decided yet.
+    /// The result is not known yet.
     Waking,
     Woken,
-    /// Its next hook delivers the mail.
+    /// The recipient is in a turn, and its next hook delivers the mail.
     Working,
-    /// It has a wait open on its inbox.
+    /// The recipient is already waiting on its inbox.
     Waiting,
     Failed,
+    /// The recipient has been woken [`MAX_IN_A_ROW`] times without a person stepping in.
     Limit,
-    /// It has no channel through which to wake it.
+    /// No process is listening that could wake the recipient.
     Unreachable,
     Exited,
-    /// Its node is cut off, and gets the mail when the link is back.
+    /// The recipient's node is cut off, and gets the mail when the link is back.
     Queued,
 }
 
-/// One agent's activity, and whether mail should wake it.
+/// Tracks one agent's activity, and decides whether mail should wake it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Alarm {
-    /// The newest process that waits to wake the agent. Each stop starts one, and the older ones leave.
+    /// The id of the newest process that waits to wake the agent. Each stop starts one, and the older ones exit.
     waker: Option<Uuid>,
     activity: Activity,
-    /// Mail that is worth a wake has come since the last one.
+    /// Whether mail that should wake the agent has arrived since the last wake.
     rung: bool,
     failed: bool,
     in_a_row: u32,
@@ -66,6 +70,7 @@ impl Alarm {
         self.waker = Some(waker);
     }
 
+    /// Notes that mail which should wake the agent has arrived. Mail from a person resets the count of wakes.
     pub fn ring(&mut self, source: WakeSource) {
         (self.rung, self.failed) = (true, false);
         if source == WakeSource::Person {
@@ -73,42 +78,47 @@ impl Alarm {
         }
     }
 
+    /// Notes that a hook has shown the agent to be in a turn.
     pub fn working(&mut self, now: Uptime) {
         self.activity = Activity::Working(now);
     }
 
+    /// Notes that the user started a turn, which resets the count of wakes.
     pub fn prompted_by_its_user(&mut self, now: Uptime) {
         (self.activity, self.in_a_row) = (Activity::Working(now), 0);
     }
 
-    /// Mail that was typed into its terminal counts like a wake.
+    /// Notes that mail typed into the agent's terminal started a turn. That counts as a wake.
     pub fn prompted_by_typed_mail(&mut self, now: Uptime) {
         (self.activity, self.in_a_row) = (Activity::Working(now), self.in_a_row + 1);
     }
 
-    /// A subagent in the background of an idle session can put a question on its screen.
+    /// Notes a subagent's activity. The session stops counting as idle, because the subagent may put a question on the
+    /// screen, and typed mail would answer it.
     pub fn stirred(&mut self) {
         if self.activity == Activity::Idle {
             self.activity = Activity::Unknown;
         }
     }
 
-    /// How long until a quiet turn is taken for over, if there is mail to wake it for then.
+    /// Returns how long until a quiet turn counts as over. It is `None` unless mail is waiting for that moment.
     pub fn patience_ms(&self, now: Uptime) -> Option<i64> {
         let Activity::Working(last_hook) = self.activity else { return None };
         Some(last_hook + QUIET_TURN_MS - now).filter(|left_ms| self.rung && *left_ms > 0)
     }
 
+    /// Notes that the agent is idle. A pending wake is dropped if there is no new mail.
     pub fn idle(&mut self, has_new_mail: bool) {
         self.activity = Activity::Idle;
         self.rung &= has_new_mail;
     }
 
+    /// Whether mail may be typed into the agent's terminal: it is idle and below the limit of wakes.
     pub fn may_be_typed_for(&self) -> bool {
         self.activity == Activity::Idle && self.in_a_row < MAX_IN_A_ROW
     }
 
-    /// Returns whether to wake it now.
+    /// Starts a wake if one is due, and returns whether it did.
     pub fn go_off(&mut self, now: Uptime) -> bool {
         let due = self.outcome(true, now) == WakeOutcome::Waking && self.is_asleep(now);
         if due {
@@ -117,14 +127,16 @@ impl Alarm {
         due
     }
 
+    /// Records whether the wake in progress succeeded.
     pub fn wake_ended(&mut self, woken: bool) {
         if let Activity::Waking(since) = self.activity {
             self.activity = if woken { Activity::Woken(since) } else { Activity::Idle };
-            // Mail that came meanwhile was part of this batch.
+            // Mail that arrived during the wake needs no wake of its own.
             (self.failed, self.rung) = (!woken, false);
         }
     }
 
+    /// Returns what to tell a sender. `has_channel` says whether a process is listening that can wake the agent.
     pub fn outcome(&self, has_channel: bool, now: Uptime) -> WakeOutcome {
         match self.activity {
             Activity::Working(_) if self.in_a_row > 0 && !self.rung => WakeOutcome::Woken,

@@ -1,4 +1,5 @@
-//! Edit claims. An agent that edits a file has it to itself until its turn ends. Claims are never stored.
+//! Tracks edit claims. An agent that edits a file has it to itself until its turn ends or [`CLAIM_MS`] passes without
+//! another edit. Claims are kept only in memory.
 
 use std::collections::BTreeMap;
 
@@ -18,17 +19,19 @@ pub const CLAIM_MS: i64 = 120_000;
 pub struct Editor {
     pub peer: PeerId,
     pub session: Session,
-    /// False while the engine has not registered the session. `peer` is then only the name that it expects to get.
+    /// Whether the engine has registered the session. Until then, `peer` is only the name that it expects to get.
     pub has_joined: bool,
 }
 
 impl Editor {
-    /// Two new sessions can expect the same name, so a name counts only once both have joined.
+    /// Whether both are the same agent. Two new sessions can expect the same name, so equal names count only once both
+    /// have joined.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.session == other.session || (self.has_joined && other.has_joined && self.peer == other.peer)
     }
 }
 
+/// One agent's claim on a file that it has edited.
 #[derive(Clone, Debug)]
 pub struct EditClaim {
     pub editor: Editor,
@@ -37,7 +40,7 @@ pub struct EditClaim {
 }
 
 impl EditClaim {
-    /// The time left, measured in uptime so that no jump of the wall clock ends a claim or prolongs it.
+    /// Returns the time left. It is measured in uptime, so that a jump of the wall clock does not change it.
     pub fn left_ms(&self, now: Now) -> i64 {
         self.last_edit.uptime + CLAIM_MS - now.uptime
     }
@@ -48,7 +51,7 @@ impl EditClaim {
 pub struct ClaimFilter {
     pub peer: Option<PeerId>,
     pub within: Option<Resource>,
-    /// Leaves out the claims that were taken later, for a request that waited in the queue.
+    /// Leaves out the claims taken after this time, so that a request which waited in the queue spares newer claims.
     pub taken_by: Option<Uptime>,
 }
 
@@ -64,7 +67,7 @@ impl ClaimFilter {
     }
 }
 
-/// One project's claims.
+/// One project's edit claims, indexed by file.
 #[derive(Debug, Default)]
 pub struct EditClaims {
     by_file: BTreeMap<String, Vec<EditClaim>>,
@@ -72,7 +75,7 @@ pub struct EditClaims {
 }
 
 impl EditClaims {
-    /// Takes a claim, or renews the editor's own.
+    /// Takes a claim, or renews the editor's own. Now and then it also drops the expired claims.
     pub fn take(&mut self, editor: &Editor, edit: &Edit, now: Now) {
         if now.uptime - self.swept_at > CLAIM_MS {
             self.swept_at = now.uptime;
@@ -86,6 +89,7 @@ impl EditClaims {
         claims.push(EditClaim { editor: editor.clone(), edit: edit.clone(), last_edit: now });
     }
 
+    /// Ends the claims that `filter` selects.
     pub fn end(&mut self, filter: &ClaimFilter) {
         let files: Vec<_> = self.selected(filter).map(|claim| claim.edit.file.key.clone()).collect();
         for file in files {
@@ -97,7 +101,7 @@ impl EditClaims {
         }
     }
 
-    /// Returns the claims that `filter` selects, expired ones too.
+    /// Returns the claims that `filter` selects, including expired ones.
     pub fn selected<'a>(&'a self, filter: &'a ClaimFilter) -> impl Iterator<Item = &'a EditClaim> {
         self.under(filter.within.as_ref().map_or("", Resource::anchor)).filter(|claim| filter.selects(claim))
     }

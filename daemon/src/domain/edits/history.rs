@@ -1,4 +1,5 @@
-//! When each peer last edited each file on this host. The git guard uses it to tell whose uncommitted work a file holds.
+//! Records when each peer last edited each file on this host. The git guard uses that to tell whose uncommitted work a
+//! file holds.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,6 +11,7 @@ use crate::domain::{
     time::WallTime,
 };
 
+/// One peer's latest edit of one file.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LastEdit {
     pub project: ProjectId,
@@ -23,7 +25,8 @@ impl LastEdit {
     }
 }
 
-/// Edits come too often to store one by one, so this remembers which files the engine has yet to save.
+/// The last edits of each file, by absolute path. Edits come too often to store one by one, so it also tracks which
+/// files the engine has yet to save.
 #[derive(Debug, Default)]
 pub struct EditHistory {
     by_path: BTreeMap<PathBuf, Vec<LastEdit>>,
@@ -58,6 +61,7 @@ impl EditHistory {
         edited.map(|(path, _)| path.clone()).collect()
     }
 
+    /// Returns the files whose edits are not stored yet, each with its edits.
     pub fn unsaved(&self) -> Vec<(PathBuf, Vec<LastEdit>)> {
         self.unsaved.iter().map(|path| (path.clone(), self.by_path.get(path).cloned().unwrap_or_default())).collect()
     }

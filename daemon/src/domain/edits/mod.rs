@@ -1,4 +1,4 @@
-//! Whether an agent may edit a file: others' locks, and the claims that edits leave.
+//! Decides whether an agent may edit a file, given other peers' locks and edit claims.
 
 pub mod claims;
 pub mod history;
@@ -12,15 +12,20 @@ use crate::domain::{
     time::Now,
 };
 
+/// The `guard` setting, which says what stops an edit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GuardMode {
+    /// Other peers' locks and edit claims both stop an edit.
     #[default]
     Claims,
+    /// Only other peers' locks stop an edit.
     Locks,
+    /// Nothing stops an edit.
     Off,
 }
 
+/// The file that an agent edits.
 #[derive(Clone, Debug)]
 pub struct Edit {
     pub file: Resource,
@@ -34,12 +39,15 @@ impl Edit {
     }
 }
 
+/// The guard's decision on one edit.
 #[derive(Debug)]
 pub enum EditRuling<'a> {
     Free,
-    /// Claimed in another working tree: the edit overwrites nothing, but the two will have to be merged.
+    /// The file is claimed in another working tree. The edit overwrites nothing, but the two will have to be merged.
     Elsewhere(&'a EditClaim),
+    /// Another peer's lock stops the edit.
     Locked(&'a Lock),
+    /// Another agent's claim in the same working tree stops the edit.
     Claimed(&'a EditClaim),
 }
 
@@ -73,7 +81,7 @@ pub fn judge<'a>(
     if mode == GuardMode::Locks {
         return EditRuling::Free;
     }
-    // If both peers hold a lock on the file, their scopes have divided it between them.
+    // If both peers hold a lock on the file, they have divided it by scope, so the claim does not count.
     let is_divided = |claim: &EditClaim| {
         exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
             && locks.overlapping(&edit.file).any(|lock| lock.terms.admits(&claim.editor.peer))
@@ -102,7 +110,7 @@ mod tests {
         Edit { file: resource("src/a.rs"), tree: tree.into() }
     }
 
-    /// What `b` is told in the tree `/main` at `running_ms`, when `a` edited in `claimed_in` at time 0.
+    /// Returns the ruling on `b`'s edit in `/main` at `running_ms`, after `a` edited in `claimed_in` at time 0.
     fn ruling(mode: GuardMode, locks: &LockTable, claimed_in: Option<&str>, running_ms: i64) -> &'static str {
         let mut claims = EditClaims::default();
         if let Some(tree) = claimed_in {

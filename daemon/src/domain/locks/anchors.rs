@@ -1,4 +1,4 @@
-//! Finds, among many resources, the few that can overlap a given one.
+//! Indexes resources by path, to find the few that can overlap a given one.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use imbl::{OrdMap, OrdSet};
 
 use crate::domain::locks::resource::Resource;
 
-/// Resources by their anchors, each under an id of the caller's.
+/// Maps each [`Resource::anchor`] to the ids of the resources that have it. The caller chooses the ids.
 #[derive(Clone, Debug, Default)]
 pub struct Anchors(OrdMap<Arc<str>, OrdSet<i64>>);
 
@@ -21,11 +21,13 @@ impl Anchors {
         }
     }
 
+    /// Returns the ids of the resources that have the same anchor as `resource`.
     pub fn at(&self, resource: &Resource) -> impl Iterator<Item = i64> + use<'_> {
         self.0.get(resource.anchor()).into_iter().flatten().copied()
     }
 
-    /// Those anchored above it, with it, or below it.
+    /// Returns the ids of the resources whose anchor is above, equal to or below that of `resource`. Only those can
+    /// overlap it.
     pub fn near<'s, 'r>(&'s self, resource: &'r Resource) -> impl Iterator<Item = i64> + use<'s, 'r> {
         let anchor = resource.anchor();
         let inside: Arc<str> = if anchor.is_empty() { String::new() } else { format!("{anchor}/") }.into();

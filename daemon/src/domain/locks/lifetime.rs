@@ -17,29 +17,31 @@ use crate::domain::{
     time::WallTime,
 };
 
-/// How long a partner's lock outlasts its lease across a cut. By then its own node has long shown it as provisional.
+/// How long a partner's lock outlasts its lease while the link is down. By then, the partner has long been showing the
+/// lock as provisional.
 const CUT_ALLOWANCE_MS: i64 = 120_000;
 
 /// Why a lock ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum EndReason {
     Released,
-    /// Another peer used force. The details are the evidence of how its owner stood.
+    /// Another peer used force. `details` records the reason, and whether the owner was alive.
     Forced {
         is_takeover: bool,
         details: Value,
     },
     OwnerEnded(Ending),
-    /// Something else that it depended on ended, such as `task_finished`.
+    /// Something else that the lock depended on ended. The text names the cause, such as `task_finished`.
     Because(&'static str),
     Expired,
+    /// The lock lost to a conflicting grant on the other node or in a merged project.
     Lost {
         winner: PeerId,
     },
 }
 
 impl EndReason {
-    /// The type of the event that records it, and that event's own fields.
+    /// Returns the type of the event that records this ending, and the fields that it adds to the payload.
     pub fn event(&self) -> (&'static str, Value) {
         match self {
             Self::Released => ("lock.released", json!({"force": false})),
@@ -58,18 +60,19 @@ pub struct ReleaseSpec {
     pub resource: Resource,
     pub scope: String,
     pub force: bool,
-    /// With force, only this peer loses its lock.
+    /// If set, force takes the lock only from this peer.
     pub holder: Option<PeerId>,
 }
 
 impl ReleaseSpec {
+    /// Whether this release takes `peer`'s lock by force.
     pub fn forces(&self, peer: &PeerId) -> bool {
         self.force && self.holder.as_ref().is_none_or(|holder| holder == peer)
     }
 }
 
-/// Splits the locks that a release names into the caller's own, which end, and other peers'. Of those, the ones that
-/// [`ReleaseSpec::forces`] end too. `lineage` is the calling process and its ancestors.
+/// Returns the locks that a release names: first the caller's own, which end, and then other peers', which end only if
+/// [`ReleaseSpec::forces`] says so. `lineage` is the calling process and its ancestors.
 pub fn released_by(locks: &LockTable, spec: &ReleaseSpec, caller: &PeerId, lineage: &[Process]) -> [Vec<Lock>; 2] {
     let named = locks.exactly(&spec.resource, &spec.scope).cloned();
     let (mut own, others): (Vec<_>, Vec<_>) = named.partition(|lock| lock.terms.admits(caller));
@@ -78,12 +81,12 @@ pub fn released_by(locks: &LockTable, spec: &ReleaseSpec, caller: &PeerId, linea
     [own, others]
 }
 
-/// The locks that a forced takeover ends.
+/// Returns the locks that a forced takeover ends.
 pub fn taken_over_by(locks: &LockTable, request: &LockRequest) -> Vec<Lock> {
     locks.blockers(request).map(|(_, lock)| lock.clone()).collect()
 }
 
-/// Something that has happened, and that ends the locks which depend on it. Tasks are given by their UUIDs.
+/// An event that ends the locks which depend on it. Tasks are given by their UUIDs.
 #[derive(Clone, Copy)]
 pub enum Cause<'a> {
     OwnerEnded(&'a PeerId, Ending),
@@ -92,12 +95,12 @@ pub enum Cause<'a> {
     TaskFinished(Uuid),
     TaskGivenUp(Uuid),
     TaskReassigned(Uuid),
-    /// The new owner is then granted the same locks.
+    /// The peer `by` took the task over. Other peers' locks for the task end, and `by` is then granted them.
     TaskTakenOver {
         task: Uuid,
         by: &'a PeerId,
     },
-    /// The peer's claim lost to one from the other node.
+    /// The claim that `by` had on the task lost to one from the other node.
     TaskLost {
         task: Uuid,
         by: &'a PeerId,
@@ -109,9 +112,10 @@ pub enum Cause<'a> {
 }
 
 impl Cause<'_> {
+    /// Returns the locks that this cause ends.
     pub fn ends(self, locks: &LockTable) -> Vec<Lock> {
         let of_task = |task| locks.all().filter(move |lock| lock.terms.task.is_some_and(|tied| tied.uuid == task));
-        // The lock of a `lock run` lasts as long as that command, whatever becomes of its peer.
+        // The lock of a `lock run` lasts as long as that command, whatever happens to its peer.
         let is_not_a_run = |lock: &&Lock| lock.terms.process.is_none();
         let ended: Vec<&Lock> = match self {
             Self::OwnerEnded(owner, _) => locks.of_owner(owner).filter(is_not_a_run).collect(),
@@ -146,31 +150,31 @@ impl Cause<'_> {
     }
 }
 
-/// What a review of the leases does to one lock.
+/// What a review of the leases decides for one lock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fate {
     Keep,
     Renew,
-    /// Keep it, and start or extend the grace that follows a jump of the clock.
+    /// Keep the lock, and start or extend the grace period that follows a clock jump.
     Grace,
     Expire,
-    /// It has run out as far as this node knows, but the partner may know better. It stops counting here, and is its
-    /// owner's again at the next sync unless it has been granted to another.
+    /// Set the lock aside: it has run out as far as this node knows, but the partner may know better. Its owner gets it
+    /// back at the next sync, unless it has been granted to another peer.
     Suspend,
 }
 
-/// The state of the clock at a review.
+/// The state of the clock during a review of the leases.
 #[derive(Clone, Copy, Default)]
 pub struct Review {
     pub now: WallTime,
     /// The jump that this review is the first to see.
     pub jump: Option<Jump>,
     pub in_grace: bool,
-    /// Where the clock stood before its last jump forward.
+    /// The wall time just before the last forward jump.
     pub jumped_from: Option<WallTime>,
 }
 
-/// The leases of one project's locks.
+/// Works out when one project's leases run out, and what then happens to their locks.
 #[derive(Clone, Copy)]
 pub struct Leases<'a> {
     roster: &'a Roster,
@@ -182,10 +186,10 @@ impl<'a> Leases<'a> {
         Self { roster, authority }
     }
 
-    /// Whether the holder of `lock` is alive.
+    /// Returns what is known of whether the holder of `lock` is alive.
     pub fn evidence(self, lock: &Lock) -> Evidence {
         match self.authority.contact(&lock.terms.owner) {
-            // A lock that is tied to a process ends with it, so while the lock exists the process does.
+            // A lock that is tied to a process ends with it, so the process of an existing lock is running.
             Contact::Up if lock.terms.process.is_some() => Evidence::Live,
             Contact::Up => self.roster.evidence(&lock.terms.owner),
             Contact::Cut { .. } => Evidence::Unknown,
@@ -193,7 +197,7 @@ impl<'a> Leases<'a> {
         }
     }
 
-    /// When the lease runs out, unless it is renewed.
+    /// Returns when the lease runs out, unless it is renewed first.
     pub fn expires_at(self, lock: &Lock) -> WallTime {
         if let Contact::Cut { since } = self.authority.contact(&lock.terms.owner) {
             return since + lock.ttl_ms() + CUT_ALLOWANCE_MS;
@@ -204,7 +208,8 @@ impl<'a> Leases<'a> {
         renewals.fold(lock.renewed_at, WallTime::max) + lock.ttl_ms()
     }
 
-    /// When this node must review the lease. While the link is up, a partner's locks are left to the partner.
+    /// Returns when this node must review the lease. It is `None` for a partner's lock while the link is up, because
+    /// the partner reviews that.
     pub fn review_at(self, lock: &Lock) -> Option<WallTime> {
         match self.authority.contact(&lock.terms.owner) {
             Contact::Up if !lock.terms.owner.is_local() => None,
@@ -213,14 +218,14 @@ impl<'a> Leases<'a> {
         }
     }
 
-    /// Decides what becomes of `lock`. `owner_is_waiting` says whether its owner has a call open.
+    /// Decides what happens to `lock`. `owner_is_waiting` says whether its owner has a wait open.
     pub fn fate(self, lock: &Lock, review: Review, owner_is_waiting: impl FnOnce() -> bool) -> Fate {
         let Some(due) = self.review_at(lock) else { return Fate::Keep };
         let has_run_out = due <= review.now;
         let is_cut_off = matches!(self.authority.contact(&lock.terms.owner), Contact::Cut { .. });
         let partner_may_know_better = is_cut_off || self.authority.awaits_sync_after_restore();
         let end = if partner_may_know_better && self.authority.is_paired() { Fate::Suspend } else { Fate::Expire };
-        // A restart loads suspended locks again. One that had run out before the jump gets no grace for it.
+        // A restart loads suspended locks again. One that had run out before the jump gets no grace period.
         if is_cut_off && has_run_out && review.jumped_from.is_some_and(|before| due <= before) {
             return end;
         }
@@ -254,14 +259,14 @@ mod tests {
     const RUNNING: i64 = 9_999;
     const RUN_OUT: i64 = 10_000;
 
-    /// A firm lock with a TTL of ten seconds.
+    /// Returns a firm lock with a TTL of ten seconds.
     fn firm_lock(owner: &str) -> Lock {
         let mut lock = table(&[&format!("{owner} x")]).all().next().unwrap().clone();
         lock.terms.ttl_sec = 10;
         lock
     }
 
-    /// The peers `live`, `dead` and `unknown`, which last called at time 0.
+    /// Returns a roster of the peers `live`, `dead` and `unknown`, which last called at time 0.
     fn roster() -> Roster {
         let mut roster = Roster::default();
         for name in ["live", "dead", "unknown"] {
@@ -283,7 +288,7 @@ mod tests {
         Leases::new(&roster(), node.authority()).fate(&firm_lock(owner), review, || false)
     }
 
-    /// The fates of the locks of a live, a dead and an unknown owner.
+    /// Returns the fates of the locks of a live, a dead and an unknown owner.
     fn fates(review: Review) -> [Fate; 3] {
         ["live", "dead", "unknown"].map(|owner| fate(&TestNode::new(None), owner, review))
     }
@@ -352,7 +357,8 @@ mod tests {
         assert_eq!(["dead", "unknown"].map(|owner| fate(&restored, owner, at(RUN_OUT))), [Fate::Suspend; 2]);
     }
 
-    /// `a` holds `plain`, and `run` for a command. `a` and `b` hold `tied` and `other` for one task.
+    /// Returns a table in which `a` holds `plain`, and holds `run` for a command. For one task, `a` holds `tied` and
+    /// `b` holds `other`.
     fn held() -> LockTable {
         let mut requests = ["a plain", "a run", "a tied", "b other"].map(request);
         requests[1].terms.process = Some(process(9));

@@ -1,6 +1,6 @@
-//! Locks and requests for them.
+//! Defines locks and lock requests, and when they conflict.
 //!
-//! [`lifetime`] says when a lock ends, and [`crate::domain::authority`] who may grant one.
+//! [`lifetime`] says when a lock ends, and [`crate::domain::authority`] says who may grant one.
 
 pub mod anchors;
 pub mod lifetime;
@@ -22,7 +22,7 @@ use crate::domain::{
     time::WallTime,
 };
 
-/// The scope of a lock that has none. It conflicts with every scope.
+/// The scope of a lock on the whole resource. It conflicts with every scope.
 pub const WHOLE: &str = "*";
 
 /// Checks a scope that a caller gave. No scope means the whole resource.
@@ -32,14 +32,15 @@ pub fn checked_scope(text: Option<&str>) -> Result<String> {
 
 pub const DEFAULT_TTL_SEC: i64 = 900;
 
-/// How a lock is held, or is asked for.
+/// Who holds or asks for a lock, and on what conditions.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LockTerms {
     pub owner: PeerId,
     /// The peer of the provider session that asked, which differs from `owner` under `--peer`.
     pub session_peer: Option<PeerId>,
-    /// The lock ends with this process.
+    /// The process of a `lock run`. The lock ends when it exits.
     pub process: Option<Process>,
+    /// The part of the resource that is locked, as a free-form label, or [`WHOLE`].
     pub scope: String,
     pub shared: bool,
     pub ttl_sec: i64,
@@ -48,6 +49,7 @@ pub struct LockTerms {
 }
 
 impl LockTerms {
+    /// Returns the terms of an exclusive lock on a whole resource, with the default TTL.
     pub fn exclusive(owner: PeerId) -> Self {
         Self {
             owner,
@@ -61,16 +63,17 @@ impl LockTerms {
         }
     }
 
+    /// Whether the two scopes overlap.
     pub fn scopes_meet(&self, other: &Self) -> bool {
         self.scope == other.scope || self.scope == WHOLE || other.scope == WHOLE
     }
 
-    /// Whether locks on these terms cannot both be held on one resource.
+    /// Whether a lock on these terms and one on `other` cannot both be held on one resource.
     pub fn excludes(&self, other: &Self) -> bool {
         self.owner != other.owner && !(self.shared && other.shared) && self.scopes_meet(other)
     }
 
-    /// Whether `peer` counts as a holder.
+    /// Whether `peer` counts as a holder: it is the owner, or the session that asked in the owner's name.
     pub fn admits(&self, peer: &PeerId) -> bool {
         self.owner == *peer || self.session_peer.as_ref() == Some(peer)
     }
@@ -79,18 +82,19 @@ impl LockTerms {
 /// Identifies a lock by the request that was granted and the lock's position in that request.
 pub type GrantKey = (RequestId, i64);
 
-/// What a firm lock has and a provisional one lacks.
+/// The fence of a firm lock, and the node that granted it. A provisional lock has neither.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Firm {
-    /// A number that rises with each firm grant in the project.
+    /// The fencing token, which rises with each firm grant in the project.
     pub fence: i64,
     pub decided_by: NodeId,
 }
 
+/// A granted lock on one resource.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Lock {
     pub grant: GrantKey,
-    /// `None` while it is provisional.
+    /// This is `None` while the lock is provisional.
     pub firm: Option<Firm>,
     pub resource: Resource,
     pub terms: LockTerms,
@@ -103,7 +107,7 @@ impl Lock {
         self.firm.map(|firm| firm.fence)
     }
 
-    /// The payload of an event about this lock, with the fields of `details` added.
+    /// Returns the payload of an event about this lock, with the fields of `details` added.
     pub fn event_payload(&self, details: serde_json::Value) -> serde_json::Value {
         let mut payload = json!({
             "resource": self.resource.text,
@@ -122,25 +126,25 @@ impl Lock {
     }
 }
 
-/// A request for resources, granted together or not at all.
+/// A request to lock resources, which are granted together or not at all.
 #[derive(Clone, Debug)]
 pub struct LockRequest {
     pub id: RequestId,
     pub resources: Vec<Resource>,
     pub terms: LockTerms,
-    /// The asking process and its ancestors.
+    /// The calling process and its ancestors.
     pub lineage: Vec<Process>,
-    /// No TTL was given, so a lock that is only renewed keeps its own.
+    /// Whether the caller gave no TTL, in which case a renewed lock keeps the one that it has.
     pub keeps_ttl: bool,
 }
 
 impl LockRequest {
-    /// A request that no caller sent, for one resource.
+    /// Builds a request for one resource, for a case in which no caller sent one.
     pub fn for_one(id: RequestId, resource: Resource, terms: LockTerms) -> Self {
         Self { id, resources: vec![resource], terms, lineage: Vec::new(), keeps_ttl: false }
     }
 
-    /// The terms to grant. What the request leaves open is taken from the lock that its owner already holds.
+    /// Returns the terms to grant. Whatever the request leaves out is taken from `held`, the owner's existing lock.
     pub fn terms_over(&self, held: Option<&Lock>) -> LockTerms {
         let mut terms = self.terms.clone();
         if let Some(Lock { terms: old, .. }) = held {
@@ -154,12 +158,12 @@ impl LockRequest {
         terms
     }
 
-    /// Whether `lock` cannot be released for as long as this request waits.
+    /// Whether the holder of `lock` is the one making this request, and so cannot release it while the request waits.
     pub fn stalls(&self, lock: &Lock) -> bool {
         lock.terms.process.map_or(lock.terms.owner == self.terms.owner, |run| self.lineage.contains(&run))
     }
 
-    /// Whether something held on `terms` keeps this request from an overlapping resource.
+    /// Whether a lock or request with `terms` blocks this request on an overlapping resource.
     pub fn excluded_by(&self, terms: &LockTerms) -> bool {
         // Two `lock run` commands of one peer exclude each other, unless one runs inside the other.
         let rival_run = self.terms.process.is_some() && terms.process.is_some_and(|run| !self.lineage.contains(&run));
@@ -182,7 +186,7 @@ pub mod tests {
         time::tests::wall,
     };
 
-    /// `"a src/x.rs"`, with `shared` or `scope=NAME` as further words.
+    /// Parses a request such as `"a src/x.rs"`: the owner, its resources, and optionally `shared` or `scope=NAME`.
     pub fn request(line: &str) -> LockRequest {
         let words: Vec<_> = line.split(' ').collect();
         let scope = words.iter().find_map(|word| word.strip_prefix("scope=")).unwrap_or(WHOLE);

@@ -1,10 +1,11 @@
-//! Whether two wildcard patterns match a common text. One algorithm serves characters within a path segment (`*`)
-//! and segments within a path (`**`).
+//! Decides whether some text matches both of two wildcard patterns. One algorithm serves the characters within a path
+//! segment (`*`) and the segments within a path (`**`).
 
-/// `any_run` tells the items that stand for any run of items; `fit` tells whether two other items can be the same.
+/// Whether some sequence matches both `a` and `b`. `any_run` says whether an item is a wildcard for any run of items,
+/// and `fit` says whether two other items can be equal.
 pub fn can_meet<T>(a: &[T], b: &[T], any_run: impl Fn(&T) -> bool, fit: impl Fn(&T, &T) -> bool) -> bool {
     match (a.iter().any(&any_run), b.iter().any(&any_run)) {
-        // Each side's wildcard swallows the other's middle, so only the fixed ends can disagree.
+        // Each side's wildcard can match the other's middle, so only the fixed ends can disagree.
         (true, true) => {
             let fixed = |(x, y): &(&T, &T)| !any_run(x) && !any_run(y);
             let heads = a.iter().zip(b).take_while(fixed);
@@ -16,6 +17,7 @@ pub fn can_meet<T>(a: &[T], b: &[T], any_run: impl Fn(&T) -> bool, fit: impl Fn(
     }
 }
 
+/// Whether `pattern` matches `fixed`, which has no wildcard for a run.
 fn matches<T>(pattern: &[T], fixed: &[T], any_run: impl Fn(&T) -> bool, fit: impl Fn(&T, &T) -> bool) -> bool {
     let same = |piece: &[T], part: &[T]| piece.iter().zip(part).all(|(x, y)| fit(x, y));
     let mut pieces = pattern.split(any_run);

@@ -1,4 +1,4 @@
-//! The order in which waiting requests get their locks, and the waits that could never end.
+//! Decides the order in which waiting requests get their locks, and detects deadlocks.
 
 use std::collections::{HashSet, VecDeque};
 
@@ -7,6 +7,7 @@ use crate::domain::{
     locks::{Lock, LockRequest, anchors::Anchors, resource::Resource, table::LockTable},
 };
 
+/// The reason why a request cannot be granted yet.
 pub enum Obstacle<'a> {
     Held {
         wanted: &'a Resource,
@@ -31,12 +32,15 @@ impl Obstacle<'_> {
 /// Where a request stands in relation to the queue.
 #[derive(Clone, Copy)]
 pub enum QueuePosition {
-    /// It waits, behind this many others.
+    /// The request waits behind this many others.
     Behind(usize),
-    /// It will not wait. It may have what nobody holds, since refusing it would leave that unused.
+    /// The request will not wait. It may pass a waiter for a resource on which no lock blocks that waiter, since
+    /// refusing it would leave the resource unused.
     Passing,
 }
 
+/// Returns what keeps `request` from being granted, or `None` if nothing does. Renewing a held lock skips the queue,
+/// unless it turns a shared lock into an exclusive one.
 pub fn obstacle<'a>(
     locks: &'a LockTable,
     queue: &[&'a LockRequest],
@@ -69,12 +73,14 @@ pub fn obstacle<'a>(
             contested(waiter, theirs).then_some(Obstacle::Queued { wanted, waiter })
         })
     })?;
-    // A request that others wait for goes first. Were it to yield, the queue's order alone could close a cycle.
+    // If others wait for the requester's locks, it skips the queue. Otherwise the queue's order alone could cause a
+    // deadlock.
     let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| request.stalls(lock)));
     (!awaited).then_some(queued)
 }
 
-/// The peers through which `request` would wait for itself, starting with the one it would wait for.
+/// Returns the chain of peers through which `request` would wait for itself, or `None` if there is no such cycle. The
+/// chain starts with the peer that it would wait for directly.
 pub fn deadlock<'a>(
     locks: &'a LockTable,
     queue: &[&'a LockRequest],
@@ -149,7 +155,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::domain::seeded(2000))]
 
-        /// Peers that are not waiting release what they hold; every admitted wait must then end.
+        /// Every wait that is admitted must end, provided that the peers which are not waiting release their locks.
         #[test]
         fn every_admitted_wait_ends(lines in prop::collection::vec("[a-e] [w-z]( [w-z])?( shared)?", 1..16)) {
             let (mut held, mut queue): (Vec<LockRequest>, Vec<LockRequest>) = (vec![], vec![]);

@@ -1,4 +1,4 @@
-//! What can be locked, and when two such things overlap.
+//! Defines the resources that can be locked, and when two of them overlap.
 
 use unicode_normalization::UnicodeNormalization;
 
@@ -10,26 +10,28 @@ pub enum ResourceKind {
     File,
     Directory,
     Glob,
-    /// Not a path at all, such as `port:3000`.
+    /// A name that is not a path, such as `port:3000`.
     Name,
 }
 
+/// Something that can be locked: a file, a directory, a glob or a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resource {
-    /// Relative to the project root, which is itself `.`.
+    /// The text that is shown. A path is relative to the project root, which is itself `.`.
     pub text: String,
-    /// The same for every spelling that the file system takes as the same.
+    /// The text that is compared. It is equal for all spellings that the file system treats as one path.
     pub key: String,
     pub form: ResourceKind,
 }
 
 impl Resource {
     pub fn name(text: &str) -> Self {
-        // No path's key starts with a slash.
+        // No path's key starts with a slash, so a name never collides with a path.
         Self { text: text.into(), key: format!("/{text}"), form: ResourceKind::Name }
     }
 
-    /// `relative` has no `.`, `..` or empty segments. `folds` says that its file system ignores case and Unicode form.
+    /// Builds the resource for a path. `relative` must have no `.`, `..` or empty segments. `folds` says whether its
+    /// file system ignores case and Unicode form.
     pub fn path(relative: &str, form: ResourceKind, folds: bool) -> Self {
         let mut key = if folds { fold(relative) } else { relative.into() };
         if form == ResourceKind::Glob {
@@ -43,7 +45,8 @@ impl Resource {
         Self { text: if relative.is_empty() { "." } else { relative }.into(), key, form }
     }
 
-    /// The deepest path that holds all of this resource. Resources overlap only if one's anchor holds the other's.
+    /// Returns the deepest path that contains all of this resource, such as `src` for `src/*.rs`. Two resources can
+    /// overlap only if one's anchor contains the other's.
     pub fn anchor(&self) -> &str {
         match self.key.find(WILDCARDS).filter(|_| self.form == ResourceKind::Glob) {
             Some(wildcard) => &self.key[..self.key[..wildcard].rfind('/').unwrap_or(0)],
@@ -51,6 +54,7 @@ impl Resource {
         }
     }
 
+    /// Whether some path or name belongs to both resources.
     pub fn overlaps(&self, other: &Self) -> bool {
         let forms = [self.form, other.form];
         if forms.contains(&ResourceKind::Name) {
@@ -64,7 +68,7 @@ impl Resource {
                 || self.meets(other))
     }
 
-    /// Whether this glob matches a directory that is known to hold `other`, as `App.*` does `App.Core/x.cs`.
+    /// Whether this glob matches a directory that is known to contain `other`, as `App.*` does for `App.Core/x.cs`.
     fn matches_above(&self, other: &Self) -> bool {
         let directory = if other.form == ResourceKind::File {
             other.key.rsplit_once('/').map_or("", |(parent, _)| parent)
@@ -78,12 +82,12 @@ impl Resource {
     }
 
     fn meets(&self, other: &Self) -> bool {
-        // Most pairs differ in how they end, and this sees that without taking them apart.
+        // Most pairs differ in how they end, and this check sees that without splitting them into segments.
         let (a, b) = (self.fixed_ending(), other.fixed_ending());
         (a.ends_with(b) || b.ends_with(a)) && paths_meet(&self.segments(), &other.segments())
     }
 
-    /// What every path in this resource ends with.
+    /// Returns the suffix that every path in this resource has.
     fn fixed_ending(&self) -> &str {
         match self.form {
             ResourceKind::Glob if looks_like_a_file(&self.key) => self.key.rsplit(['*', '?', '/']).next().unwrap_or(""),
@@ -111,8 +115,8 @@ impl Resource {
 
 pub const WILDCARDS: [char; 2] = ['*', '?'];
 
-/// For what the disk cannot answer: a glob, or a path that does not exist yet. Were `x.rs` taken as a possible
-/// directory, `**/*.md` would overlap every lock.
+/// Guesses from its extension whether a path is a file, where the disk cannot tell: for a glob, or a path that does not
+/// exist yet. If `x.rs` counted as a possible directory, `**/*.md` would overlap every lock.
 pub fn looks_like_a_file(path: &str) -> bool {
     let last = path.rsplit('/').next().unwrap_or(path);
     last.rfind('.').is_some_and(|dot| dot > 0)
@@ -129,10 +133,12 @@ fn paths_meet(a: &[Segment], b: &[Segment]) -> bool {
     can_meet(a, b, |segment| *segment == Segment::AnyDepth, Segment::fits)
 }
 
+/// Folds case and normalizes the Unicode form.
 fn fold(text: &str) -> String {
     caseless::default_case_fold_str(&text.nfd().collect::<String>()).nfc().collect()
 }
 
+/// Whether the path `inner` is `outer` or lies below it.
 fn holds(outer: &str, inner: &str) -> bool {
     inner.strip_prefix(outer).is_some_and(|rest| outer.is_empty() || rest.is_empty() || rest.starts_with('/'))
 }
@@ -182,7 +188,7 @@ pub mod tests {
 
     use super::*;
 
-    /// The resource that `text` names in an empty project.
+    /// Returns the resource that `text` names in an empty project.
     pub fn resource(text: &str) -> Resource {
         match text {
             _ if looks_like_a_name(text) => Resource::name(text),
@@ -238,7 +244,7 @@ pub mod tests {
         assert!(!Resource::path("a*.rs", ResourceKind::File, false).overlaps(&resource("ab.rs")));
     }
 
-    /// Any two of these that can match one name can match one of `NAMES`.
+    /// If two of these segments can match the same name, they can both match one of `NAMES`.
     const GLOB_SEGMENTS: [&str; 11] = ["a", "b", "ab", "a.x", "*", "?", "a*", "*b", "?b", "*.x", "**"];
     const NAMES: [&str; 5] = ["a", "b", "ab", "a.x", "b.x"];
 
@@ -250,7 +256,7 @@ pub mod tests {
             .prop_map(|segments| resource(&segments.join("/")))
     }
 
-    /// Every path deep enough to show an overlap of two resources of three segments.
+    /// All paths down to the depth that is needed to show an overlap of two resources with three segments.
     static PATHS: LazyLock<Vec<String>> = LazyLock::new(|| {
         let mut level = NAMES.map(String::from).to_vec();
         let mut all = level.clone();
@@ -261,7 +267,7 @@ pub mod tests {
         all
     });
 
-    /// Which of `PATHS` a resource covers, by an independent glob library.
+    /// Returns which of `PATHS` a resource covers, according to an independent glob library.
     fn covered(resource: &Resource) -> Vec<bool> {
         // The library's `a/**` leaves out `a` itself.
         let mut own = resource.text.as_str();

@@ -1,4 +1,5 @@
-//! Which lock stands when the two nodes have granted overlapping ones while apart. Only the home settles that.
+//! Decides which lock wins when the two nodes granted overlapping ones while apart, or when two projects are merged. In
+//! a pair, only the home decides that.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 
@@ -10,7 +11,7 @@ use crate::domain::{
     nodes::precedence,
 };
 
-/// Compares the `arrived` locks with the rest. Returns each loser, with the peer that keeps its resource.
+/// Compares the `arrived` locks with all others. Returns each lock that loses, with the owner of the one that beat it.
 pub fn losing_locks(locks: &LockTable, arrived: impl Iterator<Item = GrantKey>, home: NodeId) -> Vec<(Lock, PeerId)> {
     let rank = |lock: &Lock| {
         (precedence(lock.firm.map(|firm| firm.decided_by), home), lock.fence(), Reverse(lock.created_at), lock.grant)
@@ -32,7 +33,8 @@ pub fn losing_locks(locks: &LockTable, arrived: impl Iterator<Item = GrantKey>, 
     lost.into_values().collect()
 }
 
-/// Returns the provisional locks whose task is another peer's, each with that peer. `owners` is by the task's UUID.
+/// Returns the provisional locks whose task belongs to another peer, each with that peer. `owners` maps a task's UUID
+/// to its owner.
 pub fn locks_without_their_task(locks: &LockTable, owners: &BTreeMap<Uuid, PeerId>) -> Vec<(Lock, PeerId)> {
     let lost = |lock: &Lock| {
         let owner = owners.get(&lock.terms.task?.uuid)?;
@@ -66,7 +68,7 @@ mod tests {
         Uuid::max().into()
     }
 
-    /// Each with its owner and who decided it. Fences rise.
+    /// Builds a table from each lock's owner, resource and deciding node. Later locks get higher fences.
     fn table(grants: Vec<(String, Resource, Option<NodeId>)>) -> LockTable {
         let mut table = LockTable::default();
         for ((owner, resource, decided_by), fence) in grants.into_iter().zip(1..) {

@@ -1,4 +1,4 @@
-//! A project's locks, with the indexes that find those in a request's way.
+//! Holds a project's locks, with indexes to find the ones that block a request.
 
 use std::sync::Arc;
 
@@ -9,7 +9,8 @@ use crate::domain::{
     locks::{GrantKey, Lock, LockRequest, anchors::Anchors, resource::Resource},
 };
 
-/// Each lock has a position, which rises in the order in which the table got them. A clone shares its memory.
+/// A project's locks, indexed by grant, resource and owner. Each lock has a position, which gives the order in which
+/// they were added. Cloning is cheap, because clones share memory.
 #[derive(Clone, Debug, Default)]
 pub struct LockTable {
     by_position: OrdMap<i64, Arc<Lock>>,
@@ -48,7 +49,7 @@ impl LockTable {
         Some(lock)
     }
 
-    /// A number that changes whenever the table does.
+    /// Returns a number that changes whenever the table does.
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -70,7 +71,7 @@ impl LockTable {
         self.by_position.values().map(Arc::as_ref)
     }
 
-    /// Returns the locks after `position`, each with its own.
+    /// Returns the locks after `position`, each with its own position.
     pub fn after(&self, position: i64) -> impl Iterator<Item = (i64, &Lock)> {
         self.by_position.range(position.saturating_add(1)..).map(|(position, lock)| (*position, lock.as_ref()))
     }
@@ -120,7 +121,7 @@ impl LockTable {
             .filter(|lock| lock.terms.owner == request.terms.owner && lock.terms.process == request.terms.process)
     }
 
-    /// Returns the lock that granting `wanted` would renew, or else turn from shared to exclusive or back.
+    /// Returns the held lock that granting `wanted` would renew, or would convert between shared and exclusive.
     pub fn renewed_by(&self, request: &LockRequest, wanted: &Resource) -> Option<&Lock> {
         self.held_for(request, wanted).max_by_key(|lock| lock.terms.shared == request.terms.shared)
     }

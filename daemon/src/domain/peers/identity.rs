@@ -1,4 +1,4 @@
-//! Which peer a call comes from.
+//! Works out which peer a call comes from, and names new sessions.
 
 use crate::domain::{
     ids::PeerId,
@@ -6,16 +6,20 @@ use crate::domain::{
     time::WallTime,
 };
 
-/// What is known of a caller, in the order in which it counts.
+/// The clues to a caller's identity, strongest first.
 #[derive(Clone, Debug, Default)]
 pub struct IdentityHints {
+    /// The peer that the caller named with `--peer`.
     pub named: Option<PeerId>,
-    /// From the payload of an MCP call.
+    /// The session given in the payload of an MCP call.
     pub session: Option<Session>,
     /// The calling process, then its ancestors.
     pub lineage: Vec<Process>,
+    /// The session named in the caller's environment.
     pub env_session: Option<Session>,
+    /// The peer named in the caller's environment.
     pub env_peer: Option<PeerId>,
+    /// Identifies the caller's terminal. A name is generated from it if no other clue gives one.
     pub terminal: String,
 }
 
@@ -25,15 +29,17 @@ impl IdentityHints {
     }
 }
 
+/// The peer that a command acts as.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Actor {
     pub id: PeerId,
-    /// The kind that it gets if it is new.
+    /// The kind that the peer gets if it is new.
     pub kind: String,
     /// The peer of the provider session that the call comes from.
     pub session_peer: Option<PeerId>,
 }
 
+/// Returns the peer that a call acts as, going by the strongest of its hints.
 pub fn identify(roster: &Roster, hints: &IdentityHints, now: WallTime) -> Actor {
     let ancestor = sole_ancestor(roster, hints);
     let by_session =
@@ -44,7 +50,8 @@ pub fn identify(roster: &Roster, hints: &IdentityHints, now: WallTime) -> Actor 
                 name_new_session(roster, session, NameOffer::of_launcher(hints.env_peer.as_ref()), now)
             }))
         };
-    // Under a peer of its own, such as the command of `hccctl run`, a session's variable is merely inherited.
+    // If an ancestor process is a peer, such as the command of `hccctl run`, the session in the environment is merely
+    // inherited and does not count.
     let session_peer = ancestor.map_or_else(by_session, |peer| has_open_session(peer).then(|| peer.id.clone()));
     let id = (hints.named.clone())
         .or_else(|| ancestor.map(|peer| peer.id.clone()))
@@ -55,24 +62,26 @@ pub fn identify(roster: &Roster, hints: &IdentityHints, now: WallTime) -> Actor 
     Actor { id, kind, session_peer }
 }
 
-/// A hook's session, as the hook reports it.
+/// A session as a hook reports it.
 pub struct ObservedSession<'a> {
     pub session: &'a Session,
     pub process: Option<Process>,
-    /// That process is a server that several sessions share.
+    /// Whether `process` is a server that several sessions share.
     pub shared: bool,
-    /// It takes the place of a session that was cleared.
+    /// Whether this session replaces one that was cleared.
     pub after_clear: bool,
     pub offer: NameOffer<'a>,
 }
 
-/// A name for a session that is new to a project.
+/// A suggested name for a session that is new to a project.
 #[derive(Clone, Copy)]
 pub enum NameOffer<'a> {
     None,
-    /// From its launcher. It becomes that peer, unless another session is.
+    /// The name that the session's launcher gave. The session takes it, unless that peer is active with another
+    /// session.
     Launcher(&'a PeerId),
-    /// From the project that it works in. A peer of that name here is somebody else.
+    /// The name that the session has, or was launched with, in another project. The session takes it only if no peer
+    /// here has it.
     Guest(&'a PeerId),
 }
 
@@ -82,7 +91,7 @@ impl<'a> NameOffer<'a> {
     }
 }
 
-/// The open session that a call comes from, with its peer.
+/// Returns the peer and the binding of the open session that a call comes from.
 pub fn session_of<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<(&'a Peer, &'a Binding)> {
     let open = |peer: &'a Peer, is_it: &dyn Fn(&Binding) -> bool| {
         Some((peer, peer.open_bindings().find(|binding| binding.session.is_some() && is_it(binding))?))
@@ -95,22 +104,23 @@ pub fn session_of<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<(&'a 
     }
 }
 
-/// The peer of the nearest ancestor that belongs to one alone. Above a shared server, all belongs to whichever
-/// session happened to start it.
+/// Returns the peer of the nearest ancestor process that belongs to exactly one peer. The search stops at a shared
+/// server, because the processes above it belong to whichever session happened to start it.
 fn sole_ancestor<'a>(roster: &'a Roster, hints: &IdentityHints) -> Option<&'a Peer> {
     let is_own =
         |process: &&Process| roster.of_process(**process).all(|peer| peer.processes().any(|own| own == **process));
     hints.lineage.iter().filter(|_| hints.session.is_none()).take_while(is_own).find_map(|process| {
-        // A launcher that became the agent shares its process with the agent's session, and yields to it.
+        // A launcher that became the agent shares its process with the agent's session, and the session wins.
         let has_session = roster.of_process(*process).any(has_open_session);
         let mut peers = roster.of_process(*process).filter(|peer| has_open_session(peer) == has_session);
         peers.next().filter(|_| peers.next().is_none())
     })
 }
 
+/// Returns the peer that a hook's session belongs to, or the name that it gets if it is new.
 pub fn name_session(roster: &Roster, seen: &ObservedSession, now: WallTime) -> PeerId {
     if let Some(peer) = roster.of_session(seen.session) {
-        // An old session of a peer that has moved on, resumed beside it, is a second agent.
+        // If an old session is resumed while its peer runs another session, it is a second agent.
         let moved_on = |binding: &Binding| {
             binding.session.is_some() && binding.process.is_some() && binding.process != seen.process
         };
@@ -127,7 +137,7 @@ pub fn name_session(roster: &Roster, seen: &ObservedSession, now: WallTime) -> P
     }
 }
 
-/// The binding of `peer` whose place the sighted session takes.
+/// Returns the binding of the cleared session of `peer` that `seen` replaces.
 pub fn cleared_binding<'a>(peer: &'a Peer, seen: &ObservedSession) -> Option<&'a Binding> {
     peer.open_bindings().find(|binding| {
         binding.session.as_ref().is_some_and(|old| old.provider == seen.session.provider && old != seen.session)
@@ -152,6 +162,7 @@ fn has_open_session(peer: &Peer) -> bool {
     peer.session().is_some()
 }
 
+/// Returns a name such as `claude-3f9a1c2e`, made of `kind` and a hash of `basis`.
 pub fn generated_name(kind: &str, basis: &str) -> PeerId {
     PeerId::local(&format!("{kind}-{}", &sha1_smol::Sha1::from(basis).digest().to_string()[..8]))
 }
@@ -167,7 +178,7 @@ mod tests {
         time::tests::wall,
     };
 
-    /// Peers as (name, session, pid).
+    /// Builds a roster from each peer's name, session and pid.
     fn roster(peers: &[(&str, Option<&str>, u32)]) -> Roster {
         let mut roster = Roster::default();
         for (name, id, pid) in peers {

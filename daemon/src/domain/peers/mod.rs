@@ -1,4 +1,4 @@
-//! Peers, and the evidence of whether each is still there.
+//! Defines peers, which are the agents and scripts in a project, and the evidence of whether each is alive.
 
 pub mod identity;
 pub mod roster;
@@ -8,16 +8,16 @@ use uuid::Uuid;
 
 use crate::domain::{ids::PeerId, time::WallTime};
 
-/// How long a peer without evidence counts as active after its last call.
+/// How long a peer that is not known to be alive or dead counts as active after its last call.
 pub const ACTIVE_SEC: i64 = 600;
 /// How long a peer with no process must be silent to count as gone.
 const LONG_SILENCE_MS: i64 = 86_400_000;
 pub const IDLE: &str = "idle";
 pub const WORKING: &str = "working";
-/// Ended sessions that a peer remembers, so that resuming one finds it again.
+/// How many ended sessions a peer remembers, so that a resumed session finds its peer again.
 const ENDED_SESSIONS_KEPT: usize = 32;
 
-/// A process, told apart from any other that has or will have its pid.
+/// Identifies a process. The boot id and start time tell it apart from other processes that get the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Process {
     pub boot: Uuid,
@@ -25,12 +25,14 @@ pub struct Process {
     pub start: u64,
 }
 
+/// Identifies one conversation of an agent CLI.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Session {
     pub provider: String,
     pub id: String,
 }
 
+/// What is known of whether a peer is alive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Evidence {
@@ -39,25 +41,27 @@ pub enum Evidence {
     Unknown,
 }
 
+/// Why a peer ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Ending {
     ProcessExited,
     SessionEnded,
-    /// Another node has taken the place of the peer's.
+    /// Another node has replaced the peer's node.
     NodeReplaced,
 }
 
-/// What is known of a peer on another node, which alone can see its processes.
+/// What is known of a peer on another node. Only that node can see the peer's processes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum RemoteEvidence {
     Live,
     Unknown,
-    /// Its node is cut off.
+    /// The peer's node is cut off.
     Unheard,
 }
 
-/// How this node stands with the node of a peer.
+/// The state of this node's connection to a peer's node: up, down since some time, or ended because another node has
+/// replaced that one.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Contact {
     Up,
@@ -65,19 +69,21 @@ pub enum Contact {
     Replaced,
 }
 
-/// A session or a process that acts as a peer, or a session that did.
+/// Ties a session or a process to a peer. A closed binding remembers an ended session, in case it is resumed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Binding {
     pub session: Option<Session>,
     pub process: Option<Process>,
     pub open: bool,
-    /// The process is a server that several sessions share. Its exit ends them, but its running proves nothing.
+    /// Whether the process is a server that several sessions share. Its exit ends them all, but its running does not
+    /// prove that any of them is alive.
     pub shared: bool,
-    /// The session is being cleared, and the next one in its process takes its place.
+    /// Whether the session is being cleared. The next session in its process then takes its place.
     #[serde(skip)]
     pub clearing: bool,
 }
 
+/// A participant in a project, such as an agent, a script or a person's shell.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Peer {
     pub id: PeerId,
@@ -89,12 +95,13 @@ pub struct Peer {
     pub capabilities: String,
     pub created_at: WallTime,
     pub last_seen_at: WallTime,
-    /// When its leases were last renewed: by a call, or for being live.
+    /// When the peer's leases were last renewed, either by a call or because it was alive.
     pub renewed_at: WallTime,
-    /// Set when the last open binding closes; cleared when someone acts as this peer again.
+    /// Why the peer ended. It is set when the last open binding closes, and cleared when someone acts as this peer
+    /// again.
     pub ended: Option<Ending>,
     pub bindings: Vec<Binding>,
-    /// `None` for a local peer.
+    /// What is known of a peer of another node. It is `None` for a local peer.
     pub remote: Option<RemoteEvidence>,
 }
 
@@ -117,14 +124,14 @@ impl Peer {
         }
     }
 
-    /// A peer as its own node last described it, as it stands now.
+    /// Adjusts a remote peer, as its own node last described it, to the present state of the link.
     pub fn across(self, contact: Contact) -> Self {
         match contact {
             _ if self.remote.is_none() || self.ended.is_some() => self,
             Contact::Up => self,
             Contact::Replaced => Self { ended: Some(Ending::NodeReplaced), ..self },
             Contact::Cut { since } => {
-                // However silent it was, it was there until the cut.
+                // A peer that was alive counts as seen until the link went down, however long it had been silent.
                 let last_seen_at = if self.remote == Some(RemoteEvidence::Live) { since } else { self.last_seen_at };
                 Self { remote: Some(RemoteEvidence::Unheard), last_seen_at, ..self }
             }
@@ -135,21 +142,22 @@ impl Peer {
         self.bindings.iter().filter(|binding| binding.open)
     }
 
-    /// Those whose exit concerns it.
+    /// Returns the processes whose exit affects this peer, including shared servers.
     pub fn watched_processes(&self) -> impl Iterator<Item = Process> {
         self.open_bindings().filter_map(|binding| binding.process)
     }
 
-    /// Those that are evidence.
+    /// Returns the processes that prove this peer to be alive. Shared servers do not.
     pub fn processes(&self) -> impl Iterator<Item = Process> {
         self.open_bindings().filter(|binding| !binding.shared).filter_map(|binding| binding.process)
     }
 
-    /// The newest that is open.
+    /// Returns the newest open session.
     pub fn session(&self) -> Option<&Session> {
         self.open_bindings().filter_map(|binding| binding.session.as_ref()).last()
     }
 
+    /// Marks the bindings to `server` as belonging to a process that several sessions share.
     pub fn mark_shared(&mut self, server: Option<Process>) {
         self.bindings.iter_mut().filter(|binding| binding.process == server).for_each(|binding| binding.shared = true);
     }
@@ -162,6 +170,7 @@ impl Peer {
         }
     }
 
+    /// Returns the reason for [`Self::evidence`], as the API reports it.
     pub fn evidence_reason(&self) -> &'static str {
         match (self.ended, self.evidence()) {
             (Some(ending), _) => ending.into(),
@@ -171,10 +180,12 @@ impl Peer {
         }
     }
 
+    /// Returns the seconds since the peer was last seen.
     pub fn age_sec(&self, now: WallTime) -> i64 {
         (now - self.last_seen_at).max(0) / 1000
     }
 
+    /// Whether the peer is alive, or may be alive and has called within [`ACTIVE_SEC`].
     pub fn is_active(&self, now: WallTime) -> bool {
         match self.evidence() {
             Evidence::Live => true,
@@ -183,8 +194,8 @@ impl Peer {
         }
     }
 
-    /// Whether it has no process and has not called for a day, like the `shell-…` peer of a script that ran once.
-    /// Unless it also holds something, it counts as gone: it gets no broadcasts, and GC collects it.
+    /// Whether the peer has no process and has not called for a day, like the `shell-…` peer of a script that ran once.
+    /// Unless such a peer holds something, it counts as gone: it gets no broadcasts, and GC collects it.
     pub fn is_long_silent(&self, now: WallTime) -> bool {
         self.evidence() == Evidence::Unknown
             && self.remote != Some(RemoteEvidence::Unheard)
@@ -192,7 +203,7 @@ impl Peer {
             && now - self.last_seen_at.max(self.renewed_at) >= LONG_SILENCE_MS
     }
 
-    /// Makes one peer of two that have the same name in two merged projects.
+    /// Combines two peers that have the same name in two merged projects.
     pub fn merged_with(&self, other: &Self) -> Self {
         let mut peer = self.clone();
         peer.bindings.extend(other.bindings.iter().filter(|binding| !self.bindings.contains(binding)).cloned());
@@ -202,12 +213,14 @@ impl Peer {
         peer
     }
 
-    /// Whether [`Self::bind`] would change nothing. A hook that could not find its provider does not undo one that did.
+    /// Whether an open binding already has this session and process. A `process` of `None` matches any, so that a hook
+    /// which could not find its provider's process does not undo one that did.
     pub fn is_bound(&self, session: Option<&Session>, process: Option<Process>) -> bool {
         self.open_bindings()
             .any(|binding| binding.session.as_ref() == session && (process.is_none() || binding.process == process))
     }
 
+    /// Binds a session, a process or both to this peer, and revives the peer if it had ended.
     pub fn bind(&mut self, session: Option<&Session>, process: Option<Process>) {
         if !self.is_bound(session, process) {
             self.bindings.retain(|old| old.session.as_ref() != session || old.process.is_some());
@@ -222,6 +235,7 @@ impl Peer {
         self.ended = None;
     }
 
+    /// Closes the open bindings that `closes` selects. If that leaves none open, the peer ends with `ending`.
     pub fn close(&mut self, ending: Ending, closes: impl Fn(&Binding) -> bool) {
         let closed: Vec<_> = self.bindings.extract_if(.., |binding| binding.open && closes(binding)).collect();
         if !closed.is_empty() && self.open_bindings().next().is_none() {

@@ -1,4 +1,4 @@
-//! A project's peers, found by their id, session or process.
+//! Holds a project's peers, indexed by id, session and process.
 
 use std::{ops::Bound, sync::Arc};
 
@@ -10,7 +10,7 @@ use crate::domain::{
     time::WallTime,
 };
 
-/// A clone shares its memory.
+/// A project's peers. Cloning is cheap, because clones share memory.
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     by_id: OrdMap<PeerId, Arc<Peer>>,
@@ -23,7 +23,7 @@ impl Roster {
     /// Adds the peer, or replaces the one with the same id.
     pub fn put(&mut self, peer: Peer) {
         let is_same_as_before = |old: &Peer| !peer.id.is_local() && old.evidence() == peer.evidence();
-        // A partner's row arrives again whenever its peer calls, and that is no news to anybody.
+        // A remote peer's row arrives again whenever that peer calls, which must not count as a change.
         if !self.get(&peer.id).is_some_and(is_same_as_before) {
             self.revision += 1;
         }
@@ -65,7 +65,8 @@ impl Roster {
         }
     }
 
-    /// A number that changes whenever a peer comes, goes or changes in more than its times and its status.
+    /// Returns a number that changes when a peer is added, removed or replaced. Setting times or the working status
+    /// does not change it, nor does replacing a remote peer whose evidence stays the same.
     pub fn revision(&self) -> u64 {
         self.revision
     }
@@ -89,7 +90,7 @@ impl Roster {
         self.by_id.get(id).map(Arc::as_ref)
     }
 
-    /// A peer that is not registered counts as dead.
+    /// Returns what is known of whether a peer is alive. One that is not registered counts as dead.
     pub fn evidence(&self, id: &PeerId) -> Evidence {
         self.get(id).map_or(Evidence::Dead, Peer::evidence)
     }
@@ -99,6 +100,7 @@ impl Roster {
         self.by_id.values().map(Arc::as_ref)
     }
 
+    /// Returns the peers whose ids sort after `id`, or all peers for `None`.
     pub fn after(&self, id: Option<PeerId>) -> impl Iterator<Item = &Peer> {
         let start = id.map_or(Bound::Unbounded, Bound::Excluded);
         self.by_id.range((start, Bound::Unbounded)).map(|(_, peer)| peer.as_ref())

@@ -1,4 +1,4 @@
-//! Claims on tasks, and which stands when both nodes have granted one.
+//! Defines claims on tasks, and decides which one wins when both nodes have granted one.
 
 use crate::domain::{
     ids::{NodeId, PeerId, RequestId},
@@ -6,18 +6,20 @@ use crate::domain::{
     time::WallTime,
 };
 
+/// One peer's claim to own a task.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TaskClaim {
     pub request: RequestId,
     pub owner: PeerId,
-    /// `None` while it is provisional.
+    /// The node that made the claim firm. It is `None` while the claim is provisional.
     pub decided_by: Option<NodeId>,
     pub claimed_at: WallTime,
-    /// The task was finished under this claim.
+    /// Whether the task was finished under this claim.
     pub finished: bool,
 }
 
-/// A finished task keeps only the claim under which it was finished.
+/// Returns the claim that wins: the home's beats the other node's, a firm one beats a provisional one, and then the
+/// latest wins. For a finished task, only a claim under which it was finished can win.
 pub fn winning_claim(claims: &[TaskClaim], task_is_finished: bool, home: NodeId) -> Option<&TaskClaim> {
     let eligible = claims.iter().filter(|claim| claim.finished || !task_is_finished);
     eligible.max_by_key(|claim| (precedence(claim.decided_by, home), claim.claimed_at, claim.request))

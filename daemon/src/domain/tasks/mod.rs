@@ -1,4 +1,4 @@
-//! Who may move a task, and where to.
+//! Decides who may claim a task, take it over or change its status.
 
 pub mod claims;
 
@@ -12,6 +12,7 @@ use crate::domain::{
 };
 
 pub const DEFAULT_PRIORITY: i64 = 100;
+/// How long an owner that is not known to be alive or dead may be silent before it is stale, by default.
 pub const DEFAULT_STALE_AFTER_SEC: i64 = ACTIVE_SEC;
 const LEAST_STALE_AFTER_SEC: i64 = 120;
 
@@ -35,6 +36,8 @@ impl TaskStatus {
     }
 }
 
+/// When a task may be taken over from its owner: always, if the task is blocked, if the owner is stale, or in either of
+/// those cases.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Policy {
@@ -45,19 +48,19 @@ pub enum Policy {
     BlockedOrStale,
 }
 
-/// Rows refer to a task by its UUID; people by its number.
+/// Identifies a task. Rows refer to it by its UUID, and people by its number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TaskKey {
     pub uuid: Uuid,
     pub number: i64,
 }
 
-/// What the rules need of a task. The store derives these from the task's rows, in the view `task_refresh`.
+/// The facts about a task that the rules need. The store derives them from the task's rows, in the view `task_refresh`.
 #[derive(Clone, Debug)]
 pub struct Task {
     pub key: TaskKey,
     pub status: TaskStatus,
-    /// The request of its owner's claim.
+    /// The id of the request with which the owner claimed the task.
     pub claim: Option<RequestId>,
     pub owner: Option<PeerId>,
     pub assignee: Option<PeerId>,
@@ -68,6 +71,7 @@ impl Task {
         self.owner.as_ref().filter(|owner| *owner != peer)
     }
 
+    /// Fails if the task is finished.
     pub fn check_open(&self) -> Result<()> {
         let id = self.key.number;
         if self.status.is_finished() {
@@ -78,6 +82,7 @@ impl Task {
         Ok(())
     }
 
+    /// Fails if a peer other than `peer` owns the task.
     pub fn check_owner(&self, peer: &PeerId) -> Result<()> {
         let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
         let why = format!("is owned by {owner}; ask them, or see `hccctl task takeover --help`");
@@ -94,6 +99,7 @@ impl Task {
         }
     }
 
+    /// Fails unless `peer` may claim the task. With `force`, only a finished task is refused.
     pub fn check_claim(&self, peer: &PeerId, force: bool) -> Result<()> {
         self.check_open()?;
         if force {
@@ -107,7 +113,7 @@ impl Task {
         Ok(())
     }
 
-    /// The task's owner after `peer` moves it to `status`.
+    /// Checks that `peer` may move the task to `status`, and returns the task's owner after that.
     pub fn owner_after_update(
         &self,
         peer: &PeerId,
@@ -130,6 +136,7 @@ impl Task {
         }
     }
 
+    /// Fails unless `policy` lets `peer` take the task from its owner.
     pub fn check_takeover(&self, peer: &PeerId, policy: Policy, owner_stale: bool) -> Result<()> {
         self.check_open()?;
         let Some(owner) = self.owner_other_than(peer) else { return Ok(()) };
@@ -156,7 +163,8 @@ impl Task {
     }
 }
 
-/// Whether an owner has lost its right to its tasks.
+/// Whether an owner is gone or has been silent for too long, so that others may take over its tasks. Silence does not
+/// count during the grace period after a clock jump.
 pub fn is_stale(owner: Option<&Peer>, stale_after_sec: i64, now: WallTime, in_grace: bool) -> bool {
     owner.is_none_or(|owner| match owner.evidence() {
         Evidence::Live => false,
