@@ -1,4 +1,4 @@
-//! The way into the engine from other threads.
+//! Lets other threads queue jobs for the engine and read its committed state.
 
 use std::sync::Arc;
 
@@ -22,6 +22,7 @@ use crate::{
 
 const QUEUE: usize = 4096;
 
+/// A cloneable handle through which the rest of the daemon calls the engine.
 #[derive(Clone)]
 pub struct EngineHandle {
     jobs: mpsc::Sender<Job>,
@@ -36,12 +37,12 @@ impl EngineHandle {
         Ok((Self { jobs, shared: resources.shared() }, Engine::new(resources, queue)))
     }
 
-    /// What the engine publishes. Reading it never waits for the queue.
+    /// Returns what the engine publishes. Reading it never waits for the queue.
     pub fn shared(&self) -> &Shared {
         &self.shared
     }
 
-    /// The state as of the last commit. Unlike [`Self::view`], it may not yet show a process that has just exited.
+    /// Returns the state as of the last commit. Unlike [`Self::view`], it may not yet reflect a process's recent exit.
     pub fn snapshot(&self) -> Arc<State> {
         self.shared.published().state.clone()
     }
@@ -54,6 +55,7 @@ impl EngineHandle {
         self.snapshot().status.clone()
     }
 
+    /// Returns a receiver that is notified whenever a commit raises `topic`.
     pub fn listen(&self, topic: Topic) -> watch::Receiver<()> {
         self.shared.signals.listen(topic)
     }
@@ -66,14 +68,15 @@ impl EngineHandle {
         QUEUE - self.jobs.capacity()
     }
 
-    /// Queues work on the node as a whole. It has its place in the queue when this returns, and runs even if nobody
-    /// awaits the reply.
+    /// Queues work on the whole node, or fails with `Busy` if the queue is full. The work is queued before this
+    /// returns, and runs even if nobody awaits the reply.
     pub fn submit<W: Work>(&self, work: W) -> impl Future<Output = Result<W::Reply>> + use<W> {
         let (job, reply) = Job::write(work);
         await_reply(self.enqueue(job), reply)
     }
 
-    /// As [`Self::submit`], but it waits for room in a full queue. It is for work that must not be dropped.
+    /// Queues work as [`Self::submit`] does, but waits for room in a full queue. Use it for work that must not be
+    /// dropped.
     pub async fn submit_patiently<W: Work>(&self, work: W) -> Result<W::Reply> {
         let (job, reply) = Job::write(work);
         await_reply(self.jobs.send(job).await.map_err(|_| stopping()), reply).await
@@ -93,7 +96,7 @@ impl EngineHandle {
         await_reply(self.enqueue(job), reply).await
     }
 
-    /// As [`Self::read`], for one project's memory.
+    /// Reads one project's in-memory state, with the same guarantee as [`Self::read`].
     pub async fn view<R: Send + 'static>(
         &self,
         project: ProjectId,

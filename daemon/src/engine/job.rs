@@ -1,4 +1,4 @@
-//! What goes into the engine's queue.
+//! Defines the jobs in the engine's queue, and how their replies get back to the callers.
 
 use hcc_proto::{Code, Failure, Result};
 use tokio::sync::oneshot;
@@ -8,18 +8,19 @@ use crate::engine::{
     transaction::{Transaction, resources::ReadTx},
 };
 
+/// One entry in the engine's queue.
 pub enum Job {
-    /// It runs before the writes of its batch, and sees only what is committed.
+    /// A read runs before the writes of its batch, and sees only what is committed.
     Read(Box<dyn FnOnce(&mut ReadTx) + Send>),
     Write(Box<dyn PendingWrite>),
 }
 
-/// [`Work`] of any type, with the way back to its caller.
+/// A [`Work`] of any type, together with the channel for its reply.
 pub trait PendingWrite: Send {
-    /// Runs the work and holds on to its outcome. It fails only if the store did.
+    /// Runs the work and keeps its outcome for [`Self::answer`]. It fails only if the store failed.
     fn attempt(&mut self, tx: &mut Transaction) -> Result<()>;
 
-    /// Sends the outcome, or `failure` instead.
+    /// Sends the outcome to the caller. If there is a `failure`, it sends that instead.
     fn answer(self: Box<Self>, failure: Option<Failure>);
 }
 

@@ -18,7 +18,8 @@ use crate::{
     store::{errors::failed, maintenance::schema, writer::Writer},
 };
 
-/// Opens the database and starts the engine. The second result ends when the engine has, after `stop` or a panic.
+/// Opens the database and starts the engine. The returned future completes when the engine has ended, after `stop` or a
+/// panic.
 pub async fn start(
     data_dir: DataDir,
     config: Config,
@@ -53,7 +54,7 @@ fn load(data_dir: DataDir, config: Config) -> anyhow::Result<(EngineHandle, Engi
     Ok(EngineHandle::start(store, Box::new(SystemHost::new(data_dir)?), clock, config)?)
 }
 
-/// After the checkpoint the main file holds everything, even if a reader is the last to close.
+/// Checkpoints and closes the database. The main file then holds everything, even if a reader is the last to close.
 fn close(mut store: Writer) {
     let checkpointed = store.checkpoint();
     let closed = store.into_connection().close().map_err(|(_, error)| failed(error));

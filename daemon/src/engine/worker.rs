@@ -1,4 +1,5 @@
-//! The engine's loop. It sleeps until there is a job, an exit or a timer, catches up with the world, and runs a batch.
+//! Runs the engine's loop. It sleeps until a job arrives, a process exits or a timer is due. It then handles the exits
+//! and the clock, and runs a batch of jobs.
 
 use std::time::Duration;
 
@@ -21,11 +22,12 @@ use crate::{
 };
 
 const MAX_BATCH: usize = 256;
-/// How long the engine's own work rests after the store has failed it.
+/// How long the engine waits before it retries background work that could not be stored.
 const RETRY_MS: i64 = 1000;
 
 type Writes = Vec<Box<dyn PendingWrite>>;
 
+/// The single writer, which takes jobs from the queue and runs them in batches.
 pub struct Engine {
     resources: Resources,
     queue: mpsc::Receiver<Job>,
@@ -54,7 +56,8 @@ impl Engine {
         self.resources.into_store()
     }
 
-    /// Waits for something to do. The list is empty for an exit or a timer, and `None` at the end.
+    /// Waits for something to do. The list is empty for an exit or a timer. `None` means that the queue is closed and
+    /// empty.
     async fn next_jobs(&mut self, stop: &CancellationToken) -> Option<Vec<Job>> {
         let now = self.resources.now();
         let due = self.own_work_due_at(now);
@@ -105,7 +108,8 @@ impl Engine {
         }
     }
 
-    /// This is a transaction of its own, so that nothing is decided on an observation that the disk does not have.
+    /// Runs [`upkeep::catch_up`] in a transaction of its own, so that no decision rests on an exit or a clock jump that
+    /// is not yet on disk.
     fn catch_up(&mut self, now: Now) -> Result<()> {
         let jump = self.resources.committed().clock.jump(now);
         let stored = Transaction::run(&mut self.resources, now, |tx| upkeep::catch_up(tx, &self.exited));
@@ -119,6 +123,7 @@ impl Engine {
         Ok(())
     }
 
+    /// Runs the writes in one transaction and answers them. If that fails, it runs each one alone.
     fn run_batch(&mut self, mut writes: Writes, now: Now) {
         if writes.is_empty() {
             return;
@@ -128,7 +133,7 @@ impl Engine {
         if failure.is_none() || writes.len() == 1 {
             return answer_all(writes, failure);
         }
-        // One of them may be all that the store cannot take. The failure lost the link, which is stored first.
+        // A single write may have caused the failure. The failure also closed the link, which `catch_up` stores first.
         for write in writes {
             match self.catch_up(now) {
                 Ok(()) => self.run_batch(vec![write], now),

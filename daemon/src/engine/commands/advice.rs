@@ -19,14 +19,16 @@ use crate::{
 
 const UNREAD_CONSIDERED: usize = 50;
 
+/// A request for advice on what the caller should do next.
 pub struct AdviceRequest {
     pub caller: Caller,
-    /// Each resource comes with the caller's spelling of it.
+    /// The resources that the caller wants to work on, each with the caller's spelling of it.
     pub resources: Vec<(String, Resource)>,
     pub scope: String,
     pub intent: Intent,
 }
 
+/// Returns the caller's next action, the actions that would finish its work, and any warnings.
 pub fn advise(tx: &mut ReadTx, request: &AdviceRequest) -> Result<pb::Advice> {
     let AdviceRequest { caller, resources, scope, intent } = request;
     let view = tx.view(caller.place.project)?;
@@ -90,6 +92,7 @@ pub struct TaskOptions {
 }
 
 impl TaskOptions {
+    /// Returns a [`Situation`] with only the program and the facts about tasks filled in.
     pub fn situation<'a>(&'a self, program: &'a str) -> Situation<'a> {
         Situation {
             program,
@@ -103,6 +106,7 @@ impl TaskOptions {
     }
 }
 
+/// Looks up the task that `peer` holds, or else the tasks that it could take.
 pub fn task_options(view: &View, store: &mut Writer, peer: &PeerId) -> Result<TaskOptions> {
     let project = view.project.id;
     if view.project.counters.task == 0 {

@@ -17,12 +17,13 @@ use crate::{
 
 const MESSAGES_AT_ONCE: usize = 32;
 
+/// Returns the acting agent's briefing, and creates it if there is none.
 pub fn of_caller<'t>(tx: &'t mut ProjectTx) -> &'t mut Briefing {
     let me = tx.me();
     Arc::make_mut(tx.transient().briefings.entry(me).or_default())
 }
 
-/// Returns the news for the acting agent. With nothing to tell, it touches no disk.
+/// Returns what the acting agent has not been told yet. If there is nothing new, it does not touch the disk.
 pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
     let (me, version) = (tx.me(), tx.view().context_version());
     let known = tx.project().transient.briefings.get(&me);
@@ -31,7 +32,7 @@ pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
 
     let mut context = AgentContext::default();
     if is_introduced {
-        // Mail goes before the changes, which might otherwise always crowd out a long message.
+        // Mail goes before the changed sections, which might otherwise always crowd out a long message.
         offer_mail(tx, &mut context, route)?;
     } else {
         let others = tx.project().roster.local().filter(|peer| peer.id != me && peer.is_active(tx.now()));
@@ -58,6 +59,7 @@ pub fn mail_before_stopping(tx: &mut ProjectTx, route: &Route) -> Result<AgentCo
     Ok(context)
 }
 
+/// Adds the new mail that no other hook is printing to `context`, and reserves it for this hook.
 fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> Result<()> {
     let (project, me, now) = (tx.id(), tx.me(), tx.uptime());
     if tx.project().unread_of(&me).new == 0 {

@@ -1,4 +1,4 @@
-//! Records what the guard has denied. The agent has its answer whether this is stored or not.
+//! Records the edits and git commands that the guard has denied. The denial stands whether or not this is stored.
 
 use hcc_proto::Result;
 use serde_json::json;
@@ -14,6 +14,7 @@ use crate::{
     },
 };
 
+/// Records a `guard.denied` event. For a locked file, it also arranges mail to the agent when the file is free.
 pub struct RecordDenial {
     pub project: ProjectId,
     pub peer: PeerId,
@@ -21,6 +22,7 @@ pub struct RecordDenial {
     pub subject: Denied,
 }
 
+/// What the guard denied.
 pub enum Denied {
     LockedFile(Resource),
     ClaimedFile(Resource),

@@ -1,4 +1,4 @@
-//! The joiner's steps around a request that the home decides.
+//! Holds the joiner's steps before and after it forwards a request to the home.
 
 use hcc_proto::{Result, pb};
 
@@ -11,7 +11,7 @@ use crate::{
     store::{read, value::json_text, write},
 };
 
-/// Registers the caller, so that the home knows it. The reply is the question for the home, less its command.
+/// Registers the caller, so that the home learns of it. The reply is the request to forward, without its command.
 pub struct Introduce;
 
 impl Command for Introduce {
@@ -30,7 +30,8 @@ impl Command for Introduce {
     }
 }
 
-/// Has the home undo whatever it makes of a request. If the home's grant is here already it stays, and the reply is true.
+/// Withdraws a forwarded request, so that the home undoes any grant for it. If the home's grant has already arrived,
+/// the grant stays and the reply is true.
 pub struct Withdraw {
     pub project: ProjectId,
     pub request: RequestId,

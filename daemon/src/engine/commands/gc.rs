@@ -1,4 +1,5 @@
-//! Garbage collection in slices. A slice looks at some rows and deletes them in the same job, so nothing changes between.
+//! Runs garbage collection in short slices. A slice judges some rows and deletes them in the same job, so they cannot
+//! change in between.
 
 use std::{
     ffi::CString,
@@ -27,11 +28,11 @@ use crate::{
     store::{maintenance::garbage, read, replication::ledger, replies},
 };
 
-/// With its commit, a slice takes about 20 ms.
+/// How long one slice works. With its commit, a slice takes about 20 ms.
 const SLICE: Duration = Duration::from_millis(12);
 const ROWS_PER_STEP: usize = 64;
 
-/// Fixes the cutoff of a run. The reply also has the projects to go through.
+/// Starts a run. The reply is its plan, and the projects to go through.
 pub struct BeginGc {
     pub request: pb::CollectGarbageRequest,
     pub project: ProjectId,
@@ -43,7 +44,8 @@ impl Work for BeginGc {
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
         let (now, age_ms) = (tx.now(), self.request.older_than_ms.unwrap_or(gc::DEFAULT_AGE_MS));
-        // A jump starts the grace only if it crosses one of the usual cutoffs, so this run checks its own.
+        // A jump may have crossed this run's cutoff without starting the grace period, which looks only at the usual
+        // cutoffs. So the run checks its own.
         let follows_a_jump = match tx.state().clock.last_jump_forward() {
             Some((from, to)) if now.uptime - to.uptime < GRACE_MS => {
                 tx.store().one(read::events::any_between(from - age_ms, to.wall - age_ms))?
@@ -63,16 +65,16 @@ impl Work for BeginGc {
     }
 }
 
-/// One slice of one category. Its reply is the next slice.
+/// Collects one slice of one category. The reply is the next slice.
 #[derive(Clone)]
 pub struct GcSlice {
     plan: Plan,
     category: Category,
-    /// [`ProjectId::NONE`] for a category that belongs to the node.
+    /// The project to collect in, or [`ProjectId::NONE`] for a category that belongs to the node.
     project: ProjectId,
-    /// The terminals' buffers, as they were listed before the queue.
+    /// The folder of the terminals' buffers and the names in it, listed before the job was queued.
     buffers: Option<Arc<(Buffers, Vec<CString>)>>,
-    /// Where the next step goes on from.
+    /// The position from which the next step continues.
     cursor: i64,
     last_peer: Option<PeerId>,
     pub tally: pb::GarbageCount,
@@ -104,8 +106,9 @@ impl Work for GcSlice {
     }
 }
 
-/// Each step returns whether it was the category's last.
+/// Each category has a method that does one step, and returns whether the category is finished.
 impl GcSlice {
+    /// Returns the first slice of a category. It adds its counts to `tally`.
     pub fn first(
         plan: Plan,
         category: Category,
@@ -116,7 +119,7 @@ impl GcSlice {
         Self { plan, category, project, buffers, cursor: 0, last_peer: None, tally, is_done: false }
     }
 
-    /// Applies the run's conditions to what a row deserves by itself.
+    /// Returns the final verdict on a row, given `own`, the verdict on that row alone.
     fn verdict(&self, view: &View, own: Verdict) -> Verdict {
         let sharing = Sharing { is_home: view.state.status.pairing.is_home(), is_synced: view.state.link.is_synced() };
         let shared = view.authority().sharing_partner().map(|_| sharing);
@@ -159,7 +162,7 @@ impl GcSlice {
         });
         garbage::delete_history(store, category, self.project, &rows)?;
         if is_last && category == Category::Messages && self.plan.apply {
-            // Unread mail is deleted only from the inboxes of peers that are not registered.
+            // GC deletes unread mail only for peers that are not registered, so only their counts can change.
             for peer in tx.project().unread.clone().keys() {
                 if tx.project().roster.get(peer).is_none() {
                     mail::recount(tx, peer)?;
@@ -216,7 +219,7 @@ impl GcSlice {
         Ok(old.len() < ROWS_PER_STEP)
     }
 
-    /// The next part of the replica's tables to sweep, and the verdict on those of its rows that are due.
+    /// Returns the next part of the replica's tables to sweep, and the verdict on its rows that are due.
     fn next_part(&self, view: &View) -> (Part, Verdict) {
         let verdict = self.verdict(view, Verdict::Delete);
         let dry_run = !self.plan.apply || verdict != Verdict::Delete;
@@ -243,7 +246,7 @@ impl GcSlice {
     }
 }
 
-/// Gives the WAL's space back.
+/// Checkpoints the write-ahead log after the commit, to free its disk space.
 pub struct Checkpoint;
 
 impl Work for Checkpoint {

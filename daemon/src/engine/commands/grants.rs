@@ -1,4 +1,4 @@
-//! The steps that many commands share: granting a request, rewriting a lock, and ending locks.
+//! Holds the steps that many commands share: granting a request, rewriting a lock and ending locks.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,7 @@ use crate::{
 /// Grants a request that nothing blocks.
 pub fn grant(tx: &mut ProjectTx, request: &LockRequest) -> pb::Grant {
     let granted: Vec<_> = request.resources.iter().map(|resource| grant_one(tx, request, resource)).collect();
-    // Others may now wait for the new holder, which lets another request of its own pass the queue.
+    // Others may be waiting for the new holder, in which case its other requests can skip the queue.
     tx.queue_may_move();
     let view = tx.view();
     pb::Grant {
@@ -34,8 +34,8 @@ pub fn grant(tx: &mut ProjectTx, request: &LockRequest) -> pb::Grant {
 fn grant_one(tx: &mut ProjectTx, request: &LockRequest, resource: &Resource) -> Lock {
     let held = tx.project().locks.renewed_by(request, resource).cloned();
     let terms = request.terms_over(held.as_ref());
-    // Only its owner's node drops a lock that turns from shared to exclusive or back. So a request that the joiner
-    // withdraws costs its owner nothing.
+    // When a lock is converted between shared and exclusive, only its owner's node drops the old one. That way the
+    // owner keeps the old lock if the joiner withdraws the request.
     if terms.owner.is_local() {
         let outdated = tx.project().locks.held_for(request, resource).find(|old| old.terms.shared != terms.shared);
         if let Some(grant) = outdated.map(|old| old.grant) {
@@ -43,7 +43,7 @@ fn grant_one(tx: &mut ProjectTx, request: &LockRequest, resource: &Resource) -> 
         }
     }
     let lock = match held.filter(|held| held.terms.shared == terms.shared) {
-        // The home has just granted it for this very request.
+        // The home has already granted the lock for this same request.
         Some(held) if held.grant.0 == request.id => return held,
         // Only its owner's node rewrites a lock, because a rewrite here could undo a release there.
         Some(held) if !terms.owner.is_local() => return held,
@@ -57,7 +57,8 @@ fn grant_one(tx: &mut ProjectTx, request: &LockRequest, resource: &Resource) -> 
 
 fn create(tx: &mut ProjectTx, request: RequestId, resource: Resource, terms: LockTerms) -> Lock {
     if tx.authority().decider().is_some() {
-        // Even if the new lock is released before the link is back, the resource has changed under these owners.
+        // Conflicting suspended locks end for good. Even if the new lock is released before the link is back, the
+        // resource may have changed without their owners knowing.
         let rivals = tx.project().suspended_locks.overlapping(&resource).filter(|lock| lock.terms.excludes(&terms));
         let lost = rivals.map(|lock| (lock.clone(), terms.owner.clone())).collect();
         end_lost(tx, lost);
@@ -76,10 +77,10 @@ fn create(tx: &mut ProjectTx, request: RequestId, resource: Resource, terms: Loc
     lock
 }
 
-/// Stores a change to a local lock, and returns the lock as it now is.
+/// Stores a change to a local lock, and returns the stored lock.
 ///
-/// The home keeps a joiner's lock across a cut only for the TTL that it knows. So on a joiner a raised TTL is firm
-/// only if the home hears of it, and `link::store_loss` checks that when the link is lost.
+/// While the link is down, the home keeps a joiner's lock only for the TTL that it knows. So on a joiner, a lock with a
+/// raised TTL stays firm only if the home hears of it. `link::store_loss` checks that when the link is lost.
 pub fn rewrite(tx: &mut ProjectTx, lock: Lock) -> Lock {
     let raises_ttl = |old: &Lock| old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
     if tx.authority().asks_the_home() && tx.project().locks.get(lock.grant).is_some_and(raises_ttl) {
@@ -109,7 +110,7 @@ pub fn end_for(tx: &mut ProjectTx, cause: Cause) -> Vec<Lock> {
     ended
 }
 
-/// Ends locks that lost to a grant on the other node, and tells their owners. Each comes with the peer that won.
+/// Ends locks that lost to a conflicting grant, and tells their owners. Each lock comes with the peer that won.
 pub fn end_lost(tx: &mut ProjectTx, locks: Vec<(Lock, PeerId)>) {
     let mut lost: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (lock, winner) in locks {
@@ -127,7 +128,7 @@ pub fn end_lost(tx: &mut ProjectTx, locks: Vec<(Lock, PeerId)>) {
     }
 }
 
-/// Hands a task's locks to the acting peer. One that overlaps a lock that stays behind ends instead.
+/// Hands a task's locks to the acting peer. A lock ends instead if one that stays behind would block it.
 pub fn move_locks_of_task(tx: &mut ProjectTx, task: Uuid, request: RequestId) {
     let (me, session_peer) = (tx.me(), tx.actor().and_then(|actor| actor.session_peer.clone()));
     for Lock { resource, terms, .. } in end_for(tx, Cause::TaskTakenOver { task, by: &me }) {

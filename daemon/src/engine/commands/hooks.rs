@@ -1,6 +1,6 @@
-//! What hooks report: sessions coming and going, and the moments at which an agent can be told something.
+//! Handles what hooks report: sessions starting and ending, and the moments at which an agent can be told something.
 //!
-//! Whether an edit may go ahead is not decided here, but in `services::guard`, which needs no place in the queue.
+//! `services::guard` decides whether an edit may go ahead. It does so outside the engine's queue.
 
 use hcc_proto::{Result, pb, pb::Moment};
 
@@ -24,14 +24,14 @@ use crate::{
     render::{context::AgentContext, route::Route},
 };
 
-/// A file that a tool is about to edit, in its own project.
+/// A file that a tool is about to edit, and the project that the file belongs to.
 #[derive(Clone)]
 pub struct EditTarget {
     pub place: ProjectLocation,
     pub edit: Edit,
 }
 
-/// One call of a hook. Its reply has the text for the agent's model.
+/// One call of a hook. The reply has the text for the agent's model.
 #[derive(Clone)]
 pub struct HookReport {
     pub session: Session,
@@ -40,10 +40,11 @@ pub struct HookReport {
     /// The project that the session works in.
     pub place: Option<ProjectLocation>,
     pub edits: Vec<EditTarget>,
-    /// The agent CLI's process, and whether that is a server which several sessions share.
+    /// The agent CLI's process, if the hook found it.
     pub process: Option<Process>,
+    /// Whether that process is a server that several sessions share.
     pub process_is_shared: bool,
-    /// The hook's ancestors, at the start of a session.
+    /// The hook's ancestor processes, which are given at the start of a session.
     pub lineage: Vec<Process>,
     pub branch: Option<String>,
     pub env_peer: Option<PeerId>,
@@ -74,7 +75,7 @@ impl Work for HookReport {
         {
             self.enter(tx, &target.place)?;
         }
-        // Mail keeps a stopping agent going.
+        // If there is mail to show, the agent keeps going and its turn does not end.
         if matches!(self.moment, Moment::Stop | Moment::Idle) && context.text().is_none() {
             self.in_each_project(tx, Self::end_turn)?;
         }
@@ -93,7 +94,7 @@ impl HookReport {
         }
     }
 
-    /// The peer that this session is in `project`, or would be if it joined now.
+    /// Returns the peer that this session is in `project`, or would become by joining it.
     pub fn peer_in(&self, state: &State, project: &Project, now: WallTime) -> PeerId {
         let is_own_project = self.place.as_ref().is_some_and(|own| own.project == project.id);
         let offer = match (sessions::name_anywhere(state, &self.session), self.env_peer.as_ref()) {
@@ -104,7 +105,8 @@ impl HookReport {
         identity::name_session(&project.roster, &self.observed(offer), now)
     }
 
-    /// Whether the hook has outlived its agent CLI. It must not bring the peer back, since no exit would end it again.
+    /// Whether the hook has outlived its agent CLI. Such a hook must not revive the peer, since no exit would end it
+    /// again.
     pub fn is_late(&self, project: &Project) -> bool {
         self.process.is_none()
             && !matches!(self.moment, Moment::Start | Moment::Cleared | Moment::Prompt)
@@ -130,7 +132,7 @@ impl HookReport {
         })
     }
 
-    /// Where the cleared session was a peer, this one is that peer now.
+    /// Binds this session to the peer of the cleared session that it replaces, if the project has that peer.
     fn succeed_cleared_session(&self, tx: &mut ProjectTx) {
         let seen = self.observed(NameOffer::None);
         let id = identity::name_session(&tx.project().roster, &seen, tx.now());
@@ -159,7 +161,7 @@ impl HookReport {
                 }
             }
             Moment::BeforeTool | Moment::AfterTool if self.reaches_model => wakes::alarm(tx, &me).working(now),
-            // A subagent may be at work in the background of an idle session.
+            // The hook comes from a subagent, which may be working in the background of an idle session.
             Moment::BeforeTool | Moment::AfterTool => wakes::alarm(tx, &me).stirred(),
             _ => {}
         }
@@ -168,7 +170,7 @@ impl HookReport {
     fn context_for_model(&self, tx: &mut ProjectTx) -> Result<AgentContext> {
         match self.moment {
             _ if !self.reaches_model => Ok(AgentContext::default()),
-            // Before a tool, whether the model hears anything depends on the user's permission for that tool.
+            // Before a tool call, the model might not see the text. That depends on the user's permission for the tool.
             Moment::BeforeTool | Moment::Idle => Ok(AgentContext::default()),
             Moment::Stop => briefing::mail_before_stopping(tx, &self.route),
             _ => briefing::brief(tx, &self.route),
@@ -188,7 +190,7 @@ impl HookReport {
     fn end_session(&self, tx: &mut ProjectTx) {
         self.end_turn(tx);
         let Some(mut peer) = tx.project().roster.of_session(&self.session).cloned() else { return };
-        // The same session may have been resumed in a second process, which goes on.
+        // The same session may have been resumed in a second process, whose binding must stay open.
         let is_this = |binding: &Binding| {
             binding.session.as_ref() == Some(&self.session)
                 && binding.process.zip(self.process).is_none_or(|(a, b)| a == b)
@@ -202,7 +204,7 @@ impl HookReport {
     }
 }
 
-/// A hook says whether it printed the context that it was given. Only then does mail count as read.
+/// Records whether a hook printed the context that it was given. Mail counts as read only once it was printed.
 pub struct Confirm {
     pub project: ProjectId,
     pub session: Session,

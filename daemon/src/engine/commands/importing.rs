@@ -1,4 +1,4 @@
-//! Writes hello-cc's rows, a page at a time. An import that was interrupted goes on where it stopped.
+//! Imports hello-cc's rows, a page at a time. An interrupted import continues where it stopped.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -36,11 +36,11 @@ use crate::{
 pub struct ImportProgress {
     project: ProjectId,
     dry_run: bool,
-    /// A number above these was free before the import, and is reserved for it.
+    /// The project's counters before the import. The numbers above them are reserved for imported rows.
     floor: Counters,
     /// In a dry run, what the project's counters would be.
     dry_run_counters: Counters,
-    /// The old peers, each with when it joined.
+    /// The peers of the source, each with the time at which it joined.
     peers: Arc<Vec<(PeerId, WallTime)>>,
 }
 
@@ -50,6 +50,7 @@ impl ImportProgress {
     }
 }
 
+/// One page of rows from a hello-cc database.
 pub enum ImportPage {
     /// The first page. `holders` are the owners of the source's locks, each with when its lock expires.
     Start {
@@ -61,7 +62,7 @@ pub enum ImportPage {
     Messages(Vec<OldMessage>),
     Handoffs(Vec<OldHandoff>),
     Events(Vec<OldEvent>),
-    /// The last page.
+    /// The source's locks, which are the last page.
     Locks(Vec<(OldLock, Resource)>),
 }
 
@@ -94,7 +95,7 @@ struct PageImport<'t, 'r> {
 }
 
 impl PageImport<'_, '_> {
-    /// Returns the rows that were never imported. They count as imported from now on.
+    /// Returns the rows that were never imported, and marks them as imported unless this is a dry run.
     fn new_among<'a, T>(&mut self, rows: &'a [T], id: impl Fn(&T) -> Uuid) -> Result<Vec<&'a T>> {
         let ids: Vec<_> = rows.iter().map(&id).collect();
         let known: HashSet<_> = self.tx.store().all(read::imports::known(&ids))?.into_iter().collect();
@@ -105,7 +106,8 @@ impl PageImport<'_, '_> {
         Ok(new)
     }
 
-    /// Returns each row with its number here. A dry run reports the new numbers, and gets no rows to write.
+    /// Pairs each row with its number in this project: the old one if that is free, or else a new one. A dry run
+    /// reports the new numbers but returns no rows, so that nothing is written.
     fn numbered<'a, T>(
         &mut self,
         kind: Numbered,
@@ -144,7 +146,7 @@ impl PageImport<'_, '_> {
         write::imports::begin(self.tx.store(), project, self.progress.floor);
         self.tx.raise_counters(highest);
         for (_, peer) in new {
-            // hcc knows none of their processes, so those that are neither active nor holders count as dead.
+            // hcc knows no process of an imported peer, so one that is not active and holds no lock counts as dead.
             let is_there = peer.is_active(now) || holders.iter().any(|(id, until)| *id == peer.id && *until > now);
             if self.tx.project().roster.get(&peer.id).is_none() {
                 self.tx.put_peer(Peer { ended: (!is_there).then_some(Ending::SessionEnded), ..peer.clone() });
@@ -189,7 +191,7 @@ impl PageImport<'_, '_> {
         self.added.messages = new.len() as u64;
         self.added.message_reads = new.iter().map(|old| old.reads.len() as u64).sum();
         for (old, number) in self.numbered(Numbered::Message, new, |message| message.row.id)? {
-            // The old numbers keep them in order, whichever of them get new ones.
+            // The old number orders the inbox, even for a message that gets a new number.
             let position = old.row.id;
             let message = NewMessage {
                 uuid: old.uuid,
@@ -252,7 +254,8 @@ impl PageImport<'_, '_> {
         self.added.locks = new.len() as u64;
         let (unexpired, expired): (Vec<_>, Vec<_>) = new.into_iter().partition(|(old, _)| old.expires_at > now);
         self.added.expired_locks = expired.len() as u64;
-        // `held` has the locks that stand. `all` also has the rest, so that every overlap is reported.
+        // `held` has the locks in force. `all` also has the expired and refused ones, so that every overlap is
+        // reported.
         let mut held = self.tx.project().locks.clone();
         let mut all = held.clone();
         for (old, resource) in unexpired.into_iter().chain(expired) {

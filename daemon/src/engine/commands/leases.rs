@@ -1,4 +1,5 @@
-//! Reviews the leases, and carries out what [`Leases::fate`] decides for each.
+//! Reviews the locks' leases, and carries out what [`Leases::fate`](crate::domain::locks::lifetime::Leases::fate)
+//! decides for each.
 
 use hcc_proto::Result;
 
@@ -14,7 +15,7 @@ use crate::{
     engine::transaction::{Transaction, project::ProjectTx},
 };
 
-/// Returns whether a lease needs the grace.
+/// Reviews the leases of all projects, and plans the next review. Returns whether a lease needs the grace period.
 pub fn review_all(tx: &mut Transaction, jump: Option<Jump>) -> Result<bool> {
     let (clock, now) = (tx.state().clock, tx.now());
     let jumped_from = clock.last_jump_forward().map(|(from, _)| from);
@@ -43,7 +44,7 @@ fn review_project(tx: &mut ProjectTx, review: Review) -> bool {
         match fate {
             Fate::Keep => {}
             Fate::Grace => needs_grace = true,
-            // The peer of a `lock run` may be dead while the command runs, so that lock is renewed by itself.
+            // The peer of a `lock run` may be dead while the command runs, so the lock itself is renewed.
             Fate::Renew if lock.terms.process.is_some() => tx.put_lock(Lock { renewed_at: review.now, ..lock }),
             Fate::Renew => tx.renew_leases_of(&lock.terms.owner),
             Fate::Expire => tx.end_lock(&lock, &EndReason::Expired),
@@ -53,7 +54,8 @@ fn review_project(tx: &mut ProjectTx, review: Review) -> bool {
     needs_grace
 }
 
-/// Leases that have run out during a grace are left out here. The end of the grace brings their review.
+/// Plans a review for when the next lease runs out. Leases that ran out during a grace period are left out, because the
+/// end of that period triggers a review.
 fn plan_next_review(tx: &mut ProjectTx) {
     let view = tx.view();
     let times = view.project.locks.all().filter_map(|lock| view.leases().review_at(lock));
@@ -62,7 +64,7 @@ fn plan_next_review(tx: &mut ProjectTx) {
     }
 }
 
-/// After the clock has gone back, moves renewals that now lie in the future to the present.
+/// Moves renewal times that lie in the future back to the present, after the clock has jumped backward.
 fn clamp_lease_times(tx: &mut ProjectTx) {
     let (project, now) = (tx.project().clone(), tx.now());
     for peer in project.roster.local().filter(|peer| peer.renewed_at > now) {

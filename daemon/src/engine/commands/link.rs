@@ -1,5 +1,5 @@
-//! The link's life as the engine sees it: opening, taking frames, and being lost. Each piece of work names its link,
-//! so that nothing from a link that has ended acts late.
+//! Handles the link to the partner: opening it, applying its frames and losing it. Each job names its link, so that a
+//! late job from a closed link does nothing.
 
 use std::collections::BTreeSet;
 
@@ -60,7 +60,7 @@ impl Work for OpenSession {
     }
 }
 
-/// Takes the partner's list of the projects that it shares or has registered.
+/// Applies the partner's list of the projects that it shares or has registered.
 pub struct TakeSharing {
     pub link: Uuid,
     pub sharing: pb::Sharing,
@@ -90,13 +90,15 @@ impl Work for TakeSharing {
 pub struct ApplyFrames {
     pub link: Uuid,
     pub frames: Vec<Frame>,
-    /// The partner refuses this node's rows.
+    /// Whether the partner is refusing this node's rows.
     pub is_refused: bool,
 }
 
+/// The result of [`ApplyFrames`].
 pub struct AppliedFrames {
+    /// The frames to send back to the partner.
     pub replies: Vec<Frame>,
-    /// Set while this node refuses the partner's rows, whose stamps are this far ahead.
+    /// How far ahead of this node's clock the partner's rows are dated. It is set while this node refuses them.
     pub refusing_ahead_ms: Option<i64>,
 }
 
@@ -115,7 +117,7 @@ impl Work for ApplyFrames {
         }
         let refusing_ahead_ms = open_link(tx, self.link)?.0.inbound.refusing_ahead_ms();
         if refusing_ahead_ms.is_some() || self.is_refused {
-            // The connection stays open, but rows no longer flow both ways.
+            // The connection stays open, but it is not synced while either side refuses rows.
             tx.lose_sync();
             store_loss(tx)?;
         }
@@ -123,7 +125,7 @@ impl Work for ApplyFrames {
     }
 }
 
-/// The reply is a frame that asks the partner to send again what was refused.
+/// Builds a frame that asks the partner to resend the rows that this node refused.
 pub struct AskAgain(pub Uuid);
 
 impl Work for AskAgain {
@@ -135,7 +137,7 @@ impl Work for AskAgain {
     }
 }
 
-/// A pulse has come from the partner.
+/// Notes that a heartbeat has come from the partner.
 pub struct Heard(pub Uuid);
 
 impl Work for Heard {
@@ -148,7 +150,7 @@ impl Work for Heard {
     }
 }
 
-/// The connection has ended.
+/// Closes the link after its connection has ended, unless it is closed already.
 pub struct CloseSession(pub Uuid);
 
 impl Work for CloseSession {
@@ -159,15 +161,16 @@ impl Work for CloseSession {
     }
 }
 
+/// Closes the open link, and stores the consequences.
 pub fn close(tx: &mut Transaction) -> Result<()> {
     tx.drop_link();
     store_loss(tx)
 }
 
-/// Stores what follows from a lost link, if that is still to do.
+/// Stores the consequences of a lost link, unless they are stored already.
 ///
-/// The loss itself is `State::lose_sync`. When a command causes it, this runs in the same transaction. After a failed
-/// write or a crash, it runs before any other write.
+/// `State::lose_sync` records the loss in memory. When a command causes the loss, this runs in the same transaction.
+/// After a failed write or a crash, it runs before any other write.
 pub fn store_loss(tx: &mut Transaction) -> Result<()> {
     if !tx.state().has_unstored_link_loss() {
         return Ok(());
@@ -182,7 +185,8 @@ pub fn store_loss(tx: &mut Transaction) -> Result<()> {
             let Some(lock) = tx.project().locks.get(grant).filter(|lock| lock.firm.is_some()).cloned() else {
                 continue;
             };
-            // A restored node shows all its locks as provisional, and its partner knows better which still stand.
+            // A lock whose raised TTL never reached the home becomes provisional. A restored node skips this: it shows
+            // all its locks as provisional anyway, and its partner knows better which are still held.
             if !tx.authority().awaits_sync_after_restore() && !ledger::partner_has_lock(tx.store(), grant)? {
                 grants::make_provisional(&mut tx, lock);
             }

@@ -1,4 +1,4 @@
-//! The commands that acquire, renew, release and take over locks.
+//! Holds the commands that acquire, renew, release and take over locks.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -27,7 +27,7 @@ use crate::{
     store::write,
 };
 
-/// The most locks that a release names as still held.
+/// The most locks that the reply to a release lists as still held.
 const STILL_HELD_SHOWN: usize = 8;
 
 /// A request for locks, with its paths resolved to resources.
@@ -37,10 +37,11 @@ pub struct ResolvedLockSpec {
     pub want: pb::Want,
 }
 
+/// Acquires locks at once, or fails without waiting.
 #[derive(Clone)]
 pub struct Acquire {
     pub wanted: ResolvedLockSpec,
-    /// It is the end of a wait at the home.
+    /// Whether this command concludes a wait at the home. A refusal then says that the wait timed out.
     pub has_waited: bool,
 }
 
@@ -66,6 +67,7 @@ impl Command for Acquire {
     }
 }
 
+/// Acquires one resource. With `force`, it first ends the locks and edit claims that are in the way.
 #[derive(Clone)]
 pub struct TakeOver {
     pub wanted: ResolvedLockSpec,
@@ -98,6 +100,7 @@ impl Command for TakeOver {
     }
 }
 
+/// Restarts the lease of one of the caller's locks, and optionally changes its TTL.
 pub struct Renew {
     pub resource: Resource,
     pub scope: String,
@@ -129,6 +132,7 @@ impl Command for Renew {
     }
 }
 
+/// Releases the caller's locks and edit claims on one resource, and with force those of other peers.
 pub struct Release {
     pub spec: ReleaseSpec,
     pub reason: Option<String>,
@@ -140,7 +144,8 @@ impl Command for Release {
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Released> {
         let (spec, me, project) = (&self.spec, tx.me(), tx.id());
         let [own, mut others] = lifetime::released_by(&tx.project().locks, spec, &me, &caller.hints.lineage);
-        // The partner may know of a lock that the backup lacks. The release then applies at the next sync.
+        // After a restore, the partner may know of a lock that the backup lacks. So the release is also stored, and is
+        // applied again at the next sync.
         let is_early = tx.authority().awaits_sync_after_restore();
         if is_early {
             write::locks::put_early_release(tx.store(), project, &me, &spec.resource, &spec.scope);
@@ -169,7 +174,8 @@ impl Command for Release {
     }
 }
 
-/// Ends the edit claims that a release covers: the caller's own, and with force others'. Returns whether any exist.
+/// Ends the edit claims that a release covers: the caller's own, and with force other peers'. Returns whether there
+/// were any.
 fn end_claims(tx: &mut ProjectTx, spec: &ReleaseSpec) -> bool {
     let mut peers = vec![Some(tx.me())];
     if spec.force {
@@ -184,7 +190,7 @@ fn end_claims(tx: &mut ProjectTx, spec: &ReleaseSpec) -> bool {
     any_exist
 }
 
-/// Checks what a caller asks for, and makes it a request in its name.
+/// Validates what a caller asks for, and builds a lock request in the acting peer's name.
 pub fn checked_request(tx: &mut ProjectTx, wanted: &ResolvedLockSpec, caller: &Caller) -> Result<LockRequest> {
     let want = &wanted.want;
     if want.strict {
@@ -234,7 +240,7 @@ fn check_may_grant(tx: &ProjectTx, request: &LockRequest, caller: &Caller) -> Re
     if request.resources.iter().all(is_held) { Ok(()) } else { caller.check_may_grant() }
 }
 
-/// Ends other peers' locks, records how each owner stood, and tells each owner.
+/// Ends other peers' locks, records whether each owner was alive, and tells each owner.
 fn take_by_force(tx: &mut ProjectTx, locks: &[Lock], is_takeover: bool, reason: Option<&str>) {
     let mut lost_by_owner: BTreeMap<&PeerId, Vec<&str>> = BTreeMap::new();
     for lock in locks {
@@ -257,7 +263,7 @@ fn take_by_force(tx: &mut ProjectTx, locks: &[Lock], is_takeover: bool, reason: 
     }
 }
 
-/// Words the refusal of a request.
+/// Builds the `LockHeld` error for a request that `obstacle` blocks. `advice` ends the message.
 pub fn lock_held(view: &View, request: &LockRequest, obstacle: &Obstacle, advice: &str) -> Failure {
     let (wanted, failure) = match obstacle {
         Obstacle::Held { wanted, lock } => {

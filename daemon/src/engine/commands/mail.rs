@@ -1,4 +1,4 @@
-//! Sending and reading mail, handoffs, and the notices that other commands send.
+//! Sends mail and marks it as read. That includes handoffs, and the notices that other commands send.
 
 use hcc_proto::{Code, Result, limits, pb, text};
 use serde_json::json;
@@ -19,14 +19,15 @@ use crate::{
     store::{read, read::mail::StoredMessage, write, write::mail::NewMessage},
 };
 
-/// Who tried to get a task is not worth a turn of its owner's, so this kind of mail wakes nobody.
+/// The kind of the notice that tells an owner who tried to get its task. It is not worth a turn, so it wakes nobody.
 pub const OWNER_CONFLICT: &str = "task.owner-conflict";
 
-/// A message from the acting peer that has no number yet.
+/// A message from the acting peer that has not been sent yet.
 pub struct Draft<'a> {
     pub kind: &'a str,
     pub body: &'a str,
     pub task: Option<TaskKey>,
+    /// The message that this one replies to.
     pub answers: Option<&'a StoredMessage>,
 }
 
@@ -101,7 +102,7 @@ impl Command for pb::CreateHandoffRequest {
     }
 }
 
-/// Reads a recipient that a caller typed. A peer must exist.
+/// Resolves a recipient that a caller typed. It fails for an unknown peer, and suggests a similar name.
 pub fn recipient(tx: &ProjectTx, text: &str) -> Result<Recipient> {
     if text.trim() == EVERYONE {
         return Ok(Recipient::Everyone);
@@ -117,6 +118,7 @@ pub fn recipient(tx: &ProjectTx, text: &str) -> Result<Recipient> {
     Err(failure.with("peer", peer.address()).with("suggestion", suggestion))
 }
 
+/// Sends a message to one peer or to everyone. A broadcast wakes nobody.
 pub fn send(tx: &mut ProjectTx, to: &Recipient, draft: Draft) -> Result<pb::Sent> {
     match to {
         Recipient::Peer(peer) => Ok(send_to_peer(tx, peer, draft)),
@@ -127,7 +129,7 @@ pub fn send(tx: &mut ProjectTx, to: &Recipient, draft: Draft) -> Result<pb::Sent
     }
 }
 
-/// Every other peer that is neither dead nor gone.
+/// Returns every other peer, except the dead ones and the long-silent ones that hold nothing.
 fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
     let me = tx.me();
     let (view, store) = tx.view_and_store();
@@ -141,7 +143,7 @@ fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
     Ok(recipients)
 }
 
-/// Sends a message to one peer, and has that peer woken.
+/// Sends a message to one peer, and asks for that peer to be woken unless the kind is [`OWNER_CONFLICT`].
 pub fn send_to_peer(tx: &mut ProjectTx, to: &PeerId, draft: Draft) -> pb::Sent {
     let is_a_person = |actor: &Actor| actor.session_peer.is_none() && !tx.project().has_session(&actor.id);
     let source = if tx.actor().is_some_and(is_a_person) { WakeSource::Person } else { WakeSource::Agent };
@@ -154,6 +156,7 @@ pub fn send_to_peer(tx: &mut ProjectTx, to: &PeerId, draft: Draft) -> pb::Sent {
     sent
 }
 
+/// Stores a message, records its event, and delivers it to each of `inboxes`.
 fn post(tx: &mut ProjectTx, to: &Recipient, inboxes: &[PeerId], wakes: Option<WakeSource>, draft: Draft) -> pb::Sent {
     let Draft { kind, body, task, answers } = draft;
     let (project, sender, now) = (tx.id(), tx.me(), tx.now());
@@ -198,14 +201,14 @@ fn post(tx: &mut ProjectTx, to: &Recipient, inboxes: &[PeerId], wakes: Option<Wa
     pb::Sent { message: Some(row), recipients: inboxes.len() as u32, wake: None }
 }
 
-/// Tells another peer what the acting one did.
+/// Sends a notice from the acting peer to `to`, unless they are the same peer.
 pub fn notify(tx: &mut ProjectTx, to: &PeerId, kind: &str, body: &str, task: Option<TaskKey>) {
     if *to != tx.me() {
         send_to_peer(tx, to, Draft { kind, body, task, answers: None });
     }
 }
 
-/// As [`notify`], unless the same notice is still unread. It is for notices that a caller's retries would repeat.
+/// Sends a notice as [`notify`] does, unless the same one is still unread. Use it where retries would repeat a notice.
 pub fn notify_once(tx: &mut ProjectTx, to: &PeerId, kind: &str, body: &str, task: Option<TaskKey>) -> Result<()> {
     let (project, me) = (tx.id(), tx.me());
     let is_empty = to.is_local() && tx.project().unread_of(to).all == 0;
@@ -215,7 +218,7 @@ pub fn notify_once(tx: &mut ProjectTx, to: &PeerId, kind: &str, body: &str, task
     Ok(())
 }
 
-/// Sends a notice in the name of a peer that did not call. That does not bring the peer back if it is dead.
+/// Sends a notice in the name of a peer that did not call. It does not revive that peer if it is dead.
 pub fn notify_on_behalf_of(
     tx: &mut ProjectTx,
     sender: PeerId,
@@ -229,10 +232,10 @@ pub fn notify_on_behalf_of(
     notify(&mut tx, to, kind, body, task);
 }
 
-/// Marks a message in the acting peer's inbox, and returns whether it is there.
+/// Marks a message in the acting peer's inbox as read or previewed. Returns false if the message is not there.
 pub fn mark(tx: &mut ProjectTx, number: i64, mark: ReadMark) -> Result<bool> {
     let (project, me) = (tx.id(), tx.me());
-    // Of two messages that still share a number, neither may be marked in the other's place.
+    // If two messages share the number, neither is marked, because it could be the wrong one.
     let [old] = tx.store().all(read::mail::delivered(project, &me, number))?[..] else { return Ok(false) };
     if let Some(marked) = old.marked(mark, tx.now()) {
         tx.put_delivery(&me, marked, Some(old));
@@ -242,7 +245,7 @@ pub fn mark(tx: &mut ProjectTx, number: i64, mark: ReadMark) -> Result<bool> {
     Ok(true)
 }
 
-/// Counts a local inbox again from the database.
+/// Recounts a local peer's unread mail from the database.
 pub fn recount(tx: &mut ProjectTx, peer: &PeerId) -> Result<()> {
     let query = read::mail::unread_of(tx.id(), peer);
     let unread = tx.store().one(query)?;

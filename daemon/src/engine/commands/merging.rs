@@ -1,4 +1,4 @@
-//! Merging one project into another, and purging one. Each is a single transaction.
+//! Merges one project into another, or purges one. Each takes a single transaction.
 
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
@@ -21,9 +21,11 @@ pub fn project_ended() -> Failure {
     Code::BadState.because("this directory's project was merged, purged or changed meanwhile; run the command again")
 }
 
+/// Moves all of one project's data into another. Without `apply`, it only reports what would happen.
 pub struct Merge {
-    /// Each is an id or a name.
+    /// The id or name of the project that ends.
     pub from: String,
+    /// The id or name of the project that gets the data.
     pub into: String,
     pub apply: bool,
 }
@@ -92,9 +94,9 @@ fn lost_locks(arriving: &LockTable, present: &LockTable, node: NodeId) -> Vec<pb
     settle::losing_locks(&all, arriving.all().map(|lock| lock.grant), node).into_iter().map(overlap).collect()
 }
 
-/// Deletes a project with all its data. Until a backup has been made, it only checks that it could.
+/// Deletes a project with all its data. While `is_backed_up` is false, it only checks that it could.
 pub struct Purge {
-    /// An id or a name.
+    /// The project's id or name.
     pub project: String,
     pub is_backed_up: bool,
 }
@@ -108,7 +110,7 @@ impl Work for Purge {
         let (project, is_shared) = (state.project(id)?, state.is_shared(id));
         let described = describe::project(state, project, None);
         let refused = |why: &str| Err(Code::BadState.because(format!("{} {why}", described.name)));
-        // Resetting the ledger is the only way to delete without tombstones, and that is for all projects at once.
+        // A shared project can be deleted without tombstones only by resetting the ledger, which affects all projects.
         let is_last_of_a_former_pair = !state.authority(id).is_paired() && state.shared_projects() == [id];
         if is_shared && !is_last_of_a_former_pair {
             return Err(still_shared(

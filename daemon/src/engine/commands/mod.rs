@@ -1,5 +1,5 @@
-//! The engine's work, in one file for each subject. A command checks a request with the domain's rules, and then makes
-//! its changes through the transaction.
+//! Holds the engine's commands, in one file for each subject. A command checks a request against the domain's rules,
+//! and then makes its changes through the transaction.
 
 pub mod advice;
 pub mod briefing;
@@ -46,69 +46,72 @@ use crate::{
     host::tree::ProjectLocation,
 };
 
-/// Work on the node as a whole.
+/// A job that the engine runs in a transaction, with access to the whole node.
 ///
-/// It must check everything before it changes anything, because a refusal is committed with the rest of its batch.
-/// If the batch cannot be stored, the work is run again by itself.
+/// It must check everything before it changes anything, because an error does not roll back its changes: they are
+/// committed with the rest of its batch. If the batch cannot be stored, the work is run again by itself.
 pub trait Work: Send + 'static {
     type Reply: Send + 'static;
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply>;
 }
 
-/// [`Work`] that one peer asks for in one project.
+/// A job that one peer asks for in one project. [`InProject`] runs it as [`Work`].
 pub trait Command: Send + 'static {
     type Reply: prost::Message + Default + 'static;
-    /// False for a command whose caller takes no part in the project by making it.
+    /// Whether running the command registers its caller as a peer of the project.
     const REGISTERS_CALLER: bool = true;
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<Self::Reply>;
 
-    /// Whether a repeat of the request gets this reply too.
+    /// Whether to keep this reply, so that a retry of the request gets it too.
     fn is_final(_reply: &Self::Reply) -> bool {
         true
     }
 }
 
-/// What was found out about a caller before the queue.
+/// What the service found out about a caller before it queued the command.
 #[derive(Clone, Debug)]
 pub struct Caller {
     pub request: RequestId,
-    /// The method under which the reply is kept, if the caller gave a request id.
+    /// The method name under which the reply is kept for retries. It is `None` if the reply is not to be kept, as when
+    /// the caller gave no request id.
     pub repeatable_as: Option<&'static str>,
     pub place: ProjectLocation,
     pub hints: IdentityHints,
     pub decision: DecisionMode,
 }
 
-/// Whose decision a command's grants are.
+/// Which node decides a command's grants.
 #[derive(Clone, Debug)]
 pub enum DecisionMode {
     /// This node decides. On a joiner its grants are provisional.
     Own,
     /// This node is the home, and decides for a peer of its partner.
     ForPartner(Actor),
-    /// The home has decided. The command only words the reply, and fails like this where it would grant anything new.
+    /// The home decides, and has usually answered already. The command builds the reply, but fails with this error
+    /// where it would grant anything new.
     Decided(Failure),
 }
 
 impl Caller {
+    /// Fails if the request is the home's to decide, so that this node must grant nothing new.
     pub fn check_may_grant(&self) -> Result<()> {
         if let DecisionMode::Decided(failure) = &self.decision { Err(failure.clone()) } else { Ok(()) }
     }
 
-    /// The same caller, after the home has decided. See [`DecisionMode::Decided`].
+    /// Returns the same caller, marked as [`DecisionMode::Decided`].
     pub fn decided(&self, failure: Failure) -> Self {
         Self { decision: DecisionMode::Decided(failure), ..self.clone() }
     }
 
-    /// The same caller, for a further command whose reply is not the request's own and so is not kept.
+    /// Returns the same caller for a follow-up command, whose reply must not be kept as the request's own.
     pub fn aside(&self) -> Self {
         Self { repeatable_as: None, ..self.clone() }
     }
 }
 
-/// Runs a command as its caller, and at most once.
+/// Runs a command as its caller. A retry of a request whose reply was kept gets that reply instead.
 pub struct InProject<C> {
     pub caller: Caller,
     pub command: C,
@@ -138,7 +141,8 @@ impl<C: Command> Work for InProject<C> {
 
         let rows_before = tx.store().rows_changed();
         let outcome = command.run(&mut tx, caller);
-        // A sound request registers its caller, so that a holder can answer it. A mistaken one stores nothing.
+        // A request that succeeded, or failed only because another peer holds something, registers its caller so that
+        // others can write to it. Any other failure registers nobody.
         let was_sound = outcome.as_ref().err().is_none_or(|failure| failure.code.means_held());
         if C::REGISTERS_CALLER && was_sound && tx.project().roster.get(&tx.me()).is_none() {
             tx.register_caller();

@@ -1,4 +1,4 @@
-//! Setting and removing notes.
+//! Sets and removes a project's notes.
 
 use hcc_proto::{Result, limits, pb};
 use serde_json::json;

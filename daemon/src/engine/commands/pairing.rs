@@ -1,4 +1,4 @@
-//! Gaining, pausing and losing a partner, and sharing projects with it.
+//! Pairs this node with a partner, pauses or ends the pairing, and shares projects.
 
 use hcc_proto::{Code, Result, limits, pb};
 use uuid::Uuid;
@@ -22,7 +22,7 @@ use crate::{
 pub const REPLACE_OR_REMOVE: &str = "use --replace for a rebuilt one, or `hccctl pair remove` first";
 pub const REMOVE_FIRST: &str = "run `hccctl pair remove` first";
 
-/// Opens an invitation on the future home. The reply is when it expires.
+/// Opens an invitation on the future home. The reply is the time at which it expires.
 pub struct Invite {
     pub listener: PairListener,
     pub secret: Digest,
@@ -47,7 +47,7 @@ impl Work for Invite {
     }
 }
 
-/// On the home: another node takes up the invitation, and gets `token` for the link.
+/// Accepts a joiner that presents the invitation's secret, and gives it `token` for the link. It runs on the home.
 pub struct Redeem {
     pub request: pb::RedeemRequest,
     pub token: String,
@@ -78,7 +78,7 @@ impl Work for Redeem {
     }
 }
 
-/// On the joiner: the home has accepted it.
+/// Stores the pairing on the joiner, after the home has accepted it.
 pub struct Joined {
     pub dial: Dial,
     pub redeemed: pb::Redeemed,
@@ -96,7 +96,7 @@ impl Work for Joined {
     }
 }
 
-/// Ends the pairing. While an invitation is open, it takes back only that.
+/// Ends the pairing. If an invitation is open, it only cancels that invitation.
 pub struct RemovePartner;
 
 impl Work for RemovePartner {
@@ -120,6 +120,7 @@ impl Work for RemovePartner {
     }
 }
 
+/// Pauses or resumes syncing. Pausing closes the link.
 pub struct Pause {
     pub paused: bool,
 }
@@ -134,8 +135,9 @@ impl Work for Pause {
     }
 }
 
+/// Shares a project with the partner.
 pub struct Share {
-    /// An id or a name.
+    /// The project's id or name.
     pub project: String,
 }
 
@@ -149,7 +151,8 @@ impl Work for Share {
     }
 }
 
-/// With `inherits`, a new partner takes the last one's place in the shared projects.
+/// Makes `node` the partner. With `inherits`, a new partner takes the last one's place in the shared projects. Without
+/// it, a change of partner ends all sharing.
 fn take_partner(tx: &mut Transaction, node: NodeId, name: &str, role: Role, inherits: bool) -> Result<()> {
     link::close(tx)?;
     if !inherits && tx.state().status.pairing.partner_node().is_some_and(|last| last != node) {
@@ -171,6 +174,7 @@ fn take_partner(tx: &mut Transaction, node: NodeId, name: &str, role: Role, inhe
     settling::settle_everything(tx)
 }
 
+/// Shares a project, unless it is shared already.
 pub fn share(tx: &mut Transaction, project: ProjectId) -> Result<()> {
     if tx.state().is_shared(project) { Ok(()) } else { tx.share(project) }
 }
@@ -182,6 +186,7 @@ pub fn share_what_both_have_registered(tx: &mut Transaction) -> Result<()> {
     both.into_iter().try_for_each(|project| share(tx, project))
 }
 
+/// Validates the id and the name that another node sent.
 pub fn named_node(node: Option<&pb::NodeName>) -> Result<(NodeId, &str)> {
     let node = node.ok_or_else(|| Code::BadArgs.because("the other node did not name itself"))?;
     Ok((input::id("node id", &node.id)?, node_name(&node.name)?))

@@ -1,4 +1,4 @@
-//! Peers joining, saying that they are there, and ending.
+//! Handles peers joining a project, sending heartbeats and ending.
 
 use std::sync::Arc;
 
@@ -24,9 +24,10 @@ use crate::{
     store::{read, writer::Writer},
 };
 
+/// Registers a peer, or updates its details.
 pub struct Join {
     pub request: pb::JoinRequest,
-    /// The process that is this peer from now on.
+    /// A process to bind to the peer. The peer is alive for as long as it runs.
     pub process: Option<Process>,
 }
 
@@ -64,7 +65,7 @@ impl Command for Join {
 }
 
 impl Join {
-    /// A launched command is a peer of its own, never the agent or terminal that launched it.
+    /// Chooses the peer for a launched command. It is a peer of its own, not the agent or terminal that launched it.
     fn launched_peer(&self, project: &Project, hints: &IdentityHints, kind: &str) -> Result<Actor> {
         let running = |id: &PeerId| project.roster.get(id)?.processes().find(|process| Some(*process) != self.process);
         let id = (hints.named.clone())
@@ -104,7 +105,7 @@ impl Command for pb::HeartbeatRequest {
     }
 }
 
-/// Counts the opening of an inbox as a call. Looking into a dead peer's does not bring it back, but waiting there does.
+/// Counts the opening of an inbox as a call. Reading a dead peer's inbox does not revive it, but waiting on it does.
 pub struct OpenInbox {
     pub waits: bool,
 }
@@ -120,7 +121,7 @@ impl Command for OpenInbox {
     }
 }
 
-/// Ends all that depended on a process: its waits, its terminal, its peers and the locks of its `lock run`.
+/// Ends everything that depended on a process: its waits, its terminal, its peers and the locks of its `lock run`.
 pub fn process_exited(tx: &mut ProjectTx, process: Process) {
     let is_its_wait =
         |request: &LockRequest| request.lineage.first() == Some(&process) && request.terms.owner.is_local();
@@ -132,8 +133,8 @@ pub fn process_exited(tx: &mut ProjectTx, process: Process) {
     grants::end_for(tx, Cause::CommandExited(process));
 }
 
-/// Closes some of a peer's sessions or processes. If none is left, the peer is dead: its locks, edit claims and waits
-/// end. Its tasks stay its own.
+/// Closes the bindings of a peer that `closes` selects. If none stays open, the peer is dead: its locks, edit claims
+/// and waits end, but it keeps its tasks.
 pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: impl Fn(&Binding) -> bool) {
     let Some(mut peer) = tx.project().roster.get(id).filter(|peer| peer.open_bindings().any(&closes)).cloned() else {
         return;
@@ -141,7 +142,7 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
     peer.close(ending, closes);
     let has_died = peer.evidence() == Evidence::Dead;
     if has_died {
-        // However long it was silent, GC counts its age from now.
+        // GC counts a dead peer's age from its death, however long it had been silent.
         peer.renewed_at = tx.now();
     }
     tx.put_peer(peer);

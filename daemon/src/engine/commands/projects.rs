@@ -1,4 +1,4 @@
-//! Registering, linking and forgetting the roots of projects.
+//! Registers, links and forgets the root directories of projects.
 
 use std::path::{Path, PathBuf};
 
@@ -15,14 +15,16 @@ use crate::{
     },
 };
 
-/// An unchanged root is written again no more often than this.
+/// Registering a known root updates its last-seen time at most this often.
 const SEEN_EVERY_MS: i64 = 60_000;
 
+/// Registers a directory as a project's root, and creates the project if it is new.
 pub struct Register {
     pub root: PathBuf,
-    /// The id that the repository's origin gives it.
+    /// The project id that is derived from the repository's origin.
     pub id_by_origin: Option<ProjectId>,
-    /// That project's roots that are gone from the disk. If all are, the repository was moved here.
+    /// The roots of that project which are gone from the disk. If all its roots are gone, the repository has moved
+    /// here.
     pub missing_roots: Vec<PathBuf>,
 }
 
@@ -40,9 +42,10 @@ impl Work for Register {
     }
 }
 
+/// Makes a directory a root of an existing project.
 pub struct LinkRoot {
     pub root: PathBuf,
-    /// An id or a name.
+    /// The project's id or name.
     pub project: String,
 }
 
@@ -54,6 +57,7 @@ impl Work for LinkRoot {
     }
 }
 
+/// Unregisters a root. The project keeps its data.
 pub struct ForgetRoot(pub PathBuf);
 
 impl Work for ForgetRoot {
@@ -76,7 +80,7 @@ fn bind_root(tx: &mut Transaction, path: &Path, project: ProjectId) -> Result<pb
     if is_new || seen_at.is_some_and(|seen_at| (tx.now().wall - *seen_at).abs() >= SEEN_EVERY_MS) {
         tx.put_root(path, project);
     }
-    // This is done even if nothing changed, so that `up` mends a list of roots that was lost.
+    // The roots are published even if nothing changed, so that `up` restores a list that was lost.
     tx.publish_roots();
     if is_new {
         tx.project(project)?.record("project.registered", None, json!({"root": path}));

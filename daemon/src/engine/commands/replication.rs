@@ -22,7 +22,8 @@ use crate::{
     },
 };
 
-/// `ends_round` says that this node now has all that the partner had when it sent these rows.
+/// Updates memory from replicated changes that are already in the database. `ends_round` says that this node has
+/// everything that the partner had when it sent these rows.
 pub fn absorb(tx: &mut Transaction, changes: &ReplicatedChanges, ends_round: bool) -> Result<()> {
     let is_refused = tx.link().is_some_and(|link| link.is_refused);
     let becomes_synced = ends_round && !is_refused && !tx.state().link.is_synced();
@@ -68,9 +69,9 @@ pub fn absorb(tx: &mut Transaction, changes: &ReplicatedChanges, ends_round: boo
     Ok(())
 }
 
-/// The home's answer to the joiner's writes that crossed its own on the way.
+/// Deletes, on the home, the rows that the two nodes' concurrent writes have wrongly left behind.
 fn undo_crossed_writes(store: &mut Writer, changes: &ReplicatedChanges) {
-    // The owner renewed these without knowing that they had been taken away.
+    // Their owners renewed these locks without knowing that they had been taken away.
     for grant in &changes.revived_locks {
         write::locks::delete(store, *grant);
     }
@@ -91,7 +92,7 @@ fn reload_partners_peers(tx: &mut Transaction) -> Result<()> {
     Ok(())
 }
 
-/// Loads the shared projects' locks again. That brings back the suspended ones, and gives each its task's present number.
+/// Reloads the shared projects' locks. That brings back the suspended ones, and updates the task number in each.
 pub fn reload_shared_locks(tx: &mut Transaction) -> Result<()> {
     for (project, lock) in tx.store().all(read::locks::all())? {
         if tx.state().is_shared(project) {
@@ -117,14 +118,14 @@ fn reload_lock(tx: &mut Transaction, grant: GrantKey) -> Result<()> {
     Ok(())
 }
 
-/// `stored` is the peer's row after the partner's change, or `None` if that deleted it.
+/// Updates a peer in memory after the partner changed its row. `stored` is the new row, or `None` if it was deleted.
 fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
     let known = tx.project().roster.get(id).cloned();
     match (stored, known) {
         (Some(later), _) if id.is_local() && tx.authority().awaits_sync_after_restore() => {
             restoring::recall_peer(tx, later)
         }
-        // The partner sent an old row of this node's own peer. What this node sees now is newer.
+        // The partner sent an old row of one of this node's own peers. What this node knows is newer.
         (_, Some(own)) | (Some(own), None) if id.is_local() => tx.put_peer(own),
         (Some(peer), _) => {
             let contact = tx.authority().contact(id);
@@ -134,6 +135,7 @@ fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
     }
 }
 
+/// Puts a stored lock in memory. On the deciding node, it also marks the lock to be settled.
 fn adopt_lock(tx: &mut ProjectTx, lock: Lock) {
     if tx.authority().decider().is_some() {
         tx.transient().unsettled.locks.insert(lock.grant);
@@ -147,7 +149,7 @@ fn adopt_lock(tx: &mut ProjectTx, lock: Lock) {
     {
         tracing::warn!(resource = lock.resource.text, "the process of a lock cannot be watched");
     }
-    // Its owner may have died while the home decided.
+    // The lock's owner may have died while the home was deciding.
     if tx.view().leases().evidence(&lock) == Evidence::Dead {
         tx.node().timers().review_leases_by(WallTime::EPOCH);
     }
@@ -174,7 +176,7 @@ fn note_changed_tables(tx: &mut ProjectTx, changes: &ReplicatedChanges) {
         tx.node().raise(topic);
     }
     if changes.touch("messages") {
-        // In a large round a delivery may have come ahead of its message.
+        // In a large round, a delivery may have arrived before its message, so the readers must look again.
         for (peer, unread) in tx.project().unread.clone() {
             if unread.all > 0 {
                 tx.raise(Topic::Inbox, &peer);

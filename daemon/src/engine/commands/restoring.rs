@@ -1,7 +1,7 @@
-//! Keeps the promises about locks across a restore.
+//! Keeps the guarantees about locks after a restore from a backup.
 //!
 //! The backup may lack grants, renewals and releases that the partner knows of. So until it has synced, a restored node
-//! makes nothing firm and only suspends a lock whose lease has run out.
+//! makes only provisional grants, and suspends a lock whose lease has run out instead of ending it.
 
 use hcc_proto::Result;
 
@@ -21,7 +21,7 @@ use crate::{
     store::{read, write},
 };
 
-/// Prepares a database on which no daemon has run since its restore. It runs before any lease or exit is looked at.
+/// Prepares a restored database at the daemon's first start on it. It runs before any lease or exit is handled.
 pub fn start_from_backup(tx: &mut Transaction) -> Result<()> {
     tx.set_restore_stage(Stage::Unsynced);
     tx.each_project(|tx| {
@@ -30,7 +30,7 @@ pub fn start_from_backup(tx: &mut Transaction) -> Result<()> {
         for peer in tx.project().roster.clone().local().filter(has_resumed) {
             tx.put_peer(Peer { ended: None, ..peer.clone() });
         }
-        // This renewal stays in memory, or its rows would beat the later ones that the partner has.
+        // This renewal stays in memory, because its rows would overwrite the more recent ones that the partner has.
         let now = tx.now();
         for peer in local_holders(tx.project()) {
             tx.unstored_roster().set_times(&peer.id, peer.last_seen_at, now);
@@ -40,7 +40,7 @@ pub fn start_from_backup(tx: &mut Transaction) -> Result<()> {
     if tx.state().authority(ProjectId::NONE).is_paired() { Ok(()) } else { finish(tx) }
 }
 
-/// Ends the time after a restore, once this node has all that its partner knows, or has no partner.
+/// Ends the recovery from a restore. Call it once this node has synced with its partner, or has no partner.
 pub fn finish(tx: &mut Transaction) -> Result<()> {
     if !tx.state().authority(ProjectId::NONE).awaits_sync_after_restore() {
         return Ok(());
@@ -70,8 +70,8 @@ fn local_holders(project: &Project) -> Vec<Peer> {
     project.roster.local().filter(holds).cloned().collect()
 }
 
-/// Takes one of this node's own peers as this node described it after the backup. Only its processes are better
-/// evidence than that.
+/// Adopts the partner's copy of a local peer, which this node wrote after the backup was made. A peer with an open
+/// binding is kept alive, even if that copy says that it ended.
 pub fn recall_peer(tx: &mut ProjectTx, mut peer: Peer) {
     if peer.open_bindings().next().is_some() {
         peer.ended = None;

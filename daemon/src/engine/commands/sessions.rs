@@ -19,13 +19,13 @@ use crate::{
     host::tree::ProjectLocation,
 };
 
-/// The name that some project has for this session.
+/// Returns the name that this session has in any project.
 pub fn name_anywhere<'s>(state: &'s State, session: &Session) -> Option<&'s PeerId> {
     state.real_projects().find_map(|project| project.roster.of_session(session)).map(|peer| &peer.id)
 }
 
-/// If a command comes from a session that only other projects know, joins that session here as its hook would. The
-/// command and the hook then agree on who it is.
+/// Joins the caller's session to this project, as its hook would, if only other projects know that session. The command
+/// and the hook then act as the same peer.
 pub fn join_from_elsewhere(tx: &mut Transaction, place: &ProjectLocation, hints: &IdentityHints) -> Result<()> {
     if identity::session_of(&tx.state().project(place.project)?.roster, hints).is_some() {
         return Ok(());
@@ -45,7 +45,7 @@ pub fn join_from_elsewhere(tx: &mut Transaction, place: &ProjectLocation, hints:
     Ok(())
 }
 
-/// Makes the session the peer `id`, unless it is that peer already.
+/// Binds the session to the peer `id`, and registers that peer if it is new. It does nothing if they are bound already.
 pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Option<&Path>, branch: Option<&str>) {
     let known = tx.project().roster.get(id);
     if known.is_some_and(|peer| peer.is_bound(Some(seen.session), seen.process)) {
@@ -56,7 +56,7 @@ pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Optio
         let cleared = identity::cleared_binding(&peer, seen).cloned();
         peer.close(Ending::SessionEnded, |binding| Some(binding) == cleared.as_ref());
     }
-    // A process whose exit cannot be watched is no evidence.
+    // A process whose exit cannot be watched is not bound, because the peer would seem alive for ever.
     peer.bind(Some(seen.session), seen.process.filter(|process| tx.watch(*process).is_ok()));
     if seen.shared {
         peer.mark_shared(seen.process);

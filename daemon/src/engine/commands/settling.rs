@@ -1,5 +1,5 @@
-//! The home's work when the joiner's grants arrive: it undoes what was withdrawn, keeps one holder of each lock and
-//! task, tells the losers, and makes the rest firm.
+//! Settles the joiner's grants when they reach the home. The home undoes withdrawn requests, keeps one holder of each
+//! lock and task, tells the losers, and makes the remaining grants firm.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -21,7 +21,8 @@ use crate::{
     store::{read, write},
 };
 
-/// Settles all shared projects, on a node that has just become the one that decides.
+/// Settles all shared projects after the pairing has changed. It does nothing on a joiner, or on a restored node that
+/// has not synced.
 pub fn settle_everything(tx: &mut Transaction) -> Result<()> {
     if tx.state().status.pairing.is_joiner() || tx.state().authority(ProjectId::NONE).awaits_sync_after_restore() {
         return Ok(());
@@ -64,7 +65,8 @@ pub fn settle_every_grant(tx: &mut ProjectTx) -> Result<()> {
     settle(tx, true)
 }
 
-/// Settles what has come since the last time. With `checks_all_tasks` it also looks at older claims and withdrawals.
+/// Settles the grants that have arrived since the last call. With `checks_all_tasks`, it also looks at older claims and
+/// withdrawals.
 pub fn settle(tx: &mut ProjectTx, checks_all_tasks: bool) -> Result<()> {
     let (arrived, project) = (std::mem::take(&mut tx.transient().unsettled), tx.id());
     if arrived.withdrawals || checks_all_tasks {
@@ -88,7 +90,7 @@ fn undo_withdrawn_requests(tx: &mut ProjectTx) -> Result<()> {
     for (withdrawal, request) in tx.store().all(read::pairing::withdrawals(project))? {
         tx.fail_waiters(|waiting| waiting.id == request, &Code::BadState.because("it was withdrawn"));
         grants::end_for(tx, Cause::Withdrawn(request));
-        // Memory leaves out a withdrawn request's locks when it loads, so their rows may still be there.
+        // A withdrawn request's locks are never loaded into memory, so their rows may still exist.
         write::locks::delete_all_of(tx.store(), request);
         for task in tx.store().all(read::claims::of_request(request))? {
             write::tasks::delete_claim(tx.task_store(), task, request);
@@ -99,6 +101,7 @@ fn undo_withdrawn_requests(tx: &mut ProjectTx) -> Result<()> {
     Ok(())
 }
 
+/// Keeps the winning claim on a task and makes it firm. The other claims are deleted, and the peers that lost are told.
 fn settle_claims(tx: &mut ProjectTx, task: TaskKey, is_finished: bool) -> Result<()> {
     let (project, claims) = (tx.id(), tx.store().all(read::claims::of_task(task.uuid))?);
     let winner = winning_claim(&claims, is_finished, tx.view().state.status.nodes.id);
@@ -126,7 +129,7 @@ fn settle_claims(tx: &mut ProjectTx, task: TaskKey, is_finished: bool) -> Result
     Ok(())
 }
 
-/// Ends the locks of tasks that are finished, and the provisional locks of peers whose task is another's now.
+/// Ends the locks of finished tasks, and the provisional locks whose task belongs to another peer.
 fn end_locks_that_lost_their_task(tx: &mut ProjectTx) -> Result<()> {
     let tied: BTreeSet<_> = tx.project().locks.all().filter_map(|lock| Some(lock.terms.task?.uuid)).collect();
     if tied.is_empty() {
@@ -143,6 +146,7 @@ fn end_locks_that_lost_their_task(tx: &mut ProjectTx) -> Result<()> {
     Ok(())
 }
 
+/// Ends the locks that lose a conflict, and gives a fence to each arrived lock that remains and needs one.
 fn settle_locks(tx: &mut ProjectTx, arrived: &OrdSet<GrantKey>) {
     let home = tx.view().state.status.nodes.id;
     grants::end_lost(tx, settle::losing_locks(&tx.project().locks, arrived.iter().copied(), home));

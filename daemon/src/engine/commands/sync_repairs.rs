@@ -1,4 +1,4 @@
-//! The commands that mend replication: retrying the rows that a table refused, and redating rows from the future.
+//! Repairs replication, by retrying the rows that a table refused or by redating the rows that are dated in the future.
 
 use hcc_proto::{Result, pb};
 

@@ -1,4 +1,4 @@
-//! Changes of a task's status and owner.
+//! Changes a task's status and owner.
 
 use std::collections::HashSet;
 
@@ -27,11 +27,11 @@ use crate::{
 
 /// The most tasks that one call claims.
 const MAX_CLAIMED: usize = 50;
-/// When no task is ready, `task next` looks at this many to say who has them.
+/// When no task is ready, `task next` looks at this many open tasks to say who has them.
 const TAKEN_SHOWN: usize = 20;
 
-/// The tasks that this request has already claimed. On a joiner, the home's grant may have arrived without its
-/// answer. Every command that claims asks this first, so that it never claims twice.
+/// Returns the tasks that this request has already claimed, so that it never claims twice. On a joiner, the home's
+/// grant may have arrived even though its answer did not.
 fn already_claimed(tx: &mut ProjectTx, caller: &Caller) -> Result<Vec<pb::Task>> {
     let mut tasks = tx.store().all(read::tasks::claimed_by(caller.request))?;
     tasks.iter_mut().for_each(|task| task.provisional |= tx.authority().awaits_sync_after_restore());
@@ -190,7 +190,8 @@ impl Command for pb::ReopenTaskRequest {
     }
 }
 
-/// Writes the rows that give a task this status and owner, and returns the task as the board then has it.
+/// Writes the rows that give a task this status and owner, and fails the lock waits that this makes pointless. Returns
+/// the updated task.
 pub fn move_task(
     tx: &mut ProjectTx,
     old: Task,
@@ -220,7 +221,7 @@ pub fn move_task(
     }
     match status {
         _ if status.is_finished() => write::tasks::put_ending(store, project, &task, request, now),
-        // A new claim says as much by itself.
+        // A new claim implies the status `claimed`, so it needs no row for that.
         TaskStatus::Claimed if changes_hands => {}
         _ if task.claim.is_some() => write::tasks::put_claim_state(store, project, &task, now),
         _ => write::tasks::put_state(store, project, &task, now),
@@ -239,7 +240,7 @@ pub fn move_task(
     Ok(moved)
 }
 
-/// Makes the acting peer the owner. A previous owner is told, and the task's locks go to the new one.
+/// Makes the acting peer the task's owner. A previous owner is told, and the task's locks go to the new one.
 fn claim(tx: &mut ProjectTx, task: Task, event: &str, mut payload: Value, caller: &Caller) -> Result<pb::Task> {
     let (me, key) = (tx.me(), task.key);
     let previous = task.owner_other_than(&me).cloned();
@@ -256,7 +257,7 @@ fn claim(tx: &mut ProjectTx, task: Task, event: &str, mut payload: Value, caller
     Ok(claimed.row)
 }
 
-/// Returns the outcome of a check. If it failed because another peer owns the task, that owner is told.
+/// Passes on the outcome of a check. If the check failed because another peer owns the task, that owner is told.
 pub fn tell_owner_if_refused<T>(tx: &mut ProjectTx, task: &Task, action: &str, outcome: Result<T>) -> Result<T> {
     match (outcome, &task.owner) {
         (Err(failure), Some(owner)) if failure.code == Code::TaskOwned => {

@@ -1,4 +1,4 @@
-//! Creating, assigning and editing tasks.
+//! Creates, assigns and edits tasks.
 
 use std::collections::BTreeSet;
 
@@ -148,6 +148,7 @@ impl Command for pb::StartTeamRequest {
     }
 }
 
+/// Looks up a task by its number.
 pub fn find(tx: &mut ProjectTx, number: i64) -> Result<StoredTask> {
     let lookup = read::tasks::get(tx.id(), number);
     tx.store().by_number(lookup)
@@ -157,7 +158,8 @@ pub fn find_key(tx: &mut ProjectTx, number: Option<i64>) -> Result<Option<TaskKe
     number.map(|number| Ok(find(tx, number)?.task.key)).transpose()
 }
 
-/// Reads a task that this command has changed. Replies come from the board, so that no rule is repeated here.
+/// Reads back a task that this command has changed. Replies come from the store's task board, so that its rules are not
+/// repeated here.
 pub fn read_back(tx: &mut ProjectTx, key: TaskKey) -> Result<StoredTask> {
     tx.store().one(read::tasks::by_uuid(key.uuid))
 }
@@ -173,7 +175,7 @@ fn check_new_task(tx: &mut ProjectTx, new: &pb::NewTask) -> Result<CheckedTask> 
         task.check_open()?;
         parent = Some(task.key);
     }
-    // The parent will wait for the new task, so whatever that waits for must not wait for the parent.
+    // The parent will wait for the new task, so none of the new task's prerequisites may wait for the parent.
     let after = prerequisites(tx, &new.after, parent)?;
     Ok(CheckedTask {
         title,
@@ -228,7 +230,7 @@ fn create(tx: &mut ProjectTx, checked: CheckedTask) -> Result<StoredTask> {
     read_back(tx, key)
 }
 
-/// Assigns a task to `target`, and takes it from any other owner. It also returns the assignee until now.
+/// Assigns a task to `target`, and takes it from any other owner. Returns the task and its previous assignee.
 fn reassign(
     tx: &mut ProjectTx,
     number: i64,

@@ -6,6 +6,7 @@ use crate::domain::input;
 
 const DEFAULT_COUNT: u32 = 3;
 
+/// Returns the subtasks that `spec` describes, each with its title, role and assignee. It stores nothing.
 pub fn plan(parent: &pb::Task, spec: &pb::TeamSpec) -> Result<Vec<pb::TeamItem>> {
     let count = if spec.items.is_empty() { spec.count.unwrap_or(DEFAULT_COUNT) as usize } else { spec.items.len() };
     limits::check_items("subtasks", count)?;
@@ -28,7 +29,8 @@ pub fn plan(parent: &pb::Task, spec: &pb::TeamSpec) -> Result<Vec<pb::TeamItem>>
         .collect()
 }
 
-/// `TITLE`, `ROLE:TITLE` or `PEER:ROLE:TITLE`. A prefix is one word, so a sentence with a colon stays a title.
+/// Splits `TITLE`, `ROLE:TITLE` or `PEER:ROLE:TITLE` into its parts. A prefix must be one word, so a sentence with a
+/// colon stays a title.
 fn split(item: &str) -> (Option<&str>, Option<&str>, &str) {
     fn prefix(text: &str) -> Option<(&str, &str)> {
         text.split_once(':').filter(|(word, rest)| {
@@ -42,6 +44,7 @@ fn split(item: &str) -> (Option<&str>, Option<&str>, &str) {
     }
 }
 
+/// Expands each `PEER` or `KIND:COUNT` into the names of workers.
 fn workers(parent: i64, specs: &[String]) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for spec in specs.iter().map(|spec| spec.trim()) {

@@ -1,4 +1,4 @@
-//! The record of peers' terminals. tmux itself is called outside the queue, by `services::terminals`.
+//! Keeps the records of peers' terminals. `services::terminals` calls tmux itself, outside the engine's queue.
 
 use hcc_proto::{Code, Result, pb};
 use serde_json::json;
@@ -18,10 +18,10 @@ use crate::{
     host::tree::ProjectLocation,
 };
 
-/// Records a terminal in place of its peer's and its pane's earlier ones.
+/// Records a terminal. It replaces any earlier terminal of the same peer or the same pane.
 pub struct PutTerminal {
     pub terminal: Terminal,
-    /// Whether its peer is a name to register, or only a placeholder until a session starts.
+    /// Whether to register the terminal's peer. If not, the name is only a placeholder until a session starts.
     pub named: bool,
 }
 
@@ -42,7 +42,8 @@ impl Command for PutTerminal {
             terminal.created_at = tx.now();
         }
         let known = tx.project().roster.get(&terminal.peer);
-        // The shell of an adopted pane outlasts the agent in it, and must not keep that agent's locks.
+        // The shell of an attached pane outlives the agent in it. So it is not bound to a live peer, whose locks it
+        // would keep after the agent has exited.
         if self.named && (terminal.managed.is_some() || known.is_none_or(|peer| peer.evidence() != Evidence::Live)) {
             let mut peer = known.cloned().unwrap_or_else(|| Peer::new(terminal.peer.clone(), &terminal.kind, tx.now()));
             peer.role = terminal.role.clone().or(peer.role);
@@ -61,9 +62,10 @@ impl Command for PutTerminal {
     }
 }
 
+/// Marks a terminal as detached, or deletes its record if it was killed.
 pub struct StopTerminal {
     pub id: Uuid,
-    /// It has been killed, so its record goes too.
+    /// Whether the terminal has been killed.
     pub killed: bool,
 }
 
@@ -90,8 +92,8 @@ impl Command for StopTerminal {
     }
 }
 
-/// Lists the terminals that GC may remove, and says why each of the others stays. It changes nothing, but is a write so
-/// that a jump of the clock is observed first.
+/// Lists the terminals that GC may remove, and says why each of the others stays. It changes nothing, but runs as a
+/// write so that the engine checks for a clock jump first.
 pub struct FindStaleTerminals {
     pub place: ProjectLocation,
     pub request: pb::CollectTerminalsRequest,
@@ -131,6 +133,7 @@ fn unbind_pane(tx: &mut ProjectTx, terminal: &Terminal) {
     peers::close_bindings(tx, &terminal.peer, Ending::SessionEnded, is_the_pane);
 }
 
+/// Marks the terminal whose pane ran `process` as exited.
 pub fn pane_exited(tx: &mut ProjectTx, process: Process) {
     let ran_it = |terminal: &&Terminal| terminal.pane.process == process && terminal.exited_at.is_none();
     if let Some(terminal) = tx.project().terminals.values().find(ran_it).cloned() {
@@ -138,7 +141,8 @@ pub fn pane_exited(tx: &mut ProjectTx, process: Process) {
     }
 }
 
-/// Gives a managed terminal to the first session in it, which may be one that was resumed under its own name.
+/// Gives a managed terminal to the acting peer, if its session is the first to start there. A resumed session may have
+/// a name other than the one that the terminal was started with.
 pub fn session_started_under(tx: &mut ProjectTx, lineage: &[Process]) {
     let is_it = |terminal: &&Terminal| {
         terminal.managed.is_some() && !terminal.has_had_session && lineage.contains(&terminal.pane.process)
@@ -151,7 +155,7 @@ pub fn session_started_under(tx: &mut ProjectTx, lineage: &[Process]) {
     }
 }
 
-/// Finds a terminal by its id, or else the newest of the peer with that name.
+/// Finds a terminal by its id or by its peer's name. Of a peer's terminals, it prefers a running one, then the newest.
 pub fn find(project: &Project, wanted: &str) -> Result<Terminal> {
     let by_id = wanted.parse().ok().and_then(|id| project.terminals.get(&id));
     let of_peer = project.terminals.values().filter(|terminal| terminal.peer.address() == wanted);

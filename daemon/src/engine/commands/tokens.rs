@@ -1,4 +1,4 @@
-//! Creating and revoking tokens.
+//! Creates and revokes access tokens.
 
 use hcc_proto::{Code, Result, limits, pb};
 use uuid::Uuid;
@@ -8,6 +8,7 @@ use crate::{
     engine::{commands::Work, state::describe, transaction::Transaction},
 };
 
+/// Stores a new token under the digest of its secret.
 pub struct CreateToken {
     pub request: pb::CreateTokenRequest,
     pub digest: Digest,

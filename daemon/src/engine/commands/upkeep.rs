@@ -1,4 +1,4 @@
-//! The engine's own work: observing the clock, dealing with exits, and the chores that its timers start.
+//! Does the engine's background work: it watches the clock, handles process exits and runs the timed chores.
 
 use hcc_proto::Result;
 use hcc_replica::Part;
@@ -23,7 +23,8 @@ const TOMBSTONES_PER_SLICE: usize = 2000;
 const BETWEEN_SLICES_MS: i64 = 5;
 const HOUR_MS: i64 = 3_600_000;
 
-/// Brings the state up to date with what has happened by itself. It runs before every batch of writes.
+/// Handles what has happened outside any request: clock jumps, a lost link, process exits and expired leases. It runs
+/// before every batch of writes.
 pub fn catch_up(tx: &mut Transaction, exited: &[Process]) -> Result<()> {
     let now = tx.now();
     let expected = tx.state().clock.expected_wall(now);
@@ -41,7 +42,7 @@ pub fn catch_up(tx: &mut Transaction, exited: &[Process]) -> Result<()> {
         restoring::start_from_backup(tx)?;
     }
 
-    // This looks at the peers as they were before their exits.
+    // This comes before the exits are handled, so that it sees the peers as they were.
     let jump_needs_grace = match jump {
         Some(Jump::Backward) => true,
         Some(Jump::Forward) => jump_ages_something_out(tx, expected)?,
@@ -112,7 +113,8 @@ pub fn run_chores(resources: &mut Resources, now: Now) {
     }
 }
 
-/// Stores when peers were last heard from, and who last edited each file. With `stores_clock` it always writes.
+/// Stores when peers were last heard from, and who last edited each file. With `stores_clock` it also stores the clock,
+/// so there is always something to write.
 pub fn save_activity(resources: &mut Resources, now: Now, stores_clock: bool) {
     let edits = resources.shared().published().history.unsaved();
     let saved = Transaction::run(resources, now, |tx| {

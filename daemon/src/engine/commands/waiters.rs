@@ -1,4 +1,4 @@
-//! Callers that wait for locks, and agents that are told when a lock that they were refused is free.
+//! Manages the queue of callers that wait for locks, and tells agents when a lock that they were refused is free.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -20,7 +20,8 @@ use crate::{
 pub const WAIT_TIMED_OUT: &str = "the wait timed out";
 const REFUSALS_PER_PEER: usize = 16;
 
-/// Grants at once, or says whom the caller waits for and answers later.
+/// Grants the locks at once if it can. Otherwise it queues the request and replies with the peer that it waits for, and
+/// the grant goes to `answerer` later.
 pub struct Wait {
     pub wanted: ResolvedLockSpec,
     pub answerer: Answerer,
@@ -32,7 +33,7 @@ impl Command for Wait {
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Grant> {
         let request = locks::checked_request(tx, &self.wanted, caller)?;
         let (table, waiting) = (&tx.project().locks, tx.project().queue());
-        // A caller that lost its connection keeps its place.
+        // A caller that reconnects with the same request keeps its place in the queue.
         let place = waiting.iter().position(|earlier| earlier.id == request.id);
         let position = QueuePosition::Behind(place.unwrap_or(waiting.len()));
         let Some(obstacle) = queue::obstacle(table, &waiting, &request, position) else {
@@ -65,7 +66,7 @@ impl Command for Wait {
             Some(place) => waiters[place] = waiter,
             None => waiters.push(waiter),
         }
-        // The holder is awaited now, and so may pass the queue with a request of its own.
+        // The holder has gained a waiter, so a request of its own may be able to skip the queue.
         tx.queue_may_move();
         Ok(pb::Grant { waiting_for: Some(awaited), ..pb::Grant::default() })
     }
@@ -88,7 +89,7 @@ fn announce(tx: &mut ProjectTx, request: &LockRequest, awaited: &str) -> Result<
     Ok(())
 }
 
-/// Ends a wait. Afterwards its answerer holds the grant, if that came first, or else the refusal.
+/// Ends a wait that has timed out. Afterwards its channel holds the grant, if that came first, or else the refusal.
 pub struct GiveUp(pub Answerer);
 
 impl Command for GiveUp {
@@ -128,7 +129,7 @@ impl Command for UndoGrant {
     }
 }
 
-/// Serves the queues that may have moved. It runs after every job.
+/// Serves each wait queue in which a request may have become grantable. It runs after every write job.
 pub fn serve_all(tx: &mut Transaction) {
     for id in tx.take_queues_to_serve() {
         // A merge or a purge may have ended the project.
@@ -137,11 +138,11 @@ pub fn serve_all(tx: &mut Transaction) {
             notify_lock_freed(&mut tx);
         }
     }
-    // Serving has marked the same queues again.
+    // Serving marks the same queues again, so those marks are dropped.
     tx.take_queues_to_serve();
 }
 
-/// Grants to each waiter whose turn has come.
+/// Grants the request of each waiter whose turn has come.
 fn serve(tx: &mut ProjectTx) {
     tx.take_waiters(|waiter| waiter.answerer.is_closed());
     loop {
@@ -157,7 +158,8 @@ fn serve(tx: &mut ProjectTx) {
     }
 }
 
-/// Remembers that an agent was refused, because it goes on to other things. A script would try again or wait.
+/// Remembers that an agent was refused, so that it gets mail when the resources are free. A peer with no session is
+/// skipped, because a script retries or waits by itself.
 pub fn remember_refusal(tx: &mut ProjectTx, request: Arc<LockRequest>, holder: PeerId) {
     let peer = request.terms.owner.clone();
     if !tx.project().has_session(&peer) {

@@ -1,4 +1,5 @@
-//! Waking idle agents. The daemon only decides. A *waker* process on the agent's side waits for that, and knows how.
+//! Wakes idle agents. The daemon only decides when. A *waker* process on the agent's side waits for that decision, and
+//! does the waking.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ use crate::{
 
 const MESSAGES_LOOKED_AT: usize = 100;
 
-/// One waker of one session.
+/// Identifies one waker process of one session.
 #[derive(Clone)]
 pub struct Waker {
     pub project: ProjectId,
@@ -31,7 +32,7 @@ pub struct Waker {
     pub id: Uuid,
 }
 
-/// Makes this waker the one that wakes the session's peer, which is the reply.
+/// Makes this waker the one that wakes the session's peer. The reply is that peer.
 pub struct RegisterWaker(pub Waker);
 
 impl Work for RegisterWaker {
@@ -41,7 +42,7 @@ impl Work for RegisterWaker {
         let Waker { project, session, id } = &self.0;
         let mut tx = tx.project(*project)?;
         let peer = peer_of(tx.project(), session).ok_or_else(|| Code::NotFound.because("that session is not open"))?;
-        // Mail from before the daemon started has not rung the alarm.
+        // Alarms are not stored, so mail from before the daemon started has not rung this one.
         if alarm(&mut tx, &peer).waker().is_none() && tx.project().unread_of(&peer).new > 0 {
             let unread = tx.store().all(read::mail::oldest_unread(*project, &peer, false, MESSAGES_LOOKED_AT))?;
             if unread.iter().any(|unread| unread.message.recipient != EVERYONE) {
@@ -54,13 +55,15 @@ impl Work for RegisterWaker {
     }
 }
 
-/// Asks what a waker should do now.
+/// Asks what a waker should do next, and starts a wake if one is due.
 pub struct CheckAlarm(pub Waker);
 
+/// What a waker is told to do.
 pub enum WakerOrder {
     Wake,
+    /// Exit, because the session has ended or a newer waker has taken over.
     Leave,
-    /// Wait until the alarm changes, and at most this long.
+    /// Wait until the alarm changes, or until the given time has passed.
     Wait(Option<Duration>),
 }
 
@@ -85,7 +88,7 @@ impl Work for CheckAlarm {
     }
 }
 
-/// A waker says whether it has woken its agent.
+/// Records whether a waker managed to wake its agent.
 pub struct WakeEnded {
     pub project: ProjectId,
     pub session: Session,
@@ -106,21 +109,22 @@ impl Work for WakeEnded {
     }
 }
 
-/// The peer of a session that is open.
+/// Returns the peer of a session, if that session is open.
 fn peer_of(project: &Project, session: &Session) -> Option<PeerId> {
     project.roster.of_session(session).filter(|peer| peer.is_bound(Some(session), None)).map(|peer| peer.id.clone())
 }
 
+/// Returns a peer's alarm, and creates it if there is none.
 pub fn alarm<'t>(tx: &'t mut ProjectTx, peer: &PeerId) -> &'t mut Alarm {
     tx.transient().alarms.entry(peer.clone()).or_default()
 }
 
-/// What a sender of mail to `peer` is told now.
+/// Returns what a sender of mail to `peer` is told about waking it.
 pub fn outcome(view: &View, peer: &PeerId) -> WakeOutcome {
     match view.project.transient.alarms.get(peer) {
         _ if view.listens_to(Topic::Inbox, peer) => WakeOutcome::Waiting,
         _ if view.project.roster.get(peer).is_some_and(|peer| peer.ended.is_some()) => WakeOutcome::Exited,
-        // Only its own node knows.
+        // Only a remote peer's own node knows the outcome.
         _ if !peer.is_local() => WakeOutcome::Waking,
         Some(alarm) => alarm.outcome(view.listens_to(Topic::Alarm, peer), view.now.uptime),
         None => WakeOutcome::Unreachable,
@@ -135,6 +139,7 @@ pub fn ring(tx: &mut ProjectTx, peer: &PeerId, source: WakeSource) {
     }
 }
 
+/// Notes that `peer`'s turn has ended, and makes its waker check the alarm again.
 pub fn fall_idle(tx: &mut ProjectTx, peer: &PeerId) {
     let has_new_mail = tx.project().unread_of(peer).new > 0;
     alarm(tx, peer).idle(has_new_mail);

@@ -1,4 +1,4 @@
-//! The engine's memory as the API's messages.
+//! Converts the engine's in-memory state to the API's messages.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -24,7 +24,7 @@ use crate::{
 /// The most warnings about edit claims in one reply.
 const WARNINGS: usize = 8;
 
-/// Returns one page of rows that come with their cursors.
+/// Returns the first page of `rows`, each of which comes with its cursor.
 pub fn paged<L: HasRows>(mut rows: impl Iterator<Item = (L::Row, String)>, page: &pb::Page) -> L {
     let (taken, mut cursors): (Vec<_>, Vec<_>) = rows.by_ref().take(page.rows()).unzip();
     let next = if rows.next().is_some() { cursors.pop() } else { None };
@@ -35,7 +35,7 @@ fn node_name(view: &View, peer: &PeerId) -> String {
     peer.node_name().unwrap_or(&view.state.status.nodes.name).into()
 }
 
-/// `asked_root` is the root that the caller named, if it did.
+/// Describes a project. `asked_root` is the root that the caller named, if any.
 pub fn project(state: &State, project: &Project, asked_root: Option<&Path>) -> pb::Project {
     let roots: Vec<_> = state.roots_of(project.id).map(PathBuf::as_path).collect();
     pb::Project {
@@ -61,7 +61,7 @@ pub fn projects(state: &State, page: &pb::Page) -> pb::ProjectList {
     paged(later.map(|(cursor, listed)| (project(state, listed, None), cursor)), page)
 }
 
-/// Fills in the fields of the status that memory knows.
+/// Describes a project's status, with only the fields that need no database query.
 pub fn status(view: &View, hints: &IdentityHints) -> pb::ProjectStatus {
     let (peer, roster, now) = (view.who(hints), &view.project.roster, view.now);
     let count_peers = |active| roster.all().filter(|peer| peer.is_active(now.wall) == active).count() as u32;
@@ -82,6 +82,7 @@ pub fn status(view: &View, hints: &IdentityHints) -> pb::ProjectStatus {
     }
 }
 
+/// Describes the link to the partner, or returns `None` if the project is not shared.
 pub fn partner_link(view: &View) -> Option<pb::PartnerLink> {
     let node = view.state.status.nodes.others.get(&view.authority().sharing_partner()?)?;
     Some(pb::PartnerLink { node: node.clone(), connected: view.state.link.is_synced() })

@@ -1,4 +1,4 @@
-//! Builds the engine's memory from the database.
+//! Builds the engine's in-memory state from the database.
 
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
         state.timers.set(Timer::GraceEnd, now.uptime + stored_clock.grace_left_ms);
     }
     if pairing.is_joiner() && state.has_unstored_link_loss() {
-        // The daemon crashed while the link was up, and has forgotten which TTLs it had raised.
+        // The daemon crashed while the link was up. It has forgotten which TTLs it raised, so it assumes all of them.
         for id in state.shared_projects() {
             let project = state.project_mut(id);
             let own = project.locks.all().filter(|lock| lock.terms.owner.is_local());
@@ -56,7 +56,7 @@ pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
     Ok(state)
 }
 
-/// Replaces all that is stored with what the database now holds, and keeps the rest.
+/// Reloads the stored parts of the state from the database, and keeps the parts that exist only in memory.
 pub fn reload(state: &mut State, store: &mut Writer, now: Now) -> Result<()> {
     let nodes = Arc::new(store.one(read::node::nodes())?);
     let pairing = store.optional(read::pairing::get())?.unwrap_or_default();

@@ -1,7 +1,8 @@
-//! What the engine keeps in memory, so that deciding needs no disk.
+//! Defines what the engine keeps in memory, so that most decisions need no disk access.
 //!
-//! A [`State`] is a value, and a clone shares its memory. A transaction changes a clone. If the commit succeeds that
-//! clone becomes the published state, and if it fails the clone is dropped. Only a transaction holds a `&mut State`.
+//! A [`State`] is a value that is cheap to clone, because clones share memory. A transaction changes a clone. If the
+//! commit succeeds, that clone becomes the published state, and otherwise it is dropped. Only a transaction holds a
+//! `&mut State`.
 
 pub mod describe;
 pub mod load;
@@ -38,9 +39,10 @@ use crate::{
     host::tree::Roots,
 };
 
+/// The in-memory state of this node and all its projects.
 #[derive(Clone)]
 pub struct State {
-    /// It always holds [`ProjectId::NONE`].
+    /// The projects by id. This always includes [`ProjectId::NONE`].
     pub projects: OrdMap<ProjectId, Arc<Project>>,
     pub roots: Arc<Roots>,
     pub roots_seen_at: OrdMap<PathBuf, WallTime>,
@@ -48,10 +50,10 @@ pub struct State {
     pub link: LinkStatus,
     pub restore: Restore,
     pub clock: ClockWatch,
-    /// The clock as the disk has it.
+    /// The clock mark that was last written to disk.
     pub stored_clock: ClockMark,
     pub timers: Timers,
-    /// Where the pruning of tombstones goes on.
+    /// The position from which the pruning of tombstones continues.
     pub prune_cursor: i64,
 }
 
@@ -61,7 +63,7 @@ impl State {
         found.ok_or_else(|| Code::NotFound.because(format!("there is no project {id}")))
     }
 
-    /// Adds the project if it is new.
+    /// Returns a project for changing, and adds it first if it is new.
     pub fn project_mut(&mut self, id: ProjectId) -> &mut Project {
         Arc::make_mut(self.projects.entry(id).or_insert_with(|| Arc::new(Project { id, ..Project::default() })))
     }
@@ -105,10 +107,10 @@ impl State {
         Authority::new(&self.status.nodes, &self.status.pairing, self.link, self.restore, self.is_shared(project))
     }
 
-    /// Stops trusting what is known of the partner. Every way of losing the link comes through here.
+    /// Marks the link as down and the partner's peers as cut off. Every way of losing the link comes through here.
     ///
-    /// It changes memory alone, because a failed write is one of those ways. The rows follow in
-    /// `commands::link::store_loss`, before anything else is written.
+    /// It changes only memory, because a failed write is one of those ways. `commands::link::store_loss` writes the
+    /// rows later, before anything else is written.
     pub fn lose_sync(&mut self) {
         if !self.link.is_synced() {
             return;
@@ -129,7 +131,7 @@ impl State {
         !self.link.is_synced() && self.status.pairing.partner.as_ref().is_some_and(|partner| partner.cut_at.is_none())
     }
 
-    /// Renews a peer's leases in memory. The next save of activity stores that.
+    /// Renews a peer's leases in memory. [`Timer::SaveActivity`] stores the renewal later.
     pub fn renew_leases(&mut self, project: ProjectId, peer: &PeerId, last_seen_at: WallTime, now: Now) {
         let Some(project) = self.projects.get_mut(&project).map(Arc::make_mut) else { return };
         project.roster.set_times(peer, last_seen_at, now.wall);

@@ -1,4 +1,4 @@
-//! One project's part of the engine's memory.
+//! Defines what the engine keeps in memory for one project.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -17,6 +17,7 @@ use crate::domain::{
     terminals::Terminal,
 };
 
+/// One project's in-memory state. Its tasks, messages and events are only in the database.
 #[derive(Clone, Default)]
 pub struct Project {
     pub id: ProjectId,
@@ -26,12 +27,13 @@ pub struct Project {
     /// The peers whose latest call is not stored yet.
     pub unsaved_peers: OrdSet<PeerId>,
     pub locks: LockTable,
-    /// The stored locks that do not count until the next sync. See `Fate::Suspend`.
+    /// The stored locks that block nobody until the next sync. See `Fate::Suspend`.
     pub suspended_locks: LockTable,
-    /// The counts of the local inboxes. A task may be assigned to a name that has not joined yet.
+    /// The unread counts of the local inboxes. They are kept apart from the roster, because a task may be assigned to a
+    /// name that has not joined yet.
     pub unread: OrdMap<PeerId, Unread>,
     pub terminals: Arc<BTreeMap<Uuid, Terminal>>,
-    /// Tasks are only on disk. This number changes whenever they do.
+    /// A number that changes whenever the project's tasks do.
     pub tasks_revision: u64,
     pub transient: Transient,
 }
@@ -45,12 +47,12 @@ pub struct Transient {
     pub refusals: Arc<Vec<Refusal>>,
     pub alarms: OrdMap<PeerId, Alarm>,
     pub briefings: OrdMap<PeerId, Arc<Briefing>>,
-    /// On a joiner: the firm locks whose TTL it has raised since the link came up.
+    /// The firm locks whose TTL this node, as the joiner, has raised since the link came up.
     pub raised_ttls: OrdSet<GrantKey>,
     pub unsettled: Unsettled,
 }
 
-/// What has come from the partner since the home last settled.
+/// What has arrived from the partner since the home last settled grants.
 #[derive(Clone, Default)]
 pub struct Unsettled {
     pub locks: OrdSet<GrantKey>,
@@ -58,9 +60,10 @@ pub struct Unsettled {
     pub withdrawals: bool,
 }
 
-/// Takes the one answer that ends a wait.
+/// The channel for the one answer that ends a wait for locks.
 pub type Answerer = mpsc::Sender<Result<pb::Grant>>;
 
+/// A lock request in the wait queue, with the channel for its answer.
 #[derive(Clone)]
 pub struct Waiter {
     pub request: Arc<LockRequest>,
@@ -79,16 +82,17 @@ impl Project {
         self.unread.get(peer).copied().unwrap_or_default()
     }
 
-    /// The waiting requests, in the order of their arrival.
+    /// Returns the waiting requests, in the order of their arrival.
     pub fn queue(&self) -> Vec<&LockRequest> {
         self.transient.waiters.iter().map(|waiter| &*waiter.request).collect()
     }
 
+    /// Whether `peer` has an open agent session.
     pub fn has_session(&self, peer: &PeerId) -> bool {
         self.roster.get(peer).is_some_and(|peer| peer.session().is_some())
     }
 
-    /// The processes whose exit would change something here.
+    /// Returns the processes whose exit affects this project.
     pub fn watched_processes(&self) -> impl Iterator<Item = Process> {
         let of_peers = self.roster.all().flat_map(Peer::watched_processes);
         let running = self.terminals.values().filter(|terminal| terminal.exited_at.is_none());

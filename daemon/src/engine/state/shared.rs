@@ -1,4 +1,4 @@
-//! What the engine shares with the daemon's other thread.
+//! Holds the state that the engine shares with the rest of the daemon.
 
 use std::{
     collections::BTreeMap,
@@ -21,6 +21,7 @@ use crate::{
     host::clock::Clock,
 };
 
+/// What code outside the engine can use without going through the engine's queue.
 pub struct Shared {
     published: Mutex<Published>,
     status: watch::Sender<Arc<NodeStatus>>,
@@ -32,19 +33,19 @@ pub struct Shared {
 
 /// The last committed state, and the edits that the guard has let through.
 ///
-/// One mutex holds both. So the guard judges and claims in one step, and two agents never both win a file. The engine
-/// holds it only for moments, and never across a write.
+/// One mutex protects both, so the guard judges an edit and claims its file in one step, and two agents never both get
+/// a file. The engine holds the mutex only briefly, and never during a disk write.
 pub struct Published {
     pub state: Arc<State>,
     pub claims: BTreeMap<ProjectId, EditClaims>,
     pub history: EditHistory,
 }
 
-/// A change to the guard's memory. It takes effect only if its transaction commits.
+/// A change to the guard's edit claims or edit history. It takes effect only if its transaction commits.
 pub enum EditChange {
     EndClaims(ProjectId, ClaimFilter),
     ForgetPeer(ProjectId, PeerId),
-    /// The project was merged into `heir`, or else purged.
+    /// The project was merged into `heir`, or was purged if there is none.
     EndProject {
         project: ProjectId,
         heir: Option<ProjectId>,
@@ -63,6 +64,7 @@ impl Shared {
         }
     }
 
+    /// Locks the published state. Release the lock quickly, because the guard and the engine both wait for it.
     pub fn published(&self) -> MutexGuard<'_, Published> {
         self.published.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -76,7 +78,7 @@ impl Shared {
         self.status.subscribe()
     }
 
-    /// Follows whether the last write reached the disk.
+    /// Returns a receiver that says whether the last write reached the disk.
     pub fn watch_storing(&self) -> watch::Receiver<bool> {
         self.is_storing.subscribe()
     }
@@ -85,6 +87,7 @@ impl Shared {
         self.is_storing.send_if_modified(|old| std::mem::replace(old, is_storing) != is_storing);
     }
 
+    /// Makes `state` the committed state that others see, and applies `changes` under the same lock.
     pub(in crate::engine) fn publish(&self, state: Arc<State>, changes: Vec<EditChange>, now: Now) {
         let status = state.status.clone();
         let mut published = self.published();

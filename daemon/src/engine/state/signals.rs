@@ -1,5 +1,5 @@
-//! Wakes the streams that wait for something to be committed. They then read it from the database, so a slow
-//! reader misses nothing and costs no memory.
+//! Wakes the streams that wait for something to be committed. A signal carries no data: the stream reads that itself,
+//! so a slow reader misses nothing and costs no memory.
 
 use std::{
     collections::BTreeMap,
@@ -10,20 +10,22 @@ use tokio::sync::watch;
 
 use crate::domain::ids::{PeerId, ProjectId};
 
+/// Something that a stream can wait for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Topic {
     Events(ProjectId),
     Inbox(ProjectId, PeerId),
-    /// The process that wakes this peer listens to it.
+    /// The peer's alarm may have changed. Its waker process listens to this.
     Alarm(ProjectId, PeerId),
-    /// Senders listen to it to hear whether this peer was woken.
+    /// An attempt to wake the peer has ended. Senders listen to this to learn the outcome.
     WakeOutcome(ProjectId, PeerId),
-    /// It is never raised. Listening to it says that the peer waits for a lock at the home.
+    /// This topic is never raised. Having a listener shows that the peer is waiting for a lock at the home.
     WaitAtHome(ProjectId, PeerId),
-    /// Any rows were committed.
+    /// A transaction has written rows of any kind.
     Committed,
 }
 
+/// The channels of the topics that have listeners.
 #[derive(Default)]
 pub struct Signals(Mutex<BTreeMap<Topic, watch::Sender<()>>>);
 

@@ -1,4 +1,4 @@
-//! The facts about this node that change rarely. Code outside the engine can wait for them to change.
+//! Holds the facts about this node that rarely change. Code outside the engine can wait for them to change.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use crate::domain::{ids::ProjectId, nodes::Nodes, pairing::Pairing, secret::Digest, tokens::Token};
 
+/// This node's pairing, known nodes, shared projects, open link and tokens.
 #[derive(Clone, Debug, Default)]
 pub struct NodeStatus {
     pub pairing: Pairing,

@@ -1,4 +1,4 @@
-//! When the engine has work of its own.
+//! Tracks when the engine's background work is due.
 
 use strum::EnumCount;
 
@@ -7,12 +7,13 @@ use crate::domain::{
     time::{Now, Uptime, WallTime},
 };
 
-/// How long the time of a peer's last call and of its last edits may be only in memory.
+/// How long the times of a peer's last call and last edits may stay unsaved.
 pub const SAVE_ACTIVITY_WITHIN_MS: i64 = 5000;
 
+/// The timers that run on uptime.
 #[derive(Clone, Copy, Debug, PartialEq, EnumCount)]
 pub enum Timer {
-    /// The grace after a jump of the clock is over, so leases can expire again.
+    /// End the grace period after a clock jump, so that leases can expire again.
     GraceEnd,
     /// Store when peers were last heard from and who last edited each file. After a failed write, this also finds out
     /// whether the store works again.
@@ -21,10 +22,11 @@ pub enum Timer {
     PruneTombstones,
 }
 
+/// When each [`Timer`] and the next review of the leases are due.
 #[derive(Clone, Debug, Default)]
 pub struct Timers {
     due: [Option<Uptime>; Timer::COUNT],
-    /// No lease needs a review before this. It is a wall time, as leases are.
+    /// When the leases are next reviewed. It is a wall time, because leases run on the wall clock.
     lease_review: Option<WallTime>,
 }
 
@@ -54,14 +56,14 @@ impl Timers {
         self.lease_review.is_some_and(|time| time <= now.wall)
     }
 
-    /// For a review that is starting, and will plan the next one.
+    /// Clears the planned review. A review calls this when it starts, and then plans the next one.
     pub fn clear_lease_review(&mut self) {
         self.lease_review = None;
     }
 
-    /// The earliest time at which a timer is due.
+    /// Returns the earliest time at which a timer or the review of the leases is due.
     pub fn next_due(&self, clock: &ClockWatch, now: Now) -> Option<Uptime> {
-        // This goes by where the wall clock should be, so that a jump alone does not wake the engine.
+        // This uses the expected wall time, so that a clock jump alone does not wake the engine.
         let lease_review = self.lease_review.map(|time| now.uptime + (time - clock.expected_wall(now)).max(0));
         self.due.into_iter().chain([lease_review]).flatten().min()
     }

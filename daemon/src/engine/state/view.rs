@@ -1,4 +1,4 @@
-//! Questions about one project's memory, at one moment.
+//! Answers questions about one project's in-memory state.
 
 use hcc_proto::Result;
 
@@ -15,6 +15,7 @@ use crate::{
     engine::state::{State, project::Project, shared::Shared, signals::Topic},
 };
 
+/// A read-only view of one project at one moment.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub state: &'a State,
@@ -32,12 +33,12 @@ impl<'a> View<'a> {
         Leases::new(&self.project.roster, self.authority())
     }
 
-    /// The peer that a call comes from.
+    /// Returns the peer that a call comes from.
     pub fn who(&self, hints: &IdentityHints) -> PeerId {
         identity::identify(&self.project.roster, hints, self.now.wall).id
     }
 
-    /// The peer that a caller means by `NAME` or `NAME@NODE`. It need not exist.
+    /// Returns the peer that a caller means by `NAME` or `NAME@NODE`. That peer need not exist.
     pub fn resolve_peer(&self, text: &str) -> Result<PeerId> {
         let exists = |peer: &PeerId| self.project.roster.get(peer).is_some();
         self.state.status.nodes.resolve(text, self.authority().sharing_partner(), exists)
@@ -53,24 +54,24 @@ impl<'a> View<'a> {
         self.authority().is_provisional(granted, self.now.wall)
     }
 
-    /// Whether a stream of this peer's listens to `topic`.
+    /// Whether any stream is listening to this `topic` of `peer`.
     pub fn listens_to(&self, topic: fn(ProjectId, PeerId) -> Topic, peer: &PeerId) -> bool {
         self.shared.signals.has_listener(&topic(self.project.id, peer.clone()))
     }
 
-    /// Whether the peer waits for a lock or for mail. An open wait is a call that is still going on.
+    /// Whether the peer is waiting for a lock or for mail. An open wait counts as a call in progress.
     pub fn is_waiting(&self, peer: &PeerId) -> bool {
         self.project.transient.waiters.iter().any(|waiter| waiter.request.terms.owner == *peer)
             || self.listens_to(Topic::Inbox, peer)
             || self.listens_to(Topic::WaitAtHome, peer)
     }
 
-    /// Whether ages cannot be trusted now, because the clock has jumped.
+    /// Whether ages cannot be trusted, because the clock has jumped recently.
     pub fn ages_are_in_doubt(&self) -> bool {
         self.state.clock.in_grace(self.now) || self.state.clock.jump(self.now).is_some()
     }
 
-    /// Whether `owner` has lost its right to its tasks.
+    /// Whether `owner` is gone or has been silent for too long, so that others may take over its tasks.
     pub fn is_stale(&self, owner: &PeerId, stale_after_sec: i64) -> bool {
         let owner = self.project.roster.get(owner);
         // A joiner that is cut off cannot tell a silent owner at the home from a busy one.
@@ -79,7 +80,7 @@ impl<'a> View<'a> {
             && tasks::is_stale(owner, stale_after_sec, self.now.wall, self.ages_are_in_doubt())
     }
 
-    /// The owner of a lock that overlaps `resource`.
+    /// Returns the owner of one of the locks that overlap `resource`.
     pub fn holder_of(&self, resource: &Resource) -> Option<PeerId> {
         self.project.locks.overlapping(resource).next().map(|lock| lock.terms.owner.clone())
     }

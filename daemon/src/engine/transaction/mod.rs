@@ -1,5 +1,5 @@
-//! The one way to change anything. A [`Transaction`] changes memory and rows together, collects the notifications that
-//! follow, and either commits all of it or none.
+//! Provides the only way to change the engine's state. A [`Transaction`] changes memory and rows together, collects the
+//! notifications that follow, and commits either all of it or none.
 
 pub mod project;
 pub mod resources;
@@ -44,9 +44,10 @@ use crate::{
     },
 };
 
-/// How far the stored clock may lag while there are writes.
+/// How far the stored clock mark may fall behind while there are writes.
 const STORE_CLOCK_EVERY_MS: i64 = 1000;
 
+/// A set of changes to memory and the database that are committed together. [`Transaction::run`] creates one.
 pub struct Transaction<'r> {
     resources: &'r mut Resources,
     /// A clone of the committed state, with this transaction's changes.
@@ -63,9 +64,9 @@ struct Effects {
     stores_clock: bool,
     publishes_roots: bool,
     checkpoints: bool,
-    /// The projects in which a lock or a waiter has gone, so that another waiter may be next.
+    /// The projects in which a waiting lock request may have become grantable.
     queues_to_serve: BTreeSet<ProjectId>,
-    /// The peers that called. This is the only part that outlasts a failed commit.
+    /// The peers that called. Their leases are renewed even if the commit fails.
     callers: Vec<(ProjectId, PeerId)>,
     edit_changes: Vec<EditChange>,
     topics: BTreeSet<Topic>,
@@ -74,7 +75,8 @@ struct Effects {
 }
 
 impl<'r> Transaction<'r> {
-    /// Runs `work` and commits it. If either fails, memory and the database stay as they were, and the link is lost.
+    /// Runs `work` and commits it. If either step fails, its changes are rolled back and the link to the partner is
+    /// closed.
     pub fn run<T>(
         resources: &'r mut Resources,
         now: Now,
@@ -105,7 +107,8 @@ impl<'r> Transaction<'r> {
             write::node::put_own(&mut self.resources.store, &self.state.status.nodes.name, mark);
             self.state.stored_clock = mark;
         }
-        // The roots go first, because a hook that does not find its root stays silent.
+        // The list of roots is written before the commit, because a hook that does not find its root there stays
+        // silent.
         if self.effects.publishes_roots {
             self.resources.host.publish_roots(&self.state.roots)?;
         }
@@ -117,6 +120,7 @@ impl<'r> Transaction<'r> {
         Ok(())
     }
 
+    /// Makes the new state visible, and then sends the notifications and answers.
     fn publish(self) {
         let Self { resources, state, effects, now } = self;
         resources.replies.commit();
@@ -150,9 +154,9 @@ impl<'r> Transaction<'r> {
             tracing::warn!(%failure, "the list of roots may name one that was not stored");
         }
 
-        // The link's receiving half may have moved past what the disk holds.
+        // The link may have counted rows as received that were just rolled back.
         self.drop_link();
-        // A full disk must not cost a peer that keeps calling its locks.
+        // A peer that keeps calling must not lose its locks because the disk is full.
         for (project, peer) in failed.callers {
             self.state.renew_leases(project, &peer, self.now.wall, self.now);
         }
@@ -180,7 +184,7 @@ impl<'r> Transaction<'r> {
         &self.resources.shared
     }
 
-    /// The connection, for queries and for the rows that memory has no copy of.
+    /// Returns the database connection, for queries and for the rows that memory has no copy of.
     pub fn store(&mut self) -> &mut Writer {
         &mut self.resources.store
     }
@@ -195,11 +199,13 @@ impl<'r> Transaction<'r> {
         Ok(ProjectTx::new(self, id))
     }
 
+    /// Runs `act` on every project but [`ProjectId::NONE`], and stops at the first error.
     pub fn each_project(&mut self, mut act: impl FnMut(&mut ProjectTx) -> Result<()>) -> Result<()> {
         let ids: Vec<_> = self.state.real_projects().map(|project| project.id).collect();
         ids.into_iter().try_for_each(|id| act(&mut ProjectTx::new(self, id)))
     }
 
+    /// Returns the projects that [`ProjectTx::queue_may_move`] has marked, and clears the marks.
     pub fn take_queues_to_serve(&mut self) -> BTreeSet<ProjectId> {
         std::mem::take(&mut self.effects.queues_to_serve)
     }
@@ -209,7 +215,7 @@ impl<'r> Transaction<'r> {
         self.effects.topics.insert(topic);
     }
 
-    /// Changes the guard's memory after the commit.
+    /// Changes the guard's edit claims or edit history after the commit.
     pub fn change_edits(&mut self, change: EditChange) {
         self.effects.edit_changes.push(change);
     }
@@ -218,7 +224,7 @@ impl<'r> Transaction<'r> {
         self.effects.checkpoints = true;
     }
 
-    /// Loads memory again, after rows were changed in bulk.
+    /// Reloads memory from the database, after rows were changed in bulk.
     pub fn reload(&mut self) -> Result<()> {
         self.write_counters();
         load::reload(&mut self.state, &mut self.resources.store, self.now)?;
@@ -226,15 +232,15 @@ impl<'r> Transaction<'r> {
         resources::watch_processes(&self.state, &mut *self.resources.host)
     }
 
-    /// Counters change with nearly every write, so their rows are written once, at the end. Work on rows in bulk
-    /// calls this first.
+    /// Writes the changed counters. They change with nearly every write, so this normally happens once, at the commit.
+    /// Work that changes rows in bulk must call it first.
     pub fn write_counters(&mut self) {
         for id in std::mem::take(&mut self.effects.changed_counters) {
             write::projects::put_counters(&mut self.resources.store, id, self.state.projects[&id].counters);
         }
     }
 
-    // The replies that are kept for repeated requests.
+    // These methods keep replies, so that a retried request does not act twice.
 
     pub fn kept_reply<R: prost::Message + Default>(&mut self, request: RequestId, method: &str) -> Result<Option<R>> {
         self.resources.replies.find(&mut self.resources.store, request, method)
@@ -248,13 +254,13 @@ impl<'r> Transaction<'r> {
         self.resources.replies.forget(&mut self.resources.store, request);
     }
 
-    // The clock and the timers.
+    // These methods handle the clock and the timers.
 
     pub fn timers(&mut self) -> &mut Timers {
         &mut self.state.timers
     }
 
-    /// Takes the present reading as the clock's last, and returns the jump that it shows.
+    /// Records this transaction's reading of the clock, and returns the jump since the last one, if any.
     pub fn observe_clock(&mut self) -> Option<Jump> {
         let jump = self.state.clock.jump(self.now);
         self.state.clock.observe(self.now);
@@ -265,12 +271,14 @@ impl<'r> Transaction<'r> {
         jump
     }
 
+    /// Starts or extends the grace period that follows a clock jump.
     pub fn start_grace(&mut self) {
         self.state.clock.start_grace(self.now);
         self.state.timers.set(Timer::GraceEnd, self.now.uptime + self.state.clock.grace_left_ms(self.now));
         self.store_clock();
     }
 
+    /// Makes the commit store the clock mark.
     pub fn store_clock(&mut self) {
         self.effects.stores_clock = true;
     }
@@ -279,7 +287,7 @@ impl<'r> Transaction<'r> {
         self.state.prune_cursor = cursor;
     }
 
-    // Projects, roots and tokens.
+    // These methods change projects, roots and tokens.
 
     pub fn add_project_if_new(&mut self, id: ProjectId, name: &str) {
         if !self.state.projects.contains_key(&id) {
@@ -302,6 +310,7 @@ impl<'r> Transaction<'r> {
         self.publish_roots();
     }
 
+    /// Makes the commit rewrite the list of roots that hooks read without calling the daemon.
     pub fn publish_roots(&mut self) {
         self.effects.publishes_roots = true;
     }
@@ -316,7 +325,7 @@ impl<'r> Transaction<'r> {
         self.status_mut().tokens.retain(|_, token| token.id != id);
     }
 
-    // The pair.
+    // These methods change the pairing and the link.
 
     fn status_mut(&mut self) -> &mut NodeStatus {
         Arc::make_mut(&mut self.state.status)
@@ -358,7 +367,7 @@ impl<'r> Transaction<'r> {
         self.resources.link.as_ref()
     }
 
-    /// Returns the open link if it is the one with this id, and the connection to use it on.
+    /// Returns the open link, if it has this id, together with the database connection.
     pub fn link_and_store(&mut self, id: Uuid) -> Option<(&mut OpenLink, &mut Writer)> {
         let link = self.resources.link.as_mut().filter(|link| link.id == id)?;
         Some((link, &mut self.resources.store))
@@ -369,7 +378,7 @@ impl<'r> Transaction<'r> {
         self.resources.link = Some(link);
     }
 
-    /// Closes the link in memory. Commands use `commands::link::close`, which also stores what follows from that.
+    /// Closes the link in memory. Commands use `commands::link::close`, which also stores the consequences.
     pub fn drop_link(&mut self) {
         self.resources.link = None;
         if self.state.status.link.is_some() {
@@ -378,11 +387,12 @@ impl<'r> Transaction<'r> {
         self.lose_sync();
     }
 
+    /// Marks the link as not synced, without closing it. See [`State::lose_sync`].
     pub fn lose_sync(&mut self) {
         self.state.lose_sync();
     }
 
-    /// A round has ended on the open link.
+    /// Marks the link as synced, after a full round of the partner's rows has arrived.
     pub fn mark_synced(&mut self) {
         self.state.link = LinkStatus::synced(self.now.wall);
         self.update_pairing(|pairing| pairing.set_cut(None));
@@ -392,7 +402,7 @@ impl<'r> Transaction<'r> {
         self.state.link = self.state.link.heard(self.now.wall);
     }
 
-    /// Starts counting the time apart from now, for a new partner.
+    /// Marks the link as down since this moment, for a new partner.
     pub fn reset_link_status(&mut self) {
         self.state.link = LinkStatus::down_since(self.now.wall);
     }

@@ -1,5 +1,5 @@
-//! A transaction's access to one project. Each method that changes memory also writes the row and plans the timers
-//! and notifications that follow, so a command cannot forget one of those.
+//! Gives a transaction access to one project. A method that changes stored data updates memory, writes the row, and
+//! plans the timers and notifications that follow, so that a command cannot forget one of those steps.
 
 use std::sync::Arc;
 
@@ -33,17 +33,19 @@ use crate::{
     store::{write, write::board::NewEvent, writer::Writer},
 };
 
-/// A call after this much silence keeps its peer from looking gone, so it is stored at once.
+/// After this much silence, a call from a peer with no known process is stored at once, or a crash could make the peer
+/// look gone.
 const LONG_SILENCE_MS: i64 = 60_000;
 /// The sender of a notice that no peer caused.
 const DAEMON: &str = "hcc";
 
+/// A [`Transaction`] narrowed to one project, with the peer that is acting in it.
 pub struct ProjectTx<'t, 'r> {
     tx: &'t mut Transaction<'r>,
     id: ProjectId,
-    /// `None` when the daemon acts by itself.
+    /// The acting peer. It is `None` when the daemon acts by itself.
     actor: Option<Actor>,
-    /// The actor is only named, and is not a caller on this node.
+    /// Whether the daemon acts in the name of a peer that is not calling this node.
     is_on_behalf: bool,
 }
 
@@ -64,7 +66,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.now.uptime
     }
 
-    /// The transaction on the whole node.
+    /// Returns the transaction on the whole node.
     pub fn node(&mut self) -> &mut Transaction<'r> {
         self.tx
     }
@@ -73,12 +75,13 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.store()
     }
 
-    /// The connection, for writing the rows of tasks.
+    /// Returns the database connection for writing tasks, and notes that the tasks have changed.
     pub fn task_store(&mut self) -> &mut Writer {
         self.tasks_changed();
         self.store()
     }
 
+    /// Notes that the tasks have changed, so that agents' briefings are rebuilt.
     pub fn tasks_changed(&mut self) {
         self.project_mut().tasks_revision += 1;
     }
@@ -91,7 +94,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.state.project_mut(self.id)
     }
 
-    /// The part of the project that is never stored.
+    /// Returns the part of the project that is never stored.
     pub fn transient(&mut self) -> &mut Transient {
         &mut self.project_mut().transient
     }
@@ -114,7 +117,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.raise(topic(self.id, peer.clone()));
     }
 
-    // The acting peer.
+    // These methods set and return the acting peer.
 
     pub fn act_as(&mut self, actor: Actor) {
         self.actor = Some(actor);
@@ -126,7 +129,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.is_on_behalf = true;
     }
 
-    /// The same project with no acting peer.
+    /// Returns the same project with no acting peer.
     pub fn as_daemon(&mut self) -> ProjectTx<'_, 'r> {
         ProjectTx::new(self.tx, self.id)
     }
@@ -139,20 +142,21 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.is_on_behalf
     }
 
-    /// The acting peer, or `hcc` when the daemon acts by itself.
+    /// Returns the acting peer, or `hcc` when the daemon acts by itself.
     pub fn me(&self) -> PeerId {
         self.actor.as_ref().map_or_else(|| PeerId::local(DAEMON), |actor| actor.id.clone())
     }
 
-    // Events and numbers.
+    // These methods record events and give out numbers.
 
-    /// Records what the acting peer did, after registering it if it is new or was dead.
+    /// Records an event by the acting peer, and first registers that peer if it is new or was dead.
     pub fn record(&mut self, kind: &str, task: Option<TaskKey>, payload: Value) {
         self.register_caller();
         let actor = self.actor.as_ref().map(|actor| actor.id.clone());
         self.record_for(actor.as_ref(), kind, task, payload);
     }
 
+    /// Records an event by `actor`, without registering anybody.
     pub fn record_for(&mut self, actor: Option<&PeerId>, kind: &str, task: Option<TaskKey>, payload: Value) {
         self.tx.effects.counters.extend(METRICS.counter_of(kind, &payload));
         let (id, task) = (self.tx.new_id(), task.map(|task| task.uuid));
@@ -171,7 +175,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         number
     }
 
-    /// Returns what makes a new lock firm, or `None` if this node's grants are provisional.
+    /// Gives out the next fence for a firm lock, or returns `None` if this node's grants are provisional.
     pub fn next_firm(&mut self) -> Option<Firm> {
         let authority = self.authority();
         let firm =
@@ -180,6 +184,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         Some(firm)
     }
 
+    /// Raises each of the project's counters to at least its value in `to`.
     pub fn raise_counters(&mut self, to: Counters) {
         let raised = self.project().counters.at_least(to);
         if raised != self.project().counters {
@@ -188,14 +193,16 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
-    // Peers.
+    // These methods change peers.
 
+    /// Starts watching for the exit of `process`.
     pub fn watch(&mut self, process: Process) -> Result<()> {
         let watched = self.tx.resources.host.watch(process);
         watched.map_err(|error| Failure::io(format!("cannot watch pid {}", process.pid), error))
     }
 
-    /// Registers the acting peer if it is new, and brings it back if it was dead.
+    /// Registers the acting peer if it is new, and revives it if it was dead. It does nothing after
+    /// [`Self::act_on_behalf_of`].
     pub fn register_caller(&mut self) {
         let Some(actor) = &self.actor else { return };
         match self.project().roster.get(&actor.id) {
@@ -206,7 +213,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
-    /// Stores a local peer as present now, and records that.
+    /// Stores a local peer as present and just seen, and records a `peer.joined` event.
     pub fn join(&mut self, peer: Peer) {
         let peer = Peer { ended: None, last_seen_at: self.now(), renewed_at: self.now(), ..peer };
         let pid = peer.processes().last().map(|process| process.pid);
@@ -232,16 +239,18 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.project_mut().roster.remove(peer);
     }
 
-    /// The roster, for a change that must not be stored: a row that came from the partner, or a passing state.
+    /// Returns the roster for a change that must not be written: a row that came from the partner, or a temporary
+    /// state.
     pub fn unstored_roster(&mut self) -> &mut Roster {
         &mut self.project_mut().roster
     }
 
-    /// Notes a call of `id`, which renews its leases.
+    /// Notes a call from the peer `id`, which renews its leases.
     pub fn heard_from(&mut self, id: &PeerId) {
         let (now, project) = (self.now(), self.project());
         let Some(peer) = project.roster.get(id).filter(|peer| peer.ended.is_none() && id.is_local()) else { return };
-        // Only its calls keep what a peer with no known process holds, so a crash must not forget a second of them.
+        // A peer with no known process keeps what it holds only by calling. So its call is stored at once, to the
+        // second, where losing it in a crash would matter.
         let matters = project.locks.count_of(id) > 0 || now - peer.last_seen_at > LONG_SILENCE_MS;
         if matters && peer.evidence() == Evidence::Unknown && now.seconds() != peer.last_seen_at.seconds() {
             let heard = Peer { last_seen_at: now, renewed_at: now, ..peer.clone() };
@@ -258,7 +267,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
-    /// Stores the times of the calls that only memory knows of.
+    /// Stores the peers whose latest call or renewal is only in memory.
     pub fn save_peers(&mut self) {
         if self.project().unsaved_peers.is_empty() {
             return;
@@ -270,7 +279,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
-    // Locks.
+    // These methods change locks.
 
     /// Stores a lock that is new or changed. To change a TTL use `commands::grants::rewrite`.
     pub fn put_lock(&mut self, lock: Lock) {
@@ -278,7 +287,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.load_lock(lock);
     }
 
-    /// Puts a lock in memory that the database has already.
+    /// Puts a lock that is already stored into memory, and plans the review of its lease.
     pub fn load_lock(&mut self, lock: Lock) {
         self.raise_counters(Counters { fence: lock.fence().unwrap_or(0), ..Counters::default() });
         if let Some(time) = self.view().leases().review_at(&lock) {
@@ -289,7 +298,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         project.locks.put(lock);
     }
 
-    /// Gives a lock its fence.
+    /// Makes a lock firm, with the fence in `firm`.
     pub fn confirm_lock(&mut self, lock: Lock, firm: Firm) {
         let lock = Lock { firm: Some(firm), ..lock };
         if self.tx.state.is_shared(self.id) {
@@ -315,7 +324,8 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.remove_lock(grant);
     }
 
-    /// Takes a lock out of memory. Its holder's edit claims under it end too, or they would go on blocking others.
+    /// Removes a lock from memory. Its holder's edit claims on the resource end too, or they would go on blocking
+    /// others.
     pub fn unload_lock(&mut self, grant: GrantKey) {
         let Some(lock) = self.remove_lock(grant) else { return };
         for holder in lock.terms.session_peer.iter().chain([&lock.terms.owner]) {
@@ -323,6 +333,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
+    /// Sets a lock aside until the next sync. It blocks nobody meanwhile, but its row stays.
     pub fn suspend_lock(&mut self, lock: Lock) {
         self.unload_lock(lock.grant);
         self.project_mut().suspended_locks.put(lock);
@@ -341,9 +352,9 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.change_edits(EditChange::EndClaims(self.id, filter));
     }
 
-    // Waiters.
+    // These methods change the queue of callers that wait for locks.
 
-    /// Has the queue of waiters served at the end of this job.
+    /// Marks the wait queue to be served at the end of this job.
     pub fn queue_may_move(&mut self) {
         self.tx.effects.queues_to_serve.insert(self.id);
     }
@@ -369,9 +380,9 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         }
     }
 
-    // Inboxes and terminals.
+    // These methods change inboxes and terminals.
 
-    /// Stores a delivery. `old` is the one that it replaces.
+    /// Stores a delivery and updates the unread counts. `old` is the delivery that it replaces, if any.
     pub fn put_delivery(&mut self, peer: &PeerId, delivery: Delivery, old: Option<Delivery>) {
         write::mail::put_delivery(self.tx.store(), self.id, peer, delivery);
         if peer.is_local() {

@@ -1,4 +1,4 @@
-//! What the engine owns from one transaction to the next.
+//! Holds what the engine owns from one transaction to the next.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -20,12 +20,13 @@ use crate::{
     store::{read, replies::Replies, writer::Writer},
 };
 
+/// The committed state, the database connection and the other things that each transaction borrows.
 pub struct Resources {
     pub(super) committed: Arc<State>,
     pub(super) store: Writer,
     pub(super) replies: Replies,
     pub(super) host: Box<dyn Host>,
-    /// It cannot be rolled back, so a failed transaction closes it.
+    /// The open link. Its state cannot be rolled back, so a failed transaction closes it.
     pub(super) link: Option<OpenLink>,
     pub(super) shared: Arc<Shared>,
     pub(super) config: Config,
@@ -37,7 +38,7 @@ pub struct OpenLink {
     pub inbound: Inbound,
     /// The digests of the ids of the projects that the partner has registered.
     pub offered: BTreeSet<Vec<u8>>,
-    /// The partner refuses this node's rows, and so does not hear of its peers.
+    /// Whether the partner is refusing this node's rows, and so does not hear of this node's peers.
     pub is_refused: bool,
 }
 
@@ -67,10 +68,12 @@ impl Resources {
         self.shared.clock.now()
     }
 
+    /// Tells the clock that the engine has woken, and when its timer was due. See [`Clock::woke_for`].
     pub fn woke_for(&self, due: Uptime) {
         self.shared.clock.woke_for(due);
     }
 
+    /// Returns a future that completes when a watched process may have exited.
     pub fn any_exit(&self) -> LocalBoxFuture<'_, ()> {
         self.host.any_exit()
     }
