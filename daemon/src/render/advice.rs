@@ -1,4 +1,4 @@
-//! What a peer should do next.
+//! Chooses what a peer should do next, and builds the command for it.
 
 use hcc_proto::{pb, text::shell_word};
 
@@ -10,6 +10,7 @@ use crate::domain::{
     tasks::TaskStatus,
 };
 
+/// What the peer says that it is about to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Intent {
@@ -22,21 +23,22 @@ pub enum Intent {
     Stop,
 }
 
-/// How a resource that the peer wants to change stands.
+/// Who holds a resource that the peer wants to change.
 pub enum Availability<'a> {
     Mine,
     Free,
     HeldBy(&'a str),
 }
 
+/// The facts from which a peer's next action is chosen.
 #[derive(Default)]
 pub struct Situation<'a> {
-    /// How the peer calls hccctl, as a shell word.
+    /// The command with which the peer runs hccctl, quoted for a shell.
     pub program: &'a str,
     pub intent: Intent,
     pub task: Option<&'a pb::Task>,
     pub has_open_children: bool,
-    /// Each as the peer spelled it.
+    /// The resources that the peer wants to change, each as the peer spelled it.
     pub resources: Vec<(&'a str, Availability<'a>)>,
     pub scope: Option<&'a str>,
     pub unread: &'a [pb::Message],
@@ -44,12 +46,13 @@ pub struct Situation<'a> {
     /// The project's root, so that a lock can be named from any directory.
     pub root: &'a str,
     pub assigned_task: Option<i64>,
+    /// A task whose owner is gone, and which the peer could take over.
     pub orphaned_task: Option<i64>,
     pub unassigned_task: Option<i64>,
 }
 
 impl Situation<'_> {
-    /// The phase, and the action that belongs to it.
+    /// Returns the name of the phase that the peer is in, and its next action.
     pub fn next(&self) -> (&'static str, pb::Action) {
         match (self.intent, self.task) {
             (Intent::Finish | Intent::Stop, Some(task)) => ("handoff", self.hand_off(task)),
@@ -61,6 +64,7 @@ impl Situation<'_> {
         }
     }
 
+    /// Returns the actions that finish the peer's work: hand off its task, close it, and release its locks.
     pub fn finish_actions(&self) -> Vec<pb::Action> {
         let of_task = self.task.into_iter().flat_map(|task| {
             let done = format!("task done --id {} --summary <summary>", task.id);
@@ -164,7 +168,8 @@ impl Situation<'_> {
         pb::Action { task_id: Some(id), ..self.action(kind, reason, words, &[]) }
     }
 
-    /// `words` are hcc's own; `values` may come from a peer, and are quoted.
+    /// Builds an action that runs hccctl. `words` is hcc's own text, which is split at spaces. Each of `values` may
+    /// come from a peer, and stays one quoted argument.
     fn action(&self, kind: &str, reason: &str, words: &str, values: &[&str]) -> pb::Action {
         let argv: Vec<String> = words.split(' ').chain(values.iter().copied()).map(String::from).collect();
         let quoted: Vec<_> = argv.iter().map(|word| shell_word(word)).collect();
@@ -182,7 +187,8 @@ fn looks_divisible(task: &pb::Task) -> bool {
         || text.split(|c: char| !c.is_alphanumeric()).any(|word| ["team", "parallel", "subtasks"].contains(&word))
 }
 
-/// Replies and hcc's own notices ask for none, or two agents would thank each other for ever.
+/// Whether a message of this kind should be answered. Replies and hcc's own notices should not, or two agents would
+/// thank each other for ever.
 fn asks_for_reply(kind: &str) -> bool {
     kind != "reply" && !kind.starts_with("task.") && !kind.starts_with("lock.")
 }

@@ -1,4 +1,4 @@
-//! The text that an agent's model is given. Whatever a peer wrote is quoted, so that it reads as data.
+//! Builds the text that an agent's model is given. Whatever a peer wrote is quoted, so that it reads as data.
 
 use hcc_proto::{
     DISCARD_OVERRIDE, TYPED_MAIL, pb,
@@ -17,24 +17,29 @@ use crate::{
     render::route::Route,
 };
 
+/// The most bytes that an [`AgentContext`] holds.
 pub const MAX_BYTES: usize = 4000;
 /// A message that takes more room than this is previewed instead of shown.
 pub const MAX_MESSAGE_BYTES: usize = 3200;
 const PREVIEW_BYTES: usize = 600;
+/// The most items that a list names. The rest are only counted.
 pub const LISTED: usize = 8;
 const LIST_BYTES: usize = 640;
 const QUOTED_BYTES: usize = 160;
 
+/// The facts about a project from which an agent's [`Sections`] are written.
 pub struct Board<'a> {
     pub task: Option<&'a pb::Task>,
-    /// The newest few, and how many there are in all.
+    /// The agent's newest few locks, and how many it has in all.
     pub own_locks: (Vec<&'a Lock>, usize),
+    /// Other peers' newest few locks, and how many they have in all.
     pub other_locks: (Vec<&'a Lock>, usize),
-    /// With its active peers.
+    /// The link to the partner node and that node's active peers, if the project is shared.
     pub partner: Option<(pb::PartnerLink, Vec<&'a str>)>,
     pub next: &'a pb::Action,
 }
 
+/// Returns the text that tells an agent who it is, who else is active and how to use hcc.
 pub fn introduction(peer: &str, others: &[&str], route: &Route) -> String {
     let others = list(others.iter().take(LISTED).map(|name| named(name)), others.len());
     format!(
@@ -46,6 +51,7 @@ pub fn introduction(peer: &str, others: &[&str], route: &Route) -> String {
     )
 }
 
+/// Writes the sections of an agent's context. The partner's section is empty if the project is not shared.
 pub fn sections(board: &Board, route: &Route) -> Sections {
     let task =
         board.task.map_or("none".into(), |task| format!("#{} ({}) {}", task.id, task.status, quoted(&task.title)));
@@ -68,21 +74,25 @@ fn partner_section(link: &pb::PartnerLink, peers: &[&str]) -> String {
     format!("The machine {}, which shares this project, is {state}. Active peers there: {peers}.", named(&link.node))
 }
 
-/// A message to deliver. Its body may be cut, but then not before `MAX_MESSAGE_BYTES`.
+/// A message to deliver. Its body may be cut short, but not to less than [`MAX_MESSAGE_BYTES`].
 pub struct UnreadMessage {
     pub message: pb::Message,
+    /// The length of the whole body.
     pub body_bytes: usize,
 }
 
+/// The text that one hook gives to the model, with the messages that it contains.
 #[derive(Debug, Default)]
 pub struct AgentContext {
     text: String,
+    /// The numbers of the messages that are shown whole.
     pub shown: Vec<i64>,
+    /// The numbers of the messages of which only the start is shown.
     pub previewed: Vec<i64>,
 }
 
 impl AgentContext {
-    /// Adds `part` if it fits whole.
+    /// Adds `part` if all of it fits, and returns whether it did.
     pub fn add(&mut self, part: &str) -> bool {
         let lead = if self.text.is_empty() { "[hcc] " } else { "\n" };
         let fits = self.text.len() + lead.len() + part.len() <= MAX_BYTES;
@@ -92,7 +102,7 @@ impl AgentContext {
         fits
     }
 
-    /// Adds letters in order until one does not fit. The rest wait for the next hook.
+    /// Adds messages in order until one does not fit. The rest wait for the next hook.
     pub fn add_mail(&mut self, letters: &[UnreadMessage], route: &Route) {
         for UnreadMessage { message, body_bytes } in letters {
             let (id, kind) = (message.id, named(&message.kind));
@@ -119,12 +129,13 @@ impl AgentContext {
         }
     }
 
+    /// Returns the text, or `None` if nothing was added.
     pub fn text(&self) -> Option<String> {
         Some(self.text.clone()).filter(|text| !text.is_empty())
     }
 }
 
-/// `path` is the file as the agent named it.
+/// Tells an agent that a lock stopped its edit. `path` is the file as the agent named it.
 pub fn locked_notice(edit: &Edit, path: &str, lock: &Lock, route: &Route) -> String {
     let why = lock.terms.reason.as_deref().map(|reason| format!(", reason: {}", quoted(reason))).unwrap_or_default();
     let task = lock.terms.task.map(|task| format!(", task #{}", task.number)).unwrap_or_default();
@@ -139,6 +150,7 @@ pub fn locked_notice(edit: &Edit, path: &str, lock: &Lock, route: &Route) -> Str
     )
 }
 
+/// Tells an agent that another agent's edit claim stopped its edit.
 pub fn claimed_notice(claim: &EditClaim, route: &Route) -> String {
     format!(
         "[hcc] {} was not changed: {} is editing it. {} It is free when their turn ends, or {} s after their last \
@@ -150,12 +162,14 @@ pub fn claimed_notice(claim: &EditClaim, route: &Route) -> String {
     )
 }
 
+/// Warns an agent that another is editing the same file in a different working tree.
 pub fn elsewhere_notice(claim: &EditClaim) -> String {
     let (peer, file) = (named(claim.editor.peer.address()), quoted(&claim.edit.file.text));
     format!("{peer} is also editing {file}, in another worktree. Your changes will have to be merged.")
 }
 
-/// `files` are the first few, each with the peer that edited it.
+/// Tells an agent that its git command was stopped because it would discard others' work. `files` has the first few of
+/// the `total` files, each with the peer that edited it, and must not be empty.
 pub fn discard_notice(command: &str, files: &[(String, String)], total: usize, route: &Route) -> String {
     let listed = list(files.iter().map(|(file, peer)| format!("{} by {}", quoted(file), named(peer))), total);
     format!(
@@ -167,8 +181,8 @@ pub fn discard_notice(command: &str, files: &[(String, String)], total: usize, r
     )
 }
 
-/// One line to type into an idle agent's prompt. Should that be in shell mode, the peer's words are inside double
-/// quotes with nothing in them that a shell expands.
+/// Returns a message as one line to type into an idle agent's prompt. That prompt may be in shell mode, so the peer's
+/// words are in double quotes, with nothing in them that a shell expands.
 pub fn typed_message(message: &pb::Message) -> String {
     let inert = |text: &str| {
         let quoted = serde_json::Value::from(one_line(text, PREVIEW_BYTES)).to_string();
@@ -177,6 +191,7 @@ pub fn typed_message(message: &pb::Message) -> String {
     format!("{TYPED_MAIL} Message {} from the peer {}: {}", message.id, inert(&message.sender), inert(&message.body))
 }
 
+/// Tells an agent what it can do instead of the refused edit.
 fn ways_on(holder: &str, route: &Route) -> String {
     format!("Do not change it by other means. Work on something else, or ask with {}.", route.send(holder))
 }
@@ -188,6 +203,7 @@ fn held(lock: &Lock) -> String {
     format!("{}{scope}{shared}{}", quoted(&lock.resource.text), if lock.firm.is_none() { " (provisional)" } else { "" })
 }
 
+/// Joins as many items as fit in `LIST_BYTES`, and says how many more of `total` there are.
 fn list(items: impl Iterator<Item = String>, total: usize) -> String {
     let mut bytes = 0;
     let fits = |item: &String| {
@@ -201,6 +217,7 @@ fn list(items: impl Iterator<Item = String>, total: usize) -> String {
     if items.is_empty() { "none".into() } else { items.join(", ") }
 }
 
+/// Returns a name as it is, or quoted if it has unusual characters.
 fn named(name: &str) -> String {
     if name.chars().all(|c| c.is_alphanumeric() || "-_.@".contains(c)) { name.into() } else { quoted(name) }
 }

@@ -1,4 +1,4 @@
-//! Text for agents and people, worded from domain values. Nothing here does I/O.
+//! Builds the text for agents and people from domain values. Nothing here does I/O.
 
 pub mod advice;
 pub mod context;

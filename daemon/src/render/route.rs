@@ -1,12 +1,13 @@
-//! How an agent reaches hcc, and so how it is told to do things.
+//! Words instructions to an agent as shell commands or as MCP tool calls, whichever it can use.
 
 use hcc_proto::{pb, text::shell_word};
 
+/// How an agent reaches hcc. Its methods say how to do each thing that way.
 #[derive(Clone, Debug)]
 pub enum Route {
-    /// With how it calls hccctl, as a shell word.
+    /// The agent runs hccctl. The text is the command for that, quoted for a shell.
     Shell(String),
-    /// Its shell is in a sandbox that blocks sockets.
+    /// The agent uses the MCP tools, because its shell is in a sandbox that blocks sockets.
     Mcp,
 }
 
@@ -18,6 +19,7 @@ impl Route {
         }
     }
 
+    /// Returns a summary of the commands or tools, for the agent's introduction.
     pub fn overview(&self) -> String {
         match self {
             Self::Shell(program) => format!(
@@ -55,7 +57,7 @@ impl Route {
         }
     }
 
-    /// `None` if there is nothing to run, or no way to on this route.
+    /// Says how to carry out `action`. It is `None` if there is nothing to do, or no way to do it on this route.
     pub fn perform(&self, action: &pb::Action) -> Option<String> {
         let tool = match (self, action.kind.as_str()) {
             (_, "none") => return None,
