@@ -19,17 +19,17 @@ use crate::{
 #[derive(Clone, Debug, PartialEq)]
 pub struct Changed {
     pub table: String,
-    /// In the order of the primary key's columns.
+    /// The row's primary key, in the order of the key's columns.
     pub key: Vec<Value>,
     pub before: Before,
 }
 
-/// What this node had for a key.
+/// What this node had for a key before the change.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Before {
     Nothing,
     Tombstone,
-    /// Or a dead letter.
+    /// A row or a dead letter.
     Row,
 }
 
@@ -39,29 +39,30 @@ impl Changed {
     }
 }
 
+/// The result of applying one frame.
 #[derive(Debug, Default)]
 pub struct Applied {
     pub changed: Vec<Changed>,
-    /// This node now has all that the partner had when it sent the frame.
+    /// Whether the frame ended a round. This node then has all that the partner had when it sent the frame.
     pub ends_round: bool,
-    /// To send to the partner.
+    /// A frame that the caller must send to the partner.
     pub reply: Option<Frame>,
 }
 
-/// The receiving half of a link.
+/// The receiving half of a link. It writes the partner's rows to the database.
 pub struct Inbound {
     tables: Tables,
     settings: Settings,
     greeted: bool,
     attempt: u64,
-    /// The partner's vector as of its last batch. `None` while batches are not wanted.
+    /// The partner's vector as of its last batch. It is `None` before the first batch and after a refusal.
     theirs: Option<Vector>,
     refusing_ahead_ms: Option<i64>,
     repairs: Vec<Repair>,
-    /// The end of the ledger when that repair began. Later entries came with it, or are this node's and new.
+    /// The ledger's last position when the current repair began. Later entries are new, so the repair keeps them.
     repair_reaches: i64,
     rows_landed: bool,
-    /// Over this round, as [`Landing::in_doubt`].
+    /// The tables that this round has put in doubt. See [`Landing::in_doubt`].
     in_doubt: BTreeSet<i64>,
 }
 
@@ -82,14 +83,14 @@ impl Inbound {
         })
     }
 
-    /// The first frame to send. While [`Self::refusing_ahead_ms`] is set, sending another asks the partner to try
-    /// again.
+    /// Returns the first frame to send. While [`Self::refusing_ahead_ms`] is set, sending another hello asks the
+    /// partner to try again.
     pub fn hello(&self, db: &Connection) -> Result<Frame> {
         let hello = Hello { protocol: PROTOCOL, shapes: self.tables.shapes(), seen: Owner::Seen.load(db)?.0 };
         Ok(Frame { hello: Some(hello), ..Frame::default() })
     }
 
-    /// How far ahead the partner's stamps were, while this node refuses them.
+    /// Returns how far ahead the partner's stamps were, for as long as this node refuses them.
     pub fn refusing_ahead_ms(&self) -> Option<i64> {
         self.refusing_ahead_ms
     }
@@ -100,7 +101,7 @@ impl Inbound {
             if let Some(hello) = &frame.hello {
                 hello.check(&self.tables.shapes())?;
                 self.greeted = true;
-                // Not merged: a partner that was restored has less than it had.
+                // The vector is replaced, not merged, because a partner that was restored has less than it had.
                 Owner::PartnerSeen.replace(db, &Vector(hello.seen.clone()))?;
                 db.execute("UPDATE replica_state SET had_partner = 1", [])?;
             }
@@ -108,6 +109,7 @@ impl Inbound {
         })
     }
 
+    /// Applies a batch, or refuses it if its stamps are too far ahead of `now_ms`.
     fn admit(&mut self, db: &Connection, batch: &Batch, now_ms: i64) -> Result<Applied> {
         if !self.greeted {
             return Err(Error::Protocol("a batch came before the hello"));
@@ -115,7 +117,7 @@ impl Inbound {
         if batch.attempt != self.attempt {
             (self.attempt, self.theirs, self.repairs) = (batch.attempt, Some(Vector::default()), Vec::new());
         }
-        // What was on its way when this node refused.
+        // Batches that were already on their way when this node refused one are ignored.
         let Some(mut theirs) = self.theirs.take() else { return Ok(Applied::default()) };
         let news = Vector(batch.seen.clone());
         let highest = batch.entries.iter().map(|entry| entry.clock).fold(news.highest_clock(), i64::max);
@@ -138,7 +140,8 @@ impl Inbound {
         let mut landing = Landing::new(db, now_ms, position, &theirs)?;
         ledger::unstamped(db, || self.land(&mut landing, batch))?;
         let Landing { position, changed, in_doubt, .. } = landing;
-        // At once in case the round is cut, and at its end. After each batch, the repair would keep starting over.
+        // A repair is requested at the first doubt, in case the round is cut, and again at the round's end. Requesting
+        // one after each batch would keep restarting it.
         let new_doubts: Vec<_> = in_doubt.into_iter().filter(|table| self.in_doubt.insert(*table)).collect();
         let doubts = if batch.ends_round { Vec::from_iter(std::mem::take(&mut self.in_doubt)) } else { new_doubts };
         doubts.into_iter().try_for_each(|table| upkeep::call_for_repair(db, table))?;
@@ -151,12 +154,14 @@ impl Inbound {
         Ok(Applied { changed, ends_round: batch.ends_round, reply: None })
     }
 
+    /// Writes a batch's entries. At the end of a round it also finishes the repairs and merges the partner's vector.
     fn land(&mut self, landing: &mut Landing, batch: &Batch) -> Result<()> {
         let db = landing.db;
         for entry in &batch.entries {
             let table = self.tables.at(entry.table)?;
             let mine = Entry::find(db, table, &entry.key)?;
-            // A tombstone vouches for no row. It may even bear that row's stamp, where dropping it was refused.
+            // Listing a tombstone does not keep a row alive. The two can even share a stamp, if the partner's table
+            // refused to drop the row.
             let is_listed = |mine: &&Entry| mine.position <= self.repair_reaches && (mine.deleted || !entry.deleted);
             if let Some(mine) = mine.as_ref().filter(is_listed).filter(|_| !self.repairs.is_empty()) {
                 db.prepare_cached("INSERT OR IGNORE INTO replica_listed VALUES (?)")?.execute([mine.position])?;
@@ -173,7 +178,8 @@ impl Inbound {
             Owner::Seen.raise(db, landing.theirs.beyond(&landing.seen).stamps())?;
         }
         self.rows_landed |= !landing.changed.is_empty();
-        // Once a round: after every batch, a million children ahead of their parents would take quadratic time.
+        // Dead letters are retried once a round. Retrying after every batch would take quadratic time when many child
+        // rows arrive before their parents.
         if batch.ends_round && std::mem::take(&mut self.rows_landed) {
             landing.changed.extend(upkeep::retry(db, &self.tables)?);
         }

@@ -1,4 +1,4 @@
-//! Weighs a partner's entries against this node's, and writes those that win.
+//! Compares the partner's entries with this node's, and writes those that win.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,12 +15,15 @@ use crate::{
 /// How many entries a repair holds in memory while it looks for those to drop.
 const ENTRIES_PER_PAGE: i64 = 10_000;
 
-/// One batch on its way into the tables.
+/// The working state for applying one batch.
 pub struct Landing<'a> {
     pub db: &'a Connection,
     now_ms: i64,
+    /// The ledger's last position.
     pub position: i64,
+    /// This node's vector.
     pub seen: Vector,
+    /// The partner's vector.
     pub theirs: &'a Vector,
     pub changed: Vec<Changed>,
     /// The tables in which a row may have come back from a backup. The partner must be sent a repair of them.
@@ -34,6 +37,7 @@ impl<'a> Landing<'a> {
         Ok(Self { db, now_ms, position, seen: Owner::Seen.load(db)?, theirs, changed, in_doubt, highest_pruned })
     }
 
+    /// Compares one of the partner's entries with this node's entry for that key, and writes it if it wins.
     pub fn weigh(&mut self, table: &Table, entry: &wire::Entry, mine: Option<Entry>) -> Result<()> {
         if self.contradicts(entry, mine.as_ref()) {
             self.in_doubt.insert(table.id);
@@ -57,7 +61,8 @@ impl<'a> Landing<'a> {
         }
         if takes {
             if mine.is_none() && !entry.deleted && entry.clock < self.highest_pruned(table)? {
-                // A pruned tombstone may have beaten it. A partner that knows so will contradict its listing.
+                // A pruned tombstone may have beaten this row. A repair lists it, and a partner that knows it to be
+                // deleted then has it dropped.
                 self.in_doubt.insert(table.id);
             }
             // Without an entry here, a row with that key is one that the filter keeps private.
@@ -77,9 +82,10 @@ impl<'a> Landing<'a> {
         Ok(())
     }
 
-    /// This node knows the partner's row to be gone, and the partner knows the same of this node's, if there is one.
-    /// So the highest version was deleted and pruned, and one that had lost to it came back from a backup. It goes
-    /// by a repair, since a new tombstone could beat a write that the partner has made since.
+    /// Whether each node knows the other's version of a row to be gone. This node need not have a version.
+    ///
+    /// It means that the newest version was deleted and pruned, and an older one came back from a backup. A repair
+    /// removes the row, because a new tombstone could beat a write that the partner has made since.
     fn contradicts(&self, entry: &wire::Entry, mine: Option<&Entry>) -> bool {
         !entry.deleted
             && self.seen.covers(entry.stamp())
@@ -94,6 +100,7 @@ impl<'a> Landing<'a> {
         Ok(*self.highest_pruned.entry(table.id).or_insert(clock))
     }
 
+    /// Writes or deletes a row and records the change. Returns the reason if the table refused it.
     fn write(&mut self, table: &Table, key: &str, row: Option<&[u8]>, before: Before) -> Result<Option<String>> {
         let refusal = table.write(self.db, key, row)?;
         if refusal.is_none() {
@@ -102,7 +109,8 @@ impl<'a> Landing<'a> {
         Ok(refusal)
     }
 
-    /// What the partner has seen and no longer lists, it has deleted and pruned.
+    /// Ends a repair by dropping the entries up to position `reaches` that the partner has seen but did not list. The
+    /// partner has deleted and pruned those.
     pub fn drop_unlisted(&mut self, table: &Table, reaches: i64) -> Result<()> {
         let unlisted = select_entries!(
             "NOT INDEXED WHERE position > ? AND position <= ? AND tbl = ? AND position NOT IN replica_listed \
@@ -119,6 +127,7 @@ impl<'a> Landing<'a> {
         }
     }
 
+    /// Removes an entry and its row, and logs the row as a conflict. A refused delete becomes a dead letter.
     fn drop_entry(&mut self, table: &Table, entry: Entry) -> Result<()> {
         if let Some(row) = entry.row(self.db, table)? {
             Loss { table: table.id, key: &entry.key, stamp: entry.stamp, row: Some(&row), dropped: true }

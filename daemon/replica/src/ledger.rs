@@ -8,11 +8,14 @@ use crate::{
     table::Table,
 };
 
+/// Names one of the version vectors that a node stores.
 #[derive(Clone, Copy)]
 pub enum Owner {
+    /// What this node has seen.
     Seen,
+    /// What the partner has reported that it has seen.
     PartnerSeen,
-    /// By table id.
+    /// What has been pruned from the table with this id.
     Pruned(i64),
 }
 
@@ -30,10 +33,11 @@ impl Owner {
             "SELECT writer, clock FROM replica_vectors WHERE owner = ?1
              UNION ALL SELECT writer, written FROM replica_state WHERE ?1 = 0 AND written > 0 ORDER BY 2",
         )?;
-        // Of two entries for one writer, the higher comes later and stays.
+        // If a writer appears twice, its higher clock value comes later and overwrites the lower.
         Ok(Vector(query.query_map([self.id()], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?))
     }
 
+    /// Raises the stored vector so that it covers `stamps`.
     pub fn raise(self, db: &Connection, stamps: impl IntoIterator<Item = Stamp>) -> Result<()> {
         let mut raise = db.prepare_cached(
             "INSERT INTO replica_vectors VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET clock = excluded.clock
@@ -48,9 +52,12 @@ impl Owner {
     }
 }
 
+/// The node's replication state, from `replica_state`.
 pub struct State {
+    /// The ledger's last position.
     pub position: i64,
     pub had_partner: bool,
+    /// A counter that rises when the registered tables change or rows are restamped, which ends open links.
     pub generation: i64,
 }
 
@@ -72,6 +79,7 @@ pub fn unstamped<T>(db: &Connection, work: impl FnOnce() -> Result<T>) -> Result
     Ok(value)
 }
 
+/// A ledger entry: the latest version that this node knows of one row.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub position: i64,
@@ -79,8 +87,9 @@ pub struct Entry {
     pub key: String,
     pub stamp: Stamp,
     pub deleted: bool,
-    /// Why it is a dead letter.
+    /// The reason why the table refused this version, which makes the entry a dead letter.
     pub refusal: Option<String>,
+    /// The encoded row of a dead letter.
     pub letter: Option<Vec<u8>>,
 }
 
@@ -107,7 +116,8 @@ impl Entry {
         Ok(query.query_row(params![table.id, key], Self::from_row).optional()?)
     }
 
-    /// The row that this entry stands for, which for a dead letter is not the one in the table.
+    /// Returns the encoded row that this entry stands for, or `None` for a delete. A dead letter's row comes from the
+    /// entry, not from the table.
     pub fn row(&self, db: &Connection, table: &Table) -> Result<Option<Vec<u8>>> {
         if self.deleted || self.letter.is_some() {
             Ok(self.letter.clone())
@@ -139,7 +149,7 @@ pub struct Loss<'a> {
 }
 
 impl Loss<'_> {
-    /// A round that is sent again finds the same loss again.
+    /// Adds this version to the conflict log, unless a round that was sent before has added it already.
     pub fn log(&self, db: &Connection, now_ms: i64) -> Result<()> {
         let Self { table, key, stamp, row, dropped } = self;
         let mut log = db.prepare_cached("INSERT OR IGNORE INTO replica_conflicts VALUES (?, ?, ?, ?, ?, ?, ?)")?;

@@ -25,9 +25,10 @@ pub use stamp::Vector;
 pub use upkeep::{Part, Retention, Swept, expire_conflicts, prune, retry_dead_letters};
 pub use wire::Frame;
 
+/// The limits that both halves of a link work with.
 #[derive(Clone, Copy, Debug)]
 pub struct Settings {
-    /// A batch ends at about this size. A larger row goes alone.
+    /// A batch ends at about this size. A larger row is sent in a batch of its own.
     pub batch_bytes: usize,
     /// How far ahead of this node's time a stamp may be.
     pub max_drift_ms: i64,
@@ -39,13 +40,14 @@ impl Default for Settings {
     }
 }
 
+/// The ways in which replication can fail.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
     #[error("the table {table} cannot be replicated: {why}")]
     Unfit { table: String, why: String },
-    /// Connecting again will not help until one of the nodes changes.
+    /// The nodes differ in their protocol or tables. Connecting again will not help until one of them changes.
     #[error("the nodes do not match: {0}")]
     Mismatch(String),
     #[error("the registered tables changed; connect again")]
@@ -58,7 +60,8 @@ pub enum Error {
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// All of `work` or none, inside the caller's transaction or as one of its own. Its reads see one snapshot.
+/// Runs `work` in a savepoint, so that it takes effect whole or not at all and its reads see one snapshot. This works
+/// inside the caller's transaction too.
 fn atomically<T>(db: &rusqlite::Connection, work: impl FnOnce() -> Result<T>) -> Result<T> {
     db.prepare_cached("SAVEPOINT replica")?.execute([])?;
     let outcome = work().and_then(|value| Ok(db.prepare_cached("RELEASE replica")?.execute([]).map(|_| value)?));
@@ -72,10 +75,15 @@ fn atomically<T>(db: &rusqlite::Connection, work: impl FnOnce() -> Result<T>) ->
 /// The rules that the simulation switches off, one at a time, to show that its checks depend on each.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Rule {
+    /// Each start takes a new writer id.
     FreshWriter,
+    /// The receiver merges the sender's vector only at the end of a round.
     LateVector,
+    /// A tombstone is kept until the partner has it.
     HoldTombstones,
+    /// A table is listed whole for a partner that has missed a pruned delete.
     RepairRound,
+    /// The receiver of a repair takes over the sender's record of what was pruned.
     InheritPruned,
 }
 

@@ -13,22 +13,23 @@ use crate::{
     wire::{self, Batch, Repair},
 };
 
-/// Bounds one call's work where most entries need no sending.
+/// The most ledger entries that one call reads. It bounds the work when most of them need no sending.
 const ENTRIES_PER_BATCH: usize = 50_000;
 
 /// The sending half of a link. It only reads the database.
 pub struct Outbound {
     tables: Tables,
     settings: Settings,
-    /// `None` until the partner's hello, and from its refusal to its next one.
+    /// The state of sending. It is `None` until the partner's hello, and from a refusal until the next hello.
     stream: Option<Stream>,
     hellos: u64,
     /// What the partner has said that it has.
     confirmed: Vector,
-    /// How far ahead the partner found this node's stamps, and what it must confirm for that to be over.
+    /// The last refusal: how far ahead this node's stamps were, and the vector that the partner must confirm to end it.
     refusal: Option<(i64, Vector)>,
 }
 
+/// How far sending has got since the partner's last hello.
 #[derive(Default)]
 struct Stream {
     /// What the partner has, or will have once it has applied what was sent.
@@ -63,7 +64,7 @@ impl Outbound {
         if let Some(batch) = &frame.batch {
             let theirs = Vector(batch.seen.clone());
             self.confirmed.join(&theirs);
-            // So that its own rows are not sent back to it.
+            // This keeps the partner's own rows from being sent back to it.
             self.stream.iter_mut().for_each(|stream| stream.theirs.join(&theirs));
         }
         self.refusal.take_if(|(_, refused)| self.confirmed.includes(refused));
@@ -74,17 +75,18 @@ impl Outbound {
         Ok(())
     }
 
-    /// How far ahead the partner found this node's stamps, until it has taken them.
+    /// Returns how far ahead the partner found this node's stamps, until it has accepted them.
     pub fn refused_ahead_ms(&self) -> Option<i64> {
         self.refusal.as_ref().map(|(ahead_ms, _)| *ahead_ms)
     }
 
-    /// Whether the frames so far hold all that this node had when the last was asked for.
+    /// Whether the frames returned so far hold all that this node had at the last call of [`Self::next_frame`].
     pub fn is_caught_up(&self) -> bool {
         self.stream.as_ref().is_some_and(|stream| stream.told.is_some() && !stream.in_round)
     }
 
-    /// `None` when there is nothing to send. Ask again after each commit and each frame from the partner.
+    /// Returns the next frame to send, or `None` if there is nothing to send. Call it again after each commit and after
+    /// each frame from the partner.
     pub fn next_frame(&mut self, db: &Connection) -> Result<Option<Frame>> {
         let Some(stream) = &mut self.stream else { return Ok(None) };
         let batch = atomically(db, || stream.next_batch(db, &self.tables, self.settings))?;
@@ -113,7 +115,10 @@ impl Stream {
         Ok((!says_nothing).then_some(batch))
     }
 
-    /// Also in the middle of a round: ending that would have the partner cover a delete that it was never sent.
+    /// Restarts the round as a repair if the partner has missed a pruned delete, and returns the tables to list.
+    ///
+    /// This also happens in the middle of a round. Ending that round would make the partner's vector cover a delete
+    /// that it was never sent.
     fn begin_repair_if_needed(&mut self, db: &Connection, tables: &Tables) -> Result<Vec<Repair>> {
         let mut needed = BTreeMap::new();
         for table in tables.all.iter().filter(|_| Rule::RepairRound.holds()) {
@@ -135,7 +140,7 @@ impl Stream {
             .collect()
     }
 
-    /// Returns whether it reached the end of the ledger.
+    /// Adds the next ledger entries to a batch, and returns whether it reached the end of the ledger.
     fn fill(
         &mut self,
         db: &Connection,

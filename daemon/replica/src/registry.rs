@@ -9,9 +9,9 @@ use crate::{
     table::{Table, Tables, each, quoted},
 };
 
-/// More than the library's statements, which are three a table and about twenty.
+/// The size of the statement cache. The library has three statements for each table and about twenty others.
 const STATEMENT_CACHE: usize = 256;
-/// Conditions on the rows that a registration reads.
+/// SQL conditions that choose which existing rows a registration reads.
 const ALL_ROWS: &str = "1";
 const NO_ROWS: &str = "0";
 
@@ -56,13 +56,14 @@ impl Replica {
         self.register_dated(db, table, filter, "0")
     }
 
-    /// As [`Self::register`], with an SQL expression for when the row `r` was written, in Unix milliseconds. Of two rows
-    /// with one key that both predate their capture, the later then wins, and not either by chance.
+    /// Like [`Self::register`], but `date` is an SQL expression for when the row `r` was written, in Unix milliseconds.
+    /// If both nodes had a row with the same key before it was captured, the later one wins.
     pub fn register_dated(&mut self, db: &Connection, table: &str, filter: Option<&str>, date: &str) -> Result<()> {
         self.register_among(db, table, filter, ALL_ROWS, date)
     }
 
-    /// As [`Self::register`], for a filter that admits no row yet which is not captured. It reads none of the table.
+    /// Like [`Self::register`], but it reads none of the table. Every row that the filter admits must be captured
+    /// already.
     pub fn register_empty(&mut self, db: &Connection, table: &str, filter: &str) -> Result<()> {
         self.register_among(db, table, Some(filter), NO_ROWS, "0")
     }
@@ -111,7 +112,7 @@ impl Replica {
             let highest = stamp_existing_rows(db, &table, among, stamp, date)?;
             if highest.is_some() || old_filter.is_none() {
                 Owner::Seen.raise(db, [Stamp { clock: highest.unwrap_or(stamp.clock), ..stamp }])?;
-                // This makes a repair, which tells the partner of rows deleted while nothing was captured.
+                // This causes a repair, which tells the partner of rows that were deleted while nothing was captured.
                 Owner::Pruned(id).raise(db, [stamp])?;
             }
             Ok(())
@@ -158,10 +159,10 @@ impl Replica {
         })
     }
 
-    /// The rows that are dated more than `max_drift_ms` after `now_ms`, which the partner refuses.
+    /// Returns the rows that are dated more than `max_drift_ms` after `now_ms`, which the partner refuses.
     ///
-    /// With `apply` they are stamped anew under a new writer id, and the future is taken out of this node's clock
-    /// and vectors. Open links then end with [`crate::Error::TablesChanged`].
+    /// With `apply`, they get new stamps under a new writer id, and this node's clock and vectors are set back to the
+    /// present. Open links then end with [`crate::Error::TablesChanged`].
     pub fn restamp(&mut self, db: &Connection, now_ms: i64, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {
         atomically(db, || {
             let (tables, limit) = (Tables::load(db)?, clock_at(now_ms.saturating_add(max_drift_ms)));
@@ -190,7 +191,8 @@ impl Replica {
     }
 }
 
-/// Whether the filter admits the row `row`, whose columns it names bare.
+/// Returns an SQL condition for whether the table's filter admits `row`. The subquery lets the filter use unqualified
+/// column names.
 fn admits(table: &Table, row: &str) -> String {
     let columns = each(&table.columns, ", ", |name| format!("{row}.{name} AS {name}"));
     format!("EXISTS (SELECT 1 FROM (SELECT {columns}) WHERE ({}))", table.filter)
@@ -208,6 +210,7 @@ fn is_captured(table: &Table, row: &str) -> String {
     )
 }
 
+/// Fails if the filter admits a row with a NULL key, or leaves out a row that is captured already.
 fn check_rows(db: &Connection, table: &Table, among: &str) -> Result<()> {
     let any = |condition: String| {
         db.prepare(&format!("SELECT 1 FROM {} r WHERE ({among}) AND {condition}", quoted(&table.name)))?.exists([])
@@ -221,7 +224,7 @@ fn check_rows(db: &Connection, table: &Table, among: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns the highest clock value that it gave.
+/// Adds ledger entries for the admitted rows that are not captured yet, and returns the highest clock value given.
 fn stamp_existing_rows(db: &Connection, table: &Table, among: &str, stamp: Stamp, date: &str) -> Result<Option<i64>> {
     let date = format!("min(max(coalesce(CAST(({date}) AS INTEGER), 0), 0), {LATEST_DATE_MS})");
     let sql = format!(
@@ -242,8 +245,9 @@ fn stamp_existing_rows(db: &Connection, table: &Table, among: &str, stamp: Stamp
     Ok(highest)
 }
 
+/// Returns the SQL that creates the triggers which stamp each change to the table.
 fn triggers(table: &Table) -> String {
-    // An upsert, since the outer statement's OR IGNORE would override a REPLACE in here.
+    // This is an upsert, because an OR IGNORE on the outer statement would override a REPLACE in a trigger.
     let stamp = |row: &str, deleted: bool, condition: &str| {
         format!(
             "UPDATE replica_state SET clock = clock + 1, written = clock + 1, position = position + 1 WHERE {condition};

@@ -1,4 +1,4 @@
-//! What a node can say about its replication. Nothing here writes.
+//! Reports on a node's replication. Nothing here writes.
 
 use std::collections::BTreeMap;
 
@@ -11,19 +11,21 @@ use crate::{
     table::{Table, Tables, each, quoted},
 };
 
+/// The counts and vectors that show how far replication has got.
 #[derive(Debug)]
 pub struct Status {
-    /// Entries that the partner has not said it has.
+    /// The number of entries that the partner has not confirmed.
     pub backlog: i64,
     pub tombstones: i64,
     pub conflicts: i64,
     pub dead_letters: i64,
     pub seen: Vector,
-    /// As the partner last reported it. Once it includes an earlier `seen`, all from before then has arrived.
+    /// The partner's vector as it last reported it. Once this includes an earlier `seen`, all that was written before
+    /// then has arrived.
     pub partner_seen: Vector,
 }
 
-/// Counting the backlog reads the whole ledger, unless there is none.
+/// Returns the node's status. If there is a backlog, counting it reads the whole ledger.
 pub fn status(db: &Connection) -> Result<Status> {
     atomically(db, || {
         let (seen, partner_seen) = (Owner::Seen.load(db)?, Owner::PartnerSeen.load(db)?);
@@ -48,19 +50,20 @@ fn named(table: &Table, row: Option<&[u8]>) -> Result<Values> {
     row.map(|row| Ok(table.columns.iter().cloned().zip(rows::values(&rows::decode(row)?)).collect())).transpose()
 }
 
+/// A version of a row that lost to a concurrent write or was dropped by a repair.
 #[derive(Debug)]
 pub struct Conflict {
-    /// Rises. Give the last one to [`conflicts`] for the next page.
+    /// A rising id. Pass the last one to [`conflicts`] to get the next page.
     pub id: i64,
     pub row: Changed,
-    /// What lost. `None` is a delete.
+    /// The values that lost. `None` is a delete.
     pub lost: Values,
-    /// A repair dropped it. Otherwise a concurrent write won.
+    /// True if a repair dropped the row, and false if a concurrent write won.
     pub dropped: bool,
     pub logged_ms: i64,
 }
 
-/// Those of the registered tables, oldest first.
+/// Lists the conflicts of the registered tables, oldest first.
 pub fn conflicts(db: &Connection, after: i64, limit: u32) -> Result<Vec<Conflict>> {
     let tables = Tables::load(db)?;
     let mut query = db.prepare_cached(
@@ -75,16 +78,18 @@ pub fn conflicts(db: &Connection, after: i64, limit: u32) -> Result<Vec<Conflict
     query.query_and_then([after, limit.into()], conflict)?.collect()
 }
 
+/// A write from the partner that a table refused.
 #[derive(Debug)]
 pub struct DeadLetter {
-    /// Rises. Give the last one to [`dead_letters`] for the next page.
+    /// A rising id. Pass the last one to [`dead_letters`] to get the next page.
     pub id: i64,
     pub row: Changed,
-    /// What the table did not take. `None` is a delete.
+    /// The values that the table refused. `None` is a delete.
     pub values: Values,
     pub refusal: String,
 }
 
+/// Lists the dead letters in ledger order, starting after the id `after`.
 pub fn dead_letters(db: &Connection, after: i64, limit: u32) -> Result<Vec<DeadLetter>> {
     let (tables, sql) =
         (Tables::load(db)?, select_entries!("WHERE refusal IS NOT NULL AND position > ? ORDER BY position LIMIT ?"));
@@ -96,7 +101,7 @@ pub fn dead_letters(db: &Connection, after: i64, limit: u32) -> Result<Vec<DeadL
     Entry::all(db, sql, [after, limit.into()])?.into_iter().map(letter).collect()
 }
 
-/// For each table, a digest of the rows that its filter admits. It reads the rows themselves, not the ledger.
+/// Returns a digest of each table's admitted rows. It reads the rows themselves, not the ledger.
 pub fn digests(db: &Connection) -> Result<BTreeMap<String, String>> {
     let digest = |table: &Table| {
         let (columns, order) = (each(&table.columns, ", ", |name| name), each(&table.key, ", ", |name| name));

@@ -1,17 +1,18 @@
-//! Rows and keys outside their tables.
+//! Encodes rows and keys for the ledger and for the link.
 
 use prost::Message;
 use rusqlite::types::{ToSqlOutput, Value, ValueRef};
 
 use crate::{Error, Result};
 
-/// A row's values, in the order of its columns' names. Equal rows encode alike.
+/// A row's values, sorted by column name. Equal rows have the same encoding.
 #[derive(prost::Message)]
 struct Row {
     #[prost(message, repeated, tag = "1")]
     cells: Vec<Cell>,
 }
 
+/// One value of a row. A cell without content is NULL.
 #[derive(prost::Message)]
 pub struct Cell {
     #[prost(oneof = "Content", tags = "1, 2, 3, 4")]
@@ -24,7 +25,7 @@ enum Content {
     Integer(i64),
     #[prost(double, tag = "2")]
     Real(f64),
-    /// SQLite lets text be invalid UTF-8.
+    /// Text is kept as bytes, because SQLite allows invalid UTF-8.
     #[prost(bytes = "vec", tag = "3")]
     Text(Vec<u8>),
     #[prost(bytes = "vec", tag = "4")]
@@ -67,7 +68,8 @@ pub fn decode(row: &[u8]) -> Result<Vec<Cell>> {
     Ok(Row::decode(row).map_err(|_| Error::Protocol("a row does not decode"))?.cells)
 }
 
-/// The SQL for one column's part of a ledger key. Triggers must be able to make it, and it holds no comma.
+/// Returns the SQL that computes one column's part of a ledger key. It is SQL so that triggers can use it, and its
+/// result holds no comma, since commas separate the parts.
 pub fn key_part_sql(column: &str) -> String {
     format!("iif(typeof({column}) = 'text', 'T' || hex({column}), quote({column}))")
 }
@@ -95,7 +97,7 @@ pub fn decode_key(key: &str) -> Result<Vec<Cell>> {
     key.split(',').map(cell).collect()
 }
 
-/// For the caller.
+/// Converts cells to the values that the library's callers see.
 pub fn values(cells: &[Cell]) -> Vec<Value> {
     let owned = |cell: &Cell| match cell.value() {
         ValueRef::Null => Value::Null,

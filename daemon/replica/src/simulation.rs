@@ -19,6 +19,7 @@ use crate::{
 };
 
 thread_local! {
+    /// The rule that this thread's simulation runs without.
     pub static SWITCHED_OFF: Cell<Option<Rule>> = const { Cell::new(None) };
 }
 
@@ -40,6 +41,7 @@ struct Write {
     replaced: BTreeSet<Stamp>,
 }
 
+/// One seeded run: two nodes, their link and backups, and a record of every write.
 struct History {
     random: Rng,
     settings: Settings,
@@ -47,9 +49,9 @@ struct History {
     backups: [Vec<Connection>; 2],
     skews_ms: [i64; 2],
     link: Option<Link>,
-    /// Rows of one registration may share a stamp, so the key is part of the name.
+    /// Every write so far. Rows of one registration may share a stamp, so the row's key is part of the map's key.
     writes: BTreeMap<(Stamp, Key), Write>,
-    /// A wipe, a restore or a restamp may have taken writes with it.
+    /// Whether a wipe, a restore or a restamp happened, any of which may lose writes.
     lost_state: bool,
 }
 
@@ -77,7 +79,7 @@ impl History {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         Self {
-            // A budget of one byte makes a batch of each entry, so that rounds are cut anywhere.
+            // A limit of one byte puts each entry in its own batch, so that rounds can be cut anywhere.
             settings: Settings { batch_bytes: random.choice([1, 1, 80, 10_000]).unwrap(), max_drift_ms: MAX_DRIFT_MS },
             nodes: [fresh_node(&mut random), fresh_node(&mut random)],
             backups: Default::default(),
@@ -111,7 +113,7 @@ impl History {
         }
     }
 
-    /// One that a constraint refuses simply does not happen.
+    /// Writes or deletes a random row. A write that a constraint refuses is skipped.
     fn write(&mut self, side: usize, now_ms: i64, deletes: bool) {
         let table = self.random.choice(["plain", "plain", "plain", "child", "late"]).unwrap();
         let (key, value) = (self.random.i64(0..3), self.random.i64(..));
@@ -135,7 +137,7 @@ impl History {
         });
     }
 
-    /// The sides catch up with each other's registration one at a time.
+    /// Registers the third table on one side. Each side does so at its own time.
     fn register_late_table(&mut self, side: usize) {
         if Tables::load(&self.nodes[side].db).unwrap().all.len() < 3 {
             self.link = None;
@@ -202,7 +204,7 @@ impl History {
     }
 
     fn play(mut self) -> Result<Reached, &'static str> {
-        // They start as a pair. A node that never had a partner, such as a wiped one, owes nobody its tombstones.
+        // The nodes start as a pair, because one that never had a partner, such as a wiped one, prunes by age alone.
         Link::connect(&self.nodes, self.settings).unwrap();
         for time_ms in 1..self.random.choice([60, 200, 400]).unwrap() {
             self.step(time_ms);
@@ -254,7 +256,7 @@ impl History {
         ])
     }
 
-    /// Each entry stands for what was written under its stamp, and no table has a row that no entry knows of.
+    /// Checks that each entry's row is what was written under its stamp, and that every row has an entry.
     fn check_tables(&self, node: &Node) -> Result<(), &'static str> {
         let (tables, entries) = (Tables::load(&node.db).unwrap(), entries(node));
         for (key, entry) in entries.iter().filter(|(_, entry)| !entry.deleted) {

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-/// Below the milliseconds, a clock value counts writes.
+/// The number of low bits of a clock value that count writes. The bits above them are Unix milliseconds.
 const COUNTER_BITS: u32 = 16;
 /// The clock value of rows that were there before their table was registered.
 pub const LOWEST_CLOCK: i64 = 1;
-/// Such a row's date, in milliseconds up to this, is added to it. A clock that ticks passed that in January 1970.
+/// The highest date, in milliseconds, that is added to [`LOWEST_CLOCK`] for a row from before registration. The sum is
+/// a clock value of January 1970, so any later write wins.
 pub const LATEST_DATE_MS: i64 = 1 << 46;
 
 pub fn clock_at(unix_ms: i64) -> i64 {
@@ -17,18 +18,20 @@ pub fn unix_ms(clock: i64) -> i64 {
     clock >> COUNTER_BITS
 }
 
+/// The version of a row: a hybrid logical clock value and the id of its writer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stamp {
     pub clock: i64,
     pub writer: i64,
 }
 
-/// For each writer, the clock value up to which a node has all its writes or their successors.
+/// A version vector. For each writer it holds the clock value up to which a node has all its writes or their
+/// successors.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Vector(pub(crate) BTreeMap<i64, i64>);
 
 impl Vector {
-    /// Whether a node with this vector has all that one with `other` had.
+    /// Whether a node with this vector has all that a node with `other` had.
     pub fn includes(&self, other: &Self) -> bool {
         other.stamps().all(|stamp| self.covers(stamp))
     }
@@ -47,7 +50,7 @@ impl Vector {
         }
     }
 
-    /// The entries that `other` does not cover.
+    /// Returns the part of this vector that `other` does not cover.
     pub(crate) fn beyond(&self, other: &Self) -> Self {
         Self(self.stamps().filter(|stamp| !other.covers(*stamp)).map(|stamp| (stamp.writer, stamp.clock)).collect())
     }
@@ -57,16 +60,18 @@ impl Vector {
     }
 }
 
+/// What to do with the partner's version of a row.
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Ignore,
     Take,
-    /// The two were concurrent.
+    /// The two versions were concurrent, so the higher stamp wins.
     Contest {
         theirs_wins: bool,
     },
 }
 
+/// Decides between the partner's version of a row and this node's, given what each node has seen.
 pub fn judge(theirs: Stamp, mine: Option<Stamp>, my_seen: &Vector, their_seen: &Vector) -> Verdict {
     match mine {
         _ if my_seen.covers(theirs) || mine == Some(theirs) => Verdict::Ignore,

@@ -1,4 +1,4 @@
-//! A replicated table: its shape, whether it is fit, and reading and writing its rows by ledger key.
+//! Describes a replicated table, checks that it can be replicated, and reads and writes its rows by ledger key.
 
 use std::collections::BTreeMap;
 
@@ -6,19 +6,20 @@ use rusqlite::{Connection, ErrorCode, OptionalExtension, params_from_iter};
 
 use crate::{Error, Result, ledger::State, rows};
 
+/// A registered table, with the statements that read and write its rows.
 pub struct Table {
     pub id: i64,
     pub name: String,
     pub filter: String,
     pub key: Vec<String>,
-    /// By name, so that the order in which they were added does not matter.
+    /// The column names, sorted so that the order in which they were added does not matter.
     pub columns: Vec<String>,
     select: String,
     upsert: String,
     delete: String,
 }
 
-/// The registered tables, by name, as they were when it was loaded.
+/// A snapshot of the registered tables, sorted by name.
 pub struct Tables {
     pub all: Vec<Table>,
     generation: i64,
@@ -28,6 +29,7 @@ pub fn quoted(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
 }
 
+/// Quotes each name, passes it through `sql`, and joins the results.
 pub fn each(names: &[String], separator: &str, sql: impl Fn(String) -> String) -> String {
     names.iter().map(|name| sql(quoted(name))).collect::<Vec<_>>().join(separator)
 }
@@ -40,11 +42,12 @@ impl Tables {
         Ok(Self { all: all.collect::<Result<_>>()?, generation: State::load(db)?.generation })
     }
 
-    /// The node's state, if these are still its tables.
+    /// Returns the node's state, or fails if the registered tables have changed since they were loaded.
     pub fn state(&self, db: &Connection) -> Result<State> {
         Some(State::load(db)?).filter(|state| state.generation == self.generation).ok_or(Error::TablesChanged)
     }
 
+    /// Describes each table's columns and key, for the nodes to compare in their hellos.
     pub fn shapes(&self) -> BTreeMap<String, String> {
         let shape = |table: &Table| {
             format!(
@@ -56,18 +59,19 @@ impl Tables {
         self.all.iter().map(|table| (table.name.clone(), shape(table))).collect()
     }
 
-    /// By its place in a hello.
+    /// Finds a table by its index in a hello.
     pub fn at(&self, place: u32) -> Result<&Table> {
         self.all.get(place as usize).ok_or(Error::Protocol("there is no such table"))
     }
 
-    /// With its place.
+    /// Finds a table by its id, and also returns its index in a hello.
     pub fn by_id(&self, id: i64) -> Result<(u32, &Table)> {
         (0..).zip(&self.all).find(|(_, table)| table.id == id).ok_or(Error::TablesChanged)
     }
 }
 
 impl Table {
+    /// Reads a table's columns and key from the database's schema.
     pub fn describe(db: &Connection, id: i64, name: String, filter: String) -> Result<Self> {
         let names = |sql| {
             db.prepare_cached(sql)?.query_map([&name], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
@@ -85,7 +89,7 @@ impl Table {
         let (values, target) = (each(&columns, ", ", |_| "?".into()), each(&key, ", ", |name| name));
         Ok(Self {
             select: format!("SELECT {all} FROM {table} WHERE {by_key}"),
-            // Never REPLACE, which would delete the row that has some other unique value.
+            // This is not a REPLACE, which would delete any other row that has one of the same unique values.
             upsert: format!("INSERT INTO {table} ({all}) VALUES ({values}) ON CONFLICT ({target}) DO {update}"),
             delete: format!("DELETE FROM {table} WHERE {by_key}"),
             id,
@@ -100,6 +104,7 @@ impl Table {
         Error::Unfit { table: self.name.clone(), why: why.into() }
     }
 
+    /// Fails with the reason if the table's definition rules out replicating it.
     pub fn check_fit(&self, db: &Connection) -> Result<()> {
         let first = |sql: &str| db.query_row(sql, [&self.name], |row| row.get::<_, String>(0)).optional();
         let definition = first("SELECT sql FROM sqlite_schema WHERE type = 'table' AND name = ?")?
@@ -141,7 +146,7 @@ impl Table {
         Ok(())
     }
 
-    /// The SQL for a row's ledger key. `row` is `new`, `old` or an alias.
+    /// Loads the registered table called `name`.
     pub fn registered(db: &Connection, name: &str) -> Result<Self> {
         let mut query =
             db.prepare_cached("SELECT id, filter FROM replica_tables WHERE name = ? AND filter IS NOT NULL")?;
@@ -151,6 +156,7 @@ impl Table {
         Self::describe(db, id, name.into(), filter)
     }
 
+    /// Returns the SQL for a row's ledger key. `row` is `new`, `old` or an alias.
     pub fn key_sql(&self, row: &str) -> String {
         each(&self.key, " || ',' || ", |name| rows::key_part_sql(&format!("{row}.{name}")))
     }
@@ -159,7 +165,7 @@ impl Table {
         Ok(db.prepare_cached(&self.select)?.query_row(params_from_iter(rows::decode_key(key)?), rows::encode)?)
     }
 
-    /// Writes the row, or deletes it. Returns why the table refused that.
+    /// Writes the row, or deletes it if `row` is `None`. Returns the reason if the table refused the change.
     pub fn write(&self, db: &Connection, key: &str, row: Option<&[u8]>) -> Result<Option<String>> {
         let (sql, values) = match row {
             Some(row) => (&self.upsert, rows::decode(row)?),
@@ -167,7 +173,7 @@ impl Table {
         };
         let key_cells =
             self.key.iter().flat_map(|column| self.columns.binary_search(column)).map(|place| &values[place]);
-        // The ledger would else name a row that is not there, and no round could be sent any more.
+        // Without this check the ledger would name a row that is not there, and every later round would fail.
         if row.is_some() && values.len() == self.columns.len() && !rows::is_key_of(key, key_cells) {
             return Err(Error::Protocol("a row does not have its entry's key"));
         }
@@ -189,7 +195,7 @@ impl Table {
     }
 }
 
-/// SQLite reports these properties nowhere but in a table's definition.
+/// Whether a table's definition contains `phrase`. SQLite reports some properties nowhere else.
 fn says(definition: &str, phrase: &[&str]) -> bool {
     let definition = definition.to_uppercase();
     let words: Vec<_> =

@@ -1,4 +1,4 @@
-//! Two nodes in memory, and the cases that the README promises.
+//! Test helpers: two nodes in memory and a link between them.
 
 mod cases;
 
@@ -43,7 +43,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// With the hellos exchanged.
+    /// Opens a link and exchanges the hellos.
     pub fn connect(nodes: &[Node; 2], settings: Settings) -> Result<Self> {
         let mut link = Self {
             outbound: nodes.each_ref().map(|node| Outbound::new(&node.db, settings).unwrap()),
@@ -67,12 +67,12 @@ impl Link {
         self.arriving[1 - from].push_back(frame.encode_to_vec());
     }
 
-    /// Returns whether there was a frame.
+    /// Sends one side's next frame, and returns whether there was one.
     pub fn send(&mut self, nodes: &[Node; 2], from: usize) -> Result<bool> {
         Ok(self.outbound[from].next_frame(&nodes[from].db)?.map(|frame| self.post(from, frame)).is_some())
     }
 
-    /// Returns whether there was a frame.
+    /// Applies the next frame that is on its way to one side, and returns whether there was one.
     pub fn deliver(&mut self, nodes: &[Node; 2], to: usize, now_ms: i64) -> Result<bool> {
         let Some(bytes) = self.arriving[to].pop_front() else { return Ok(false) };
         let frame = Frame::decode(&*bytes).unwrap();
@@ -89,7 +89,7 @@ impl Link {
         }
     }
 
-    /// Until neither side has anything to say.
+    /// Sends and delivers frames until neither side has any left.
     pub fn settle(&mut self, nodes: &[Node; 2], now_ms: i64) -> Result<()> {
         for _ in 0..100_000 {
             let moved = [

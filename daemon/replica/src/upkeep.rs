@@ -9,21 +9,23 @@ use crate::{
     table::Tables,
 };
 
+/// How long tombstones are kept.
 #[derive(Clone, Copy, Debug)]
 pub struct Retention {
     /// How long a tombstone is kept after both nodes have it.
     pub after_delivery_ms: i64,
-    /// The age at which it goes even if the partner does not have it. An edit made there meanwhile can then return.
+    /// The age at which a tombstone is pruned even if the partner does not have it. An edit that the partner made
+    /// meanwhile can then bring the row back.
     pub hard_cap_ms: Option<i64>,
 }
 
-/// A stretch of the tombstones or the conflicts, so that one call's work is bounded.
+/// A range of the tombstones or the conflicts, which bounds the work of one call.
 #[derive(Clone, Copy, Debug)]
 pub struct Part {
-    /// 0, or [`Swept::next`].
+    /// Where to start: 0, or the last call's [`Swept::next`].
     pub after: i64,
     pub limit: usize,
-    /// Only count.
+    /// Whether to count without deleting.
     pub dry_run: bool,
 }
 
@@ -35,15 +37,16 @@ impl Part {
     }
 }
 
+/// The result of one call of [`prune`] or [`expire_conflicts`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Swept {
-    /// These are dropped, unless it is a dry run.
+    /// The number that were due. They were dropped, unless it was a dry run.
     pub due: u64,
-    /// Tombstones that the partner does not have.
+    /// The number of tombstones that are kept because the partner does not have them.
     pub undelivered: u64,
-    /// Tombstones whose retention is running.
+    /// The number of tombstones whose retention has not passed yet.
     pub retained: u64,
-    /// `None` at the end.
+    /// Where the next call starts, or `None` at the end.
     pub next: Option<i64>,
 }
 
@@ -113,7 +116,7 @@ pub(crate) fn note_delivered_tombstones(db: &Connection, now_ms: i64) -> Result<
     Ok(note.execute([now_ms]).map(drop)?)
 }
 
-/// Marks a stamp that the partner cannot have seen as pruned, so that the next round lists the table.
+/// Makes the next round a repair of the table, by marking as pruned a stamp that the partner cannot have seen.
 pub(crate) fn call_for_repair(db: &Connection, table: i64) -> Result<()> {
     let unique = "UPDATE replica_state SET clock = clock + 1 RETURNING clock, writer";
     let (clock, writer): (i64, i64) = db.query_row(unique, [], |row| row.try_into())?;
@@ -126,8 +129,8 @@ pub fn retry_dead_letters(db: &Connection) -> Result<Vec<Changed>> {
     atomically(db, || ledger::unstamped(db, || retry(db, &Tables::load(db)?)))
 }
 
-/// Until a pass lands nothing, since one letter may be another's parent. Passes change direction, so a chain that
-/// arrived in reverse takes two.
+/// Retries the dead letters until a pass writes none, since one may be another's parent. Passes alternate in direction,
+/// so a chain that arrived in reverse needs only two.
 pub(crate) fn retry(db: &Connection, tables: &Tables) -> Result<Vec<Changed>> {
     let mut query = db.prepare_cached("SELECT position FROM replica_ledger WHERE refusal IS NOT NULL")?;
     let mut waiting = query.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<i64>>>()?;

@@ -1,4 +1,4 @@
-//! What the two nodes send each other.
+//! The messages that the two nodes send each other.
 
 use std::collections::BTreeMap;
 
@@ -22,16 +22,17 @@ impl Frame {
         self.batch.as_ref().is_some_and(|batch| batch.ends_round)
     }
 
-    /// How many rows it writes, deletes or lists.
+    /// Returns how many rows the frame writes, deletes or lists.
     pub fn rows(&self) -> usize {
         self.batch.as_ref().map_or(0, |batch| batch.entries.len())
     }
 }
 
-/// A batch's stamps were too far ahead of the receiver's clock. Nothing more is wanted until the next hello.
+/// Tells the sender that a batch's stamps were too far ahead of the receiver's clock. The sender stops until the next
+/// hello.
 #[derive(Clone, Copy, PartialEq, prost::Message)]
 pub struct Refusal {
-    /// That batch's. A refusal may cross a newer hello, and must not stop what that began.
+    /// The refused batch's attempt. A refusal may cross a newer hello, and must not stop the newer attempt.
     #[prost(uint64, tag = "1")]
     pub attempt: u64,
     #[prost(int64, tag = "2")]
@@ -43,22 +44,23 @@ pub struct Refusal {
 pub struct Hello {
     #[prost(uint32, tag = "1")]
     pub protocol: u32,
-    /// Each table's key and columns, by its name. Batches refer to a table by its place here.
+    /// Each table's key and columns, by its name. Batches refer to a table by its index here.
     #[prost(btree_map = "string, string", tag = "2")]
     pub shapes: BTreeMap<String, String>,
     #[prost(btree_map = "sfixed64, int64", tag = "3")]
     pub seen: BTreeMap<i64, i64>,
 }
 
+/// A part of a round: some of the sender's ledger entries.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Batch {
-    /// How many hellos the sender has had. In the first batch after each, `seen` is whole.
+    /// How many hellos the sender has received. The first batch after each hello has the whole vector in `seen`.
     #[prost(uint64, tag = "1")]
     pub attempt: u64,
     /// What has changed in the sender's vector, as read together with the entries.
     #[prost(btree_map = "sfixed64, int64", tag = "2")]
     pub seen: BTreeMap<i64, i64>,
-    /// A repair begins with this batch: these tables will be listed whole.
+    /// The tables whose repair begins with this batch. The round will list all of their entries.
     #[prost(message, repeated, tag = "3")]
     pub repairs: Vec<Repair>,
     #[prost(message, repeated, tag = "4")]
@@ -67,6 +69,7 @@ pub struct Batch {
     pub ends_round: bool,
 }
 
+/// Announces that a table will be listed whole, with the vector of what the sender has pruned from it.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Repair {
     #[prost(uint32, tag = "1")]
@@ -75,6 +78,7 @@ pub struct Repair {
     pub pruned: BTreeMap<i64, i64>,
 }
 
+/// A ledger entry as it is sent.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct Entry {
     #[prost(uint32, tag = "1")]
@@ -85,7 +89,8 @@ pub struct Entry {
     pub clock: i64,
     #[prost(sfixed64, tag = "4")]
     pub writer: i64,
-    /// Absent for a delete, and for an entry that is only listed because the receiver covers it.
+    /// The encoded row. It is absent for a delete, and for an entry that a repair lists but the receiver already
+    /// covers.
     #[prost(bytes = "vec", optional, tag = "5")]
     pub row: Option<Vec<u8>>,
     #[prost(bool, tag = "6")]
@@ -99,6 +104,7 @@ impl Entry {
 }
 
 impl Hello {
+    /// Fails unless the partner has this node's protocol, and the tables in `own`.
     pub fn check(&self, own: &BTreeMap<String, String>) -> Result<()> {
         if self.protocol != PROTOCOL {
             return Err(Error::Mismatch(format!(

@@ -1,3 +1,5 @@
+//! Tests of the cases that the README promises.
+
 use rusqlite::{Connection, backup::Backup, types::Value};
 
 use super::{Link, Node};
@@ -32,7 +34,7 @@ impl Node {
         prune(&self.db, retention, now_ms, Part::ALL).unwrap().due
     }
 
-    /// A backup, started as a node.
+    /// Makes a backup and starts it as a node.
     fn copy(&self, seed: u64) -> Self {
         let mut db = Connection::open_in_memory().unwrap();
         Backup::new(&self.db, &mut db).unwrap().step(-1).unwrap();
