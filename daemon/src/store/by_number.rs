@@ -1,4 +1,5 @@
-//! Finds a row by the number that people type. A number that was given out twice has been retired.
+//! Finds a task or message by the number that people type. If a number was given out twice, it is retired and its rows
+//! get new ones.
 
 use hcc_proto::{Code, Failure};
 
@@ -13,6 +14,7 @@ pub struct ByNumber<T> {
     pub number: WantedNumber,
 }
 
+/// The number that was asked for, with what is needed to explain a failure.
 pub struct WantedNumber {
     pub project: ProjectId,
     pub kind: Numbered,
@@ -22,7 +24,7 @@ pub struct WantedNumber {
 }
 
 impl WantedNumber {
-    /// The numbers that its rows got if it was retired.
+    /// Selects the new numbers that this number's rows got, if it was retired.
     pub fn successors(&self) -> Query<i64> {
         let sql = "SELECT successor AS value FROM retired_numbers WHERE project = ? AND kind = ? AND number = ?";
         Query::value(sql, row![self.project, self.kind.to_string(), self.number])

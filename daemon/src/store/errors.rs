@@ -1,14 +1,14 @@
-//! What a failure of SQLite means: a full disk passes, and damage stops the daemon.
+//! Turns SQLite's errors into failures for callers. A full disk is temporary, but damage stops the daemon.
 
 use hcc_platform::data_dir::DataDir;
 use hcc_proto::{Code, Failure};
 use rusqlite::ffi::{SQLITE_CORRUPT, SQLITE_FULL, SQLITE_IOERR, SQLITE_NOTADB};
 use tokio::sync::SetOnce;
 
-/// Set by the first query that meets damage, on whichever connection.
+/// The error of the first query that found the database damaged, on any connection.
 pub static DAMAGE: SetOnce<String> = SetOnce::const_new();
 
-/// The database file has lost all of its content.
+/// The error for a database file that has lost all of its content.
 #[derive(Debug)]
 pub struct Emptied;
 
@@ -40,6 +40,7 @@ pub fn advice_on_damage(data_dir: &DataDir) -> String {
     )
 }
 
+/// Converts an error of the replica library into a failure for a caller.
 pub fn replica_failed(error: hcc_replica::Error) -> Failure {
     match error {
         hcc_replica::Error::Sqlite(error) => failed(error),
@@ -48,7 +49,7 @@ pub fn replica_failed(error: hcc_replica::Error) -> Failure {
     }
 }
 
-/// Words an error of either driver for a caller. Damage also stops the daemon.
+/// Converts an error of either driver into a failure for a caller. Damage also stops the daemon.
 pub fn failed(error: impl Into<anyhow::Error>) -> Failure {
     let error = error.into();
     let what = match primary_code(&error) {

@@ -1,7 +1,7 @@
 //! The SQLite database: its schema and all of the daemon's SQL.
 //!
-//! A connection has one driver. The engine's [`writer::Writer`] is rusqlite, which the replica library needs and which
-//! runs on the engine's own thread. The [`readers::Readers`] are sqlx. A query in [`read`] runs on either.
+//! Two drivers are used. The engine's [`writer::Writer`] uses rusqlite, which the replica library needs, and runs on
+//! the engine's own thread. The [`readers::Readers`] use sqlx. A query in [`read`] runs on either.
 
 pub mod by_number;
 pub mod errors;

@@ -10,7 +10,8 @@ use crate::store::{
     value::Param,
 };
 
-/// With one more row of the largest size, a page still fits gRPC's usual limit of 4 MiB.
+/// A page ends once it is past this size. With one more row of the largest size, it still fits gRPC's usual limit of 4
+/// MiB.
 const PAGE_BYTES: usize = 5 << 19;
 
 /// Returns the sort key to go on after, or `start` for the first page.
@@ -28,7 +29,8 @@ pub struct Paged<L: HasRows> {
 }
 
 impl<L: HasRows<Row: prost::Message>> Paged<L> {
-    /// The last parameter of `sql` is its limit, which is bound here. Its column `cursor` has the sort key as JSON.
+    /// Builds the query. The last parameter of `sql` must be its limit, which is bound here, and its column `cursor`
+    /// must hold the sort key as JSON.
     pub fn new(
         sql: impl Into<Cow<'static, str>>,
         params: impl Into<Vec<Param>>,

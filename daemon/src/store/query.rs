@@ -1,4 +1,4 @@
-//! A read that is written once and runs on the writer or on a reader.
+//! Defines queries that can run on either the writer or a reader.
 
 use std::borrow::Cow;
 
@@ -38,7 +38,7 @@ impl<T> Query<T> {
 }
 
 impl<T: FromSql> Query<T> {
-    /// For a statement whose one column is called `value`.
+    /// Builds a query from a statement whose one column is called `value`.
     pub fn value(sql: impl Into<Cow<'static, str>>, params: impl Into<Vec<Param>>) -> Self {
         Self::new(sql, params, |row| row.get("value"))
     }
@@ -86,7 +86,7 @@ impl<'a> Row<'a> {
         self.cell(column)?.as_str_or_null().with_context(|| format!("the column {column}"))
     }
 
-    /// Reads a time in the API's unit.
+    /// Reads a time as Unix seconds, which the API uses.
     pub fn seconds(&self, column: &str) -> Decoded<i64> {
         self.get(column).map(WallTime::seconds)
     }
@@ -100,7 +100,7 @@ impl<'a> Row<'a> {
         Ok(serde_json::from_str(self.text(column)?.unwrap_or("null"))?)
     }
 
-    /// Reads one of the words of an enum.
+    /// Reads an enum that is stored as its name.
     pub fn word<T: std::str::FromStr>(&self, column: &str) -> Decoded<T> {
         let text = self.text(column)?.unwrap_or_default();
         text.parse().ok().with_context(|| format!("unknown value {text:?}"))

@@ -27,6 +27,7 @@ use crate::{
 
 const CONNECTIONS: u32 = 4;
 
+/// A pool of read-only connections.
 #[derive(Clone)]
 pub struct Readers {
     pool: SqlitePool,
@@ -35,7 +36,8 @@ pub struct Readers {
 }
 
 impl Readers {
-    /// `nodes` returns the nodes that are known now, which give stored peers their addresses.
+    /// Creates the pool, which connects on first use. `nodes` returns the currently known nodes, which are needed to
+    /// give stored peers their addresses.
     pub fn open(path: PathBuf, nodes: impl Fn() -> Arc<Nodes> + Send + Sync + 'static) -> Self {
         let options = SqliteConnectOptions::new()
             .filename(&path)
@@ -63,11 +65,12 @@ impl Readers {
         Ok(self.all(query).await?.pop())
     }
 
-    /// For a statement that always has one row.
+    /// Runs a statement that always returns one row.
     pub async fn one<T: Send>(&self, query: Query<T>) -> Result<T> {
         self.optional(query).await?.ok_or_else(|| failed(sqlx::Error::RowNotFound))
     }
 
+    /// Returns the one row that has a number, or a failure that explains why there is none or several.
     pub async fn by_number<T: Send>(&self, lookup: ByNumber<T>) -> Result<T> {
         let ByNumber { rows, number } = lookup;
         match <[T; 1]>::try_from(self.all(rows).await?) {
@@ -109,6 +112,7 @@ pub fn open_read_only(path: &Path) -> rusqlite::Result<rusqlite::Connection> {
     rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
 }
 
+/// A read transaction, whose queries all see the same state of the database.
 pub struct ReadSnapshot {
     transaction: Transaction<'static, Sqlite>,
     nodes: Arc<Nodes>,
@@ -126,7 +130,7 @@ fn rows<'a, T: Send + 'a>(
     query: Query<T>,
 ) -> BoxStream<'a, Result<T>> {
     let Query { sql, params, decode } = query;
-    // Queries hold no caller's text. That is always in a parameter.
+    // The SQL is safe because a caller's text is only ever passed in a parameter.
     let mut statement = sqlx::query(AssertSqlSafe(sql));
     for param in params {
         statement = match param.resolve(&nodes) {

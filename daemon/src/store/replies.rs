@@ -1,4 +1,4 @@
-//! The replies to the latest writes, so that a write which is sent again does not act twice.
+//! Stores the replies to the latest writes, so that a write which is sent again does not act twice.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -15,10 +15,10 @@ use crate::{
 
 const REQUESTS: Table = Table { name: "requests", key: "serial", rest: "request, method, created_ms, reply" };
 const KEPT: i64 = 28_000;
-/// Old rows go this many at a time, so that most writes pay for no delete.
+/// Old rows are deleted this many at a time, so that most writes pay for no delete.
 const DROPPED_TOGETHER: i64 = 64;
 
-/// Keeps the request ids in memory, so that a new request costs no query.
+/// The index of the stored replies. It keeps their request ids in memory, so that a new request costs no query.
 #[derive(Default)]
 pub struct Replies {
     serials: HashMap<RequestId, i64>,
@@ -49,6 +49,7 @@ impl Replies {
         self.serial_of(request).is_some()
     }
 
+    /// Returns the stored reply to `request`, if any. It fails if the id was used for another method.
     pub fn find<R: prost::Message + Default>(
         &self,
         store: &mut Writer,
@@ -65,6 +66,7 @@ impl Replies {
         }
     }
 
+    /// Stores a reply in the open transaction, and occasionally deletes the oldest ones.
     pub fn keep(&mut self, store: &mut Writer, request: RequestId, method: &str, reply: &impl prost::Message) {
         self.added.push(request);
         let serial = self.last_committed_serial() + self.added.len() as i64;
@@ -89,6 +91,7 @@ impl Replies {
         }
     }
 
+    /// Updates the index after the transaction has been committed.
     pub fn commit(&mut self) {
         let first = self.last_committed_serial() + 1;
         self.oldest_first.extend((first..).zip(self.added.drain(..)));
@@ -119,6 +122,7 @@ pub struct KeptReply {
     pub created_at: WallTime,
 }
 
+/// Selects the replies that were stored by `until`, starting after `after_serial`.
 pub fn kept_until(until: WallTime, after_serial: i64, limit: usize) -> Query<KeptReply> {
     let sql =
         "SELECT serial, request, created_ms FROM requests WHERE created_ms <= ? AND serial > ? ORDER BY serial LIMIT ?";

@@ -1,4 +1,4 @@
-//! The values of columns, and how domain types become them.
+//! Converts between domain types and the values of columns.
 
 use rusqlite::types::{FromSql, FromSqlResult, ToSqlOutput, ValueRef};
 use uuid::Uuid;
@@ -20,12 +20,12 @@ pub enum Value {
 /// A column of a row to write, or a parameter of a query.
 pub enum Param {
     Value(Value),
-    /// The id of a peer's node, which the connection looks up.
+    /// The id of a peer's node, which is looked up when the parameter is bound.
     NodeOf(PeerId),
     OwnNode,
 }
 
-/// A peer is stored as its name and this.
+/// Returns the parameter for a peer's node. A peer is stored as its name and its node's id.
 pub fn node_of(peer: &PeerId) -> Param {
     Param::NodeOf(peer.clone())
 }

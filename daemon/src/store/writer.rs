@@ -21,13 +21,15 @@ use crate::{
 
 /// A WAL that one large transaction or a slow reader made grow is cut back to this.
 const WAL_KEPT_BYTES: i64 = 12 << 20;
-/// This is twice SQLite's default, so a busy page is copied to the main file half as often.
+/// The WAL's size in pages that starts a checkpoint. It is twice SQLite's default, so a busy page is copied to the main
+/// file half as often.
 const CHECKPOINT_AFTER_PAGES: i64 = 2000;
 
+/// A table's name and columns, from which the writer builds its statements.
 #[derive(Debug, PartialEq)]
 pub struct Table {
     pub name: &'static str,
-    /// Column names, separated by `", "`. A row is its key, then the rest.
+    /// The key's column names, separated by `", "`. A row lists its key's values first, then those of `rest`.
     pub key: &'static str,
     pub rest: &'static str,
 }
@@ -59,10 +61,11 @@ pub struct WriteContext {
     pub now: WallTime,
 }
 
+/// The write connection, with the changes that are queued for the open batch.
 pub struct Writer {
     db: Connection,
     context: WriteContext,
-    /// It is started by the first transaction, so that a daemon on a full disk still starts.
+    /// The replica is started by the first transaction that needs it, so that a daemon on a full disk still starts.
     replica: Option<Replica>,
     replica_seeds: fastrand::Rng,
     pending: Vec<Run>,
@@ -85,7 +88,7 @@ impl Writer {
         Ok(Self::new(db, u64::from_le_bytes(host::random_secret())))
     }
 
-    /// `seed` must differ from one start to the next, so that a restored node never reuses a stamp.
+    /// Wraps a connection. `seed` must differ from one start to the next, so that a restored node never reuses a stamp.
     pub fn new(db: Connection, seed: u64) -> Self {
         db.set_prepared_statement_cache_capacity(256);
         Self {
@@ -121,7 +124,7 @@ impl Writer {
         self.queue(table, Change::DeleteUpTo, key);
     }
 
-    /// Changes keep their order within a table. Between tables it does not matter.
+    /// Queues a change. Changes keep their order within a table, but not between tables.
     fn queue<const N: usize>(&mut self, table: &'static Table, change: Change, row: [Param; N]) {
         self.rows_changed += 1;
         let row = row.map(|param| param.resolve(&self.context.nodes));
@@ -131,7 +134,7 @@ impl Writer {
         }
     }
 
-    /// Rises with every change, so that a caller can tell whether some code made any.
+    /// Returns the number of changes queued so far, so that a caller can tell whether some code queued any.
     pub fn rows_changed(&self) -> u64 {
         self.rows_changed
     }
@@ -155,11 +158,12 @@ impl Writer {
         Ok(self.all(query)?.pop())
     }
 
-    /// For a statement that always has one row.
+    /// Runs a statement that always returns one row.
     pub fn one<T>(&mut self, query: Query<T>) -> Result<T> {
         self.optional(query)?.ok_or_else(|| failed(rusqlite::Error::QueryReturnedNoRows))
     }
 
+    /// Returns the one row that has a number, or a failure that explains why there is none or several.
     pub fn by_number<T>(&mut self, lookup: ByNumber<T>) -> Result<T> {
         let ByNumber { rows, number } = lookup;
         match <[T; 1]>::try_from(self.all(rows)?) {
@@ -168,6 +172,7 @@ impl Writer {
         }
     }
 
+    /// Executes the queued changes in the batch's transaction, without committing.
     fn flush(&mut self) -> Result<()> {
         if self.pending.is_empty() {
             return Ok(());
@@ -204,8 +209,8 @@ impl Writer {
         hcc_replica::tick(&self.db, self.context.now.millis()).map_err(replica_failed)
     }
 
-    /// Begins a transaction for a bounded number of small statements under one savepoint. Their journal would
-    /// otherwise spill to a temporary file. SQLite chooses its place when the transaction begins.
+    /// Begins a transaction whose savepoint journal stays in memory instead of spilling to a temporary file. Use it
+    /// only for a bounded amount of work. SQLite chooses the journal's place when the transaction begins.
     pub(super) fn begin_with_journal_in_memory(&mut self) -> Result<()> {
         self.db.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
         let begun = self.begin();
@@ -224,7 +229,7 @@ impl Writer {
         read(&self.db).map_err(replica_failed)
     }
 
-    /// As [`Self::write_with`], for work that needs the replica.
+    /// Like [`Self::write_with`], for work that needs the replica.
     pub(super) fn with_replica<T>(
         &mut self,
         work: impl FnOnce(&Connection, &mut Replica) -> hcc_replica::Result<T>,
@@ -235,7 +240,7 @@ impl Writer {
         work(&self.db, self.replica.as_mut().expect("it was started above")).map_err(replica_failed)
     }
 
-    /// Returns once the changes are on disk.
+    /// Commits the batch, and returns once its changes are on disk.
     pub fn commit(&mut self) -> Result<()> {
         if self.has_changes() {
             self.flush()?;
@@ -249,7 +254,7 @@ impl Writer {
     pub fn roll_back(&mut self) {
         self.pending.clear();
         if std::mem::take(&mut self.in_transaction) {
-            // The replica's writer id may have been stored by this transaction.
+            // This transaction may have stored the replica's writer id, so the replica must start again.
             self.replica = None;
             // After some errors, such as a full disk, SQLite has rolled back already and refuses this.
             let _ = self.execute("ROLLBACK");
@@ -261,7 +266,7 @@ impl Writer {
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
-    /// Gives up the connection, with its prepared statements.
+    /// Returns the connection, with its cached statements.
     pub fn into_connection(self) -> Connection {
         self.db
     }

@@ -1,4 +1,4 @@
-//! Reads a database of hello-cc, schemas 4 to 7, from a private copy. All of it blocks.
+//! Reads a hello-cc database of schema 4 to 7 from a private copy. All reads block.
 
 pub mod rows;
 
@@ -25,21 +25,22 @@ use crate::{
 
 const SCHEMAS: std::ops::RangeInclusive<i64> = 4..=7;
 const TABLES: [&str; 7] = ["peers", "tasks", "messages", "message_reads", "locks", "handoffs", "events"];
-/// As many as one slice of the queue can write.
+/// The most rows in a page, which the engine writes in one step.
 const ROWS_PER_PAGE: usize = 200;
 const BYTES_PER_PAGE: usize = 1 << 20;
 
+/// A hello-cc database that is open for importing.
 pub struct Source {
     snapshot: Snapshot,
     path: String,
     schema: i64,
     project: ProjectId,
-    /// By their old numbers.
+    /// The new ids of tasks and messages, by their old numbers.
     tasks: HashMap<i64, Uuid>,
     messages: HashMap<i64, Uuid>,
 }
 
-/// Old text may hold anything.
+/// Reads a column as text, whatever its type. Invalid UTF-8 and NUL characters are replaced.
 fn text(row: &Row, column: &str) -> rusqlite::Result<String> {
     Ok(match row.get_ref(column)? {
         ValueRef::Text(bytes) | ValueRef::Blob(bytes) => String::from_utf8_lossy(bytes).replace('\0', "\u{fffd}"),
@@ -94,7 +95,7 @@ impl Source {
         rows().map_err(|error| refusal(&self.path, error))
     }
 
-    /// The rows after the number `after`, which is moved on. Empty at the end.
+    /// Reads the next page of rows after the id `after`, and advances `after`. The page is empty at the end.
     fn page<T>(&self, table: &str, after: &mut i64, convert: impl Fn(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
         let mut read = || {
             let mut query =
@@ -115,13 +116,14 @@ impl Source {
         read().map_err(|error| refusal(&self.path, error))
     }
 
-    /// The same for this row whenever it is imported into this project, and for no row of another database.
+    /// Derives a row's UUID from `columns`. It is the same whenever this row is imported into this project, and differs
+    /// for the rows of another database.
     fn identity(&self, row: &Row, kind: &str, columns: &[&str]) -> rusqlite::Result<Uuid> {
         let parts = columns.iter().map(|column| text(row, column)).collect::<rusqlite::Result<Vec<_>>>()?;
         Ok(rows::identity(self.project, kind, &parts, time_ms(row, "created_at")?.unwrap_or(0)))
     }
 
-    /// Returns the highest numbers that it ever gave out.
+    /// Derives the row ids for an import into `project`, and returns the highest numbers that the source gave out.
     pub fn prepare_for(&mut self, project: ProjectId) -> Result<Counters> {
         self.project = project;
         let ids = |source: &Self, table: &str, columns: &[&str]| {
@@ -142,7 +144,8 @@ impl Source {
         Ok(row.get::<_, Option<i64>>(column)?.and_then(|number| self.tasks.get(&number).copied()))
     }
 
-    /// The ids of its oldest rows. If an earlier import had any row that it still has, it had one of these.
+    /// Returns the ids of the source's peers and oldest rows. If an earlier import covered any row that the source
+    /// still has, it covered one of these.
     pub fn oldest_ids(&self) -> Result<Vec<Uuid>> {
         let mut ids = Vec::from_iter(self.peers()?.into_iter().map(|(id, _)| id));
         ids.extend(self.tasks(&mut 0)?.first().map(|row| row.uuid));
@@ -255,7 +258,7 @@ impl Source {
         })
     }
 
-    /// Oldest first.
+    /// Reads all locks, oldest first.
     pub fn locks(&self) -> Result<Vec<OldLock>> {
         self.all("SELECT * FROM locks ORDER BY created_at, rowid", |row| {
             let since = |schema, column| if self.schema >= schema { optional(row, column) } else { Ok(None) };

@@ -1,4 +1,4 @@
-//! hello-cc's rows, and what becomes of them here.
+//! hello-cc's rows, and their conversion to hcc's types.
 
 use std::collections::BTreeMap;
 
@@ -48,7 +48,7 @@ pub struct OldEvent {
 
 pub struct OldLock {
     pub uuid: Uuid,
-    /// To hello-cc it was only a string.
+    /// The resource as it was written. hello-cc treated it as a plain string.
     pub spelled: String,
     pub scope: Option<String>,
     pub owner: PeerId,
@@ -59,20 +59,21 @@ pub struct OldLock {
     pub expires_at: WallTime,
 }
 
-/// It starts with the time, as other ids do, so that rows are written near one another.
+/// Derives the UUID of an imported row. It starts with the time, as other ids do, so that rows are written near one
+/// another.
 pub fn identity(project: ProjectId, kind: &str, parts: &[String], created_ms: i64) -> Uuid {
     let digest = Uuid::new_v5(&project.into(), json!([kind, parts]).to_string().as_bytes()).into_bytes();
     uuid::Builder::from_unix_timestamp_millis(created_ms as u64, digest.first_chunk().expect("16 bytes")).into_uuid()
 }
 
-/// hello-cc took any text for a name.
+/// Makes a valid peer name from a hello-cc name, which may be any text.
 pub fn peer_name(old: &str) -> String {
     let plain = old.trim().replace('@', "_at_").replace(char::is_control, "_");
     let plain = &plain[..plain.floor_char_boundary(limits::NAME.bytes - 1)];
     input::peer_name(plain).map_or_else(|_| format!("_{plain}"), String::from)
 }
 
-/// A JSON list, or text with commas.
+/// Parses a JSON list, or else text that is separated by commas.
 pub fn list(old: &str) -> Vec<String> {
     let item = |item: Value| item.as_str().map_or_else(|| item.to_string(), String::from);
     match serde_json::from_str::<Vec<Value>>(old) {
@@ -81,6 +82,7 @@ pub fn list(old: &str) -> Vec<String> {
     }
 }
 
+/// Parses an event's payload. Anything but a JSON object is wrapped in one.
 pub fn payload(old: &str) -> Value {
     let other = || if old.is_empty() { json!({}) } else { json!({"text": old}) };
     serde_json::from_str(old).ok().filter(Value::is_object).unwrap_or_else(other)
@@ -119,7 +121,7 @@ impl OldMessage {
 }
 
 impl OldLock {
-    /// Its lease ends when it would have there.
+    /// Converts the lock. Its lease ends when it would have ended in hello-cc.
     pub fn as_lock(&self, resource: Resource) -> Lock {
         let ttl_sec = self.ttl_sec.unwrap_or((self.expires_at - self.created_at) / 1000).clamp(1, limits::DURATION_SEC);
         let scope = self.scope.clone().unwrap_or_else(|| WHOLE.into());

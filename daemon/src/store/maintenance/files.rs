@@ -1,4 +1,4 @@
-//! Whole database files: checking, copying and setting them aside. All of it blocks.
+//! Checks, copies and sets aside whole database files. All file access here blocks.
 
 use std::{
     fs, io,
@@ -15,7 +15,7 @@ use crate::{
     store::{maintenance::schema, readers::open_read_only},
 };
 
-/// A file that another program keeps writing is given up on after this many tries.
+/// How often to try copying a database that another program keeps writing.
 const COPY_ATTEMPTS: usize = 5;
 const UNFINISHED: &str = ".unfinished-";
 
@@ -55,7 +55,8 @@ impl Snapshot {
     }
 }
 
-/// Reads all of it. `pragma` is `integrity_check`, or `quick_check` to leave out comparing indexes with their tables.
+/// Reads the whole database and fails if it is damaged. `pragma` is `integrity_check`, or `quick_check` to skip
+/// comparing indexes with their tables.
 pub fn check_pages(db: &Connection, pragma: &str) -> Result<()> {
     let verdict: String = db.query_row(&format!("PRAGMA {pragma}(1)"), [], |row| row.get(0))?;
     if verdict != "ok" {
@@ -65,7 +66,7 @@ pub fn check_pages(db: &Connection, pragma: &str) -> Result<()> {
     Ok(())
 }
 
-/// Returns its format.
+/// Checks that the database is hcc's and is sound, and returns its format.
 pub fn verify(db: &Connection) -> Result<i64> {
     let format = schema::format(db)?;
     check_pages(db, "integrity_check").map(|()| format)
@@ -107,11 +108,13 @@ pub fn copy(db: &Connection, data_dir: &DataDir, folder: &Path) -> Result<NamedT
     Ok(file)
 }
 
+/// Renames a finished file to `path`, and syncs the folder.
 pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
     file.persist(path)?;
     Ok(fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
 }
 
+/// Writes a verified copy called `name` into the backups folder, and returns its path.
 pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBuf> {
     let path = data_dir.backups().join(name);
     let backed_up = data_dir
@@ -121,7 +124,7 @@ pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBu
     backed_up.with_context(|| format!("cannot write the backup {}", path.display())).map(|()| path)
 }
 
-/// Such as `backup-20270101T120000.000Z.db`.
+/// Returns a file name such as `backup-20270101T120000.000Z.db`.
 pub fn dated_name(kind: &str, now: WallTime) -> String {
     format!(
         "{kind}-{}Z.db",
@@ -129,8 +132,9 @@ pub fn dated_name(kind: &str, now: WallTime) -> String {
     )
 }
 
-/// Moves the database's WAL and SHM files away, and links the file itself, under a new name. So a crash at any point
-/// leaves a database in place. Returns that name, if there was anything to keep.
+/// Keeps the current database in the backups folder, and returns its path there if there was anything to keep.
+///
+/// The WAL and SHM files are moved, but the main file is only linked or copied, so a crash leaves a database in place.
 pub fn set_aside(data_dir: &DataDir, now: WallTime) -> Result<Option<PathBuf>> {
     let (database, kept) = (data_dir.database(), data_dir.backups().join(dated_name("replaced", now)));
     let parts: Vec<_> = ["", "-wal", "-shm"].into_iter().filter(|part| with_suffix(&database, part).exists()).collect();

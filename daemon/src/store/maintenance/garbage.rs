@@ -1,4 +1,4 @@
-//! Finding and deleting old history, a few rows at a time.
+//! Finds and deletes old history, a few rows at a time.
 
 use hcc_proto::Result;
 use rusqlite::params;
@@ -13,13 +13,15 @@ use crate::{
     store::{query::Query, value::row, writer::Writer},
 };
 
-/// A row of history.
+/// An event, handoff, message or task that GC may delete.
 pub struct HistoryRow {
-    /// Where a scan goes on from.
+    /// The row's position or number, after which a scan continues.
     pub place: i64,
     uuid: Uuid,
-    /// `None` for a task that is open, and for what is left of an event that the partner deleted.
+    /// The time from which the row's age counts. It is `None` for an open task, and for the feed entry of an event that
+    /// the partner deleted.
     pub dated_at: Option<WallTime>,
+    /// The reasons that there may be to keep the row.
     pub ties: Ties,
 }
 
@@ -41,8 +43,8 @@ macro_rules! is_unread {
     };
 }
 
-/// The query for a category. It takes the project, the place to go on after, the cutoff and a limit. No tie depends on
-/// a row that the same run may delete.
+/// Returns the query for a category. Its parameters are the project, the place to continue after, the cutoff and a
+/// limit. No reason to keep a row depends on a row that the same run may delete.
 fn scan(category: Category) -> &'static str {
     match category {
         Category::Events => {
@@ -87,12 +89,13 @@ fn scan(category: Category) -> &'static str {
     }
 }
 
-/// Each takes a subject's id.
+/// Returns the statements that delete one row of a category with its dependent rows. Each takes the row's UUID.
 fn deletes(category: Category) -> &'static [&'static str] {
     match category {
         Category::Handoffs => &["DELETE FROM handoffs WHERE uuid = ?"],
         Category::Messages => &["DELETE FROM deliveries WHERE message = ?", "DELETE FROM messages WHERE uuid = ?"],
-        // The state goes first, so that the task is never open again on a partner that has only some of these yet.
+        // The state is deleted first, so that a partner that has only some of these deletes never sees the task as
+        // open.
         Category::Tasks => &[
             "DELETE FROM task_states WHERE task = ?",
             "DELETE FROM tasks WHERE uuid = ?",
@@ -107,11 +110,11 @@ fn deletes(category: Category) -> &'static [&'static str] {
     }
 }
 
-/// The newest stays, so that no later event gets a cursor that was given out.
+/// Deletes an entry of the event feed, unless it is the newest. That one stays so that no position is used twice.
 const DELETE_FROM_FEED: &str = "DELETE FROM event_feed WHERE project = ?1 AND position = ?2
                                 AND position < (SELECT max(position) FROM event_feed WHERE project = ?1)";
 
-/// The next rows of a category, after `place`.
+/// Selects the next rows of a category, after `place`.
 pub fn history_after(
     category: Category,
     project: ProjectId,

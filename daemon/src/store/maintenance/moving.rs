@@ -1,4 +1,4 @@
-//! Moving or deleting all of a project's rows.
+//! Moves or deletes all of a project's rows.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,8 @@ use crate::{
     store::{read::numbers::table_of, writer::Writer},
 };
 
-/// Those with a column `project` that triggers do not keep, so that a new table cannot be forgotten.
+/// Lists the tables that have a `project` column, except the task board, which triggers maintain. They come from the
+/// schema, so that a new table cannot be forgotten.
 fn project_tables(db: &Connection) -> rusqlite::Result<Vec<String>> {
     let sql = "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c
                WHERE t.type = 'table' AND c.name = 'project' AND t.name <> 'task_board'
@@ -22,13 +23,15 @@ fn project_tables(db: &Connection) -> rusqlite::Result<Vec<String>> {
     db.prepare(sql)?.query_map([], |row| row.get(0))?.collect()
 }
 
-/// What each project has one of, and what only describes the project that ends.
+/// The tables whose rows a merge does not move: each project has its own, or they only describe the project that ends.
 const NOT_MOVED: [&str; 7] =
     ["projects", "counters", "shared_projects", "task_counts", "event_feed", "lock_confirmations", "import_floors"];
 
+/// What merging one project into another will do.
 pub struct MergePlan {
+    /// The number of rows to move, by table.
     pub moved: BTreeMap<String, i64>,
-    /// In the project that remains.
+    /// The numbers that will be used twice in the project that remains.
     pub clashes: Vec<Clash>,
     pub renamed_notes: BTreeMap<String, String>,
 }
@@ -61,7 +64,8 @@ pub fn plan_merge(store: &mut Writer, from: ProjectId, into: ProjectId, from_nam
     })
 }
 
-/// A row whose key `into` has too says the same as that one, and goes. The locks arrive as provisional ones.
+/// Moves all rows of `from` into `into`, and deletes `from`. A row whose key `into` already has is a duplicate, and is
+/// dropped. The moved locks become provisional.
 pub fn move_project(store: &mut Writer, from: ProjectId, into: ProjectId, plan: &MergePlan) -> Result<()> {
     store.write_with(|db| {
         for (old, new) in &plan.renamed_notes {
@@ -90,7 +94,7 @@ pub fn delete_project(store: &mut Writer, project: ProjectId) -> Result<()> {
     })
 }
 
-/// For each key that has another value in `into`, one that neither project has.
+/// Chooses a new key for each note of `from` that has another value in `into`. Neither project uses the new keys.
 fn free_note_keys(
     db: &Connection,
     from: ProjectId,

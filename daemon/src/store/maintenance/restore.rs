@@ -1,4 +1,4 @@
-//! Puts a backup in the database's place. It blocks.
+//! Replaces the database with a backup. Everything here blocks.
 
 use std::path::{Path, PathBuf};
 
@@ -16,16 +16,17 @@ use crate::{
 };
 
 pub struct Restored {
+    /// The path at which the replaced database is kept.
     pub replaced: Option<PathBuf>,
     pub is_paired: bool,
 }
 
-/// The caller holds the home's lock.
+/// Verifies a backup and puts it in the database's place. The caller must hold the data folder's lock.
 pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Restored> {
     let verified = Snapshot::of(backup).and_then(|snapshot| verify(&snapshot.db).map(|_| snapshot));
     let snapshot =
         verified.with_context(|| format!("{} cannot be restored, and nothing was changed", backup.display()))?;
-    // The database that is replaced may be past reading.
+    // The database that is replaced may be too damaged to read.
     let replaced = Snapshot::of(&data_dir.database()).ok();
     ensure!(
         !replaced.as_ref().is_some_and(|replaced| is_the_partners(&replaced.db, &snapshot.db).unwrap_or(false)),
@@ -50,6 +51,7 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Resto
     Ok(Restored { replaced, is_paired })
 }
 
+/// Whether the backup was made by this node's partner.
 fn is_the_partners(replaced: &Connection, restored: &Connection) -> Result<bool> {
     let node: Vec<u8> = restored.query_row("SELECT id FROM node", [], |row| row.get(0))?;
     let partner = "SELECT 1 FROM pairing
@@ -57,7 +59,7 @@ fn is_the_partners(replaced: &Connection, restored: &Connection) -> Result<bool>
     Ok(replaced.prepare(partner)?.exists([node])?)
 }
 
-/// Fences and numbers that were given out since the backup are not given out again.
+/// Raises the backup's counters, so that fences and numbers given out since the backup are not given out again.
 fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
     let mut raise = restored.prepare(
         "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
@@ -71,7 +73,7 @@ fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<(
     Ok(())
 }
 
-/// Which processes are which peers is a fact about this host now.
+/// Copies the bindings of peers that are not dead into the backup, since they describe this host's current processes.
 fn keep_later_bindings(replaced: &Connection, restored: &Connection) -> Result<()> {
     let mut put = restored.prepare("REPLACE INTO peer_bindings VALUES (?, ?, ?)")?;
     let mut later = replaced.prepare(
@@ -84,7 +86,8 @@ fn keep_later_bindings(replaced: &Connection, restored: &Connection) -> Result<(
     Ok(())
 }
 
-/// Their peers may have gone on in other processes. The partner can tell which have died.
+/// Unbinds the ended processes of peers in shared projects, so that those peers are not taken for dead. They may have
+/// continued in other processes, and the partner can tell which have died.
 fn forget_processes_that_ended(restored: &Connection) -> Result<()> {
     let mut put = restored.prepare("UPDATE peer_bindings SET bindings = ?3 WHERE project = ?1 AND name = ?2")?;
     let mut shared =
@@ -100,7 +103,7 @@ fn forget_processes_that_ended(restored: &Connection) -> Result<()> {
     Ok(())
 }
 
-/// Only tokens that are known to be good still are kept.
+/// Deletes the backup's tokens that the replaced database does not have, since they may have been revoked.
 fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection) -> Result<()> {
     let ids = |db: &Connection| db.query_row("SELECT json_group_array(hex(id)) FROM tokens", [], |row| row.get(0)).ok();
     let good: String = replaced.and_then(ids).unwrap_or("[]".into());
@@ -108,6 +111,7 @@ fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection)
     Ok(())
 }
 
+/// Records the restore in the database, for the daemon to find when it starts.
 fn tell_the_daemon(restored: &Connection, now: WallTime) -> Result<()> {
     let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
     let Restore { fence_floor, stage } = Restore::at(now, highest_fence);

@@ -1,4 +1,4 @@
-//! Creates a database, or brings one to the current format behind a verified backup.
+//! Creates the database, or migrates it to the current format after making a verified backup.
 
 use std::fs;
 
@@ -12,15 +12,17 @@ use crate::{
     store::{errors::Emptied, maintenance::files},
 };
 
-/// Format N is the result of the first N.
+/// The migration scripts. Format N is the result of the first N.
 const MIGRATIONS: &[&str] =
     &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_board_by_node.sql")];
-/// "hccd"
+/// The ASCII bytes of "hccd", which mark a database as hcc's.
 const APPLICATION_ID: i64 = 0x6863_6364;
 const BACKUPS_KEPT: i64 = 5;
-/// Checking a larger one would hold up every start. Its damage shows when it is met.
+/// The largest database that is checked at every start. Checking a larger one would be slow, so its damage shows only
+/// when a query meets it.
 const CHECKED_AT_START_BYTES: u64 = 32 << 20;
 
+/// Returns the database's format. It fails if the database is empty, is another program's, or is too new.
 pub fn format(db: &Connection) -> Result<i64> {
     format_among(db, MIGRATIONS)
 }
@@ -36,7 +38,7 @@ fn format_among(db: &Connection, migrations: &[&str]) -> Result<i64> {
     Ok(format)
 }
 
-/// It blocks. A new database is a node of this name.
+/// Creates, checks and migrates the database as needed. A new database gets the name `node_name`. It blocks.
 pub fn prepare(data_dir: &DataDir, node_name: &str, now: WallTime) -> Result<()> {
     prepare_with(data_dir, node_name, now, MIGRATIONS)
 }
@@ -46,11 +48,11 @@ fn prepare_with(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: 
     if path.symlink_metadata().is_err() {
         create(data_dir, node_name, now, migrations)?;
     }
-    // Before it is opened, since SQLite would delete the WAL of an empty file.
+    // The size is checked before opening, since SQLite would delete the WAL of an empty file.
     let size = path.metadata()?.len();
     ensure!(size > 0, Emptied);
     let mut db = Connection::open(&path)?;
-    // Closing must not write a WAL into a file that is refused.
+    // Closing the connection must not checkpoint the WAL into a file that is refused.
     db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let format = format_among(&db, migrations)?;
     if size <= CHECKED_AT_START_BYTES || data_dir.damaged_marker().exists() {
@@ -62,26 +64,26 @@ fn prepare_with(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: 
         let migrated = files::back_up(&db, data_dir, &name(reached)).and_then(|_| migrate(&mut db, script, reached));
         migrated.with_context(|| format!("it was not migrated to format {reached}, and is as it was"))?;
         for old in 2..=reached - BACKUPS_KEPT {
-            // Most are gone already.
+            // Most of these were deleted by earlier migrations.
             let _ = fs::remove_file(data_dir.backups().join(name(old)));
         }
     }
     Ok(())
 }
 
-/// It appears whole or not at all, so an empty file is never one that hccd made.
+/// Creates the database. The file appears whole or not at all, so an empty file is never one that hccd made.
 fn create(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: &[&str]) -> Result<()> {
     // SQLite gives the WAL and SHM files the mode of this one, which is private.
     let file = files::unfinished(data_dir, &data_dir.data)?;
     let mut db = Connection::open(file.path())?;
     initialize_with(&mut db, Uuid::new_v4().into(), node_name, now, migrations)?;
     drop(db);
-    // The WAL of a database that was deleted would be replayed into this one.
+    // A WAL that a deleted database left behind would be replayed into this one, so it is moved away.
     files::set_aside(data_dir, now)?;
     files::keep(file, &data_dir.database())
 }
 
-/// Makes an empty database into that of a new node.
+/// Sets up an empty database for a new node.
 #[cfg(test)]
 pub fn initialize(db: &mut Connection, node: NodeId, node_name: &str, now: WallTime) -> Result<()> {
     initialize_with(db, node, node_name, now, MIGRATIONS)
@@ -123,7 +125,7 @@ mod tests {
             prepare_with(&self.data_dir, "n", WallTime::EPOCH, &[&MIGRATIONS[..1], later].concat())
         }
 
-        /// The format and the node's name.
+        /// Returns a database file's format and its node's name.
         fn contents(&self, file: &str) -> (i64, String) {
             let db = Connection::open(self.data_dir.data.join(file)).unwrap();
             db.query_row("SELECT user_version, name FROM pragma_user_version, node", [], |row| row.try_into()).unwrap()

@@ -1,4 +1,4 @@
-//! Claims on tasks.
+//! Queries for claims on tasks.
 
 use uuid::Uuid;
 
@@ -10,7 +10,7 @@ use crate::{
     store::{query::Query, read::tasks::task_key, value::row},
 };
 
-/// The tasks with a claim that the home must confirm or end, each with whether it is finished.
+/// Selects the tasks with a claim that the home must confirm or end, each with whether it is finished.
 pub fn unsettled(project: ProjectId) -> Query<(TaskKey, bool)> {
     let sql = "SELECT uuid, number, completed_ms IS NOT NULL AS finished
                FROM task_board INDEXED BY task_board_unsettled WHERE project = ? AND unsettled";
@@ -33,7 +33,7 @@ pub fn of_task(task: Uuid) -> Query<TaskClaim> {
     })
 }
 
-/// The tasks that a request claimed.
+/// Selects the tasks that a request claimed.
 pub fn of_request(request: RequestId) -> Query<Uuid> {
     Query::value("SELECT task AS value FROM task_claims WHERE request = ?", row![request])
 }

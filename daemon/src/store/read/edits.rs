@@ -1,4 +1,4 @@
-//! When each peer last edited each file on this host.
+//! The query for when each peer last edited each file on this host.
 
 use std::path::PathBuf;
 

@@ -1,4 +1,4 @@
-//! The log of what happened.
+//! Queries for the event log.
 
 use hcc_proto::{Result, pb};
 

@@ -1,4 +1,4 @@
-//! A project as JSON lines.
+//! Exports a project as JSON lines.
 
 use std::io::Write;
 

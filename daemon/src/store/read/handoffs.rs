@@ -1,4 +1,4 @@
-//! Handoffs.
+//! The query for handoffs.
 
 use hcc_proto::{Result, pb};
 use uuid::Uuid;

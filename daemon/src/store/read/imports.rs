@@ -1,4 +1,4 @@
-//! What has been imported, so that nothing is imported twice, even after it was deleted here.
+//! Queries for what has been imported, so that nothing is imported twice, even after it was deleted here.
 
 use uuid::Uuid;
 
@@ -11,13 +11,13 @@ use crate::{
     },
 };
 
-/// The ids of the projects that were merged into this one after an import.
+/// Selects the ids of the projects that were merged into this one after an import.
 pub fn former_namespaces(project: ProjectId) -> Query<ProjectId> {
     let sql = "SELECT namespace AS value FROM import_namespaces WHERE project = ? AND namespace <> project";
     Query::value(sql, row![project])
 }
 
-/// Those of `ids` that this node or its partner has imported.
+/// Selects the ids among `ids` that this node or its partner has imported.
 pub fn known(ids: &[Uuid]) -> Query<Uuid> {
     let sql = "SELECT id AS value FROM (SELECT unhex(value, '-') AS id FROM json_each(?))
                WHERE id IN (SELECT uuid FROM imported) OR id IN (SELECT uuid FROM tasks)
@@ -25,7 +25,7 @@ pub fn known(ids: &[Uuid]) -> Query<Uuid> {
     Query::value(sql, row![json_text(&ids)])
 }
 
-/// The project's highest numbers before an import that has not finished.
+/// Selects the project's highest numbers from before an import that has not finished.
 pub fn floor(project: ProjectId) -> Query<Counters> {
     Query::new(
         "SELECT task, message, handoff, 0 AS fence FROM import_floors WHERE project = ?",

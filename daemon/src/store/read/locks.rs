@@ -1,4 +1,4 @@
-//! Locks.
+//! Queries for locks.
 
 use crate::{
     domain::{
@@ -51,7 +51,7 @@ fn lock(row: &Row) -> Decoded<(ProjectId, Lock)> {
     Ok((row.get("project")?, lock))
 }
 
-/// Every lock with its project, oldest first.
+/// Selects every lock with its project. Firm locks come first, by fence, and then provisional ones, oldest first.
 pub fn all() -> Query<(ProjectId, Lock)> {
     Query::new(select_locks!("ORDER BY firm_fence NULLS LAST, l.created_ms, l.ordinal"), [], lock)
 }
@@ -60,7 +60,7 @@ pub fn get((request, ordinal): GrantKey) -> Query<(ProjectId, Lock)> {
     Query::new(select_locks!("AND l.request = ? AND l.ordinal = ?"), row![request, ordinal], lock)
 }
 
-/// The local locks from before a restore that their owners have released since.
+/// Selects the local locks from before a restore that their owners have released since.
 pub fn released_early(project: ProjectId) -> Query<GrantKey> {
     let sql = "SELECT request, ordinal FROM locks l LEFT JOIN lock_confirmations c USING (request, ordinal)
                WHERE l.project = ? AND owner_node = ? AND process IS NULL AND coalesce(l.fence, c.fence) IS NOT NULL

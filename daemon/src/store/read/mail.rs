@@ -1,4 +1,4 @@
-//! Messages and their deliveries to inboxes.
+//! Queries for messages and their deliveries to inboxes.
 
 use hcc_proto::{Result, pb};
 use uuid::Uuid;
@@ -20,11 +20,11 @@ use crate::{
     },
 };
 
-/// A message with the ids behind its numbers.
+/// A message, with the UUIDs that the API's numbers stand for.
 pub struct StoredMessage {
     pub uuid: Uuid,
     pub task: Option<TaskKey>,
-    /// `None` for a thread's first message.
+    /// The thread's first message, or `None` if this is that message.
     pub thread: Option<Uuid>,
     pub row: pb::Message,
 }
@@ -79,7 +79,7 @@ pub fn inbox(project: ProjectId, peer: &PeerId, read_too: bool, page: &pb::Page)
             )
         };
     }
-    // SQLite merges the two as they are read, so no bodies are sorted.
+    // SQLite merges the unread and the read deliveries as it reads their indexes, so it sorts no bodies.
     let sql = concat!(
         later!("deliveries_unread", "d.read_ms IS NULL"),
         " UNION ALL ",
@@ -90,7 +90,7 @@ pub fn inbox(project: ProjectId, peer: &PeerId, read_too: bool, page: &pb::Page)
     Ok(Paged::new(sql, row![project, node_of(peer), peer.name(), position, uuid, read_too], page, message))
 }
 
-/// A peer's oldest unread messages, with as much of each body as a hook can show.
+/// Selects a peer's oldest unread messages, with as much of each body as a hook can show.
 pub fn oldest_unread(project: ProjectId, peer: &PeerId, previewed_too: bool, limit: usize) -> Query<UnreadMessage> {
     let sql = select_messages!(
         "substr(m.body, 1, ?4) AS body, octet_length(m.body) AS body_bytes, d.read_ms",
@@ -103,7 +103,7 @@ pub fn oldest_unread(project: ProjectId, peer: &PeerId, previewed_too: bool, lim
     })
 }
 
-/// The deliveries to `peer` of the messages with this number. There are two while a clash of numbers lasts.
+/// Selects the deliveries to `peer` of the messages with this number. There can be two until a clash is renumbered.
 pub fn delivered(project: ProjectId, peer: &PeerId, number: i64) -> Query<Delivery> {
     let sql = "SELECT d.position, d.message, d.previewed_ms, d.read_ms FROM messages m CROSS JOIN deliveries d
                ON (d.message, d.project, d.node, d.peer) = (m.uuid, ?1, ?2, ?3)
@@ -118,6 +118,7 @@ pub fn delivered(project: ProjectId, peer: &PeerId, number: i64) -> Query<Delive
     })
 }
 
+/// Counts a peer's unread messages, and those of them that it has not had a preview of.
 pub fn unread_of(project: ProjectId, peer: &PeerId) -> Query<Unread> {
     let sql =
         "SELECT count(*) AS unread, count(*) - count(previewed_ms) AS new FROM deliveries INDEXED BY deliveries_unread
@@ -125,7 +126,7 @@ pub fn unread_of(project: ProjectId, peer: &PeerId) -> Query<Unread> {
     Query::new(sql, row![project, node_of(peer), peer.name()], unread)
 }
 
-/// The counts of every local inbox that has unread mail.
+/// Selects the counts of every local inbox that has unread mail.
 pub fn unread_counts() -> Query<(ProjectId, PeerId, Unread)> {
     let sql = "SELECT project, peer, node, count(*) AS unread, count(*) - count(previewed_ms) AS new
                FROM deliveries INDEXED BY deliveries_unread

@@ -1,4 +1,4 @@
-//! This node: its identity, its last look at the clock, its last restore, and the other nodes that it knows.
+//! Queries for this node's identity, last clock reading and last restore, and for the other nodes that it knows.
 
 use hcc_proto::pb;
 

@@ -1,4 +1,4 @@
-//! A project's key-value notes.
+//! Queries for a project's key-value notes.
 
 use hcc_proto::{Code, Failure, Result, pb};
 

@@ -1,4 +1,4 @@
-//! Peers, and what binds them to sessions and processes.
+//! Queries for peers and their bindings to sessions and processes.
 
 use crate::{
     domain::{
@@ -42,7 +42,7 @@ fn peer(row: &Row) -> Decoded<Peer> {
     })
 }
 
-/// Every peer with its project.
+/// Selects every peer with its project.
 pub fn all() -> Query<(ProjectId, Peer)> {
     Query::new(select_peers!(""), [], |row| Ok((row.get("project")?, peer(row)?)))
 }

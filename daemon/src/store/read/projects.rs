@@ -1,4 +1,4 @@
-//! Projects, their roots on this host, and their counters.
+//! Queries for projects, their roots on this host, and their counters.
 
 use std::path::PathBuf;
 
@@ -17,13 +17,13 @@ pub fn counters(row: &Row) -> Decoded<Counters> {
     })
 }
 
-/// Every project with its name and its counters.
+/// Selects every project with its name and its counters.
 pub fn all() -> Query<(ProjectId, String, Counters)> {
     let sql = "SELECT project, name, task, message, handoff, fence FROM projects LEFT JOIN counters USING (project)";
     Query::new(sql, [], |row| Ok((row.get("project")?, row.get("name")?, counters(row)?)))
 }
 
-/// Every root with its project and when it was last registered.
+/// Selects every root with its project and when it was last registered.
 pub fn roots() -> Query<(PathBuf, ProjectId, WallTime)> {
     Query::new("SELECT path, project, last_seen_ms FROM roots", [], |row| {
         Ok((row.get::<String>("path")?.into(), row.get("project")?, row.get("last_seen_ms")?))

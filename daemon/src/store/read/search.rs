@@ -1,4 +1,5 @@
-//! Text search. It scans, which finds any part of any word in any script and costs a write nothing.
+//! Searches text by scanning it. Unlike an index, a scan finds any part of any word in any script and adds no cost to
+//! writes.
 
 use std::collections::BTreeSet;
 
@@ -69,6 +70,7 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
     }))
 }
 
+/// Returns a regular expression that matches `word` in any case, whether its Unicode is composed or decomposed.
 fn in_any_case_and_form(word: &str) -> String {
     let forms = BTreeSet::from([word.into(), word.nfc().collect(), word.nfd().collect::<String>()]);
     format!("(?i){}", forms.iter().map(|form| regex::escape(form)).collect::<Vec<_>>().join("|"))

@@ -1,5 +1,5 @@
-//! Tasks. They are written as separate facts, and read from the board that a trigger derives from those. So a task's
-//! status, owner and readiness are worked out in that trigger alone, in `migrations/002_board_by_node.sql`.
+//! Queries for tasks. A task is written as several rows, and read from the board that a trigger derives from them. Only
+//! that trigger, in `migrations/002_board_by_node.sql`, works out a task's status, owner and readiness.
 
 use hcc_proto::{Result, pb};
 use uuid::Uuid;
@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// A task for the rules, and as callers see it.
+/// A task in two forms: the domain's type, and the API's row.
 #[derive(Clone)]
 pub struct StoredTask {
     pub task: Task,
@@ -98,7 +98,7 @@ pub fn by_uuid(task: Uuid) -> Query<StoredTask> {
     Query::new(select_tasks!("task_board b", "WHERE b.uuid = ?"), row![task], stored_task)
 }
 
-/// The tasks that `request` claimed, best first, unless it was withdrawn.
+/// Selects the tasks that `request` claimed, best first, unless the request was withdrawn.
 pub fn claimed_by(request: RequestId) -> Query<pb::Task> {
     let sql = select_tasks!(
         "task_claims c CROSS JOIN task_board b ON b.uuid = c.task",
@@ -108,7 +108,7 @@ pub fn claimed_by(request: RequestId) -> Query<pb::Task> {
     Query::new(sql, row![request], listed_task)
 }
 
-/// For each of `tasks`: its id, whether it is finished, and its owner.
+/// Selects the id of each of `tasks`, whether it is finished, and its owner.
 pub fn owners(tasks: &[Uuid]) -> Query<(Uuid, bool, Option<PeerId>)> {
     let sql = "SELECT uuid, completed_ms IS NOT NULL AS finished, owner, owner_node
                FROM json_each(?) CROSS JOIN task_board ON uuid = unhex(value, '-')";
@@ -117,7 +117,7 @@ pub fn owners(tasks: &[Uuid]) -> Query<(Uuid, bool, Option<PeerId>)> {
     })
 }
 
-/// The most urgent of the open tasks that `owner` holds.
+/// Selects the most urgent open task that `owner` holds.
 pub fn current(project: ProjectId, owner: &PeerId) -> Query<StoredTask> {
     let sql = select_tasks!(
         "task_board b INDEXED BY task_board_held",
@@ -127,7 +127,8 @@ pub fn current(project: ProjectId, owner: &PeerId) -> Query<StoredTask> {
     Query::new(sql, row![project, owner.name(), node_of(owner)], stored_task)
 }
 
-/// The numbers of the tasks that can be started, for one assignee or for none, best first.
+/// Selects the numbers of the tasks that can be started, best first. They are assigned to `assignee`, or to nobody if
+/// that is `None`.
 pub fn ready(project: ProjectId, assignee: Option<&PeerId>, limit: usize) -> Query<i64> {
     let sql = "SELECT number AS value FROM task_board INDEXED BY task_board_ready
                WHERE project = ? AND assignee IS ? AND assignee_node IS ?
@@ -136,7 +137,7 @@ pub fn ready(project: ProjectId, assignee: Option<&PeerId>, limit: usize) -> Que
     Query::value(sql, row![project, assignee.map(PeerId::name), assignee.map(node_of), limit])
 }
 
-/// The number of the most urgent open task that `owner` holds.
+/// Selects the number of the most urgent open task that `owner` holds.
 pub fn held_by(project: ProjectId, owner: &PeerId) -> Query<i64> {
     let sql = "SELECT number AS value FROM task_board INDEXED BY task_board_held
                WHERE project = ? AND owner = ? AND owner_node = ? AND completed_ms IS NULL
@@ -154,15 +155,16 @@ pub fn any_open_for(project: ProjectId, peer: &PeerId) -> Query<bool> {
     Query::value(sql, row![project, peer.name(), node_of(peer)])
 }
 
-/// The task's key, if it is open.
+/// Selects the task's key, if it is open.
 pub fn open_key(task: Option<Uuid>) -> Query<TaskKey> {
     Query::new("SELECT uuid, number FROM task_board WHERE uuid = ? AND completed_ms IS NULL", row![task], task_key)
 }
 
+/// The conditions on a list of tasks.
 #[derive(Default)]
 pub struct TaskFilter {
     pub status: Option<TaskStatus>,
-    /// Its owner or its assignee.
+    /// A peer that must be the task's owner or its assignee.
     pub peer: Option<PeerId>,
     pub finished_too: bool,
     pub parent: Option<Uuid>,
@@ -198,7 +200,7 @@ pub fn list(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<
     Ok(Paged::new(sql, params, page, listed_task))
 }
 
-/// The first open tasks of the list, whether they have an owner or not.
+/// Selects the first open tasks in the order of [`list`], whether they have an owner or not.
 pub fn first_open(project: ProjectId, limit: usize) -> Query<pb::Task> {
     let sql = select_tasks!(
         "task_board b INDEXED BY task_board_listed",
@@ -213,7 +215,7 @@ pub fn counts(project: ProjectId) -> Query<pb::TaskCount> {
     Query::new(sql, row![project], |row| Ok(pb::TaskCount { status: row.get("status")?, n: row.get("n")? }))
 }
 
-/// How many subtasks a task has in all, and how many of them are open.
+/// Counts a task's subtasks, and those of them that are open.
 pub fn children(parent: Uuid) -> Query<(i64, i64)> {
     let sql = "SELECT count(*) AS total, count(*) - count(b.completed_ms) AS open
                FROM tasks t CROSS JOIN task_board b ON b.uuid = t.uuid WHERE t.parent = ?";

@@ -1,11 +1,11 @@
-//! This host's terminals.
+//! The query for this host's terminals.
 
 use crate::{
     domain::{ids::ProjectId, terminals::Terminal},
     store::query::Query,
 };
 
-/// Every terminal with its project.
+/// Selects every terminal with its project.
 pub fn all() -> Query<(ProjectId, Terminal)> {
     Query::new("SELECT project, terminal FROM terminals", [], |row| Ok((row.get("project")?, row.json("terminal")?)))
 }

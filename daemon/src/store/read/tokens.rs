@@ -1,4 +1,4 @@
-//! Tokens, by their digests.
+//! The query for tokens, which are stored by their digests.
 
 use crate::{
     domain::{secret::Digest, tokens::Token},

@@ -17,29 +17,31 @@ use crate::{
     store::read::numbers::table_of,
 };
 
+/// What the partner's rows have changed, for the engine to update its memory.
 #[derive(Default)]
 pub struct ReplicatedChanges {
-    /// Project, node and name.
+    /// The changed peers, each as its project, node and name.
     pub peers: Vec<(ProjectId, NodeId, String)>,
     pub locks: BTreeSet<GrantKey>,
-    /// Those of `locks` that had been deleted here.
+    /// The entries of `locks` that had been deleted here and have come back.
     pub revived_locks: BTreeSet<GrantKey>,
-    /// Task and request.
+    /// The claims that were deleted, each as its task and request.
     pub ended_claims: Vec<(Uuid, RequestId)>,
-    /// This node's, by project and peer.
+    /// The changes to this node's inboxes, by project and peer.
     pub inboxes: BTreeMap<(ProjectId, PeerId), InboxChanges>,
-    /// The highest numbers in each shared project, if rows with numbers came.
+    /// The highest numbers in each shared project. It is empty unless tasks, messages or handoffs arrived.
     pub numbers: Vec<(ProjectId, Counters)>,
     pub clashes: BTreeSet<Clash>,
     pub any_renumbered_task: bool,
     tables: BTreeSet<String>,
 }
 
+/// What the partner's rows have changed in one inbox.
 #[derive(Default)]
 pub struct InboxChanges {
-    /// What the new deliveries add to its counts.
+    /// What the new deliveries add to the inbox's counts.
     pub unread: Unread,
-    /// A delivery that was here has changed.
+    /// Whether an existing delivery has changed, so that the counts must be read again.
     pub needs_recount: bool,
     /// Set if some of the mail should wake the peer.
     pub wakes: Option<WakeSource>,
@@ -62,7 +64,7 @@ impl ReplicatedChanges {
         Ok(changes)
     }
 
-    /// Whether rows came in a table whose name starts like this.
+    /// Whether any rows changed in a table whose name starts with `tables`.
     pub fn touch(&self, tables: &str) -> bool {
         self.tables.iter().any(|table| table.starts_with(tables))
     }
@@ -76,7 +78,7 @@ impl ReplicatedChanges {
                 self.revived_locks.extend((row.table == "locks" && row.before == Before::Tombstone).then_some(grant));
             }
             "tasks" => self.any_renumbered_task |= row.before == Before::Row,
-            // A claim is never rewritten.
+            // A claim is never rewritten, so a change to an existing one is its delete.
             "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
             "deliveries" if part::<NodeId>(row, 2)? == node => self
                 .inboxes
@@ -123,6 +125,7 @@ impl InboxChanges {
     }
 }
 
+/// Returns one column of a changed row's primary key.
 fn part<T: FromSql>(row: &Changed, column: usize) -> Result<T> {
     Ok(T::column_result(rusqlite::types::ValueRef::from(&row.key[column]))?)
 }

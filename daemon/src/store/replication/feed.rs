@@ -1,4 +1,4 @@
-//! What this node has for its partner. It reads what is committed, on a connection and a thread of its own.
+//! Reads what this node must send to its partner. It sees only what is committed, on a connection of its own.
 
 use hcc_proto::{Result, pb};
 use hcc_replica::{Frame, Outbound, Settings};
@@ -10,6 +10,7 @@ use crate::{
     store::errors::{failed, replica_failed},
 };
 
+/// The source of one link's outgoing frames and project lists.
 pub struct Feed {
     db: Connection,
     pub outbound: Outbound,
@@ -18,24 +19,24 @@ pub struct Feed {
     told: Option<(String, String)>,
 }
 
-/// To send in this order.
+/// The next messages for the partner. `sharing` must be sent before `frame`.
 pub struct Portion {
     pub sharing: Option<pb::Sharing>,
     pub frame: Option<Frame>,
-    /// More frames must follow before the round is over.
+    /// Whether more frames must follow before the round is over.
     pub goes_on: bool,
 }
 
 impl Feed {
-    /// `offers_projects` is set on the joiner, which tells the home what it has registered.
+    /// Creates a feed. `offers_projects` is set on the joiner, which tells the home what it has registered.
     pub fn new(db: Connection, settings: Settings, offers_projects: bool) -> hcc_replica::Result<Self> {
         Ok(Self { outbound: Outbound::new(&db, settings)?, db, offers_projects, told: None })
     }
 
-    /// It blocks.
+    /// Reads the next portion to send. It blocks.
     pub fn next(&mut self) -> Result<Portion> {
         let frame = self.outbound.next_frame(&self.db).map_err(replica_failed)?;
-        // Read after the frame, so that it names every project that the frame has rows of.
+        // The projects are read after the frame, so that they include every project that the frame has rows of.
         let sharing = self.sharing_if_changed().map_err(failed)?;
         Ok(Portion { sharing, goes_on: frame.is_some() && !self.outbound.is_caught_up(), frame })
     }

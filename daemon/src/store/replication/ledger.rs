@@ -31,8 +31,8 @@ pub fn capture_project(store: &mut Writer, project: ProjectId) -> Result<()> {
     })
 }
 
-/// For each table, a query for the keys of the project's imported rows that may since have been deleted. A task that
-/// was collected does return from a partner, and so it needs its ending.
+/// Returns a query for each table that selects the keys of imported rows which may since have been deleted. Tasks that
+/// GC deleted are left out, because such a task comes back from the partner and then needs its ending.
 fn imported_keys(project: &str) -> [(&'static str, String); 4] {
     let rows = |kind: ImportedKind| format!("imported_standings WHERE kind = '{kind}' AND project = {project}");
     let of_tasks =
@@ -59,11 +59,12 @@ pub fn open_inbound(store: &mut Writer, settings: Settings) -> Result<Inbound> {
     store.with_replica(|db, _| Inbound::new(db, settings))
 }
 
-/// The frame that asks the partner for what this node lacks.
+/// Returns the frame that asks the partner for what this node lacks.
 pub fn hello(store: &mut Writer, inbound: &Inbound) -> Result<Frame> {
     store.with_replica(|db, _| inbound.hello(db))
 }
 
+/// The result of applying one of the partner's frames.
 pub struct AppliedFrame {
     pub changes: ReplicatedChanges,
     pub ends_round: bool,
@@ -73,7 +74,7 @@ pub struct AppliedFrame {
 /// Writes the partner's rows. Only the home looks for numbers that clash.
 pub fn apply(store: &mut Writer, inbound: &mut Inbound, frame: &Frame, finds_clashes: bool) -> Result<AppliedFrame> {
     let WriteContext { nodes, now, .. } = store.context().clone();
-    // The end of a repair may drop any number of rows.
+    // The journal stays in memory only for bounded work. The last frame of a repair may drop any number of rows.
     if frame.rows() > 0 && !frame.ends_round() {
         store.begin_with_journal_in_memory()?;
     }
@@ -84,7 +85,7 @@ pub fn apply(store: &mut Writer, inbound: &mut Inbound, frame: &Frame, finds_cla
     })
 }
 
-/// Tries again the partner's rows that a table refused. It also returns how many were written.
+/// Retries the partner's rows that a table refused. Returns the changes, and how many rows were written.
 pub fn retry_dead_letters(store: &mut Writer, finds_clashes: bool) -> Result<(ReplicatedChanges, usize)> {
     let node = store.context().nodes.id;
     store.with_replica(|db, _| {
@@ -109,6 +110,7 @@ fn sweep(
     if part.dry_run { store.read_with(work) } else { store.write_with(work) }
 }
 
+/// Lists the rows whose stamps are too far in the future, and with `apply` gives them new stamps.
 pub fn restamp(store: &mut Writer, max_drift_ms: i64, apply: bool) -> Result<Vec<Changed>> {
     let now = store.context().now;
     store.with_replica(|db, replica| replica.restamp(db, now.millis(), max_drift_ms, apply))
@@ -183,7 +185,8 @@ mod tests {
         capture_project(store, project).unwrap();
     }
 
-    /// Shares a project of ten rows a table beside a shared one of `others`. Returns SQLite's steps and the stamps.
+    /// Shares a project with ten rows in each table, after one with `others` rows. Returns how many SQLite steps and
+    /// new stamps that took.
     fn cost_of_sharing(others: i64) -> (u64, i64) {
         let mut db = rusqlite::Connection::open_in_memory().unwrap();
         schema::initialize(&mut db, NodeId::default(), "n", WallTime::EPOCH).unwrap();

@@ -1,4 +1,4 @@
-//! The replica library's reports, as the API gives them.
+//! Converts the replica library's reports to the API's messages.
 
 use std::collections::BTreeMap;
 
@@ -9,10 +9,10 @@ use uuid::Uuid;
 
 use crate::store::{paging, readers::Readers};
 
-/// Each may be as large as a message.
+/// The most rows in a page. It is small because each row may be as large as a message.
 const ROWS_PER_PAGE: usize = 16;
 
-/// The counts alone.
+/// Returns a sync status in which only the counts are filled in.
 pub async fn sync_status(readers: &Readers) -> Result<pb::SyncStatus> {
     let hcc_replica::Status { backlog, tombstones, conflicts, dead_letters, .. } =
         readers.blocking(|db| hcc_replica::status(&db)).await?;
@@ -59,12 +59,14 @@ fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::R
     })
 }
 
+/// Makes a page of the first `count` rows, with a cursor if there are more.
 fn first(count: usize, mut rows: Vec<pb::SyncRow>) -> pb::SyncRowList {
     let next = if rows.len() > count { rows[count - 1].id.to_string() } else { String::new() };
     rows.truncate(count);
     pb::SyncRowList::from_rows(rows, next)
 }
 
+/// Returns an API row that holds only the table and key of `row`.
 pub fn named(row: Changed) -> pb::SyncRow {
     let text = |value| match json_value(value) {
         serde_json::Value::String(text) => text,

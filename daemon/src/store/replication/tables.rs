@@ -31,8 +31,8 @@ impl ReplicatedTable {
 }
 
 const UNDATED: &str = "0";
-// Where both nodes imported one file, each made its own peers the owners. These two dates keep the owners that went on
-// working.
+// If both nodes imported the same file, each made its own peers the owners and assignees. These two dates let the
+// version win whose peer went on working.
 const OWNER_LAST_SEEN: &str =
     "SELECT last_seen_ms FROM peers WHERE (project, node, name) = (r.project, r.owner_node, r.owner)";
 const UPDATED_OR_ASSIGNEE_THERE: &str = "updated_ms + EXISTS (
@@ -42,7 +42,8 @@ const fn table(name: &'static str, date: &'static str, found_by: FoundBy) -> Rep
     ReplicatedTable { name, date, found_by }
 }
 
-/// A first copy goes in this order. A task shows once its state is there, so that comes after its claim and ending.
+/// The replicated tables, in the order of a first copy. A task becomes visible once its state arrives, so the state
+/// comes after its claim and ending.
 pub const REPLICATED: [ReplicatedTable; 20] = [
     table("peers", UNDATED, FoundBy::Project),
     table("tasks", UNDATED, FoundBy::Project),

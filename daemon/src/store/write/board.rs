@@ -1,4 +1,4 @@
-//! Events and notes.
+//! Writes events and notes.
 
 use uuid::Uuid;
 

@@ -1,4 +1,4 @@
-//! What has been imported, so that nothing is imported twice, even after it was deleted here.
+//! Records what has been imported, so that nothing is imported twice, even after it was deleted here.
 
 use uuid::Uuid;
 
@@ -15,8 +15,8 @@ const NAMESPACES: Table = Table { name: "import_namespaces", key: "project, name
 const GRANTS: Table = Table { name: "imported_standings", key: "kind, uuid", rest: "project" };
 const FLOORS: Table = Table { name: "import_floors", key: "project", rest: "task, message, handoff" };
 
-/// A row that an import makes, and that later ends by being deleted. Once it has, a partner that imported the same
-/// file must not bring it back.
+/// The kinds of imported row that end by being deleted. After that, a partner that imported the same file must not
+/// bring the row back.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum ImportedKind {
@@ -25,10 +25,12 @@ pub enum ImportedKind {
     Lock,
 }
 
+/// Records that the row with this id was imported.
 pub fn put_row(store: &mut Writer, project: ProjectId, id: Uuid) {
     store.put(&IMPORTED, row![id, project]);
 }
 
+/// Records an imported row whose later delete must reach the partner when the project is shared.
 pub fn put_deletable(store: &mut Writer, project: ProjectId, kind: ImportedKind, id: Uuid) {
     store.put(&GRANTS, row![kind.to_string(), id, project]);
 }

@@ -1,4 +1,4 @@
-//! Locks, the home's confirmations of them, and requests that were withdrawn.
+//! Writes locks, the home's confirmations of them, and the withdrawals of requests.
 
 use uuid::Uuid;
 
@@ -64,7 +64,7 @@ pub fn put_confirmation(store: &mut Writer, project: ProjectId, (request, ordina
 }
 
 pub fn delete_confirmation(store: &mut Writer, (request, ordinal): GrantKey) {
-    // A node that never had a partner has none.
+    // A node that never had a partner has no confirmations.
     if store.context().has_ledger {
         store.delete(&CONFIRMATIONS, row![request, ordinal]);
     }

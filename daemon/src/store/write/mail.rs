@@ -1,4 +1,4 @@
-//! Messages, their deliveries, and handoffs.
+//! Writes messages, their deliveries, and handoffs.
 
 use hcc_proto::pb;
 use uuid::Uuid;
@@ -33,7 +33,7 @@ const HANDOFFS: Table = Table {
 pub struct NewMessage<'a> {
     pub uuid: Uuid,
     pub number: i64,
-    /// It orders inboxes and threads, and stays when the number changes.
+    /// The message's place in inboxes and threads. It stays the same when the number changes.
     pub position: i64,
     pub sender: &'a PeerId,
     pub recipient: &'a Recipient,
@@ -41,7 +41,7 @@ pub struct NewMessage<'a> {
     pub kind: &'a str,
     pub reply_to: Option<Uuid>,
     pub thread: Option<Uuid>,
-    /// `None` for mail that should wake nobody.
+    /// The source of the wake that this message causes, or `None` if it should wake nobody.
     pub wakes: Option<WakeSource>,
     pub created_at: WallTime,
     pub body: &'a str,

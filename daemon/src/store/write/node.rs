@@ -1,4 +1,4 @@
-//! This node, the nodes that it knows, its pairing and its tokens.
+//! Writes this node's own record, the nodes that it knows, its pairing and its tokens.
 
 use uuid::Uuid;
 
@@ -19,7 +19,7 @@ const TOKENS: Table = Table { name: "tokens", key: "id", rest: "digest, name, sc
 /// The key of a table that has at most one row.
 const ONLY_ROW: i64 = 1;
 
-/// Stores this node's name and its last look at the clock.
+/// Stores this node's name and its last clock reading.
 pub fn put_own(store: &mut Writer, name: &str, mark: ClockMark) {
     store.put(&NODE, row![Param::OwnNode, name, mark.wall, mark.grace_left_ms]);
 }

@@ -1,4 +1,4 @@
-//! Peers, their terminals and their last edits.
+//! Writes peers, their terminals and their last edits.
 
 use std::path::Path;
 

@@ -1,4 +1,4 @@
-//! Projects, their roots on this host, their counters, and which of them are shared.
+//! Writes projects, their roots on this host, their counters, and which of them are shared.
 
 use std::path::Path;
 

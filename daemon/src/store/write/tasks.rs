@@ -1,4 +1,5 @@
-//! Tasks and their claims. Each fact that can change by itself is a row, so that two nodes can change different ones.
+//! Writes tasks and their claims. Each fact that can change by itself is a row, so that two nodes can change different
+//! facts without a conflict.
 
 use uuid::Uuid;
 
@@ -38,13 +39,14 @@ pub struct NewTask<'a> {
     pub fields: TaskFields<'a>,
 }
 
+/// A task's editable fields. A field that is `None` is not written.
 pub struct TaskFields<'a> {
     pub title: Option<&'a str>,
     pub body: Option<&'a str>,
     pub priority: Option<i64>,
 }
 
-/// The task appears once [`put_state`] has followed.
+/// Stores a new task. It becomes visible only after [`put_state`].
 pub fn put_new(store: &mut Writer, project: ProjectId, key: TaskKey, new: NewTask) {
     let NewTask { parent, team_role, created_by, created_at, fields } = new;
     let row =
@@ -74,6 +76,7 @@ pub fn put_state(store: &mut Writer, project: ProjectId, task: &Task, now: WallT
     store.put(&STATES, row);
 }
 
+/// Records that `request` finished the task.
 pub fn put_ending(store: &mut Writer, project: ProjectId, task: &Task, request: RequestId, now: WallTime) {
     store.put(&ENDINGS, row![task.key.uuid, request, project, <&str>::from(task.status), task.claim, now]);
 }
@@ -95,7 +98,7 @@ pub fn put_claim(store: &mut Writer, project: ProjectId, task: Uuid, claim: &Tas
     store.put(&CLAIMS, row![task, *request, project, owner.name(), node_of(owner), *decided_by, *claimed_at]);
 }
 
-/// Stores the status under the task's claim.
+/// Stores the task's status as that of its current claim.
 pub fn put_claim_state(store: &mut Writer, project: ProjectId, task: &Task, now: WallTime) {
     store.put(&CLAIM_STATES, row![task.key.uuid, task.claim, project, <&str>::from(task.status), now]);
 }
