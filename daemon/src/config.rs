@@ -1,4 +1,4 @@
-//! `config.toml`.
+//! Reads and checks the daemon's settings file, `config.toml`.
 
 use std::{
     fs, io,
@@ -22,6 +22,7 @@ pub struct Config {
     pub log: LogConfig,
 }
 
+/// The TLS listener for remote callers. Without a certificate and key, the daemon makes its own.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RemoteConfig {
@@ -52,6 +53,7 @@ pub enum LogLevel {
     Debug,
 }
 
+/// The settings for replication between the nodes of a pair.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SyncConfig {
@@ -81,7 +83,7 @@ impl Default for SyncConfig {
 
 impl SyncConfig {
     pub fn replica(&self) -> hcc_replica::Settings {
-        // A batch is applied in one slice of the queue, which should take about 20 ms.
+        // The engine applies a batch in one step, which should take about 20 ms.
         hcc_replica::Settings { batch_bytes: 256 << 10, max_drift_ms: self.max_drift.0 }
     }
 
@@ -92,6 +94,7 @@ impl SyncConfig {
 }
 
 impl Config {
+    /// Reads the settings at `path`. A missing file gives the defaults.
     pub fn load(path: &Path) -> anyhow::Result<Self> {
         let parse = || {
             let config: Self = match fs::read_to_string(path) {

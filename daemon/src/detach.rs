@@ -1,6 +1,6 @@
-//! `--detach`: a daemon that is nobody's child and holds nothing of whoever started it.
+//! Implements `--detach`, which runs the daemon in the background, in its own session and with no inherited files.
 //!
-//! The background half writes one line to its parent: an empty one when it is ready, else why it failed.
+//! The background process reports to its parent on stdout: an empty line when it is ready, or else why it failed.
 
 use std::{
     io,
@@ -11,6 +11,7 @@ use std::{
 use anyhow::Context;
 use hcc_platform::data_dir::{DataDir, open_private};
 
+/// Starts the background process, and waits until it is ready or has failed.
 pub fn launch(data_dir: &DataDir) -> anyhow::Result<ExitCode> {
     let log = data_dir
         .create()
@@ -20,7 +21,7 @@ pub fn launch(data_dir: &DataDir) -> anyhow::Result<ExitCode> {
     close_fds::set_fds_cloexec(3, &[]);
     let mut command = Command::new(std::env::current_exe()?);
     if std::env::var_os("HCC_HOME").is_some_and(|folder| !folder.is_empty()) {
-        // It may be relative.
+        // The variable may hold a relative path, and the daemon starts in `/`.
         command.env("HCC_HOME", &data_dir.data);
     }
     let mut daemon =
@@ -41,9 +42,9 @@ pub fn launch(data_dir: &DataDir) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::from(status.code().unwrap_or(1) as u8))
 }
 
-/// `serve` calls its argument once it is ready.
+/// Runs `serve` as the background process. `serve` calls its argument once it is ready.
 pub fn be_detached(serve: impl FnOnce(fn()) -> anyhow::Result<()>) -> anyhow::Result<()> {
     rustix::process::setsid()?;
-    // The parent may have gone, and that is no reason to stop.
+    // Write errors are ignored, because the parent may have exited.
     serve(|| drop(writeln!(io::stdout()))).inspect_err(|error| drop(writeln!(io::stdout(), "{error:#}")))
 }

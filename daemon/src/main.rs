@@ -21,7 +21,7 @@ use std::{path::PathBuf, process::ExitCode};
 use clap::Parser;
 use hcc_platform::data_dir::{DataDir, EXIT_DATA_DIR_IN_USE};
 
-/// A sixth of a call's time went to the system's allocator.
+/// mimalloc is used because the system's allocator costs about a sixth of a call's time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

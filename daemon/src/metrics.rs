@@ -1,4 +1,4 @@
-//! What Prometheus is shown. No label's value comes from a caller.
+//! Defines the Prometheus metrics. No label's value comes from a caller.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -98,7 +98,7 @@ impl Metrics {
             sync_dead_letters: gauge("sync_dead_letters", "The partner's rows that a table refused.")?,
             registry,
         };
-        // A series that starts at 0 shows its first rise.
+        // Each series is created at 0, so that Prometheus sees its first increase.
         for (subject, evidence) in
             ["lock", "task"].into_iter().flat_map(|it| ["live", "unknown", "dead"].map(|how| (it, how)))
         {
@@ -110,12 +110,13 @@ impl Metrics {
         Ok(metrics)
     }
 
+    /// Counts and times one gRPC call.
     pub fn called(&self, method: &str, code: tonic::Code, took: Duration) {
         self.calls.with_label_values(&[method, &format!("{code:?}")]).inc();
         self.call_seconds.with_label_values(&[method]).observe(took.as_secs_f64());
     }
 
-    /// The counter that an event raises once it is committed.
+    /// Returns the counter that an event raises once it is committed, if any.
     pub fn counter_of(&self, event: &str, payload: &Value) -> Option<IntCounter> {
         let labels = match (event, payload["owner_evidence_state"].as_str()) {
             ("guard.denied", _) => return Some(self.guard_denials.clone()),
@@ -128,6 +129,7 @@ impl Metrics {
         Some(self.takeovers.with_label_values(&labels))
     }
 
+    /// Returns all metrics in Prometheus's text format.
     pub fn text(&self) -> String {
         TextEncoder::new().encode_to_string(&self.registry.gather()).expect("gathered metrics encode")
     }

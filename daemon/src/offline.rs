@@ -1,4 +1,4 @@
-//! `hccd check` and `hccd restore`, which need no running daemon.
+//! Implements `hccd check` and `hccd restore`, which need no running daemon.
 
 use std::path::Path;
 
@@ -15,6 +15,7 @@ use crate::{
     },
 };
 
+/// Verifies `file`, or by default the data folder's database, and prints the result.
 pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
     let own = data_dir.database();
     let (path, is_in_use) =
@@ -31,6 +32,7 @@ pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
+/// Replaces the database with a backup. It fails while a daemon is running.
 pub fn restore(data_dir: &DataDir, backup: &Path) -> Result<()> {
     let _no_daemon = server::lock_data_dir(data_dir)?;
     let restore::Restored { replaced, is_paired } = restore::restore(data_dir, backup, wall_time())?;

@@ -1,4 +1,4 @@
-//! The daemon's life: take the home, open the database, serve, drain.
+//! Runs the daemon: locks the data folder, opens the database, serves calls, and drains them when it stops.
 
 use std::{fs, fs::TryLockError, path::PathBuf, time::Duration};
 
@@ -23,10 +23,12 @@ use crate::{
     transport::{middleware::auth::Authenticator, scrape},
 };
 
+/// How long open calls and the link get to finish when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(3);
-/// For work on files. Each costs memory, and more of them would not be faster.
+/// The most threads for work on files. Each costs memory, and more of them would not be faster.
 const FILE_THREADS: usize = 16;
 
+/// The error for a data folder that another daemon has locked.
 #[derive(Debug)]
 pub struct DataDirInUse(PathBuf);
 
@@ -38,7 +40,7 @@ impl std::fmt::Display for DataDirInUse {
 
 impl std::error::Error for DataDirInUse {}
 
-/// The home is the caller's for as long as the file is open.
+/// Locks the data folder for as long as the returned file is open.
 pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
     let lock = data_dir.create().and_then(|()| open_private(&data_dir.daemon_lock()));
     let lock = lock.with_context(|| format!("cannot write to {}", data_dir.data.display()))?;
@@ -48,16 +50,17 @@ pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
     }
 }
 
+/// Runs the daemon until it is stopped. It calls `ready` once it answers calls.
 pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Result<()> {
     let config = Config::load(&data_dir.config)?;
     let _only_daemon = lock_data_dir(data_dir)?;
     let logging = Logging::start(data_dir, config.log.level, log_to_file).context("cannot open the log")?;
     // Each open wait is a socket and a pidfd, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);
-    // macOS refuses "unlimited".
+    // macOS refuses an unlimited number of open files.
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files })?;
 
-    // One thread: a call is a few microseconds of work, and handing it to another thread costs more.
+    // One thread is enough. A call is a few microseconds of work, and handing it to another thread costs more.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
     store::maintenance::files::remove_unfinished(data_dir);
@@ -66,7 +69,7 @@ pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyho
     store::maintenance::files::remove_unfinished(data_dir);
     match (outcome, errors::DAMAGE.get()) {
         (_, Some(damage)) => {
-            // So that the next start looks for it, however large the database is.
+            // The marker makes the next start check the database, however large it is.
             let _ = open_private(&data_dir.damaged_marker());
             Err(anyhow::Error::msg(damage).context(errors::advice_on_damage(data_dir)))
         }
@@ -148,6 +151,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
     ended
 }
 
+/// Reloads the certificate and the log level from the settings, on SIGHUP.
 fn reload(data_dir: &DataDir, logging: &Logging, certificate: &Certificate) {
     let reloaded = Config::load(&data_dir.config).and_then(|config| {
         certificate.reload(config.remote)?;

@@ -1,4 +1,4 @@
-//! What systemd is told. Without it, none of this does anything.
+//! Sends notifications to systemd. Without systemd, nothing here has any effect.
 
 use sd_notify::NotifyState;
 
@@ -10,11 +10,11 @@ pub fn tell(state: NotifyState) {
     }
 }
 
-/// Each sign of life has been through the queue, so one that is stuck gets the daemon restarted.
+/// Pings systemd's watchdog. Each ping first waits for the engine, so a stuck engine gets the daemon restarted.
 pub async fn feed_the_watchdog(engine: EngineHandle) {
     let Some(patience) = sd_notify::watchdog_enabled() else { return };
     loop {
-        // Even a refusal is an answer.
+        // Even an error shows that the engine is responding.
         let _ = engine.view(ProjectId::NONE, |_| ()).await;
         tell(NotifyState::Watchdog);
         tokio::time::sleep(patience / 3).await;

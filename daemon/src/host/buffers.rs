@@ -1,4 +1,4 @@
-//! The folder of terminal buffers, as GC sees it. No symlink is followed, not even one in the folder's own place.
+//! Lists and deletes terminal buffers for GC. No symlink is followed, even if the folder itself is one.
 
 use std::{ffi::CString, io, os::fd::OwnedFd};
 
@@ -8,8 +8,10 @@ use rustix::{
     io::Errno,
 };
 
+/// An open handle to the folder of terminal buffers.
 pub struct Buffers(OwnedFd);
 
+/// What GC needs to know about one entry of the folder.
 #[derive(Debug, PartialEq)]
 pub struct Buffer {
     pub is_file_or_fifo: bool,
@@ -17,7 +19,7 @@ pub struct Buffer {
 }
 
 impl Buffers {
-    /// `None` if there is no such folder.
+    /// Opens the folder, or returns `None` if it is missing or is not a real folder.
     pub fn open(data_dir: &DataDir) -> io::Result<Option<Self>> {
         match open(data_dir.buffers(), OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty()) {
             Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
@@ -34,7 +36,7 @@ impl Buffers {
             .collect()
     }
 
-    /// `None` if it has gone.
+    /// Returns an entry's type and modification time, or `None` if it has gone.
     pub fn look(&self, name: &CString) -> Option<Buffer> {
         let found = statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
         Some(Buffer {
@@ -43,7 +45,7 @@ impl Buffers {
         })
     }
 
-    /// Of a link that was swapped in since it was looked at, this removes the link alone.
+    /// Deletes an entry. If it has been replaced by a symlink, only the link is deleted.
     pub fn remove(&self, name: &CString) -> io::Result<()> {
         Ok(unlinkat(&self.0, name, AtFlags::empty())?)
     }

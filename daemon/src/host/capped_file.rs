@@ -10,7 +10,7 @@ use std::{
 
 use hcc_platform::data_dir::open_private;
 
-/// When it is full it becomes [`older`], so the two together hold at most twice the cap.
+/// A file that is renamed to [`older`] when it is full, so the two files together hold at most twice the cap.
 pub struct CappedFile {
     path: PathBuf,
     file: File,
@@ -18,6 +18,7 @@ pub struct CappedFile {
     cap: u64,
 }
 
+/// Returns the path that a full file is renamed to.
 pub fn older(path: &Path) -> PathBuf {
     path.with_extension("old")
 }
@@ -32,7 +33,7 @@ impl CappedFile {
 impl Write for CappedFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.size + bytes.len() as u64 > self.cap {
-            // Somebody may have deleted it.
+            // The rename fails if somebody has deleted the file, which does no harm.
             let _ = fs::rename(&self.path, older(&self.path));
             *self = Self::open(self.path.clone(), self.cap)?;
         }

@@ -16,7 +16,7 @@ use crate::{
     host::{files, tls},
 };
 
-/// Read or made when a listener first needs it.
+/// The daemon's TLS certificate. It is read or generated when a listener first needs it.
 #[derive(Clone)]
 pub struct Certificate {
     data_dir: DataDir,
@@ -33,7 +33,7 @@ impl Certificate {
         self.paths(&self.config.borrow())[0].clone()
     }
 
-    /// A relative one starts beside the settings.
+    /// Returns the paths of the certificate and its key. A relative path starts at the settings file's folder.
     fn paths(&self, config: &RemoteConfig) -> [PathBuf; 2] {
         let beside = self.data_dir.config.parent().unwrap_or(Path::new("/"));
         match (&config.certificate, &config.key) {
@@ -42,6 +42,7 @@ impl Certificate {
         }
     }
 
+    /// Loads the certificate if need be, and returns a receiver that also gets each reloaded one.
     pub fn follow(&self) -> Result<watch::Receiver<Arc<ServerConfig>>> {
         if self.loaded.get().is_none() {
             let _ = self.loaded.set(watch::Sender::new(self.load(&self.config.borrow())?));
@@ -49,7 +50,7 @@ impl Certificate {
         self.loaded.get().map(watch::Sender::subscribe).context("it was just set")
     }
 
-    /// Connections that are open keep the old one, and so do all if this fails.
+    /// Loads the certificate again. Open connections keep the old one, and if this fails new connections do too.
     pub fn reload(&self, config: RemoteConfig) -> Result<()> {
         if let Some(loaded) = self.loaded.get() {
             loaded.send_replace(self.load(&config)?);
@@ -78,7 +79,7 @@ impl Certificate {
     }
 }
 
-/// hccctl knows this certificate by its bytes. Other clients check these names.
+/// Returns the names for a generated certificate. hccctl pins the certificate itself, but other clients check these.
 fn names(listen: Option<SocketAddr>) -> Vec<String> {
     let listening = listen.map(|address| address.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string());
     let host = Some(super::full_name()).filter(|name| name.is_ascii() && !name.is_empty());

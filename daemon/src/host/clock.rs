@@ -22,6 +22,7 @@ pub trait Clock: Send + Sync {
     fn woke_for(&self, due: Uptime);
 }
 
+/// The real clock. Its uptime leaves out long stalls.
 pub struct SystemClock {
     started: Instant,
     stalled_ms: AtomicI64,
@@ -39,8 +40,8 @@ impl Clock for SystemClock {
         Now { wall: wall_time(), uptime: Uptime::from_millis(running_ms) }
     }
 
-    /// The monotonic clock goes on while a process is stopped or a virtual machine is paused. A wake-up that is far
-    /// too late gives that away, and the missed time does not count as uptime.
+    /// Detects a stall. The monotonic clock keeps running while a process is stopped or a virtual machine is paused, so
+    /// when a wake-up is far too late, the missed time is taken out of the uptime.
     fn woke_for(&self, due: Uptime) {
         let late_ms = self.now().uptime - due;
         if late_ms > FORWARD_LIMIT_MS {

@@ -1,10 +1,10 @@
-//! The small files that the daemon keeps in its home for clients.
+//! Writes the small files that the daemon keeps in its data folder.
 
 use std::{fs, io, io::Write, path::Path};
 
 use hcc_platform::data_dir::DataDir;
 
-/// The bearer token, made on first use.
+/// Returns the owner's bearer token, and creates it on first use.
 pub fn token(data_dir: &DataDir) -> io::Result<String> {
     match fs::read_to_string(data_dir.token()) {
         Ok(token) if !token.trim().is_empty() => Ok(token.trim().into()),
@@ -16,6 +16,7 @@ pub fn token(data_dir: &DataDir) -> io::Result<String> {
     }
 }
 
+/// Writes the list of registered roots that hooks read, unless it is up to date.
 pub fn publish_roots<'a>(data_dir: &DataDir, roots: impl Iterator<Item = &'a Path>) -> io::Result<()> {
     let listing = serde_json::to_vec(&roots.collect::<Vec<_>>())?;
     if fs::read(data_dir.roots()).is_ok_and(|published| published == listing) {
@@ -24,7 +25,7 @@ pub fn publish_roots<'a>(data_dir: &DataDir, roots: impl Iterator<Item = &'a Pat
     replace(data_dir, &data_dir.roots(), &listing)
 }
 
-/// A reader sees the old contents or the new, never a part.
+/// Replaces a file atomically, so that a reader sees either the old contents or the new.
 pub fn replace(data_dir: &DataDir, path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(&data_dir.data)?;
     file.write_all(contents)?;

@@ -2,10 +2,11 @@
 
 use std::{path::Path, time::Duration};
 
-/// How often to look where the kernel sends no events.
+/// The polling interval when the kernel sends no events.
 const POLL_EVERY: Duration = Duration::from_secs(1);
 
-/// Uses inotify on Linux, so that an idle daemon sleeps. It polls on macOS, and when inotify is at its limit.
+/// A watch on one folder. It uses inotify on Linux, so that an idle daemon sleeps. It polls on macOS, and when inotify
+/// is at its limit.
 pub struct FolderWatch {
     #[cfg(target_os = "linux")]
     events: Option<linux::Events>,
@@ -20,7 +21,7 @@ impl FolderWatch {
         }
     }
 
-    /// Returns when an entry may have been deleted, moved or replaced, or the folder itself.
+    /// Returns when an entry, or the folder itself, may have been deleted, moved or replaced.
     pub async fn changed(&self) {
         #[cfg(target_os = "linux")]
         if let Some(events) = &self.events

@@ -1,4 +1,4 @@
-//! What git says about a working tree.
+//! Asks git about a working tree.
 
 use std::{collections::HashMap, path::Path, process::Stdio, time::Duration};
 
@@ -7,14 +7,15 @@ use tokio::process::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// `None` when git says no, as it does outside a repository.
+/// Runs git in `dir` and returns its output. Returns `None` if git exits with an error, as it does outside a
+/// repository.
 async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
     let mut git = Command::new("git");
     // The daemon may have been started from a git hook, whose variables point at one repository.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
         git.env_remove(name);
     }
-    // An agent chooses the directory, and a repository's settings could name a program to run.
+    // The fsmonitor is off because an agent chooses the directory, and that setting could name a program to run.
     git.args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"])
         .arg(dir)
         .args(args)
@@ -33,7 +34,7 @@ pub async fn branch(dir: &Path) -> Option<String> {
     Some(ask(dir, &["symbolic-ref", "--short", "--quiet", "HEAD"]).await.ok()??.trim().into())
 }
 
-/// A listing for `pathspecs`. It is empty if git refuses.
+/// Runs a git command on `pathspecs`. The output is empty if git exits with an error.
 async fn ask_about(dir: &Path, args: &[&str], pathspecs: &[String]) -> Result<String> {
     let args: Vec<_> = args.iter().copied().chain(["--"]).chain(pathspecs.iter().map(String::as_str)).collect();
     Ok(ask(dir, &args).await?.unwrap_or_default())
@@ -45,6 +46,7 @@ pub struct Change {
     pub tracked: bool,
 }
 
+/// Lists the staged, unstaged and untracked files that match `pathspecs`.
 pub async fn changes(dir: &Path, pathspecs: &[String]) -> Result<Vec<Change>> {
     let status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty"];
     let listing = ask_about(dir, &status, pathspecs).await?;
@@ -56,7 +58,7 @@ pub async fn tracks_any(dir: &Path, pathspecs: &[String]) -> Result<bool> {
     Ok(!ask_about(dir, &["ls-files"], pathspecs).await?.is_empty())
 }
 
-/// The staged, unstaged and untracked files below `dir`, relative to it.
+/// Lists the staged, unstaged and untracked files below `dir`, relative to it.
 pub async fn changed_files(dir: &Path) -> Result<Vec<String>> {
     let Some(prefix) = ask(dir, &["rev-parse", "--show-prefix"]).await? else { return Ok(Vec::new()) };
     let changes = changes(dir, &[".".into()]).await?;
@@ -73,7 +75,7 @@ pub async fn names_a_commit(dir: &Path, name: &str) -> Result<bool> {
         .is_some())
 }
 
-/// For each file that a commit since `since` has touched, the Unix time of the newest. Paths are from the top level.
+/// Returns the Unix time of each file's newest commit, among the commits after `since`. Paths start at the top level.
 pub async fn commit_times(dir: &Path, since: i64, pathspecs: &[String]) -> Result<HashMap<String, i64>> {
     let since = format!("--max-age={since}");
     let log = [

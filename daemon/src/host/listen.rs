@@ -1,4 +1,4 @@
-//! Serves HTTP on a TCP port. Strangers can reach it, so connections are few and must soon prove themselves.
+//! Serves HTTP on a TCP port. Anybody may connect, so connections are limited in number and must authenticate soon.
 
 use std::{
     convert::Infallible,
@@ -29,22 +29,24 @@ use tower::{Service, ServiceExt};
 
 const MAX_CONNECTIONS: u64 = 1024;
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(5);
+/// A connection that has not authenticated within this time is closed.
 const ADMITTED_WITHIN: Duration = Duration::from_secs(10);
 const CLOSED_WITHIN: Duration = Duration::from_secs(2);
-/// Out of descriptors, accepting fails at once for as long as that lasts.
+/// The pause after a failed accept. Without it, the loop would spin while the process is out of descriptors.
 pub const REST_AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(20);
 
-/// In the extensions of each request that came over TCP.
+/// A request extension that marks a request as having come over TCP, and says whether its connection has authenticated.
 #[derive(Clone)]
 pub struct RemoteConnection(Arc<AtomicBool>);
 
 impl RemoteConnection {
-    /// It has shown a credential, so its connection may stay.
+    /// Marks the request's connection as authenticated, so that it may stay open.
     pub fn admit(extensions: &http::Extensions) {
         extensions.get::<Self>().iter().for_each(|visitor| visitor.0.store(true, Ordering::Relaxed));
     }
 }
 
+/// A bound TCP port, with or without TLS.
 pub struct Listener {
     pub address: SocketAddr,
     socket: TcpListener,
@@ -60,14 +62,15 @@ impl Listener {
         Ok(Self { address: socket.local_addr().map_err(cannot)?, socket, tls, keep_alive: Duration::from_secs(30) })
     }
 
-    /// The port is free when this returns or is dropped. Its connections end soon after `stop`.
+    /// Serves connections until `stop`. The port is free when this returns or is dropped, and open connections end soon
+    /// after `stop`.
     pub async fn serve<S, B>(self, service: S, stop: CancellationToken)
     where
         S: Service<http::Request<Incoming>, Response = http::Response<B>, Error = Infallible, Future: Send>,
         S: Clone + Send + Sync + 'static,
         B: http_body::Body<Data: Send, Error: Into<tower::BoxError>> + Send + 'static,
     {
-        // Most descriptors stay for local callers and the database.
+        // Most file descriptors are left for local callers and the database.
         let room = getrlimit(Resource::Nofile).current.map_or(MAX_CONNECTIONS, |files| MAX_CONNECTIONS.min(files / 8));
         let places = Arc::new(Semaphore::new(room as usize));
         let next = || async { (places.clone().acquire_owned().await, self.socket.accept().await) };
@@ -111,6 +114,7 @@ impl Listener {
     }
 }
 
+/// Does the TLS handshake if the listener uses TLS. Returns `None` if that fails or takes too long.
 async fn secure(
     socket: TcpStream,
     tls: Option<Arc<ServerConfig>>,

@@ -1,4 +1,4 @@
-//! Facts about this machine: processes, clocks, paths, git and tmux.
+//! The daemon's access to this machine: processes, clocks, files, sockets, git and tmux.
 
 pub mod buffers;
 pub mod capped_file;
@@ -22,6 +22,7 @@ use std::{io, os::fd::OwnedFd};
 use ring::rand::{SecureRandom, SystemRandom};
 use tokio::io::{Interest, unix::AsyncFd};
 
+/// Returns the host's name as the kernel reports it, which may include a domain.
 pub fn full_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into()
 }

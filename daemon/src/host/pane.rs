@@ -1,4 +1,4 @@
-//! The two small programs in a managed terminal: one becomes its command, the other keeps its output. They are
+//! The two helper programs of a managed terminal: one executes its command, and the other saves its output. They are
 //! tmux's children, so both go on without the daemon.
 
 use std::{
@@ -22,13 +22,14 @@ use crate::host::capped_file::{CappedFile, older};
 /// A terminal keeps two files of at most this size.
 const BUFFER_BYTES: u64 = 512 << 10;
 const LAUNCH_WITHIN: Duration = Duration::from_secs(30);
-/// What describes the pane, and so comes from tmux instead of from the caller.
+/// The variables that describe the pane. They come from tmux instead of from the caller.
 const TERMINAL_VARIABLES: [&str; 5] = ["TERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "TMUX", "TMUX_PANE"];
 
 /// A managed terminal's files.
 pub struct Files {
     pub output: PathBuf,
-    /// Holds the command and its environment until the pane has read them. As arguments, any user could see them.
+    /// This file holds the command and its environment until the pane has read them. If they were passed as arguments,
+    /// any user could see them.
     pub launch: PathBuf,
 }
 
@@ -45,13 +46,14 @@ impl Files {
 
     pub fn remove(&self) {
         for path in [&older(&self.output), &self.output, &self.launch] {
-            // Not all of them exist.
+            // Errors are ignored, since not all of the files exist.
             let _ = fs::remove_file(path);
         }
     }
 }
 
-/// The daemon writes the file once it has recorded the terminal, so the command's first hook finds that.
+/// Waits for the launch file, and replaces this process with the command in it. The daemon writes the file only after
+/// it has recorded the terminal, so that the command's first hook finds the record.
 pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
     let end = Instant::now() + LAUNCH_WITHIN;
     while !file.exists() && Instant::now() < end {
@@ -76,7 +78,7 @@ pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
     Err(command.exec()).with_context(|| format!("cannot run {}", OsStr::from_bytes(program).display()))
 }
 
-/// Copies stdin to `output`, which becomes the older file whenever it is full.
+/// Copies stdin to `output`, which is a [`CappedFile`].
 pub fn keep_output(output: &Path) -> io::Result<()> {
     io::copy(&mut io::stdin().lock(), &mut CappedFile::open(output.into(), BUFFER_BYTES)?).map(drop)
 }

@@ -1,4 +1,4 @@
-//! Who a process is.
+//! Identifies running processes and their ancestors.
 
 use std::sync::LazyLock;
 
@@ -13,6 +13,7 @@ use crate::domain::peers::Process;
 static BOOT: LazyLock<Uuid> =
     LazyLock::new(|| system::boot_id().and_then(|id| id.trim().parse().ok()).unwrap_or_default());
 
+/// A process that was running when it was looked up.
 #[derive(Clone, Debug)]
 pub struct Running {
     pub process: Process,
@@ -25,7 +26,7 @@ impl From<Stat> for Running {
     }
 }
 
-/// `None` for a pid that is free or a zombie's.
+/// Looks up a pid. Returns `None` if it is unused or belongs to a zombie.
 pub fn find(pid: u32) -> Option<Running> {
     system::stat(pid).map(Running::from)
 }
@@ -34,7 +35,7 @@ pub fn is_running(process: Process) -> bool {
     find(process.pid).is_some_and(|running| running.process == process)
 }
 
-/// The process, then its ancestors. Each is read only when it is asked for.
+/// Returns the process and then its ancestors. Each is read only when the iterator reaches it.
 pub fn lineage(pid: u32) -> impl Iterator<Item = Running> {
     system::lineage(pid).map(Running::from)
 }
@@ -45,6 +46,7 @@ pub fn has_keyboard_of(process: Process, pane: Process) -> bool {
     stat(process).zip(stat(pane)).is_some_and(|(own, pane)| own.in_foreground && own.terminal == pane.terminal)
 }
 
+/// Returns a label for the terminal that the first process of `lineage` runs in.
 pub fn terminal(lineage: &[Running]) -> Option<String> {
     system::terminal(&Vec::from_iter(lineage.iter().map(|running| &running.stat)))
 }

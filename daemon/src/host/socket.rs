@@ -23,7 +23,7 @@ use crate::host::{files::remove_if_present, folder_watch::FolderWatch, listen::R
 const SETTLES_WITHIN: Duration = Duration::from_millis(50);
 const RETRY_AFTER: Duration = Duration::from_secs(2);
 
-/// In the extensions of each request that came over the socket: its process, if the daemon can see that.
+/// A request extension with the pid of a caller on the Unix socket, if the daemon can see it.
 #[derive(Clone, Copy)]
 pub struct LocalPid(pub Option<u32>);
 
@@ -48,7 +48,7 @@ fn is_at(path: &Path, file: FileId) -> bool {
 }
 
 impl Socket {
-    /// The caller holds the folder's lock.
+    /// Starts listening. The caller must hold the data folder's lock.
     pub fn bind(data_dir: &DataDir) -> io::Result<Self> {
         // The watch comes first, so that no delete is missed.
         let folder = FolderWatch::new(&data_dir.data);
@@ -57,7 +57,7 @@ impl Socket {
         Ok(Self { data_dir: data_dir.clone(), listener, folder, socket_file, lock_file })
     }
 
-    /// Returns the next connection, or `None` once the folder is no longer this daemon's.
+    /// Returns the next connection, or `None` once the data folder's lock file has been moved or deleted.
     async fn accept(&mut self) -> Option<UnixStream> {
         loop {
             tokio::select! {
@@ -72,7 +72,8 @@ impl Socket {
         }
     }
 
-    /// Returns false if the lock file has gone too. Another daemon may then start here, so this one must not go on.
+    /// Creates the socket again if its file has gone. Returns false if the lock file has gone too, because another
+    /// daemon may then start here and this one must stop.
     async fn listen_again_if_needed(&mut self) -> bool {
         let mut rest = SETTLES_WITHIN;
         while !is_at(&self.data_dir.socket(), self.socket_file) {
@@ -97,7 +98,7 @@ impl Socket {
 impl Drop for Socket {
     fn drop(&mut self) {
         if is_at(&self.data_dir.socket(), self.socket_file) {
-            // The next daemon removes one that is left.
+            // If this fails, the next daemon removes the file.
             let _ = fs::remove_file(self.data_dir.socket());
         }
     }
@@ -119,7 +120,7 @@ pub async fn serve<Extension: Clone + Default + Send + Sync + 'static>(
 ) {
     let connections = TaskTracker::new();
     while let Some(Some(socket)) = stop.run_until_cancelled(listener.accept()).await {
-        // The kernel says 0 for a process of another namespace.
+        // The kernel reports pid 0 for a process that is not visible in the daemon's pid namespace.
         let pid = socket.peer_cred().ok().and_then(|peer| u32::try_from(peer.pid()?).ok()).filter(|pid| *pid != 0);
         let (service, stop, shared) = (service.clone(), stop.clone(), Extension::default());
         let service = hyper::service::service_fn(move |mut request: http::Request<Incoming>| {

@@ -1,4 +1,4 @@
-//! All that the engine asks of the machine besides the time and the database.
+//! The engine's interface to the machine, apart from the time and the database.
 
 use std::{io, path::PathBuf};
 
@@ -12,6 +12,7 @@ use crate::{
     host::{exits::Exits, files, tree::Roots},
 };
 
+/// What the engine needs from the machine.
 pub trait Host {
     /// Starts watching for a process's exit. One that is gone already is reported like one that exits later.
     fn watch(&mut self, process: Process) -> io::Result<()>;
@@ -29,6 +30,7 @@ pub trait Host {
     fn new_id(&mut self) -> Uuid;
 }
 
+/// The [`Host`] of a running daemon.
 pub struct SystemHost {
     exits: Exits,
     data_dir: DataDir,

@@ -1,4 +1,4 @@
-//! TLS: making a certificate, serving one, and dialling one certificate alone.
+//! Makes TLS certificates, serves them, and connects to a server with a pinned certificate.
 
 use std::{io, sync::Arc, time::Duration};
 
@@ -15,7 +15,7 @@ use crate::domain::secret::Digest;
 
 const DIALLED_WITHIN: Duration = Duration::from_secs(5);
 
-/// The certificate and its key, as DER.
+/// Generates a self-signed certificate, and returns it and its key as DER.
 pub fn self_signed() -> Result<(Vec<u8>, Vec<u8>), rcgen::Error> {
     let made = rcgen::generate_simple_self_signed(["hccd".to_owned()])?;
     Ok((made.cert.der().to_vec(), made.signing_key.serialize_der()))
@@ -28,6 +28,7 @@ pub fn server_config(chain: Vec<CertificateDer<'static>>, key: PrivateKeyDer<'st
     Ok(config)
 }
 
+/// Connects to `address`, and accepts only the certificate that has this digest.
 pub async fn dial_pinned(address: &str, certificate: Digest) -> io::Result<client::TlsStream<TcpStream>> {
     let config = client_config(move |shown| certificate.is_of(shown), None).map_err(io::Error::other)?;
     let dialling = async {

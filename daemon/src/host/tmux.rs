@@ -1,5 +1,5 @@
-//! tmux. Whatever touches a pane first checks, inside the same tmux command, that it still runs the process that
-//! was recorded: pane ids start again with each server.
+//! Runs tmux commands. Pane ids start again with each server, so typing into a pane or capturing it first checks, in
+//! the same tmux command, that the pane still runs the recorded process.
 
 use std::{
     ffi::OsStr,
@@ -27,13 +27,14 @@ use crate::{
 };
 
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// Agents' prompts take an Enter that comes with a paste for part of it.
+/// The pause between a paste and Enter. Agents' prompts treat an Enter that comes with a paste as part of the text.
 const BEFORE_ENTER: Duration = Duration::from_millis(150);
-/// After the hangup, and after each stronger signal.
+/// How long a command gets to exit after the hangup, and after each stronger signal.
 const EXIT_WITHIN: Duration = Duration::from_secs(2);
+/// What tmux prints instead of acting when the pane is not the recorded one.
 const STRANGER: &str = "hcc:not-that-pane";
 
-/// The path stays good when an upgrade has replaced the file.
+/// The path of this program. It stays valid when an upgrade has replaced the file.
 static OWN_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
     let path = std::env::current_exe().unwrap_or_default().display().to_string();
     path.trim_end_matches(" (deleted)").into()
@@ -46,7 +47,7 @@ async fn run(socket: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<
     let finished = tokio::time::timeout(TIMEOUT, async {
         let mut child = tmux.spawn()?;
         if let Some(mut stdin) = child.stdin.take() {
-            // If tmux refuses, its own words say more than a broken pipe.
+            // A write error is ignored, because tmux's own error message says more than a broken pipe.
             let _ = stdin.write_all(input).await;
         }
         child.wait_with_output().await
@@ -71,7 +72,7 @@ pub async fn start(data_dir: &DataDir, id: Uuid, columns: u32, rows: u32) -> Res
     let (files, session, socket) = (Files::of(data_dir, id), tmux_session(id), data_dir.tmux_socket());
     let [config, program, launch, output] =
         [&data_dir.tmux_config(), &*OWN_PROGRAM, &files.launch, &files.output].map(|path| path.display().to_string());
-    // tmux expands formats and times in this one.
+    // tmux expands `#` formats and `%` times in this command, so both are escaped.
     let keeper = format!("exec {} --keep-output {}", shell_word(&program), shell_word(&output))
         .replace('#', "##")
         .replace('%', "%%");
@@ -89,7 +90,7 @@ pub async fn start(data_dir: &DataDir, id: Uuid, columns: u32, rows: u32) -> Res
 
 const PANE_FORMAT: &str = "#{pane_id} #{pane_pid} #{pane_current_command}";
 
-/// The pane with this id now, and the program in its foreground.
+/// Returns the pane that has this id, and the name of the program in its foreground.
 pub async fn find(socket: &Path, id: &str) -> Result<(Pane, String)> {
     let panes = run(socket, &["list-panes", "-a", "-F", PANE_FORMAT], b"").await?;
     let line = panes.lines().find(|line| line.split(' ').next() == Some(id));
@@ -111,14 +112,14 @@ pub fn not_running() -> Failure {
     Code::SessionNotRunning.because("the terminal's command has exited, or its pane is gone")
 }
 
-/// Arguments that run `then` only if the pane is still the recorded one.
+/// Returns tmux arguments that run `then` only if the pane is still the recorded one.
 fn if_still(pane: &Pane, then: &str, otherwise: &str) -> Vec<String> {
     let same = format!("#{{==:#{{pane_id}} #{{pane_pid}},{} {}}}", pane.id, pane.process.pid);
     let otherwise = format!("{otherwise}display-message -p {STRANGER}");
     ["if-shell", "-F", "-t", &pane.id, &same, then, &otherwise].map(String::from).into()
 }
 
-/// As a paste, so that nothing in it is read as a key's name, a format or a tmux command.
+/// Types text into a pane. It is pasted, so that nothing in it is read as a key's name, a format or a tmux command.
 pub async fn type_text(pane: &Pane, text: &str, enter: bool) -> Result<()> {
     if !text.is_empty() {
         paste(pane, text, "-p").await?;
@@ -142,9 +143,9 @@ async fn paste(pane: &Pane, text: &str, bracketed: &str) -> Result<()> {
     if said.contains(STRANGER) { Err(not_running()) } else { Ok(()) }
 }
 
-/// The pane's last lines as they look, and its command's exit code if it has one. `None` if the pane is gone.
+/// Returns the pane's last lines, and its command's exit code if it has exited. Returns `None` if the pane is gone.
 pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Option<(String, Option<i32>)> {
-    // A managed pane outlasts its command. Its session's name tells it from a stranger.
+    // A managed pane outlasts its command, so it is identified by its session's name.
     let target = managed_as.map_or_else(|| pane.id.clone(), |id| format!("={}:", tmux_session(id)));
     if managed_as.is_none() && !process::is_running(pane.process) {
         return None;
@@ -178,7 +179,7 @@ pub async fn kill_managed(pane: &Pane, id: Uuid) -> Result<()> {
     Err(Code::BadState.because(format!("pid {} does not end", pane.process.pid)))
 }
 
-/// A tmux client that shows the pane, on a terminal of its own. It ends when it is dropped.
+/// Starts a tmux client that shows the pane on a new pseudo-terminal. The client is killed when it is dropped.
 pub fn attach(pane: &Pane, size: pty_process::Size) -> Result<(pty_process::Pty, tokio::process::Child)> {
     if !process::is_running(pane.process) {
         return Err(not_running());
@@ -197,7 +198,8 @@ pub fn attach(pane: &Pane, size: pty_process::Size) -> Result<(pty_process::Pty,
     Ok((pty, client.env("TERM", "xterm-256color").kill_on_drop(true).spawn(its_end).map_err(failed)?))
 }
 
-/// A server that a command starts keeps its environment, and the daemon's may be some agent's.
+/// Returns the only variables that tmux gets. A tmux server keeps the environment that started it, and the daemon may
+/// have inherited an agent's.
 fn passed_on() -> impl Iterator<Item = (&'static str, std::ffi::OsString)> {
     ["PATH", "HOME"].into_iter().filter_map(|name| Some((name, std::env::var_os(name)?)))
 }

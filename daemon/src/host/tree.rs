@@ -1,4 +1,4 @@
-//! Turns a caller's spelling of a path into a project and a resource.
+//! Resolves the paths that callers give to a project and a resource in it.
 
 use std::{
     collections::BTreeMap,
@@ -26,7 +26,7 @@ pub type Roots = BTreeMap<PathBuf, ProjectId>;
 /// A project, as seen from one directory.
 #[derive(Clone, Debug)]
 pub struct ProjectLocation {
-    /// [`ProjectId::NONE`] for a directory that belongs to no project.
+    /// The project's id, or [`ProjectId::NONE`] for a directory that belongs to no project.
     pub project: ProjectId,
     pub root: PathBuf,
     /// The root, or its counterpart in the linked worktree that the directory is in.
@@ -34,11 +34,12 @@ pub struct ProjectLocation {
 }
 
 impl ProjectLocation {
-    /// `path` is resolved.
+    /// Finds the project that `path` is in. The path's symlinks must be resolved already.
     pub fn of(roots: &Roots, path: &Path) -> Option<Self> {
         Self::within(roots, &Ancestry::of(path))
     }
 
+    /// Finds the nearest registered root among a path's ancestors.
     pub fn within(roots: &Roots, ancestry: &Ancestry) -> Option<Self> {
         let found = ancestry.nearest(|root| roots.contains_key(root))?;
         Some(Self { project: roots[&found.root], root: found.root.clone(), tree: found.tree.clone() })
@@ -49,6 +50,7 @@ impl ProjectLocation {
     }
 }
 
+/// Returns the canonical form of `path`, or fails unless it is the absolute path of a directory.
 pub fn existing_directory(what: &str, path: &Path) -> Result<PathBuf> {
     limits::PATH.check(what, path.as_os_str().len())?;
     let refused = |why: &dyn std::fmt::Display| Code::BadArgs.because(format!("the {what} {}: {why}", path.display()));
@@ -59,14 +61,17 @@ pub fn existing_directory(what: &str, path: &Path) -> Result<PathBuf> {
     fs::canonicalize(path.join("")).map_err(|error| refused(&error))
 }
 
+/// Which paths count as part of the caller's project.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reach {
+    /// Only the paths that belong to the project itself.
     Project,
-    /// Also into a repository or project nested in it, which may have been made after a lock was taken there.
+    /// Also the paths in a repository or project nested in it, which may have been made after a lock was taken there.
     Tree,
 }
 
-/// The file system at one moment, so that paths share what is found out about their folders.
+/// Resolves paths, and caches what it learns about their folders. Use one only briefly, since the cache is never
+/// refreshed.
 #[derive(Default)]
 pub struct Finder {
     survey: Survey,
@@ -74,8 +79,8 @@ pub struct Finder {
 }
 
 impl Finder {
-    /// The project that writing to `path` changes, and the path within it. A symlink that leads out of every project
-    /// is taken as the project's own file.
+    /// Returns the project that writing to `path` changes, and the resolved path. A symlink that leads out of every
+    /// project counts as the project's own file.
     fn find(&mut self, roots: &Roots, path: &Path) -> Option<(ProjectLocation, PathBuf)> {
         let resolved = self.survey.resolve(path);
         self.in_project(roots, resolved).or_else(|| {
@@ -91,7 +96,7 @@ impl Finder {
         Some((self.place(roots, &path)?, path))
     }
 
-    /// As [`Place::of`].
+    /// Like [`ProjectLocation::of`], but uses the cache.
     pub fn place(&mut self, roots: &Roots, path: &Path) -> Option<ProjectLocation> {
         ProjectLocation::within(roots, &self.survey.ancestry(path))
     }
@@ -101,14 +106,14 @@ impl Finder {
         Resource::path(&below.to_string_lossy(), form, self.folds_names.about(&place.tree, folds_names))
     }
 
-    /// `None` for a file outside every project.
+    /// Resolves the file that a tool edits. Returns `None` for a file outside every project.
     pub fn edit(&mut self, roots: &Roots, cwd: &Path, spelled: &str) -> Option<(ProjectLocation, Edit)> {
         let (place, path) = self.find(roots, &cwd.join(spelled))?;
         let edit = Edit { file: self.relative(&place, &path, ResourceKind::File), tree: place.tree.clone() };
         Some((place, edit))
     }
 
-    /// What `spelled` names for a caller in the directory `from` of the project at `place`.
+    /// Resolves the resource that `spelled` names, for a caller in the directory `from` of the project at `place`.
     pub fn resource(
         &mut self,
         roots: &Roots,
@@ -147,8 +152,8 @@ impl Finder {
     }
 }
 
-/// Whether the file system takes names that differ in case or Unicode form as one. Nothing may be written to find
-/// out, so it looks up an existing entry under another spelling.
+/// Whether the file system treats names that differ only in case or Unicode form as the same. To avoid writing, it
+/// looks up an existing entry in another case.
 fn folds_names(dir: &Path) -> bool {
     let identity = |name: &str| fs::symlink_metadata(dir.join(name)).ok().map(|entry| (entry.dev(), entry.ino()));
     let probe = |name: &str| {

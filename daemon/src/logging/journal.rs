@@ -6,14 +6,15 @@ use systemd_journal_logger::{JournalLog, connected_to_journal};
 use tracing::{Event, Subscriber, field::Field};
 use tracing_subscriber::{Layer, layer::Context};
 
-/// A journal that is full blocks its sender. Past this many entries, the newest are dropped instead.
+/// The most entries that wait to be sent. A full journal blocks its sender, so further entries are dropped.
 const JOURNAL_QUEUE: usize = 1024;
 const FLUSHED_WITHIN: Duration = Duration::from_millis(500);
 
+/// A `tracing` layer that queues log entries for the journal.
 #[derive(Clone)]
 pub struct Journal(mpsc::SyncSender<ToJournal>);
 
-/// Returns `None` unless systemd runs the daemon.
+/// Connects to the journal. Returns `None` unless systemd runs the daemon.
 pub fn connect() -> Option<Journal> {
     let is_a_service = connected_to_journal() || std::env::var_os("NOTIFY_SOCKET").is_some();
     let log = is_a_service.then(JournalLog::new)?.ok()?;

@@ -1,4 +1,4 @@
-//! Where the log goes: the journal under systemd, a capped file in the background, else stderr.
+//! Sets up the log. It goes to the journal under systemd, to a capped file in the background, and otherwise to stderr.
 
 #[cfg(target_os = "linux")]
 mod journal;
@@ -13,13 +13,15 @@ use crate::{config::LogLevel, host::capped_file::CappedFile};
 
 const FILE_BYTES: u64 = 2 << 20;
 
+/// A handle to the log. Dropping it flushes the entries that wait for the journal.
 pub struct Logging {
     filter: reload::Handle<Targets, Registry>,
     #[cfg(target_os = "linux")]
     journal: Option<journal::Journal>,
 }
 
-/// Libraries say no more than warnings, since their details would show headers and so tokens.
+/// Applies `level` to the daemon's own messages. Libraries log at most warnings, because their details would show
+/// headers, and so tokens.
 fn only_own(level: LogLevel) -> Targets {
     let level = match level {
         LogLevel::Error => Level::ERROR,

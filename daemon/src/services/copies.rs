@@ -1,4 +1,4 @@
-//! Backups and exports.
+//! Makes backups and exports, and streams them to the caller.
 
 use std::{
     fs::File,
@@ -16,7 +16,7 @@ use crate::{
 
 const PART_BYTES: u64 = 256 << 10;
 
-/// Sends a verified copy of the database, and returns its last part.
+/// Streams a verified copy of the database, except for the last part, which it returns for the caller to send.
 pub async fn download_backup(daemon: &Daemon, sender: &StreamSender<pb::FilePart>) -> Result<pb::FilePart> {
     let data_dir = daemon.data_dir.clone();
     // The copy goes to the temporary folder, because the data folder's disk may be full.
@@ -33,7 +33,7 @@ pub async fn keep_backup(daemon: &Daemon, kind: &str) -> Result<String> {
     Ok(off_thread(move || back_up().map_err(backup_failed)).await?.display().to_string())
 }
 
-/// Through a file, so that a slow reader holds no snapshot open.
+/// Writes the project's export to a temporary file, so that a slow client holds no database snapshot open.
 pub async fn spool_export(daemon: &Daemon, context: &RequestContext) -> Result<File> {
     let project = describe::named_project(&daemon.engine.snapshot(), &context.project_or(None)?)?;
     let cannot = |error| Failure::io("cannot spool the export", error);
@@ -47,6 +47,7 @@ pub async fn spool_export(daemon: &Daemon, context: &RequestContext) -> Result<F
     out.into_inner().map_err(|error| cannot(error.into_error()))
 }
 
+/// Collects every page of a list from one view of the engine's state.
 async fn all_in_view<L: HasRows<Row: Send + 'static> + 'static>(
     daemon: &Daemon,
     context: &RequestContext,
@@ -68,7 +69,7 @@ fn backup_failed(error: anyhow::Error) -> Failure {
     Failure::io("the backup failed", format!("{error:#}"))
 }
 
-/// Returns the last part, for the caller to send.
+/// Streams a file, except for the last part, which it returns for the caller to send.
 pub async fn send_file(mut file: File, sender: &StreamSender<pb::FilePart>) -> Result<pb::FilePart> {
     let cannot = |error| Failure::io("cannot read the copy", error);
     file.rewind().map_err(cannot)?;

@@ -11,9 +11,10 @@ use crate::{
     services::{Daemon, guard, guard::Loss, off_thread},
 };
 
-/// Up to this many files git is asked about by name, which in a large repository is much faster than about all.
+/// Up to this many files are passed to git by name. In a large repository that is much faster than a full status.
 const ASKED_BY_NAME: usize = 200;
 
+/// Returns the first loss of other peers' work that one of the git commands in `discards` would cause.
 pub async fn loss(daemon: &Daemon, report: &HookReport, discards: Vec<pb::Discard>) -> Result<Option<Loss>> {
     limits::check_items("git commands", discards.len())?;
     for mut discard in discards {
@@ -43,7 +44,7 @@ pub async fn loss(daemon: &Daemon, report: &HookReport, discards: Vec<pb::Discar
         let hit: HashSet<_> = hit.map(|change| change.path).collect();
         files.retain(|(file, _)| hit.contains(file));
         if let Some(since) = files.iter().map(|(_, editor)| editor.edited_at.seconds()).min() {
-            // What is uncommitted in a file that was committed after the edit is somebody else's.
+            // If a file was committed after the peer's edit, its uncommitted changes are somebody else's.
             let committed = git::commit_times(dir, since, &discard.pathspecs).await?;
             files.retain(|(file, editor)| committed.get(file).is_none_or(|time| *time <= editor.edited_at.seconds()));
         }

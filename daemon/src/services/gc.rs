@@ -1,4 +1,4 @@
-//! Drives garbage collection, one slice after another, for callers and by itself.
+//! Runs garbage collection in short slices, on request and on a schedule.
 
 use std::{sync::Arc, time::Duration};
 
@@ -20,7 +20,7 @@ use crate::{
     sync::status,
 };
 
-/// A call takes several turns of the daemon's thread. Without a rest, each would wait for a slice.
+/// The pause between slices. A call takes several steps, and without a pause each step would wait for a slice.
 pub const BETWEEN_SLICES: Duration = Duration::from_millis(4);
 const CAUGHT_UP_WITHIN: Duration = Duration::from_secs(5);
 const FIRST_RUN_AFTER: Duration = Duration::from_secs(300);
@@ -33,6 +33,7 @@ pub fn check_age(age_ms: i64) -> Result<()> {
     Ok(())
 }
 
+/// Collects the garbage in `categories`, and calls `progress` between slices.
 pub async fn collect(
     daemon: &Daemon,
     request: pb::CollectGarbageRequest,
@@ -74,7 +75,7 @@ pub async fn collect(
 }
 
 async fn list_buffers(daemon: &Daemon) -> Result<Option<Arc<(Buffers, Vec<std::ffi::CString>)>>> {
-    // A terminal that is starting has a buffer before it has a record. It has both once this is had.
+    // A terminal that is starting has a buffer before it has a record. Holding this mutex rules that state out.
     let (_no_terminal_starts, data_dir) = (daemon.terminal_changes.lock().await, daemon.data_dir.clone());
     off_thread(move || {
         let list = |folder: Buffers| folder.names().map(|names| Arc::new((folder, names)));
@@ -84,7 +85,7 @@ async fn list_buffers(daemon: &Daemon) -> Result<Option<Arc<(Buffers, Vec<std::f
     .await
 }
 
-/// Never history.
+/// Collects garbage every hour, in every category except history.
 pub async fn collect_now_and_then(daemon: Daemon) {
     let technical: Vec<_> = Category::VARIANTS.iter().copied().filter(|category| !category.is_history()).collect();
     tokio::time::sleep(FIRST_RUN_AFTER).await;
@@ -98,6 +99,7 @@ pub async fn collect_now_and_then(daemon: Daemon) {
     }
 }
 
+/// Finds the stale terminals, and removes them if the request says `apply`.
 pub async fn close_stale_terminals(
     daemon: &Daemon,
     context: RequestContext,

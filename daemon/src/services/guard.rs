@@ -1,4 +1,4 @@
-//! The edit guard: whether an agent's tool may run.
+//! The edit guard, which decides whether an agent's tool may run.
 //!
 //! It judges from the last committed state, so it answers even while the engine is busy or cannot write. It waits for
 //! the engine only where that could change the answer, and only for a moment.
@@ -42,7 +42,7 @@ struct Denial {
 /// Another peer's uncommitted work that a git command would destroy.
 pub struct Loss {
     pub command: String,
-    /// There is at least one. Each path is relative to its repository.
+    /// The affected files, of which there is at least one. Each path is relative to its repository.
     pub files: Vec<(String, LastEdit)>,
 }
 
@@ -71,7 +71,7 @@ pub async fn before_tool(engine: &EngineHandle, report: HookReport, loss: Option
     pb::Verdict { denial: Some(denial.notice), ..pb::Verdict::default() }
 }
 
-/// Renews the claims on a tool's files after it has run, since a permission prompt may have used them up.
+/// Renews the claims on a tool's files after it has run, since they may have expired during a permission prompt.
 pub fn after_tool(engine: &EngineHandle, report: &HookReport) {
     let (mut published, now) = (engine.shared().published(), engine.now());
     let state = published.state.clone();
@@ -146,7 +146,7 @@ fn is_known_and_live(state: &State, report: &HookReport) -> bool {
     })
 }
 
-/// Whether the editor is dead and this hook does not bring it back. Nothing would end its claims.
+/// Whether the editor is dead and this hook does not revive it. It gets no claims, since nothing would end them.
 fn is_gone(project: &Project, report: &HookReport, editor: &Editor, is_recorded: bool) -> bool {
     project.roster.evidence(&editor.peer) == Evidence::Dead && (is_recorded || report.is_late(project))
 }

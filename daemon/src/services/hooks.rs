@@ -19,11 +19,12 @@ use crate::{
     services::{Daemon, discards, guard, off_thread, remote_paths, remote_paths::mapped, requests, requests::Origin},
 };
 
-/// Longer than this, the program's path would crowd the context.
+/// The longest path of `hccctl` that is shown to a model. A longer one would crowd its context.
 const PROGRAM_BYTES: usize = 200;
-/// How long a hook waits for the text for its model. The hook itself gives up after 850 ms.
+/// How long the daemon waits for the engine's answer to a hook. The hook itself gives up after 850 ms.
 const CONTEXT_PATIENCE: Duration = Duration::from_millis(750);
 
+/// Handles one hook call, and returns the guard's denial or the text for the agent's model, if there is either.
 pub async fn report(daemon: &Daemon, origin: Origin, mut request: pb::ReportRequest) -> Result<pb::Verdict> {
     let (Origin { pid, is_remote, .. }, roots) = (origin, daemon.engine.roots());
     let (received_at, deadline) = (daemon.engine.now().uptime, tokio::time::Instant::now() + CONTEXT_PATIENCE);
@@ -33,7 +34,7 @@ pub async fn report(daemon: &Daemon, origin: Origin, mut request: pb::ReportRequ
     }
     request.paths = mapped(mapping.as_ref(), request.paths);
     let mut discards = std::mem::take(&mut request.discards);
-    // Git can be asked only about a tree that is here.
+    // git can only be asked about directories that have the same path on this host.
     discards.retain(|discard| mapping.as_ref().is_none_or(|to| to.path(&discard.dir).as_ref() == Some(&discard.dir)));
     let mut report = off_thread(move || gather(request, pid, &roots, received_at)).await?;
     let loss = discards::loss(daemon, &report, discards).await?;
@@ -87,11 +88,12 @@ pub async fn locate_session(
     Ok((place.map(|place| place.project).unwrap_or_default(), requests::session(&session.unwrap_or_default())?))
 }
 
-/// The directory need not exist: an agent may have deleted the one it stands in.
+/// Finds the project of a hook's directory. That need not exist, since an agent may have deleted its working directory.
 fn session_place(roots: &Roots, call: &pb::Call) -> Option<ProjectLocation> {
     call.root.iter().chain([&call.cwd]).find_map(|dir| ProjectLocation::of(roots, &locate::resolve(dir.as_ref())))
 }
 
+/// Checks a hook's request, and resolves its paths and processes. It blocks.
 fn gather(request: pb::ReportRequest, hook_pid: Option<u32>, roots: &Roots, received_at: Uptime) -> Result<HookReport> {
     let moment = request.moment();
     if moment == Moment::Unspecified {
@@ -108,7 +110,7 @@ fn gather(request: pb::ReportRequest, hook_pid: Option<u32>, roots: &Roots, rece
         edits: requests::targets(roots, Path::new(&call.cwd), &request.paths)?,
         process: request.provider_pid.and_then(|pid| ancestors().find(|ancestor| ancestor.pid == pid)),
         process_is_shared: request.provider_is_shared,
-        // What is above a shared server belongs to another session.
+        // The ancestors of a provider process that sessions share belong to another session.
         lineage: if moment == Moment::Start && !request.provider_is_shared {
             ancestors().collect()
         } else {

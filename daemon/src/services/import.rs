@@ -1,4 +1,4 @@
-//! Drives an import from hello-cc: it reads a page off the daemon's thread, and hands it to the queue.
+//! Imports a hello-cc database. Each page is read on another thread and then submitted to the engine.
 
 use std::path::{Path, PathBuf};
 
@@ -25,6 +25,7 @@ const PAGED: [NextPage; 4] = [
     |source, after| Ok(unless_empty(source.events(after)?, ImportPage::Events)),
 ];
 
+/// Imports the database that `request` names into the caller's project, and calls `progress` between pages.
 pub async fn import_from(
     daemon: &Daemon,
     mut context: RequestContext,
@@ -35,7 +36,7 @@ pub async fn import_from(
     if !path.is_absolute() {
         return Err(Code::BadArgs.because(format!("{} is not an absolute path", request.path)));
     }
-    // Before the project is registered, so that a wrong file leaves no trace.
+    // The file is opened before the project is registered, so that a wrong file leaves no trace.
     let source = off_thread(move || Source::open(&path)).await?;
     if request.dry_run {
         context.check_not_too_wide()?;
@@ -73,7 +74,8 @@ pub async fn import_from(
     Ok(pb::ImportReport { done: true, ..report })
 }
 
-/// Rows that the partner has imported, and perhaps changed since, would else be written over.
+/// Catches up with the partner, and fails for a shared project if it cannot. The import would otherwise overwrite rows
+/// that the partner has imported and perhaps changed since.
 async fn learn_of_the_partners_imports(daemon: &Daemon, project: ProjectId) -> Result<()> {
     let is_caught_up = matches!(status::exchange_rounds(&daemon.pair).await, Some(Ok(())));
     let status = daemon.engine.status();
@@ -86,8 +88,8 @@ async fn learn_of_the_partners_imports(daemon: &Daemon, project: ProjectId) -> R
     Ok(())
 }
 
-/// With its highest numbers. Its rows' ids derive from the project that it was first imported into, even if that
-/// was merged away.
+/// Prepares the source for `project`, and returns it with its highest numbers. Row ids derive from the project that the
+/// source was first imported into, even if that has been merged into this one.
 async fn prepared(daemon: &Daemon, mut source: Source, project: ProjectId) -> Result<(Source, Counters)> {
     let former = daemon.readers.all(read::imports::former_namespaces(project)).await?;
     for namespace in former {
@@ -122,7 +124,8 @@ async fn import_page(
     Ok(())
 }
 
-/// A path starts beside the folder `.hello-cc` if that is in the project. What names nothing in it stays a name.
+/// Resolves an imported lock's resource. Paths start at the parent of `.hello-cc` if that is in the project, and
+/// otherwise at the project's root. What cannot be resolved in the project becomes a plain name.
 async fn old_resource(context: &RequestContext, database: &Path, spelled: &str) -> Resource {
     let tree = &context.caller.place.tree;
     let old_root = database.parent().filter(|folder| folder.ends_with(".hello-cc")).and_then(Path::parent);

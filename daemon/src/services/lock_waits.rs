@@ -1,4 +1,4 @@
-//! A wait for locks. On a joiner it stands in the home's queue, and in this node's only while the home is cut off.
+//! Waits for locks. A joiner waits in the home's queue, and in its own only while the home is unreachable.
 
 use hcc_proto::{Code, Result, pb};
 use tokio::{
@@ -24,6 +24,7 @@ use crate::{
     },
 };
 
+/// One caller's wait for a set of locks.
 pub struct LockWait {
     pub daemon: Daemon,
     pub caller: Caller,
@@ -33,11 +34,12 @@ pub struct LockWait {
 }
 
 impl LockWait {
+    /// Waits and sends the outcome. If the caller has gone, a grant is undone.
     pub async fn run(self) {
         let outcome = self.wherever_it_is_decided().await;
         let granted = outcome.is_ok();
         if !self.sender.send(outcome).await && granted {
-            // If this fails too, the lease ends the lock.
+            // If undoing fails too, the lock ends with its lease.
             let _ = self.daemon.engine.command(self.caller.aside(), UndoGrant).await;
         }
     }
@@ -57,7 +59,7 @@ impl LockWait {
         }
     }
 
-    /// `None` when the home is cut off.
+    /// Waits in the home's queue. Returns `None` if the home is unreachable.
     async fn at_the_home(&self) -> Result<Option<pb::Grant>> {
         let Self { daemon, caller, wanted, deadline, sender } = self;
         let command = pb::decision::Command::Wait(sync::resolved(wanted, false));
@@ -92,7 +94,7 @@ impl LockWait {
             .map(Some)
     }
 
-    /// `None` when a home can take it from here.
+    /// Waits in this node's queue. Returns `None` once the wait should move to the home.
     async fn here(&self) -> Result<Option<pb::Grant>> {
         let Self { daemon, caller, wanted, deadline, sender } = self;
         let (answerer, mut answers) = mpsc::channel(1);

@@ -1,5 +1,5 @@
-//! Looks up paths off the daemon's thread, since a mount can hang. Waking another thread costs more than a lookup, so
-//! the calls of one project that arrive together go together.
+//! Looks up paths on another thread, since a mount can hang. Waking that thread costs more than a lookup, so a
+//! project's lookups that arrive together run as one group.
 
 use std::{
     collections::HashMap,
@@ -14,10 +14,12 @@ use crate::{domain::ids::ProjectId, host::tree::Finder, services::off_thread};
 type Lookup = Box<dyn FnOnce(&mut Finder) -> Handover + Send>;
 type Handover = Box<dyn FnOnce() + Send>;
 
+/// The lookups that wait for their group to run, by project.
 #[derive(Clone, Default)]
 pub struct Lookups(Arc<Mutex<HashMap<ProjectId, Vec<Lookup>>>>);
 
 impl Lookups {
+    /// Runs `look` on another thread, together with the project's other waiting lookups.
     pub async fn run<T: Send + 'static>(
         &self,
         project: ProjectId,

@@ -30,6 +30,7 @@ use crate::{engine::handle::EngineHandle, services::lookups::Lookups, store::rea
 #[derive(Clone)]
 pub struct Daemon(Arc<Parts>);
 
+/// The shared contents of a [`Daemon`].
 pub struct Parts {
     pub engine: EngineHandle,
     pub readers: Readers,
@@ -39,7 +40,7 @@ pub struct Parts {
     lookups: Lookups,
     /// One permit for each wait or watch that may still be opened.
     streams: Arc<Semaphore>,
-    /// Terminals are changed one at a time, since each change is several steps outside the queue.
+    /// This mutex lets one terminal change run at a time, since each takes several steps outside the engine.
     terminal_changes: Mutex<()>,
 }
 
@@ -82,7 +83,7 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Se
     tokio::task::spawn_blocking(work).await.map_err(|error| Code::Internal.because(error.to_string()))?
 }
 
-/// Runs `work` to its end even if the caller goes, for steps that must not be left half done.
+/// Runs `work` to its end even if the caller disconnects, for steps that must not be left half done.
 pub async fn uncancelled<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(work).await.map_err(|error| Code::Internal.because(error.to_string()))?
 }

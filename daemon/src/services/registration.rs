@@ -1,4 +1,4 @@
-//! Makes directories into projects.
+//! Registers directories as projects.
 
 use std::path::Path;
 
@@ -23,12 +23,14 @@ pub async fn register_on_first_write(daemon: &Daemon, context: &mut RequestConte
     Ok(())
 }
 
+/// Registers the caller's default root: its git top level, or else its directory.
 pub async fn register_by_default(daemon: &Daemon, context: &RequestContext) -> Result<pb::Project> {
     let ProjectLocation { root, tree, .. } = context.caller.place.clone();
     context.check_not_too_wide()?;
     register(daemon, &context.ancestry, Candidate { root, tree }, false).await
 }
 
+/// Registers `at` as a root. Unless `separate` is set, clones with the same git origin share one project.
 pub async fn register(daemon: &Daemon, ancestry: &Ancestry, at: Candidate, separate: bool) -> Result<pb::Project> {
     check_root(&at.root)?;
     let mut id_by_origin = None;
@@ -48,6 +50,7 @@ pub async fn register(daemon: &Daemon, ancestry: &Ancestry, at: Candidate, separ
     daemon.engine.submit(Register { root: at.root, id_by_origin, missing_roots: missing_roots.await? }).await
 }
 
+/// Fails for a root that is empty or not valid UTF-8.
 pub fn check_root(root: &Path) -> Result<()> {
     remote_paths::check_has_root(root)?;
     root.to_str().map(drop).ok_or_else(|| Code::BadArgs.because(format!("{} is not valid UTF-8", root.display())))

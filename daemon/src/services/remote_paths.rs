@@ -1,4 +1,4 @@
-//! Calls whose paths are not this host's, or that name their project. They are put in this host's terms first.
+//! Translates a remote caller's paths, or the project that a call names, into directories of this host.
 
 use std::path::{Path, PathBuf};
 
@@ -19,7 +19,7 @@ pub struct Mapping {
 }
 
 impl Mapping {
-    /// `None` for an absolute path outside the caller's tree.
+    /// Translates one of the caller's paths. Returns `None` for an absolute path outside the caller's tree.
     pub fn path(&self, spelled: &str) -> Option<String> {
         if !Path::new(spelled).is_absolute() {
             return Some(spelled.into());
@@ -29,7 +29,7 @@ impl Mapping {
     }
 }
 
-/// The paths that mean something here.
+/// Translates `paths` if there is a mapping, and leaves out those that have no counterpart here.
 pub fn mapped(mapping: Option<&Mapping>, paths: Vec<String>) -> Vec<String> {
     match mapping {
         Some(mapping) => paths.iter().filter_map(|path| mapping.path(path)).collect(),
@@ -90,7 +90,7 @@ pub async fn localize(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> 
             Some(Mapping { theirs: tree.into(), ours: ancestry.default_root().tree.clone() })
         }
         Some(ours) => Some(Mapping { theirs: if tree.is_empty() { ours.clone() } else { tree.into() }, ours }),
-        // As a folder is that a container mounts under its own path. Another clone there would have its origin.
+        // Fall back to a root with the same path here, as when a container mounts a folder under its own path.
         None => (stands_in.ancestors().take_while(|dir| dir.starts_with(&tree)).find(|dir| roots.contains_key(*dir)))
             .map(|root| Mapping { theirs: root.into(), ours: root.into() }),
     };
@@ -101,7 +101,7 @@ pub async fn localize(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> 
     Ok(Localized { mapping, without_folder })
 }
 
-/// As [`localize`], for a hook. Its paths mean nothing in a project that has no root.
+/// Like [`localize`], for a hook. It fails for a project that has no root, where the hook's paths mean nothing.
 pub async fn localize_hook(daemon: &Daemon, call: &mut pb::Call, is_remote: bool) -> Result<Option<Mapping>> {
     let Localized { mapping, without_folder } = localize(daemon, call, is_remote).await?;
     without_folder.iter().try_for_each(|place| check_has_root(&place.root))?;

@@ -1,4 +1,4 @@
-//! What is found out about a call before it joins the queue: its project, its process and hints to its peer.
+//! Works out a call's project, process and identity hints before the call goes to the engine.
 
 use std::{
     path::{Path, PathBuf},
@@ -40,6 +40,7 @@ pub struct RequestContext {
     pub caller: Caller,
     pub ancestry: Arc<Ancestry>,
     cwd: PathBuf,
+    /// Whether the call named no root, so that any root comes from `HCC_ROOT`.
     root_is_inherited: bool,
     pub never_register: bool,
     pub is_remote: bool,
@@ -49,6 +50,8 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
+    /// Fails if the caller's directory is not a project and is too wide to become one: the user's home directory or
+    /// `/`.
     pub fn check_not_too_wide(&self) -> Result<()> {
         let root = &self.caller.place.root;
         let is_home = std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home == *root);
@@ -71,19 +74,19 @@ impl RequestContext {
         Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
     }
 
-    /// The id or name that the caller gave, else the id of the project that it is in.
+    /// Returns the project id or name that the caller gave, or else the id of the project that it is in.
     pub fn project_or(&self, named: Option<String>) -> Result<String> {
         let here = self.caller.place.is_registered().then(|| self.project().to_string());
         named.or(here).ok_or_else(|| self.not_a_project())
     }
 
-    /// Each file in its own project. One outside every project is left out.
+    /// Resolves each file in the project that it belongs to. Files outside every project are left out.
     pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<EditTarget>> {
         let (roots, cwd, paths) = (self.roots.clone(), self.cwd.clone(), mapped(self.mapping.as_ref(), paths));
         off_thread(move || targets(&roots, &cwd, &paths)).await
     }
 
-    /// The project's working tree that the caller is in.
+    /// Returns the project's working tree that the caller is in.
     pub async fn tree(&self) -> Result<PathBuf> {
         remote_paths::check_has_root(&self.caller.place.root)?;
         let (roots, place, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
@@ -93,7 +96,8 @@ impl RequestContext {
         .await
     }
 
-    /// Paths start where the caller stands, or at the project's root if it stands elsewhere.
+    /// Resolves resources. Relative paths start at the caller's directory, or at the project's root if that directory
+    /// is outside the project.
     pub async fn resources(&self, spelled: Vec<String>, reach: Reach) -> Result<Vec<Resource>> {
         limits::check_items("resources", spelled.len())?;
         if !spelled.iter().all(|spelled| looks_like_a_name(spelled)) {
@@ -104,7 +108,8 @@ impl RequestContext {
         let here = |path: String| self.mapping.as_ref().and_then(|mapping| mapping.path(&path)).unwrap_or(path);
         let spelled: Vec<_> = spelled.into_iter().map(here).collect();
         let look = move |finder: &mut Finder| {
-            // In another project, with a root that only a variable chose, a path means the file that is here.
+            // If only `HCC_ROOT` chose the project and the caller is in another one, paths still start at the caller's
+            // directory.
             let here = if cwd == place.tree { Some(place.clone()) } else { finder.place(&roots, &cwd) };
             let stands_in = here.filter(|here| here.project == place.project || root_is_inherited);
             let from = stands_in.map_or(&place.tree, |_| &cwd);
@@ -113,13 +118,14 @@ impl RequestContext {
         self.lookups.run(self.project(), look).await
     }
 
+    /// Resolves one resource, with a relative path starting at `from`.
     pub async fn resource_from(&self, from: PathBuf, spelled: String) -> Result<Resource> {
         let (roots, place) = (self.roots_with_own(), self.caller.place.clone());
         remote_paths::check_has_root(&place.root)?;
         off_thread(move || Finder::default().resource(&roots, &place, &from, &spelled, Reach::Tree)).await
     }
 
-    /// The caller's project may be newer than its call.
+    /// Returns the roots including the caller's, which may have been registered after this context was built.
     fn roots_with_own(&self) -> Arc<Roots> {
         let (mut roots, place) = (self.roots.clone(), &self.caller.place);
         if !roots.contains_key(&place.root) && place.root.is_absolute() {
@@ -128,7 +134,7 @@ impl RequestContext {
         roots
     }
 
-    /// One that may be locked already.
+    /// Resolves one resource that may be locked already, so it may also lie in a nested repository or project.
     pub async fn resource(&self, spelled: String) -> Result<Resource> {
         Ok(self.resources(vec![spelled], Reach::Tree).await?.remove(0))
     }
@@ -174,6 +180,7 @@ pub async fn context(
     Ok(context)
 }
 
+/// Resolves each file in the project that it belongs to, and leaves out those outside every project. It blocks.
 pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<EditTarget>> {
     paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
     let mut finder = Finder::default();
@@ -184,6 +191,7 @@ pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<EditTa
         .collect())
 }
 
+/// Checks and converts the session that a request names.
 pub fn session(session: &pb::Session) -> Result<Session> {
     Ok(Session {
         provider: input::peer_name(&session.provider)?.into(),

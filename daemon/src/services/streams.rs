@@ -1,4 +1,4 @@
-//! Waits and watches: how many may be open, and what ends them.
+//! Opens the server streams of waits and watches, limits their number, and ends them.
 
 use std::time::Duration;
 
@@ -23,6 +23,7 @@ pub fn check_still_there(daemon: &Daemon, place: &ProjectLocation) -> Result<()>
     if is_there { Ok(()) } else { Err(project_ended()) }
 }
 
+/// Opens a stream, or fails if too many are open.
 pub fn open_stream<T>(daemon: &Daemon) -> Result<(StreamSender<T>, mpsc::Receiver<Result<T>>)> {
     let place = daemon.streams.clone().try_acquire_owned().map_err(|_| {
         let why = format!("hccd is at its limit of {} open watches and waits", limits::STREAMS);
@@ -33,21 +34,22 @@ pub fn open_stream<T>(daemon: &Daemon) -> Result<(StreamSender<T>, mpsc::Receive
 }
 
 impl<T> StreamSender<T> {
-    /// Returns whether the caller is still there.
+    /// Sends an item, and returns whether the caller is still there.
     pub async fn send(&self, item: Result<T>) -> bool {
         self.items.send(item).await.is_ok()
     }
 
-    /// For progress, which a slow caller can do without.
+    /// Sends an item only if there is room. It suits progress reports, which a slow caller can miss.
     pub fn offer(&self, item: T) {
         let _ = self.items.try_send(Ok(item));
     }
 
+    /// Runs `work` while the stream is open, and sends its outcome.
     pub async fn finish_with(&self, work: impl Future<Output = Result<T>>) {
         self.send(self.while_open(work).await).await;
     }
 
-    /// Runs `work` until it is done, the caller goes or the daemon stops.
+    /// Runs `work` until it is done, the caller disconnects or the daemon stops.
     pub async fn while_open<R>(&self, work: impl Future<Output = Result<R>>) -> Result<R> {
         tokio::select! {
             biased;
@@ -58,6 +60,7 @@ impl<T> StreamSender<T> {
     }
 }
 
+/// Converts a caller's timeout, and caps it at the longest duration allowed.
 pub fn timeout(milliseconds: u64) -> Duration {
     Duration::from_millis(milliseconds).min(Duration::from_secs(limits::DURATION_SEC as u64))
 }

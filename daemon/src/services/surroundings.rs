@@ -1,5 +1,5 @@
-//! What the host says about a caller's directory and processes. Asking costs more than the rest of a call, so the
-//! calls of one connection share an answer for a moment.
+//! Looks up a caller's directory and processes. That costs more than the rest of a call, so the calls of one connection
+//! share the result for a moment.
 
 use std::{
     path::PathBuf,
@@ -18,6 +18,7 @@ use crate::{
 
 const GOOD_FOR: Duration = Duration::from_millis(500);
 
+/// The inputs of a lookup. A cached result is used only for an equal key.
 #[derive(PartialEq)]
 pub struct SurroundingsKey {
     pub root: Option<String>,
@@ -27,21 +28,24 @@ pub struct SurroundingsKey {
     pub is_remote: bool,
 }
 
+/// A caller's directory, process ancestry and terminal.
 pub struct Surroundings {
     key: SurroundingsKey,
     found_at: Instant,
     pub cwd: PathBuf,
-    /// Of the root, else of the directory. Which of its candidates is a project is looked up anew for each call.
+    /// The candidate roots above the given root, or else above the directory. Each call checks again which of them is a
+    /// project.
     pub ancestry: Arc<Ancestry>,
     pub lineage: Vec<Process>,
     pub terminal: String,
 }
 
-/// One connection's, in the extensions of its requests.
+/// The last result of one connection, kept in the extensions of its requests.
 #[derive(Clone, Default)]
 pub struct SurroundingsCache(Arc<Mutex<Option<Arc<Surroundings>>>>);
 
 impl SurroundingsCache {
+    /// Returns the cached result if it is fresh and has this key, and otherwise looks it up.
     pub async fn look_around(&self, key: SurroundingsKey) -> Result<Arc<Surroundings>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = last().clone().filter(|known| known.key == key && known.found_at.elapsed() < GOOD_FOR) {

@@ -121,7 +121,7 @@ pub async fn inject_message(
     let message = daemon.readers.by_number(read::mail::get(context.project(), request.message_id)).await?.row;
     let (typed, mut outcome) = (context::typed_message(&message), pb::Injected::default());
     for (terminal, agents) in daemon.engine.view(context.project(), move |view| typing_targets(view, &message)).await? {
-        // An agent that was suspended has left its shell in front.
+        // A suspended agent's shell has the keyboard, and would run the text.
         let has_keyboard = |agent: &_| process::has_keyboard_of(*agent, terminal.pane.process);
         let done = match agents {
             Ok(agents) if agents.iter().any(has_keyboard) => {
@@ -138,17 +138,20 @@ pub async fn inject_message(
     Ok(outcome)
 }
 
+/// Finds a terminal of the caller's project by its id or its peer.
 pub async fn find(daemon: &Daemon, context: &RequestContext, wanted: &str) -> Result<Terminal> {
     let wanted = wanted.trim().to_owned();
     daemon.engine.view(context.project(), move |view| commands::terminals::find(view.project, &wanted)).await?
 }
 
+/// Ends a managed terminal's command, and deletes its files.
 pub async fn kill(daemon: &Daemon, terminal: &Terminal) -> Result<()> {
     tmux::kill_managed(&terminal.pane, terminal.id).await?;
     Files::of(&daemon.data_dir, terminal.id).remove();
     Ok(())
 }
 
+/// Starts a command in a new managed terminal, or returns the peer's existing terminal if that serves the request.
 pub async fn start(
     daemon: &Daemon,
     context: RequestContext,
@@ -212,13 +215,14 @@ pub async fn start(
     };
     let outcome = launched.await;
     if outcome.is_err() {
-        // It would give up by itself, after a while.
+        // The pane would otherwise wait for its launch file until it times out.
         let _ = kill(daemon, &terminal).await;
     }
     outcome
 }
 
-/// Whether the peer's `old` terminal serves the request. If not, it makes way.
+/// Whether the peer's `old` terminal serves the request. False means that it is replaced, and an error that it is in
+/// the way.
 fn keeps(old: &Terminal, request: &pb::StartTerminalRequest, digest: &str) -> Result<bool> {
     let exists = |advice| {
         let why = format!("{} has a terminal that is running, as pid {}; {advice}", old.peer, old.pane.process.pid);
@@ -240,6 +244,7 @@ fn owner_of(project: &Project, session: &Session) -> Option<(String, bool)> {
     Some((peer.id.to_string(), peer.is_bound(Some(session), None) && peer.evidence() == Evidence::Live))
 }
 
+/// Fails if the peer already has a running process.
 async fn check_free(daemon: &Daemon, project: ProjectId, peer: &str, resumes_open_session: bool) -> Result<()> {
     let id = PeerId::local(peer);
     let Some(running) =
@@ -253,7 +258,8 @@ async fn check_free(daemon: &Daemon, project: ProjectId, peer: &str, resumes_ope
         .with("peer", peer))
 }
 
-/// Checks the details, so that a pane is only made for a terminal that can be recorded.
+/// Checks a terminal's details and returns a function that builds it from a pane. So a pane is only made for a terminal
+/// that can be recorded.
 fn new_terminal(
     context: &RequestContext,
     peer: &str,

@@ -1,4 +1,4 @@
-//! The waits around a wake: the waker's for mail, and the sender's for the outcome.
+//! Runs the two waits involved in waking an agent: the waker waits for mail, and the sender waits for the outcome.
 
 use hcc_proto::{Result, pb};
 use uuid::Uuid;
@@ -44,6 +44,7 @@ pub async fn run_and_wake<C: Command>(
     Ok(answer)
 }
 
+/// Waits until the session's agent should be woken or the wait should end, and tells the waker which.
 pub async fn await_alarm(daemon: Daemon, project: ProjectId, session: Session, sender: StreamSender<pb::WakeCall>) {
     let waker = Waker { project, session, id: Uuid::new_v4() };
     let call = sender.while_open(async {

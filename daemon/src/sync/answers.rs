@@ -1,4 +1,4 @@
-//! Answers the partner's questions.
+//! Answers the requests, called questions, that the partner sends over the link.
 
 use std::{future::ready, sync::Arc};
 
@@ -35,7 +35,8 @@ fn one<R: Message>(reply: impl Future<Output = Result<R>> + Send + 'static) -> R
     reply.map(|reply| Ok(reply?.encode_to_vec())).into_stream().boxed()
 }
 
-/// A decision has its place in the queue when this returns, ahead of whatever the link brings next.
+/// Returns a future that posts the answers to `question`. A request for a decision is already in the engine's queue
+/// when this returns, so it runs before whatever the link brings next.
 pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Future<Output = ()> + use<> {
     let readers = pair.readers.clone();
     let replies = match question.about {
@@ -52,6 +53,7 @@ pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Futu
     })
 }
 
+/// Submits a lock or task request that the joiner has forwarded to the home.
 fn decide(pair: &Pair, decision: pb::Decision) -> Result<Replies> {
     let caller = caller_of(pair, &decision)?;
     Ok(match decision.command.ok_or_else(unknown)? {
@@ -72,7 +74,7 @@ fn run_as<R: Rpc>(pair: &Pair, caller: Caller, command: impl Command) -> Replies
     one(pair.engine.command(Caller { repeatable_as: Some(R::PATH), ..caller }, command))
 }
 
-/// It ends with the grant, with the link, or when the partner withdraws it.
+/// Queues the partner's wait for locks. The wait ends with the grant, with the link, or when the partner withdraws it.
 fn queue(pair: &Pair, caller: Caller, wanted: ResolvedLockSpec) -> Replies {
     let (answerer, mut answers) = mpsc::channel(1);
     let first = run_as::<pb::WaitRequest>(pair, caller, Wait { wanted, answerer });
@@ -99,7 +101,8 @@ fn caller_of(pair: &Pair, decision: &pb::Decision) -> Result<Caller> {
     })
 }
 
-/// The first answer comes at once, so that the sender can tell a slow wake from a slow link.
+/// Reports the outcome of waking a local peer. A first answer is sent at once, so that the partner can tell a slow wake
+/// from a slow link.
 fn follow_wake(pair: &Pair, pb::WakeQuestion { project, peer }: pb::WakeQuestion) -> Result<Replies> {
     let (engine, project) = (pair.engine.clone(), input::id("project id", &project)?);
     let outcome = |outcome: WakeOutcome| Ok(pb::WakeOutcome { outcome: outcome.to_string() });
@@ -114,6 +117,7 @@ fn unknown() -> hcc_proto::Failure {
     Code::SyncMismatch.because("the partner does not know that request; run the same version of hcc on both nodes")
 }
 
+/// Converts a lock request to the message that forwards it to the home.
 pub fn resolved(wanted: &ResolvedLockSpec, force: bool) -> pb::ResolvedWant {
     let resource =
         |Resource { text, key, form }: Resource| pb::ResolvedResource { text, key, form: <&str>::from(form).into() };

@@ -1,4 +1,4 @@
-//! The joiner's side: taking up an invitation, and dialling the home for as long as they are paired.
+//! The joiner's side of a pair: it redeems an invitation, and dials the home for as long as they are paired.
 
 use std::{future::pending, time::Duration};
 
@@ -32,10 +32,11 @@ use crate::{
 
 const FIRST_REST: Duration = Duration::from_millis(50);
 const LONGEST_REST: Duration = Duration::from_secs(5);
-/// After a refusal that only a person can mend.
+/// The pause before dialling again after a refusal that only a person can fix.
 const REST_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
+/// Redeems a pairing code at the home, and stores the pairing.
 pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
     let PairingCode { certificate, secret, address } = PairingCode::parse(&request.code)?;
     let address = dial_address(request.address.as_deref().unwrap_or(&address))?.to_owned();
@@ -59,6 +60,7 @@ pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
     pair.engine.submit(Joined { dial: Dial { address, certificate, token: redeemed.token.clone() }, redeemed }).await
 }
 
+/// Keeps the link open while this node is a joiner and is not paused. It redials with backoff until the daemon stops.
 pub async fn keep_dialling(pair: &Pair) {
     let (mut status, mut rest) = (pair.engine.shared().watch_status(), FIRST_REST);
     while !pair.stop.is_cancelled() {
@@ -108,7 +110,7 @@ async fn answered<T>(call: impl Future<Output = Result<tonic::Response<T>, tonic
 async fn connect(address: &str, certificate: Digest) -> Result<Grpc<Channel>> {
     let cannot = |error: &dyn std::fmt::Display| -> Failure { unreachable(format!("cannot reach {address}: {error}")) };
     let mut socket = Some(tls::dial_pinned(address, certificate).await.map_err(|error| cannot(&error))?);
-    // One connection. Whoever dials decides when to try again.
+    // The channel gets this one connection and cannot reconnect. The caller decides when to try again.
     let connector =
         tower::service_fn(move |_| std::future::ready(socket.take().map(TokioIo::new).ok_or("it was closed")));
     let endpoint =

@@ -1,4 +1,4 @@
-//! How a session reads this node's committed rows.
+//! The interface through which a link session reads this node's committed rows.
 
 use futures_util::{FutureExt, future::BoxFuture};
 use hcc_proto::{Code, Result};

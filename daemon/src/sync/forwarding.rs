@@ -1,5 +1,5 @@
-//! Requests that may grant a lock or a claim. A joiner passes them to the home, and decides provisionally only when
-//! that is cut off.
+//! Routes the requests that may grant a lock or a claim. A joiner forwards them to the home, and decides provisionally
+//! only when the home is unreachable.
 
 use hcc_proto::{
     Code, Failure, Result, pb,
@@ -15,22 +15,23 @@ use crate::{
     sync::{Pair, home_unreachable, link::Answers},
 };
 
-/// What came of passing a request to the home.
+/// The outcome of forwarding a request to the home.
 pub enum HomeDecision<R> {
     Granted(R),
-    /// The grant has come, though the answer has not.
+    /// The grant's rows have arrived, though the answer has not.
     Landed,
     Refused(Failure),
+    /// The home did not answer in time, or could not decide.
     CutOff,
 }
 
-/// Whether the request is the home's to decide.
+/// Whether the request must go to the home: the home decides for its project, and no reply to it is stored here.
 pub async fn defers(pair: &Pair, caller: &Caller) -> Result<bool> {
     let request = caller.request;
     Ok(pair.asks_the_home(caller.place.project) && !pair.engine.read(move |tx| Ok(tx.replies.has(request))).await?)
 }
 
-/// `None` if it could not even be sent.
+/// Sends a request to the home, and returns a receiver for its answers. Returns `None` if the link is down or slow.
 pub async fn pass_to_home(pair: &Pair, caller: &Caller, command: decision::Command) -> Result<Option<Answers>> {
     if !pair.state().borrow().is_prompt() {
         return Ok(None);
@@ -39,18 +40,18 @@ pub async fn pass_to_home(pair: &Pair, caller: &Caller, command: decision::Comma
     Ok(pair.ask_if_prompt(About::Decision(pb::Decision { command: Some(command), ..decision }.into())))
 }
 
-/// Without an answer, the request is withdrawn.
+/// Interprets the home's answer. Without a usable one, the request is withdrawn unless its grant has arrived.
 pub async fn verdict<R>(
     pair: &Pair,
     caller: &Caller,
     answer: Option<Result<R>>,
     asked: Answers,
 ) -> Result<HomeDecision<R>> {
-    // First, so that the question is not sent after its withdrawal.
+    // This is dropped first, so that the question cannot be sent after its withdrawal.
     drop(asked);
     match answer {
         Some(Ok(reply)) => Ok(HomeDecision::Granted(reply)),
-        // A home that cannot store a decision is as good as cut off.
+        // A home that cannot store a decision is treated as unreachable.
         Some(Err(failure)) if !is_the_homes_trouble(&failure) => Ok(HomeDecision::Refused(in_own_words(pair, failure))),
         _ => {
             let has_landed = pair.engine.submit(Withdraw { project: caller.place.project, request: caller.request });
@@ -65,7 +66,7 @@ async fn ask_home<R: prost::Message + Default + 'static>(
     command: decision::Command,
 ) -> Result<HomeDecision<R>> {
     let (pair, caller) = (pair.clone(), caller.clone());
-    // A task of its own, so that a caller that goes leaves no request that is neither answered nor withdrawn.
+    // This runs as its own task, so that the request is answered or withdrawn even if the caller disconnects.
     let asking = tokio::spawn(async move {
         let Some(mut answers) = pass_to_home(&pair, &caller, command).await? else { return Ok(HomeDecision::CutOff) };
         verdict(&pair, &caller, answers.next_soon().await, answers).await
@@ -73,7 +74,8 @@ async fn ask_home<R: prost::Message + Default + 'static>(
     asking.await.map_err(|error| Code::Internal.because(error.to_string()))?
 }
 
-/// For a request for locks, which the same command then words from this node's own rows.
+/// Runs a request for locks, at the home if that decides. After the home's decision, `command` runs here to build the
+/// reply from this node's own rows.
 pub async fn decide_locks<C: Command>(
     pair: &Pair,
     caller: Caller,
@@ -94,7 +96,8 @@ pub async fn decide_locks<C: Command>(
     }
 }
 
-/// For a request for tasks. `tasks` finds them in the home's reply.
+/// Runs a request for tasks, at the home if that decides. `tasks` finds the tasks in the home's reply, so that their
+/// peers' addresses can be translated.
 pub async fn decide_claims<C: Command + Clone>(
     pair: &Pair,
     caller: Caller,
@@ -118,7 +121,7 @@ pub async fn decide_claims<C: Command + Clone>(
     }
 }
 
-/// Starting a task that has no owner claims it. That much is the home's to decide.
+/// Runs a task update. Starting a task that has no owner claims it, and only that claim goes to the home.
 pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRequest) -> Result<pb::Task> {
     if !defers(pair, &caller).await? {
         return pair.engine.command(caller, update).await;
@@ -136,20 +139,23 @@ pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRe
     let_the_home_see(pair, caller.place.project, outcome).await
 }
 
-/// What a joiner has given up should be free at the home when its caller hears so.
+/// Waits briefly for a joiner's change to reach the home, so that what it released is free there when the caller gets
+/// the reply.
 pub async fn let_the_home_see<R>(pair: &Pair, project: ProjectId, outcome: Result<R>) -> Result<R> {
     if outcome.is_ok() && pair.asks_the_home(project) {
-        // Else it gets there when the link is back.
+        // If this fails, the change reaches the home when the link is back.
         let _ = pair.catch_up_with_home().await;
     }
     outcome
 }
 
-/// This node has the rows behind the home's refusal by now, and names the holder as its own callers know it.
+/// Reports the home's refusal. If another peer holds what was asked for, this node has those rows by now, so the
+/// command runs here to name the holder as local callers know it.
 async fn refuse<C: Command>(pair: &Pair, caller: &Caller, command: C, failure: Failure) -> Result<C::Reply> {
     if failure.code.means_held() { pair.engine.command(caller.decided(failure), command).await } else { Err(failure) }
 }
 
+/// Translates the peers' addresses in a failure from the home.
 fn in_own_words(pair: &Pair, mut failure: Failure) -> Failure {
     for (_, value) in
         failure.extras.iter_mut().filter(|(field, _)| hcc_proto::address::IN_FAILURES.contains(&field.as_str()))
@@ -159,6 +165,7 @@ fn in_own_words(pair: &Pair, mut failure: Failure) -> Failure {
     failure
 }
 
+/// Converts a peer's address as the partner writes it to the address that this node uses.
 pub fn translate(pair: &Pair, address: &str) -> String {
     let status = pair.engine.status();
     status.nodes.translate(&PeerId::from_address(address), status.pairing.partner_node().unwrap_or_default()).into()
@@ -169,6 +176,7 @@ fn is_the_homes_trouble(failure: &Failure) -> bool {
     matches!(failure.code, HomeUnreachable | StorageFailed | ClockSafetyUnavailable | Busy | RuntimeNotRunning)
 }
 
+/// Returns the failure for a lock that the home granted but that ended before the reply was built.
 pub fn lost_at_once() -> Failure {
     Code::LockHeld.because("the home granted it, but it has ended since; see `hccctl event tail`")
 }

@@ -12,32 +12,38 @@ use std::{
 use hcc_proto::{Code, Failure, Result, pb, pb::link_message::Kind};
 use tokio::sync::{mpsc, watch};
 
-/// A home that takes longer counts as cut off.
+/// How long a prompt answer may take. A partner that takes longer counts as unreachable.
 const PROMPT: Duration = Duration::from_secs(1);
 
+/// The state of the link to the partner.
 #[derive(Clone, Default)]
 pub struct LinkState {
+    /// The link, while it is open.
     pub link: Option<Arc<Link>>,
-    /// By how much the partner's stamps are too far ahead for this node, and this node's for the partner.
+    /// How far ahead the partner's stamps are, while this node refuses them.
     pub theirs_ahead_ms: Option<i64>,
+    /// How far ahead this node's stamps are, while the partner refuses them.
     pub ours_ahead_ms: Option<i64>,
-    /// A question has gone unanswered for too long, and no answer has come since.
+    /// Whether a question has gone unanswered for too long, and no answer has come since.
     pub overdue: bool,
+    /// How far the partner's clock is ahead of this node's.
     pub clock_offset_ms: Option<i64>,
     /// Why the last link ended, or the last attempt failed.
     pub error: Option<Failure>,
 }
 
 impl LinkState {
-    /// While rows flow both ways.
+    /// Returns the link if it is open and neither node refuses the other's rows.
     pub fn usable_link(&self) -> Option<&Arc<Link>> {
         self.link.as_ref().filter(|_| self.theirs_ahead_ms.or(self.ours_ahead_ms).is_none())
     }
 
+    /// Whether the link is usable and no answer is overdue.
     pub fn is_prompt(&self) -> bool {
         self.usable_link().is_some() && !self.overdue
     }
 
+    /// Describes what is wrong with the link, if anything.
     pub fn trouble(&self) -> Option<String> {
         let ahead = |whose: &str, ahead_ms: i64, there: &str| {
             format!(
@@ -52,8 +58,9 @@ impl LinkState {
     }
 }
 
+/// An open link: its outgoing messages, and the questions that wait for answers.
 pub struct Link {
-    /// Each entry stands for a caller that waits, so the callers bound it.
+    /// The messages to send. The channel needs no bound, since its questions and answers stand for callers that wait.
     outbox: mpsc::UnboundedSender<Kind>,
     unanswered: Mutex<HashMap<u64, mpsc::Sender<pb::Answer>>>,
     last_question: AtomicU64,
@@ -69,7 +76,7 @@ impl Link {
     }
 
     pub(super) fn post(&self, message: Kind) {
-        // The link may have ended.
+        // If the link has ended, the message is dropped.
         let _ = self.outbox.send(message);
     }
 
@@ -81,8 +88,8 @@ impl Link {
         Answers { id, answers, link: self.clone(), state }
     }
 
-    /// The withdrawal of a question that was given up may have gone ahead of it, and could not undo it. What goes
-    /// in its place still draws the answer that ends `overdue`.
+    /// Replaces a question whose asker has given up with one that has no effect. The withdrawal may have been sent
+    /// already, and could not undo a later question. The replacement still gets an answer, which clears `overdue`.
     pub(super) fn unless_given_up(&self, message: Kind) -> Kind {
         match message {
             Kind::Question(pb::Question { id, .. }) if !self.unanswered().contains_key(&id) => {
@@ -111,6 +118,7 @@ impl Link {
     }
 }
 
+/// Receives the answers to one question. Dropping it gives the question up.
 pub struct Answers {
     id: u64,
     answers: mpsc::Receiver<pb::Answer>,
@@ -119,7 +127,7 @@ pub struct Answers {
 }
 
 impl Answers {
-    /// `None` when none can come any more.
+    /// Waits for the next answer. Returns `None` when no more can come.
     pub async fn next<R: prost::Message + Default>(&mut self) -> Option<Result<R>> {
         let pb::Answer { reply, failure, .. } = self.answers.recv().await?;
         Some(match failure {
@@ -128,7 +136,7 @@ impl Answers {
         })
     }
 
-    /// Also `None` when it is late.
+    /// Like [`Self::next`], but if the answer is late it marks the link as overdue and returns `None`.
     pub async fn next_soon<R: prost::Message + Default>(&mut self) -> Option<Result<R>> {
         let answer = tokio::time::timeout(PROMPT, self.next()).await;
         if answer.is_err() {

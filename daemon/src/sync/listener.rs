@@ -1,4 +1,4 @@
-//! The home's side: inviting, and the TLS listener that the partner dials.
+//! The home's side of a pair: it creates invitations, and runs the TLS listener that the partner dials.
 
 use std::{net::SocketAddr, time::Duration};
 
@@ -30,16 +30,18 @@ use crate::{
 };
 
 const LISTEN_AGAIN_AFTER: Duration = Duration::from_secs(2);
-/// Anybody who reaches the port can send one.
+/// The size limit of a request to redeem an invitation. It is small because anybody who reaches the port can send one.
 const MAX_REDEEM_BYTES: usize = 64 << 10;
 
+/// The running listener for the partner.
 pub struct Listening {
     address: SocketAddr,
     server: JoinHandle<()>,
-    /// Closes its connections once they are idle.
+    /// Dropping this guard shuts down the listener's connections.
     _open: DropGuard,
 }
 
+/// Starts listening, stores an invitation, and returns its pairing code.
 pub async fn invite(pair: &Pair, request: pb::InviteRequest) -> Result<pb::Invitation> {
     let listen: SocketAddr = request.listen.parse().map_err(|_| {
         Code::BadArgs.because(format!("{:?} is not an IP address and port, such as 0.0.0.0:7444", request.listen))
@@ -76,7 +78,7 @@ pub async fn invite(pair: &Pair, request: pb::InviteRequest) -> Result<pb::Invit
     })
 }
 
-/// It listens only while it has a partner or an open invitation.
+/// Keeps the listener open while this node is a home or has an open invitation, until the daemon stops.
 pub async fn keep_listening(pair: &Pair) {
     let mut status = pair.engine.shared().watch_status();
     while !pair.stop.is_cancelled() {
@@ -130,7 +132,7 @@ struct PartnerService {
     pair: Pair,
 }
 
-/// Afterwards the port is free.
+/// Stops the listener, and returns once its port is free.
 async fn close(listening: &mut Option<Listening>) {
     if let Some(Listening { server, .. }) = listening.take() {
         server.abort();
@@ -142,7 +144,7 @@ async fn close(listening: &mut Option<Listening>) {
 impl pb::invitations_server::Invitations for PartnerService {
     async fn redeem(&self, request: Request<pb::RedeemRequest>) -> Result<Response<pb::Redeemed>, Status> {
         let request = request.into_inner();
-        // Also before the queue, which a stranger must not be able to fill.
+        // The secret is also checked here, so that a caller without it cannot fill the engine's queue.
         self.pair.engine.status().pairing.check_secret(&request.secret, wall_time())?;
         let token = hex::encode(host::random_secret::<32>());
         Ok(Response::new(self.pair.engine.submit(Redeem { request, token }).await?))

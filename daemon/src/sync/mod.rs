@@ -1,4 +1,5 @@
-//! Pairing, and the link to the partner. It carries rounds and questions, and decides nothing.
+//! Pairing, and the link to the partner. The link carries replicated rows, and requests called questions. All decisions
+//! are left to the engine.
 
 pub mod answers;
 pub mod dialer;
@@ -25,12 +26,14 @@ use crate::{
 
 /// A link that is silent for this long is pinged, and one that leaves a ping unanswered for twice that is dead.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(5);
-/// Room for the largest row.
+/// The size limit of a message on the link, which leaves room for the largest row.
 pub const MAX_MESSAGE_BYTES: usize = 16 << 20;
 
+/// A handle to this node's side of the pair. A clone shares its state.
 #[derive(Clone)]
 pub struct Pair(Arc<Shared>);
 
+/// The shared contents of a [`Pair`].
 pub struct Shared {
     engine: EngineHandle,
     readers: Readers,
@@ -39,9 +42,9 @@ pub struct Shared {
     stop: CancellationToken,
     state: watch::Sender<LinkState>,
     listening: Mutex<Option<listener::Listening>>,
-    /// Ends the newest stream that the partner has opened.
+    /// The token that ends the newest stream that the partner has opened.
     newest_stream: watch::Sender<CancellationToken>,
-    /// Held by the one session.
+    /// The running session holds this mutex, so that there is only one.
     session: Mutex<()>,
     dial_now: Notify,
     check_the_listener: Notify,
@@ -94,12 +97,12 @@ impl Pair {
         self.dial_now.notify_waiters();
     }
 
-    /// `None` while nothing can get through.
+    /// Sends a question to the partner. Returns `None` if the link is not usable.
     pub fn ask(&self, about: pb::question::About) -> Option<Answers> {
         self.state.borrow().usable_link().map(|link| link.ask(about, self.state.clone()))
     }
 
-    /// For a caller that cannot wait. After one late answer, nothing is asked until another has come.
+    /// Like [`Self::ask`], for a caller that cannot wait. After a late answer it returns `None` until an answer comes.
     pub fn ask_if_prompt(&self, about: pb::question::About) -> Option<Answers> {
         let is_prompt = self.state.borrow().is_prompt();
         is_prompt.then(|| self.ask(about)).flatten()
@@ -118,11 +121,12 @@ impl Pair {
 
     /// Returns when the home decides for `project` and answers in time.
     pub async fn until_home_decides(&self, project: ProjectId) {
-        // Neither sender goes before the daemon does.
+        // Neither wait can fail, since both senders live as long as the daemon.
         let _ = self.engine.shared().watch_status().wait_for(|_| self.asks_the_home(project)).await;
         let _ = self.state().wait_for(LinkState::is_prompt).await;
     }
 
+    /// Records why the link is down, and logs it unless the reason is the same as before.
     fn report(&self, failure: &Failure) {
         self.state.send_if_modified(|state| {
             let is_news = state.error.as_ref() != Some(failure);
@@ -143,7 +147,7 @@ pub fn unreachable(why: impl std::fmt::Display) -> Failure {
     Code::PartnerUnreachable.because(why.to_string())
 }
 
-/// What the partner said, or what broke on the way to it.
+/// Converts a gRPC status to the failure that the partner sent, or else to one for a broken connection.
 pub fn link_failure(status: tonic::Status) -> Failure {
     let broke = unreachable(format!("the connection broke: {}", status.message()));
     if status.details().is_empty() { broke } else { status.into() }

@@ -1,4 +1,4 @@
-//! One link from its handshake to its end. Sending and receiving never wait for each other.
+//! Runs one link from its handshake to its end. Sending and receiving never wait for each other.
 
 use std::{
     convert::Infallible,
@@ -34,19 +34,21 @@ use crate::{
 };
 
 const PROTOCOL: u32 = 1;
-/// Sharing a large project for the first time is part of it.
+/// The time limit of the handshake. It is long because the handshake may share a large project for the first time.
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(60);
 const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
 
 /// What the partner sends.
 pub type MessageStream = futures_util::stream::BoxStream<'static, Result<pb::LinkMessage>>;
 
+/// The receiving end of the link's stream.
 pub struct Incoming {
     stream: MessageStream,
-    /// Read while looking for more frames.
+    /// A message that was read while looking for more frames, and is returned next.
     ahead: Option<Result<Kind>>,
 }
 
+/// The sending end of the link's stream.
 #[derive(Clone)]
 pub struct Outgoing(pub mpsc::Sender<pb::LinkMessage>);
 
@@ -58,7 +60,7 @@ struct Session<'a> {
     outgoing: &'a Outgoing,
 }
 
-/// Returns why it ended, and whether it had come up.
+/// Runs a link until it ends. Returns why it ended, and whether its handshake had finished.
 pub async fn hold_session(
     pair: &Pair,
     terms: &Role,
@@ -82,12 +84,13 @@ pub async fn hold_session(
     pair.state.send_modify(|state| (state.clock_offset_ms, state.error) = (before.clock_offset_ms, before.error));
     before.link.iter().for_each(|link| link.give_up_on_answers());
     failure.iter().for_each(|failure| pair.report(failure));
-    // A failure of the store has closed it already.
+    // If the store has failed, the engine has closed the session already.
     let _ = pair.engine.submit_patiently(CloseSession(id)).await;
     tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
     (failure.unwrap_or_else(link_closed), before.link.is_some())
 }
 
+/// Does the handshake, and then sends and receives until something fails.
 async fn converse(
     pair: &Pair,
     id: Uuid,
@@ -117,7 +120,7 @@ async fn converse(
     }
 }
 
-/// Returns this node's hello.
+/// Exchanges greetings and opens the session in the engine. Returns this node's replication hello.
 async fn exchange_greetings(
     pair: &Pair,
     link: Uuid,
@@ -145,7 +148,7 @@ async fn exchange_greetings(
 }
 
 fn note_clock(pair: &Pair, theirs_ms: i64) {
-    // Nobody waits for this.
+    // The offset is stored without notifying watchers, since none waits for it.
     pair.state.send_if_modified(|state| {
         state.clock_offset_ms = Some(theirs_ms.saturating_sub(pair.engine.now().wall.millis()));
         false
@@ -153,7 +156,8 @@ fn note_clock(pair: &Pair, theirs_ms: i64) {
 }
 
 impl Session<'_> {
-    /// Returns the first portion. It is read before any of the partner's lands, so both nodes see a conflict.
+    /// Exchanges shared projects and replication hellos, and returns the first portion to send. That is read before any
+    /// of the partner's rows are applied, so that both nodes see a conflict.
     async fn exchange_hellos(&self, hello: Frame, incoming: &mut Incoming) -> Result<Portion> {
         self.send_portion(Portion { frame: Some(hello), ..self.next_portion().await? }).await?;
         let Kind::Sharing(sharing) = incoming.next().await? else { return Err(out_of_order()) };
@@ -178,6 +182,8 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Sends new rows and posted messages. Questions and answers wait for the end of a round, so that the partner has
+    /// the rows that they depend on.
     async fn send(&self, first: Portion, mut posted: mpsc::UnboundedReceiver<Kind>) -> Result<Infallible> {
         let (mut commits, mut waiting) = (self.pair.engine.listen(Topic::Committed), Vec::new());
         self.send_portion(first).await?;
@@ -266,6 +272,8 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Sends this node's time at intervals. While it refuses the partner's stamps, it also asks the partner to try
+    /// again.
     async fn keep_pulse(&self) -> Result<Infallible> {
         loop {
             tokio::time::sleep(KEEP_ALIVE).await;
@@ -303,7 +311,8 @@ impl Incoming {
         }
     }
 
-    /// With the frames that have come behind it, up to about `bytes`, so that they share one commit.
+    /// Returns `first` with the frames that have already arrived after it, up to about `bytes`, so that they share one
+    /// commit.
     fn frames_from(&mut self, first: Vec<u8>, bytes: usize) -> Vec<Vec<u8>> {
         let (mut taken, mut frames) = (first.len(), vec![first]);
         while taken < bytes / 2 && self.ahead.is_none() {
@@ -323,7 +332,7 @@ impl Incoming {
 impl Outgoing {
     async fn send(&self, kind: Kind) -> Result<()> {
         if self.0.send(pb::LinkMessage { kind: Some(kind) }).await.is_err() {
-            // The receiving side is about to learn why.
+            // Waiting gives the receiving side time to report the real reason.
             tokio::time::sleep(GOODBYE_WITHIN).await;
             return Err(unreachable("the partner closed the link"));
         }
@@ -331,7 +340,8 @@ impl Outgoing {
     }
 }
 
-/// Dropping the stream before the partner has closed its side would reset it, with the goodbye unread.
+/// Tells the partner why the link ends, and waits for it to close its side. Dropping the stream sooner would reset it,
+/// with the goodbye unread.
 async fn say_goodbye(mut incoming: Incoming, outgoing: Outgoing, why: Failure) {
     let _ = outgoing.send(Kind::Goodbye(why.into())).await;
     drop(outgoing);

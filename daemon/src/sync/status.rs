@@ -10,6 +10,7 @@ use crate::{
     sync::Pair,
 };
 
+/// Whether this node has or had a partner, and so has replication records.
 pub fn has_ledger(pair: &Pair) -> bool {
     pair.engine.status().pairing.has_ledger()
 }
@@ -36,9 +37,9 @@ pub async fn describe(pair: &Pair) -> Result<pb::SyncStatus> {
     })
 }
 
-/// `None` if the link is down or goes.
+/// Waits until each node has the other's rows. Returns `None` if the link is down or goes down.
 pub async fn exchange_rounds(pair: &Pair) -> Option<Result<()>> {
-    // The first may share a project or bring grants to settle. The second carries what follows from that.
+    // The first exchange may share a project or bring grants to settle. The second carries the rows that result.
     for _ in 0..2 {
         if let Err(failure) = pair.ask(About::Arrival(pb::Done {}))?.next::<pb::Done>().await? {
             return Some(Err(failure));
@@ -47,11 +48,12 @@ pub async fn exchange_rounds(pair: &Pair) -> Option<Result<()>> {
     Some(Ok(()))
 }
 
+/// Waits until each node has the other's rows, through any number of reconnections.
 pub async fn catch_up(pair: &Pair) {
     pair.dial_now();
     let mut link = pair.state();
     while exchange_rounds(pair).await.is_none() {
-        // Its sender lives as long as `pair`.
+        // This cannot fail, since the sender lives as long as `pair`.
         let _ = link.wait_for(|link| link.usable_link().is_some()).await;
     }
 }
@@ -64,6 +66,7 @@ pub fn progress(pair: &Pair, done: bool) -> pb::SyncProgress {
     pb::SyncProgress { done, connected: line.is_some(), sent, received }
 }
 
+/// Returns a failure that starts with `what` and explains why the nodes are not in sync.
 pub fn behind(pair: &Pair, what: &str) -> Failure {
     let link = pair.state().borrow().clone();
     let why = match link.trouble() {
@@ -75,6 +78,7 @@ pub fn behind(pair: &Pair, what: &str) -> Failure {
     Code::PartnerUnreachable.because(format!("{what}: {why}"))
 }
 
+/// Catches up, and then compares the digests of both nodes' tables.
 pub async fn compare(pair: &Pair) -> Result<pb::SyncVerdict> {
     let cut_off = || behind(pair, "the nodes cannot be compared");
     exchange_rounds(pair).await.ok_or_else(cut_off)??;

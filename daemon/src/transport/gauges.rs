@@ -1,4 +1,4 @@
-//! Sets the gauges that the engine's memory knows.
+//! Sets the Prometheus gauges that come from the engine's state.
 
 use crate::{
     domain::{peers::Evidence, time::Now},

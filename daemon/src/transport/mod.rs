@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// Every gRPC service behind the middleware. The Unix socket and the TLS listener both serve this.
+/// Builds the router with every gRPC service behind the middleware. The Unix socket and the TLS listener both serve it.
 pub fn grpc_router(
     daemon: &Daemon,
     authenticator: &Authenticator,

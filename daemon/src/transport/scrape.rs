@@ -1,4 +1,4 @@
-//! `/metrics`. A scrape reads memory and two file sizes.
+//! Serves `/metrics` for Prometheus. A scrape reads only memory and two file sizes.
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +20,7 @@ use crate::{
     transport::{gauges, middleware::auth::Authenticator},
 };
 
-/// Counting the ledger takes at most this share of the time.
+/// After counting the ledger, the daemon rests this many times as long as the count took.
 const COUNTING_SHARE: u32 = 100;
 const LEAST_REST: Duration = Duration::from_millis(500);
 
@@ -29,7 +29,7 @@ pub fn router(daemon: &Daemon, authenticator: Authenticator) -> Router {
     Router::new().route("/metrics", get(scrape)).with_state((daemon.clone(), authenticator))
 }
 
-/// After commits, so that neither a scrape nor an idle daemon reads a table.
+/// Updates the replication gauges after commits, so that neither a scrape nor an idle daemon reads a table.
 async fn count_the_ledger(daemon: Daemon) {
     let mut commits = daemon.engine.listen(Topic::Committed);
     loop {

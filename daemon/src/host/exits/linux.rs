@@ -1,4 +1,4 @@
-//! Hears of process exits from the kernel, through one pidfd each.
+//! Watches for process exits on Linux, with one pidfd for each process.
 
 use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd};
 
@@ -11,6 +11,7 @@ use tokio::io::unix::AsyncFd;
 
 use crate::{domain::peers::Process, host::process};
 
+/// The processes that are watched, and the exits that have not been collected yet.
 pub struct Exits {
     epoll: AsyncFd<OwnedFd>,
     by_pid: HashMap<u32, (Process, OwnedFd)>,
@@ -23,14 +24,14 @@ impl Exits {
         Ok(Self { epoll, by_pid: HashMap::new(), exited: Vec::new() })
     }
 
-    /// A process that is gone already is reported like one that exits later.
+    /// Starts watching a process. One that is gone already is reported like one that exits later.
     pub fn watch(&mut self, process: Process) -> io::Result<()> {
         if self.by_pid.get(&process.pid).is_some_and(|(watched, _)| *watched == process) {
             return Ok(());
         }
         let pid = Pid::from_raw(process.pid as i32).ok_or(Errno::INVAL)?;
         let opened = pidfd_open(pid, PidfdFlags::empty());
-        // Checked after opening, so the descriptor cannot be that of a newer process with the same pid.
+        // This check comes after opening, so the descriptor cannot belong to a newer process with the same pid.
         if !process::is_running(process) {
             self.exited.push(process);
             return Ok(());
@@ -41,8 +42,8 @@ impl Exits {
         Ok(())
     }
 
-    /// The processes that have exited by now. The kernel marks a pidfd before the parent's `wait` returns, so a
-    /// script that has seen an exit can rely on the daemon knowing of it.
+    /// Returns the processes that have exited since the last call. The kernel marks a pidfd before the parent's `wait`
+    /// returns, so a script that has seen an exit can rely on the daemon knowing of it.
     pub fn take(&mut self) -> Vec<Process> {
         let mut space = [const { MaybeUninit::uninit() }; 64];
         while !self.by_pid.is_empty() {
@@ -70,11 +71,11 @@ impl Exits {
     }
 }
 
-/// Never reaches a newer process that has its pid.
+/// Sends a signal to `process`, and never to a newer process that has reused its pid.
 pub fn signal(process: Process, signal: Signal) {
     let pidfd = Pid::from_raw(process.pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
     if let Some(pidfd) = pidfd.filter(|_| process::is_running(process)) {
-        // It may have exited since.
+        // The process may have exited since the check.
         let _ = pidfd_send_signal(pidfd, signal);
     }
 }

@@ -1,4 +1,4 @@
-//! Through one kqueue. See the Linux file for what each function promises.
+//! Watches for process exits on macOS, with one kqueue. `linux.rs` documents each function.
 
 use std::{collections::HashMap, io, mem::MaybeUninit, os::fd::OwnedFd, ptr, time::Duration};
 
@@ -24,7 +24,7 @@ impl Exits {
         Ok(Self { queue, by_pid: HashMap::new(), exited: Vec::new() })
     }
 
-    /// Never waits.
+    /// Submits `changes` to the kqueue and returns the pids that have exited, without waiting.
     fn exchange(&self, changes: &[Event], room: &mut [MaybeUninit<Event>]) -> Result<Vec<u32>, Errno> {
         // SAFETY: these events name processes, and no descriptor that could be closed.
         #[expect(unsafe_code)]
@@ -46,7 +46,7 @@ impl Exits {
         };
         let added =
             self.exchange(&[Event::new(filter, EventFlags::ADD | EventFlags::ONESHOT, ptr::null_mut())], &mut []);
-        // Checked after adding, so the event cannot be that of a newer process with the same pid.
+        // This check comes after adding, so the event cannot belong to a newer process with the same pid.
         if added == Err(Errno::SRCH) || !process::is_running(process) {
             self.exited.push(process);
             return Ok(());
@@ -73,10 +73,10 @@ impl Exits {
     }
 }
 
-/// There is no handle to a process, so its pid could be reused between the check and the signal.
+/// Sends a signal to `process`. Without a process handle, its pid could be reused between the check and the signal.
 pub fn signal(process: Process, signal: Signal) {
     if let Some(pid) = Pid::from_raw(process.pid as i32).filter(|_| process::is_running(process)) {
-        // It may have exited since.
+        // The process may have exited since the check.
         let _ = kill_process(pid, signal);
     }
 }

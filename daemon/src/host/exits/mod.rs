@@ -1,4 +1,4 @@
-//! Hears of process exits from the kernel.
+//! Learns of process exits from the kernel, and sends signals to processes.
 
 #[cfg(target_os = "linux")]
 mod linux;

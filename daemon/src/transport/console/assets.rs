@@ -1,4 +1,4 @@
-//! The front end's files, which hold no data.
+//! Serves the console's static files, which hold no project data.
 
 use std::sync::Arc;
 
@@ -16,10 +16,10 @@ macro_rules! embedded {
 
 const OWN: &[(&str, &str)] = &embedded!("../../../console/src";
     "api.js", "actions.js", "dom.js", "main.js", "rows.js", "terminal.js", "views.js", "style.css", "icon.svg");
-/// Empty in a build without npm.
+/// The files that come from npm packages. They are empty in a build without npm.
 const FROM_NPM: &[(&str, &str)] = &embedded!(env!("OUT_DIR"); "xterm.mjs", "xterm.css", "addon-fit.mjs");
 
-/// Without a session it is a refusal, which shows how to sign in.
+/// Serves the page. Without a session its status is 401, and it shows how to sign in.
 pub async fn page(State(console): State<Arc<Console>>, headers: HeaderMap) -> impl IntoResponse {
     let status = if console.session(&headers).is_some() { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
     (status, Html(include_str!("../../../console/src/index.html")))

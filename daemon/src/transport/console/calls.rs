@@ -1,4 +1,4 @@
-//! The page's calls: the gRPC methods with their own checks, in JSON.
+//! Lets the page call gRPC methods in JSON. The methods' own checks still apply.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -22,7 +22,7 @@ use crate::{
     },
 };
 
-/// A text in a list is cut to this. The page asks for the one row to see all of it.
+/// Long texts in a list are cut to this size. The page fetches the single row to see all of it.
 const LISTED_TEXT_BYTES: usize = 1000;
 
 pub async fn call(
@@ -33,14 +33,14 @@ pub async fn call(
 ) -> Result<Json<Value>, Refusal> {
     let path = format!("/hcc.v1.{service}/{method}");
     session.pass.scope.check(scopes::needed(&path), "that")?;
-    // These calls count as local ones, in which naming a directory can register it.
+    // These calls count as local ones, in which naming a directory can register it. So that needs the admin scope.
     let call = body.get("call").map_or(Ok(None), |call| parsed::<Option<pb::Call>>(call.clone()))?;
     if call.is_some_and(|call| {
         call != pb::Call { project: call.project.clone(), peer: call.peer.clone(), ..Default::default() }
     }) {
         session.pass.scope.check(tokens::Scope::Admin, "naming more than a project and a peer")?;
     }
-    // Looking at the page makes nobody a peer.
+    // An inbox is read with the read scope, so that looking at it does not register a peer.
     let pass = if path == pb::InboxRequest::PATH {
         Credential { scope: tokens::Scope::Read, ..session.pass }
     } else {
@@ -121,6 +121,7 @@ fn json(reply: impl Serialize) -> Result<Value> {
     serde_json::to_value(reply).map_err(|error| Code::Internal.because(error.to_string()))
 }
 
+/// Cuts the long text fields in a list's rows.
 fn shorten(value: &mut Value) {
     match value {
         Value::Array(rows) => rows.iter_mut().for_each(shorten),

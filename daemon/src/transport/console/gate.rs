@@ -1,7 +1,7 @@
-//! Who gets in: the checks on Host and Origin, and sessions.
+//! Controls access to the console, with checks on Host and Origin, and with sessions.
 //!
 //! A browser sends a cookie to every port of a host, so any other server there may learn it. A session therefore has a
-//! second half, its proof, which the page keeps under its own origin and sends by hand.
+//! second secret, its proof, which the page stores under its own origin and sends in a header.
 
 use std::{
     collections::VecDeque,
@@ -33,10 +33,12 @@ use crate::{
 };
 
 const MAX_SESSIONS: usize = 256;
-/// xterm.js sets styles inline. They can load nothing, since no source is another host.
+/// The content security policy. It allows inline styles because xterm.js sets them. They can load nothing from another
+/// host, since the policy allows none.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
+/// A browser that has signed in.
 #[derive(Clone)]
 pub struct Session {
     cookie: Digest,
@@ -45,7 +47,7 @@ pub struct Session {
     pub ended: CancellationToken,
 }
 
-/// Oldest first.
+/// The open sessions, oldest first.
 #[derive(Default)]
 pub struct Sessions(Mutex<VecDeque<Session>>);
 
@@ -64,7 +66,7 @@ impl Console {
         format!("hcc-{}", self.site.address.port())
     }
 
-    /// By its cookie alone.
+    /// Finds a request's session by its cookie alone, without checking the proof.
     pub fn session(&self, headers: &HeaderMap) -> Option<Session> {
         let lines = headers.get_all(header::COOKIE).into_iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
         let mut cookies = lines.flat_map(Cookie::split_parse).flatten().filter(|it| it.name() == self.cookie_name());
@@ -85,6 +87,7 @@ impl Console {
     }
 }
 
+/// Refuses a request whose Host or Origin is not the console's, and adds security headers to every response.
 pub async fn require_own_site(State(console): State<Arc<Console>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     let host = request.uri().authority().map(|it| it.as_str()).or(text(headers, header::HOST)).unwrap_or_default();
@@ -107,13 +110,14 @@ pub async fn require_own_site(State(console): State<Arc<Console>>, request: Requ
     response
 }
 
+/// Refuses a request that lacks a session's cookie or its proof.
 pub async fn require_session(
     State(console): State<Arc<Console>>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
     let headers = request.headers();
-    // That is the one header that a page can set on a WebSocket.
+    // A WebSocket sends the proof in its protocol header, the only one that a page can set there.
     let proof = text(headers, "x-hcc-proof")
         .or(text(headers, header::SEC_WEBSOCKET_PROTOCOL).and_then(|it| it.strip_prefix("hcc, ")));
     let session =
@@ -130,7 +134,7 @@ pub struct SignIn {
     token: String,
 }
 
-/// With the link's token, or any of the daemon's.
+/// Starts a session, given the token from the console's link or any of the daemon's tokens.
 pub async fn sign_in(
     State(console): State<Arc<Console>>,
     Json(SignIn { token }): Json<SignIn>,
@@ -157,6 +161,7 @@ pub async fn sign_in(
         .into_response())
 }
 
+/// Returns the session's scope and the kinds of terminal that it can start.
 pub async fn describe(State(console): State<Arc<Console>>, Extension(session): Extension<Session>) -> Json<Value> {
     Json(json!({"scope": session.pass.scope.to_string(), "kinds": Vec::from_iter(console.launches.keys())}))
 }

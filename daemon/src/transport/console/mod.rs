@@ -1,4 +1,4 @@
-//! The web console: turning it on and off. Its front end is in `daemon/console`.
+//! Opens and closes the web console, and defines its routes. Its front end is in `daemon/console`.
 
 pub mod assets;
 pub mod calls;
@@ -86,7 +86,8 @@ impl ConsoleService {
         let chain = site.tls.then(|| read_pem(&self.certificate.path())).transpose()?;
 
         let mut open = self.open.lock().await;
-        // The old one stays if the new one cannot listen, unless it has the very port.
+        // The old console is closed first only if it has the same port. Otherwise it stays if the new one cannot
+        // listen.
         close(open.take_if(|(old, _)| old.site.address.port() == site.address.port())).await;
         let listener = Listener::bind(site.address, tls).await?;
         close(open.take()).await;
@@ -108,7 +109,7 @@ impl ConsoleService {
     }
 }
 
-/// Afterwards its port is free.
+/// Closes a console, and returns once its port is free.
 async fn close(open: Option<(Arc<Console>, JoinHandle<()>)>) {
     if let Some((console, serving)) = open {
         console.closed.cancel();
@@ -134,7 +135,7 @@ pub fn new_secret() -> String {
     hex::encode(host::random_secret::<24>())
 }
 
-/// A failure as the page gets it.
+/// A failure as an HTTP response for the page.
 pub struct Refusal(Failure);
 
 impl<F: Into<Failure>> From<F> for Refusal {

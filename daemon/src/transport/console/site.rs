@@ -1,10 +1,11 @@
-//! Where the console may listen, and which browsers' requests are meant for it.
+//! Decides where the console may listen, and which Host and Origin headers it accepts.
 
 use std::net::{IpAddr, SocketAddr};
 
 use hcc_proto::{Code, Result, pb};
 use url::{Host, Url};
 
+/// The console's address, and how browsers reach it.
 #[derive(Debug)]
 pub struct Site {
     pub address: SocketAddr,
@@ -13,6 +14,7 @@ pub struct Site {
 }
 
 impl Site {
+    /// Checks the requested address. One that is not loopback needs TLS or an HTTPS proxy.
     pub fn of(request: &pb::OpenConsoleRequest) -> Result<Self> {
         let bad = |why: String| Code::BadArgs.because(why);
         let host = if request.host == "localhost" { "127.0.0.1" } else { &request.host };
@@ -32,7 +34,7 @@ impl Site {
         Ok(site)
     }
 
-    /// As the browser sees it.
+    /// Whether the browser uses HTTPS, either directly or through a proxy.
     pub fn is_secure(&self) -> bool {
         self.tls || self.proxy.is_some()
     }
@@ -41,6 +43,7 @@ impl Site {
         if self.tls { "https" } else { "http" }
     }
 
+    /// Returns the URL that signs a browser in with `token`.
     pub fn link(&self, host_name: &str, token: &str) -> String {
         let origin = match &self.proxy {
             Some(proxy) => proxy.origin().ascii_serialization(),
@@ -53,8 +56,9 @@ impl Site {
         )
     }
 
-    /// The only origin that a request with this Host header may have, if the header is acceptable. A name that a
-    /// stranger could point at this machine is not. Any port is, since a tunnel may change it.
+    /// Returns the only origin that a request with this Host header may have, or `None` if the header is refused. A
+    /// name that an attacker could point at this machine is refused. Any port is accepted, since a tunnel may change
+    /// it.
     pub fn origin_for(&self, host: &str, is_own_name: impl Fn(&str) -> bool) -> Option<String> {
         let asked = Url::parse(&format!("{}://{host}", self.scheme())).ok()?;
         let is_own = |ip: IpAddr| ip.is_loopback() || ip == self.address.ip() || self.address.ip().is_unspecified();

@@ -24,13 +24,15 @@ use crate::{
 };
 
 const BETWEEN_CHANGES: Duration = Duration::from_millis(250);
-/// Edit claims and waiters change without a commit. This also finds a browser that has vanished.
+/// The longest time between change notices, since edit claims and waiters change without a commit. Sending one also
+/// detects a browser that has vanished.
 const AT_LEAST_EVERY: Duration = Duration::from_secs(3);
-/// Leaves the daemon's thread to calls while a terminal floods. tmux then redraws less often.
+/// The pause between chunks of output, which leaves time for calls while a terminal floods. tmux then redraws less
+/// often.
 const BETWEEN_OUTPUTS: Duration = Duration::from_millis(4);
 
 impl Console {
-    /// The socket lasts no longer than its session, or that session's token.
+    /// Accepts a WebSocket, which lasts no longer than its session or that session's token.
     fn upgrade<F>(
         &self,
         session: Session,
@@ -54,6 +56,7 @@ impl Console {
     }
 }
 
+/// Opens a WebSocket that gets an empty message whenever the page should refresh.
 pub async fn changes(
     State(console): State<Arc<Console>>,
     Extension(session): Extension<Session>,
@@ -80,6 +83,7 @@ pub struct TerminalQuery {
     rows: u16,
 }
 
+/// Opens a WebSocket that is attached to a terminal. It needs the admin scope.
 pub async fn terminal(
     State(console): State<Arc<Console>>,
     Extension(session): Extension<Session>,
@@ -104,7 +108,8 @@ fn size(columns: u16, rows: u16) -> Size {
     Size::new(rows.clamp(2, 500), columns.clamp(10, 1000))
 }
 
-/// Binary messages are keys and output. A text one is a new size, `[columns, rows]`.
+/// Relays between the page and a terminal. Binary messages are keys and output, and a text message is a new size,
+/// `[columns, rows]`.
 async fn relay(socket: WebSocket, mut pty: Pty) -> Option<()> {
     let ((mut to_page, mut from_page), (mut output, mut input)) = (socket.split(), pty.split());
     let showing = async {

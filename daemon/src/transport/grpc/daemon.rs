@@ -56,7 +56,7 @@ impl pb::daemon_server::Daemon for DaemonService {
         if !request.exact {
             return reply(registration::register_by_default(&self.daemon, &context).await);
         }
-        // A separate project in a linked worktree is that worktree's alone.
+        // A separate project in a linked worktree gets the worktree's own path as its root, not the repository's.
         let at = if request.separate { &context.ancestry.candidates[0] } else { context.ancestry.itself() };
         if context.caller.place.is_registered() && context.caller.place.root != at.root {
             let inside = context.resource(at.tree.display().to_string()).await?;
@@ -93,7 +93,7 @@ impl pb::daemon_server::Daemon for DaemonService {
     }
 
     async fn forget_root(&self, request: Request<pb::ForgetRootRequest>) -> Reply<pb::Project> {
-        // A root that is gone from the disk can only be named.
+        // A named root is not required to exist, so that one which was deleted can be forgotten.
         let named = request.get_ref().call.as_ref().and_then(|call| call.root.clone());
         let root = match named {
             Some(root) => off_thread(move || Ok(locate::resolve(root.as_ref()))).await?,

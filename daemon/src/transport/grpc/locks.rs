@@ -44,7 +44,7 @@ impl pb::locks_server::Locks for LocksService {
         let (context, request) = unpack_write(&self.daemon, request).await?;
         let wanted = wanted(&context, request.want).await?;
         let deadline = Instant::now() + streams::timeout(request.timeout_ms);
-        // A task of its own, so that it can clean up after a caller that goes.
+        // The wait runs as its own task, so that it can clean up after a caller that disconnects.
         tokio::spawn(LockWait { daemon: self.daemon.clone(), caller: context.caller, wanted, deadline, sender }.run());
         reply_stream(stream)
     }

@@ -44,7 +44,7 @@ use crate::{
 pub type Reply<T> = Result<Response<T>, Status>;
 pub type Stream<T> = BoxStream<'static, Result<T, Status>>;
 
-/// Every `hcc.v1` service but the one that opens the console, with no middleware yet.
+/// Returns the routes of every `hcc.v1` service for callers except `Console`, without middleware.
 pub fn routes(daemon: &Daemon, remote_access: RemoteAccess) -> Routes {
     macro_rules! server {
         ($module:ident::$server:ident, $service:expr) => {
@@ -83,14 +83,14 @@ pub async fn unpack<R: Rpc + HasCall>(daemon: &Daemon, request: Request<R>) -> R
     Ok((requests::context(daemon, origin, call, R::PATH).await?, request))
 }
 
-/// As [`unpack`], and registers the caller's directory if it is not a project yet.
+/// Like [`unpack`], but also registers the caller's directory if it is not a project yet.
 pub async fn unpack_write<R: Rpc + HasCall>(daemon: &Daemon, request: Request<R>) -> Result<(RequestContext, R)> {
     let (mut context, request) = unpack(daemon, request).await?;
     registration::register_on_first_write(daemon, &mut context).await?;
     Ok((context, request))
 }
 
-/// Runs a request that is its own command.
+/// Runs a request whose message is itself an engine command.
 pub async fn run<C: Command + Rpc + HasCall>(daemon: &Daemon, request: Request<C>) -> Reply<<C as Command>::Reply> {
     let (context, command) = unpack_write(daemon, request).await?;
     reply(daemon.engine.command(context.caller, command).await)

@@ -55,7 +55,8 @@ impl pb::peers_server::Peers for PeersService {
     }
 }
 
-/// The pids of a caller in another namespace, or on another host, mean nothing here.
+/// Looks up the process that a caller names by pid. The pid is ignored if the caller is in another pid namespace or on
+/// another host.
 fn named_process(pid: Option<u32>, caller: Option<Process>) -> Result<Option<Process>> {
     let Some(pid) = pid.filter(|_| caller.is_some_and(|caller| process::shares_our_pids(caller.pid))) else {
         return Ok(None);

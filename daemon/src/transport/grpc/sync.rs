@@ -16,7 +16,7 @@ use crate::{
 
 const LINK_UP_WITHIN: Duration = Duration::from_secs(3);
 const PROGRESS_EVERY: Duration = Duration::from_millis(250);
-/// Rows that are written during a comparison make it fail.
+/// How often the nodes are compared before they count as different. Rows written during a comparison can make it fail.
 const COMPARISONS: usize = 3;
 
 pub struct SyncService {
@@ -33,7 +33,7 @@ impl pb::sync_server::Sync for SyncService {
 
     async fn join_pair(&self, request: Request<pb::JoinPairRequest>) -> Reply<pb::SyncStatus> {
         dialer::join(&self.daemon.pair, request.into_inner()).await?;
-        // A large first copy goes on without the caller.
+        // The wait is limited, and a large first copy continues after the reply.
         let _ = timeout(LINK_UP_WITHIN, status::catch_up(&self.daemon.pair)).await;
         reply(status::describe(&self.daemon.pair).await)
     }

@@ -155,6 +155,7 @@ async fn find_task(daemon: &Daemon, project: ProjectId, number: i64) -> Result<S
     daemon.readers.by_number(read::tasks::get(project, number)).await
 }
 
+/// Looks up the UUID of the task with this number, if a number is given.
 pub async fn task_uuid(daemon: &Daemon, project: ProjectId, number: Option<i64>) -> Result<Option<Uuid>> {
     let Some(number) = number else { return Ok(None) };
     Ok(Some(find_task(daemon, project, number).await?.task.key.uuid))

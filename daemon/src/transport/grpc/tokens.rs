@@ -38,7 +38,7 @@ impl pb::tokens_server::Tokens for TokensService {
         reply(Ok(pb::CreatedToken { details: Some(details.await?), token, listen, certificate }))
     }
 
-    /// Their number is limited, so one page holds all.
+    /// Lists all tokens in one page, since their number is limited.
     async fn list_tokens(&self, _: Request<pb::ListTokensRequest>) -> Reply<pb::TokenList> {
         let status = self.daemon.engine.status();
         let mut rows: Vec<_> = status.tokens.values().map(describe::token).collect();

@@ -1,4 +1,4 @@
-//! Who holds a bearer token, and for how long.
+//! Checks bearer tokens, slows down wrong guesses, and notices when a token expires or is revoked.
 
 use std::{
     sync::{Arc, Mutex, PoisonError},
@@ -15,13 +15,14 @@ use crate::{
     metrics::METRICS,
 };
 
-/// Past a burst of a hundred, wrong tokens from the network are answered at ten a second.
+/// After a burst of a hundred, each wrong token from the network adds this much delay, up to [`LONGEST_DELAY`].
 const PER_FAILURE: Duration = Duration::from_millis(100);
 const FREE_FAILURES: u32 = 100;
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
-/// Timers stand still while a machine sleeps.
+/// How often a token's expiry is checked against the wall clock, because timers stand still while a machine sleeps.
 const LOOK_AT_CLOCK_EVERY: Duration = Duration::from_secs(60);
 
+/// Checks tokens against the owner's token and the stored ones.
 #[derive(Clone)]
 pub struct Authenticator {
     engine: EngineHandle,
@@ -29,11 +30,11 @@ pub struct Authenticator {
     failures_paid_until: Arc<Mutex<Instant>>,
 }
 
-/// In the extensions of each request that was let in.
+/// What a valid token allows. It is in the extensions of each request that was admitted.
 #[derive(Clone, Copy)]
 pub struct Credential {
     pub scope: Scope,
-    /// `None` for a token that lasts as long as the daemon runs.
+    /// The digest of a token that can expire or be revoked, or `None` for one that lasts as long as the daemon runs.
     pub revocable_as: Option<Digest>,
 }
 
@@ -50,7 +51,8 @@ impl Authenticator {
         }
     }
 
-    /// Only digests are compared, so the time taken says nothing about a token.
+    /// Returns the credential of a valid token. Only digests are compared, so the time taken reveals nothing about a
+    /// token.
     pub fn pass_for(&self, digest: Digest) -> Option<Credential> {
         if digest == self.owner {
             return Some(Credential { scope: Scope::Admin, revocable_as: None });
@@ -59,6 +61,7 @@ impl Authenticator {
         Some(Credential { scope, revocable_as: Some(digest) })
     }
 
+    /// Checks the bearer token in a request's headers.
     pub async fn admit(&self, headers: &http::HeaderMap, is_remote: bool) -> Result<Credential> {
         match hcc_proto::bearer(headers).and_then(|token| self.pass_for(Digest::of(token.as_bytes()))) {
             Some(pass) => Ok(pass),
@@ -66,7 +69,8 @@ impl Authenticator {
         }
     }
 
-    /// A good token is never delayed, so a stranger cannot lock anybody out.
+    /// Counts a failed login and returns its refusal, after a delay if many have come from the network. Valid tokens
+    /// are never delayed, so an attacker cannot lock anybody out.
     pub async fn turn_away(&self, is_remote: bool) -> Failure {
         METRICS.failed_logins.inc();
         if is_remote {
@@ -98,12 +102,13 @@ impl Authenticator {
     }
 }
 
-/// Taking something from an owner who may be alive needs admin.
+/// Requires the admin scope for a forced request, since it takes something from an owner who may be alive.
 pub fn check_force<R>(request: &tonic::Request<R>, is_forced: impl FnOnce(&R) -> bool) -> Result<()> {
     let needed = if is_forced(request.get_ref()) { Scope::Admin } else { Scope::Agent };
     scope(request).check(needed, "force")
 }
 
+/// Returns the scope of the request's token.
 pub fn scope<R>(request: &tonic::Request<R>) -> Scope {
     request.extensions().get::<Credential>().map_or(Scope::Read, |pass| pass.scope)
 }

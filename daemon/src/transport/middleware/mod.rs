@@ -1,4 +1,4 @@
-//! What every call passes on its way in, whether it comes over the socket, over TLS or from the console.
+//! The middleware that every call passes, whether it comes over the socket, over TLS or from the console.
 
 pub mod auth;
 pub mod scopes;
@@ -26,10 +26,10 @@ use crate::{
     transport::middleware::auth::{Authenticator, Credential},
 };
 
-/// How long a reply may take to begin. It ends a caller that never finishes its request.
+/// How long a reply may take to begin. It also cuts off a caller that never finishes its request.
 const DEADLINE: Duration = Duration::from_secs(120);
 
-/// The routers that it wraps share one limit on the calls in progress.
+/// Adds metrics, authorization, a concurrency limit and a deadline to routes. All routes that it wraps share one limit.
 pub struct Middleware {
     authenticator: Authenticator,
     limit: GlobalConcurrencyLimitLayer,
@@ -56,7 +56,7 @@ fn refuse(failure: Failure) -> Response {
     Status::from(failure).into_http()
 }
 
-/// Words the errors of the limit and the deadline.
+/// Turns the errors of the concurrency limit and the deadline into gRPC replies.
 async fn explain(error: BoxError) -> Response {
     if error.is::<Overloaded>() {
         let why = format!("hccd is at its limit of {} calls at once; try again", limits::CALLS);
@@ -67,7 +67,7 @@ async fn explain(error: BoxError) -> Response {
 
 /// Counts and times the call, and puts the daemon's version in its reply.
 async fn measure(request: Request, next: Next) -> Response {
-    // Callers must not be able to make up labels.
+    // Unknown paths share one label, so that callers cannot create labels.
     let method = METHODS
         .iter()
         .find(|known| **known == request.uri().path())
