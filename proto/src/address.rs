@@ -10,7 +10,7 @@ pub fn join(name: &str, node: &str) -> String {
     format!("{name}@{node}")
 }
 
-/// The name, and the node if it is another.
+/// Splits an address into the peer's name and, for a peer on another node, that node's name.
 pub fn split(address: &str) -> (&str, Option<&str>) {
     address.split_once('@').map_or((address, None), |(name, node)| (name, Some(node)))
 }
@@ -23,12 +23,13 @@ pub fn is_local(address: &str) -> bool {
     !address.contains('@')
 }
 
-/// For a row that has a `node` field of its own.
+/// Serializes an address as the name alone, for a row that has a `node` field of its own.
 pub(crate) fn as_name<S: Serializer>(address: &str, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(name(address))
 }
 
-/// In JSON a field holds the name alone, so that both nodes print the same. Another node goes in `FIELD_node`.
+/// Serializes an address as two fields. `FIELD` holds the name alone, so that both nodes print the same, and
+/// `FIELD_node` is added for a peer on another node.
 pub(crate) fn as_fields<S: Serializer>(field: &str, address: Option<&str>, serializer: S) -> Result<S::Ok, S::Error> {
     let (name, node) = address.map(split).unzip();
     let mut fields = serializer.serialize_map(None)?;

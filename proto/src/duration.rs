@@ -1,9 +1,10 @@
-//! Durations as people write them, on the command line and in settings.
+//! Parses durations as people write them, on the command line and in settings.
 
 use std::time::Duration;
 
 use crate::limits;
 
+/// Parses a duration such as `90s`, `15m` or `7d`. A bare number is seconds.
 pub fn parse(text: &str) -> Result<Duration, String> {
     let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit_seconds = match unit {

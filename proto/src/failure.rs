@@ -11,6 +11,7 @@ const DETAILS_TYPE_URL: &str = "type.googleapis.com/hcc.v1.FailureDetails";
 
 pub type Result<T, E = Failure> = std::result::Result<T, E>;
 
+/// The kind of a failure. The variants' doc comments also appear in the manual's table of error codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::EnumIter, strum::EnumMessage)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
@@ -85,7 +86,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// Whether the request was sound, and another peer has what it asked for.
+    /// Whether the request was valid, but another peer has what it asked for.
     pub fn means_held(self) -> bool {
         use Code::*;
         matches!(
@@ -101,6 +102,7 @@ impl Code {
         )
     }
 
+    /// Returns the status with which `hccctl` exits on this failure.
     pub fn exit_code(self) -> u8 {
         use Code::*;
         match self {
@@ -111,6 +113,7 @@ impl Code {
         }
     }
 
+    /// Makes a failure with this code and `message`.
     pub fn because(self, message: impl Into<String>) -> Failure {
         Failure { code: self, message: message.into(), extras: Box::default() }
     }
@@ -131,6 +134,7 @@ impl Code {
     }
 }
 
+/// An error for a caller: a code, a message, and extra fields for scripts.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Failure {
     pub code: Code,
@@ -139,6 +143,7 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Adds a field for scripts.
     pub fn with(mut self, field: &str, value: impl Into<Value>) -> Self {
         self.extras.insert(field.to_owned(), value.into());
         self
@@ -159,7 +164,7 @@ impl std::error::Error for Failure {}
 
 impl From<Failure> for pb::FailureDetails {
     fn from(failure: Failure) -> Self {
-        // A status travels in headers, which are small.
+        // The message is clipped, because a gRPC status travels in headers, which must stay small.
         Self {
             code: failure.code.to_string(),
             message: text::clip(&failure.message, 3 * limits::PATH.bytes).into_owned(),

@@ -18,14 +18,14 @@ pub use rpc::{HasCall, HasPage, HasRows, METHODS, Rpc};
 /// The API as an encoded `FileDescriptorSet`.
 pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
 
-/// Every reply of the daemon has this in [`VERSION_HEADER`].
+/// The daemon's version, which every reply carries in [`VERSION_HEADER`].
 pub const VERSION: &str = concat!("hccd/", env!("CARGO_PKG_VERSION"));
 pub const VERSION_HEADER: &str = "server";
 
-/// Set to 1 in front of a git command, it makes the guard let that command through.
+/// The variable that makes the guard let a git command through, when it is set to 1 in front of that command.
 pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
 
-/// Starts mail that is typed into a terminal, so that a hook can tell it from its user's words.
+/// The prefix of mail that is typed into a terminal, by which a hook tells it from the user's own words.
 pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";
 
 /// The token in a call's `authorization` header.

@@ -2,6 +2,7 @@
 
 use crate::{Code, Failure, Result};
 
+/// A size limit in bytes, with its wording for error messages.
 #[derive(Clone, Copy)]
 pub struct Limit {
     pub bytes: usize,
@@ -13,14 +14,14 @@ pub const TITLE: Limit = Limit { bytes: 1 << 10, label: "1 KiB" };
 pub const PATH: Limit = Limit { bytes: 4 << 10, label: "4 KiB" };
 pub const BODY: Limit = Limit { bytes: 1 << 20, label: "1 MiB" };
 pub const HOOK_INPUT: Limit = Limit { bytes: 64 << 20, label: "64 MiB" };
-/// Room for the largest request that is within the other limits.
+/// The limit of a whole request. It leaves room for the largest one that is within the other limits.
 pub const REQUEST: Limit = Limit { bytes: 8 << 20, label: "8 MiB" };
 
-/// Resources in one acquire, and the length of every other list in a request.
+/// The most resources in one acquire, and the most items in any other list of a request.
 pub const ITEMS: usize = 1000;
-/// Watches and waits open at once.
+/// The most watches and waits that may be open at once.
 pub const STREAMS: usize = 1024;
-/// Calls whose reply has not begun.
+/// The most calls whose reply has not begun.
 pub const CALLS: usize = 2048;
 /// The longest TTL, wait or age, in seconds: ten years.
 pub const DURATION_SEC: i64 = 3650 * 86_400;

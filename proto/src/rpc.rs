@@ -1,22 +1,24 @@
-//! What requests and replies have in common. `build.rs` derives the impls from the `.proto` files.
+//! Traits for what requests and replies have in common. `build.rs` derives the impls from the `.proto` files.
 
 use crate::pb::*;
 
-/// The request of one method.
+/// The request of one gRPC method, which knows that method's path and reply type.
 pub trait Rpc: prost::Message + Clone + 'static {
     type Reply: prost::Message + Default + 'static;
     const PATH: &str;
 }
 
+/// A request with a `call` field, which says who is calling and from where.
 pub trait HasCall {
     fn call_mut(&mut self) -> &mut Option<Call>;
 }
 
+/// A request for one page of a list.
 pub trait HasPage {
     fn page_mut(&mut self) -> &mut Option<Page>;
 }
 
-/// One page of a list.
+/// A reply that holds one page of a list, and the cursor of the next page.
 pub trait HasRows {
     type Row;
     fn from_rows(rows: Vec<Self::Row>, next: String) -> Self;
@@ -79,6 +81,7 @@ impl Page {
         Self { limit, after: String::new() }
     }
 
+    /// Returns how many rows the page may hold. A limit of 0 means the maximum.
     pub fn rows(&self) -> usize {
         (if self.limit == 0 { Self::MAX_ROWS } else { self.limit.min(Self::MAX_ROWS) }) as usize
     }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-/// At most `bytes` of `text`, ending in an ellipsis where it was cut.
+/// Cuts `text` to at most `bytes`, and ends it with an ellipsis if it was cut.
 pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
     if text.len() <= bytes {
         return text.into();
@@ -15,7 +15,7 @@ pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
 pub fn printable(text: &str) -> String {
     let text = text.replace("\r\n", "\n").replace(['\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let reorders = |c: &char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    // Line by line, so that a sequence that is never closed hides no more than the rest of its line.
+    // Each line is stripped separately, so that an unclosed escape sequence hides no more than the rest of its line.
     let lines = text.split('\n').map(|line| {
         anstream::adapter::strip_str(line)
             .flat_map(str::chars)
@@ -25,13 +25,13 @@ pub fn printable(text: &str) -> String {
     lines.collect::<Vec<_>>().join("\n")
 }
 
-/// `text` as one printable line of at most `bytes`.
+/// Returns `text` as one printable line of at most `bytes`.
 pub fn one_line(text: &str, bytes: usize) -> String {
     let start = &text[..text.ceil_char_boundary(bytes.saturating_mul(4))];
     clip(printable(start).replace(['\n', '\t'], " ").trim(), bytes).into_owned()
 }
 
-/// `word` as one word of a POSIX shell line.
+/// Quotes `word` as one word of a POSIX shell command.
 pub fn shell_word(word: &str) -> String {
     shlex::try_quote(&word.replace('\0', "")).map(Cow::into_owned).unwrap_or_default()
 }

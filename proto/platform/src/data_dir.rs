@@ -15,12 +15,13 @@ use hcc_proto::{Code, Failure, Result};
 
 const DATABASE: &str = "hcc.db";
 const SOCKET: &str = "hccd.sock";
-/// What fits in a socket address on every platform.
+/// The longest path that fits in a socket address on every platform.
 const MAX_SOCKET_PATH: usize = 103;
 
-/// How `hccd` exits when another daemon has the home.
+/// The exit code of `hccd` when another daemon has locked the data folder.
 pub const EXIT_DATA_DIR_IN_USE: u8 = 3;
 
+/// The locations of the data folder and the settings file.
 #[derive(Clone, Debug)]
 pub struct DataDir {
     pub data: PathBuf,
@@ -28,11 +29,12 @@ pub struct DataDir {
 }
 
 impl DataDir {
+    /// Uses one folder for both the data and the settings.
     pub fn at(folder: PathBuf) -> Self {
         Self { config: folder.join("config.toml"), data: folder }
     }
 
-    /// `HCC_HOME`, else the platform's folders.
+    /// Uses `HCC_HOME` if it is set, and otherwise the platform's data and config folders.
     pub fn from_env() -> Result<Self> {
         if let Some(folder) = env::var_os("HCC_HOME").filter(|folder| !folder.is_empty()) {
             return Ok(Self::at(std::path::absolute(folder).map_err(|error| Failure::io("HCC_HOME", error))?));
@@ -43,7 +45,8 @@ impl DataDir {
         Ok(Self { data: data.join("hcc"), config: config.join("hcc/config.toml") })
     }
 
-    /// A folder that exists is made private too, unless it holds files that are not hcc's.
+    /// Creates the data folder, private to the user. An existing folder is made private too, unless it holds files that
+    /// are not hcc's.
     pub fn create(&self) -> io::Result<()> {
         self.create_folder(&self.data)?;
         let own = self.files();
@@ -57,7 +60,7 @@ impl DataDir {
         fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
     }
 
-    /// Every file and folder that may belong to this home.
+    /// Lists every file and folder that hcc may keep in the data folder and beside its settings.
     pub fn files(&self) -> Vec<PathBuf> {
         let database = ["", "-wal", "-shm"].map(|suffix| self.data.join(format!("{DATABASE}{suffix}")));
         let runtime = [self.socket(), self.daemon_lock(), self.start_lock(), self.stopped_marker(), self.log()];
@@ -84,22 +87,22 @@ impl DataDir {
         self.data.join("token")
     }
 
-    /// The registered roots as a JSON list, for hooks to read without the daemon.
+    /// The file with the registered roots as a JSON list, which hooks read without the daemon.
     pub fn roots(&self) -> PathBuf {
         self.data.join("roots")
     }
 
-    /// The remote daemons that the client knows, with their tokens.
+    /// The file with the remote daemons that the client knows, and their tokens.
     pub fn contexts(&self) -> PathBuf {
         self.config.with_file_name("contexts.json")
     }
 
-    /// The ones that the daemon makes for itself.
+    /// The TLS certificate and key that the daemon generates for itself.
     pub fn certificate_and_key(&self) -> [PathBuf; 2] {
         ["certificate.pem", "key.pem"].map(|name| self.data.join(name))
     }
 
-    /// Exists while a service manager runs this home's daemon.
+    /// A file that exists while a service manager runs this data folder's daemon.
     pub fn service_marker(&self) -> PathBuf {
         self.data.join("service")
     }
@@ -108,17 +111,17 @@ impl DataDir {
         self.data.join("backups")
     }
 
-    /// Exists from when the daemon meets damage until a start finds none.
+    /// A file that exists from when the daemon finds damage in the database until a start finds none.
     pub fn damaged_marker(&self) -> PathBuf {
         self.data.join("damaged")
     }
 
-    /// Terminals' output.
+    /// The folder with the managed terminals' output.
     pub fn buffers(&self) -> PathBuf {
         self.data.join("buffers")
     }
 
-    /// Of the tmux server that holds the managed terminals.
+    /// The socket of the tmux server that holds the managed terminals.
     pub fn tmux_socket(&self) -> PathBuf {
         self.data.join("tmux.sock")
     }
@@ -135,21 +138,22 @@ impl DataDir {
         self.data.join("hccd.log")
     }
 
-    /// Held by the one daemon of this home.
+    /// The file that this data folder's one daemon keeps locked.
     pub fn daemon_lock(&self) -> PathBuf {
         self.data.join("hccd.lock")
     }
 
-    /// Held by the one client that is starting the daemon.
+    /// The file that a client locks while it starts the daemon.
     pub fn start_lock(&self) -> PathBuf {
         self.data.join("start.lock")
     }
 
-    /// Exists from `hccctl down` to the next start.
+    /// A file that exists from `hccctl down` to the next start.
     pub fn stopped_marker(&self) -> PathBuf {
         self.data.join("stopped")
     }
 
+    /// Reads the registered roots. A missing list counts as empty only if there is no database either.
     pub fn read_roots(&self) -> io::Result<BTreeSet<PathBuf>> {
         match fs::read(self.roots()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound && !self.database().exists() => Ok(BTreeSet::new()),
@@ -157,7 +161,8 @@ impl DataDir {
         }
     }
 
-    /// Binds or connects through a path that fits in a socket address, however long the home's is.
+    /// Calls `act` with the socket's path. On Linux, a path that is too long for a socket address is replaced by a
+    /// short one through `/proc`.
     pub fn with_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let path = self.socket();
         if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
@@ -168,15 +173,17 @@ impl DataDir {
     }
 }
 
-/// Opens a file of the home for appending, creating it for the user alone.
+/// Opens a file for appending. A new file is private to the user.
 pub fn open_private(path: &Path) -> io::Result<fs::File> {
     fs::OpenOptions::new().create(true).append(true).mode(0o600).open(path)
 }
 
-/// tmux 3.3 now and then misses the signal that a pane's command has exited. Any child's exit makes it look again.
+/// A tmux command that makes the server collect exited panes. tmux 3.3 sometimes misses the signal that a pane's
+/// command has exited, and any child's exit makes it look again.
 pub const TMUX_REAP: [&str; 2] = ["run-shell", "true"];
 
-/// tmux, for the server at `socket`. It starts in that folder, so that a long path need not fit a socket address.
+/// Returns a tmux command for the server at `socket`. If the path is too long for a socket address, the command starts
+/// in the socket's folder and uses a relative one.
 pub fn tmux(socket: &Path) -> Command {
     let mut tmux = Command::new("tmux");
     match socket.parent().zip(socket.file_name()).filter(|_| socket.as_os_str().len() > MAX_SOCKET_PATH) {

@@ -13,22 +13,23 @@ const MAX_SYMLINKS: u32 = 40;
 /// A directory that would own a path if it were registered.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Candidate {
-    /// Its name in the registry.
+    /// The path under which the directory would be registered.
     pub root: PathBuf,
-    /// Where it is for this path: `root` itself, or its counterpart in a linked worktree.
+    /// The directory that actually holds the path: `root` itself, or its counterpart in a linked worktree.
     pub tree: PathBuf,
 }
 
+/// The directories that could be a path's project root, up to its git top level if it has one.
 #[derive(Debug)]
 pub struct Ancestry {
-    /// Nearest first.
+    /// The candidates, nearest first.
     pub candidates: Vec<Candidate>,
     /// Whether the last candidate is a git top level.
     pub in_git: bool,
 }
 
 impl Ancestry {
-    /// `path` is absolute and resolved.
+    /// Finds the candidates for `path`, which must be absolute and have its symlinks resolved.
     pub fn of(path: &Path) -> Self {
         Self::among(path, checkout_at)
     }
@@ -57,19 +58,19 @@ impl Ancestry {
         self.candidates.iter().find(|candidate| registered(&candidate.root))
     }
 
-    /// The path itself, under its repository's name when it lies in a linked worktree.
+    /// Returns the candidate for the path itself. In a linked worktree, its root is the same path in the main tree.
     pub fn itself(&self) -> &Candidate {
         let first = &self.candidates[0];
         self.candidates.get(1).filter(|second| second.tree == first.tree).unwrap_or(first)
     }
 
-    /// What first use registers: the git top level, else the path itself.
+    /// Returns the root that first use registers: the git top level, or else the path itself.
     pub fn default_root(&self) -> &Candidate {
         self.candidates.last().filter(|_| self.in_git).unwrap_or(self.itself())
     }
 }
 
-/// For many paths at one moment. It asks the file system about each of their folders once.
+/// Resolves many paths at once, and asks the file system about each of their folders only once.
 #[derive(Default)]
 pub struct Survey {
     links: Answers<Option<PathBuf>>,
@@ -77,21 +78,23 @@ pub struct Survey {
 }
 
 impl Survey {
-    /// As [`resolve`].
+    /// Like [`resolve`], but uses the cache.
     pub fn resolve(&mut self, path: &Path) -> PathBuf {
         walk("/".into(), path, &mut MAX_SYMLINKS.clone(), &mut |at| self.links.about(at, read_link))
     }
 
-    /// As [`Ancestry::of`].
+    /// Like [`Ancestry::of`], but uses the cache.
     pub fn ancestry(&mut self, path: &Path) -> Ancestry {
         Ancestry::among(path, |dir| self.checkouts.about(dir, checkout_at))
     }
 }
 
+/// A cache of one fact about each path.
 #[derive(Default)]
 pub struct Answers<T>(HashMap<OsString, T>);
 
 impl<T: Clone> Answers<T> {
+    /// Returns the cached fact about `path`, and calls `ask` if there is none yet.
     pub fn about(&mut self, path: &Path, ask: fn(&Path) -> T) -> T {
         let known = self.0.get(path.as_os_str()).cloned();
         known.unwrap_or_else(|| self.0.entry(path.into()).or_insert(ask(path)).clone())
@@ -134,12 +137,12 @@ fn is_listed_submodule(dir: &Path) -> bool {
         .any(|(key, value)| key.trim() == "path" && superproject.join(value.trim().trim_matches('"')) == dir)
 }
 
-/// The file that writing to the absolute `path` would reach. It need not exist, and neither need a symlink's target.
+/// Returns the file that writing to the absolute `path` would reach. Neither it nor a symlink's target has to exist.
 pub fn resolve(path: &Path) -> PathBuf {
     walk("/".into(), path, &mut MAX_SYMLINKS.clone(), &mut read_link)
 }
 
-/// The absolute `path` without `.`, `..` and repeated slashes, and with its symlinks left alone.
+/// Removes `.`, `..` and repeated slashes from the absolute `path`, without following symlinks.
 pub fn tidy(path: &Path) -> PathBuf {
     walk("/".into(), path, &mut 0, &mut read_link)
 }

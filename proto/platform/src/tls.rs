@@ -1,4 +1,4 @@
-//! What both ends of a TLS connection need.
+//! The TLS code that the daemon and the client share.
 
 use std::{path::Path, sync::Arc};
 
@@ -14,6 +14,7 @@ use rustls::{
 
 use hcc_proto::{Failure, Result};
 
+/// The ALPN name of HTTP/2.
 pub const HTTP2: &[u8] = b"h2";
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, but builds with a C compiler alone")]
@@ -21,7 +22,7 @@ pub fn provider() -> Arc<CryptoProvider> {
     crypto::ring::default_provider().into()
 }
 
-/// The certificates in their order, and the first key: PKCS#8, RSA or EC.
+/// Reads a PEM file's certificates in their order, and its first key, which may be PKCS#8, RSA or EC.
 pub fn read_pem(path: &Path) -> Result<(Vec<CertificateDer<'static>>, Option<PrivateKeyDer<'static>>)> {
     let read = || {
         let text = std::fs::read_to_string(path)?;
@@ -31,7 +32,8 @@ pub fn read_pem(path: &Path) -> Result<(Vec<CertificateDer<'static>>, Option<Pri
     read().map_err(|error: std::io::Error| Failure::io(format!("cannot read {}", path.display()), error))
 }
 
-/// Accepts a server whose very certificate is known, whatever its names and dates, or that `authorities` vouch for.
+/// Builds a client configuration. It accepts a certificate that `is_known` recognizes, whatever its names and dates, or
+/// one that `authorities` vouch for.
 pub fn client_config(
     is_known: impl Fn(&[u8]) -> bool + Send + Sync + 'static,
     authorities: Option<Arc<WebPkiServerVerifier>>,

@@ -1,4 +1,4 @@
-//! From `/proc`.
+//! Reads facts about processes from Linux's `/proc`.
 
 use std::{fs, io::Read, os::unix::fs::MetadataExt, path::PathBuf};
 
@@ -6,13 +6,14 @@ use procfs::{FromRead, process::StatFlags};
 
 use super::Stat;
 
+/// Returns an id that changes with each boot.
 pub fn boot_id() -> Option<String> {
     procfs::sys::kernel::random::boot_id().ok()
 }
 
-/// `None` for a pid that is free or a zombie's.
+/// Reads a process's status. Returns `None` if the pid is unused or belongs to a zombie.
 pub fn stat(pid: u32) -> Option<Stat> {
-    // One read, since the kernel makes the whole line again for each.
+    // The file is read in one call, since the kernel builds the whole line again for each read.
     let mut line = [0; 2048];
     let size = fs::File::open(format!("/proc/{pid}/stat")).and_then(|mut file| file.read(&mut line)).ok()?;
     let stat = procfs::process::Stat::from_read(&line[..size]).ok()?;
@@ -27,16 +28,18 @@ pub fn stat(pid: u32) -> Option<Stat> {
     })
 }
 
-/// After the program's own name.
+/// Returns a process's arguments, without the program's own name.
 pub fn arguments(pid: u32) -> Vec<String> {
     let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(String::from).collect()
 }
 
+/// Returns the path of a process's executable.
 pub fn program(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/exe")).ok()
 }
 
+/// Returns a process's working directory.
 pub fn directory(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
@@ -47,7 +50,7 @@ pub fn pids_of_user(uid: u32) -> Vec<u32> {
     own.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// Whether the pids that this process speaks of are the ones that the caller sees.
+/// Whether the process `pid` is in the same pid namespace as this one.
 pub fn shares_our_pids(pid: u32) -> bool {
     let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/pid")).ok();
     namespace(&pid.to_string()) == namespace("self")

@@ -1,4 +1,4 @@
-//! From libproc, and from sysinfo where that has no call. See the Linux file for what each function means.
+//! Reads facts about processes on macOS, from libproc or else from sysinfo. `linux.rs` documents each function.
 
 use std::path::PathBuf;
 
@@ -11,12 +11,12 @@ use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System, Updat
 
 use super::Stat;
 
-/// From `sys/proc.h` and `sys/proc_info.h`.
+/// These constants come from `sys/proc.h` and `sys/proc_info.h`.
 const ZOMBIE: u32 = 5;
 const HAS_CALLED_EXEC: u32 = 0x4000;
 const NO_DEVICE: u32 = u32::MAX;
 
-/// A start is a date here, so it tells boots apart by itself.
+/// Returns `None`. A process's start time is a date on macOS, so it tells boots apart by itself.
 pub fn boot_id() -> Option<String> {
     None
 }
@@ -60,7 +60,7 @@ pub fn pids_of_user(uid: u32) -> Vec<u32> {
     pids_by_type(ProcFilter::ByUID { uid }).unwrap_or_default()
 }
 
-/// There are no pid namespaces.
+/// Returns true, because macOS has no pid namespaces.
 pub fn shares_our_pids(_pid: u32) -> bool {
     true
 }

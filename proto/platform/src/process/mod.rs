@@ -1,4 +1,4 @@
-//! What the system says about other processes.
+//! Reads facts about other processes from the operating system.
 
 #[cfg(target_os = "linux")]
 mod linux;
@@ -14,27 +14,28 @@ pub use macos::*;
 
 const MAX_ANCESTORS: usize = 64;
 
+/// The status of a running process.
 #[derive(Clone, Debug)]
 pub struct Stat {
     pub pid: u32,
     pub parent: u32,
     pub name: String,
-    /// Together with [`boot_id`], it tells this process from any other that has its pid.
+    /// The process's start time. Together with [`boot_id`], it tells this process from any other that has its pid.
     pub start: u64,
     /// The device number of its controlling terminal, or 0.
     pub terminal: i32,
-    /// Forked and never given another program, as a shell's `$(…)` is.
+    /// Whether the process was forked and has not called `exec`, like a shell's `$(…)`.
     pub is_subshell: bool,
     pub in_foreground: bool,
 }
 
-/// The process, then its ancestors. Each is read only when it is asked for.
+/// Returns the process and then its ancestors. Each is read only when the iterator reaches it.
 pub fn lineage(pid: u32) -> impl Iterator<Item = Stat> {
     let mut next = Some(pid);
     std::iter::from_fn(move || stat(next.take()?).inspect(|stat| next = Some(stat.parent))).take(MAX_ANCESTORS)
 }
 
-/// Tells the terminal of the first process from others; without one, the script or program that ran it stands in.
+/// Returns a label for the first process's terminal. If it has none, the label names the script or program that ran it.
 pub fn terminal(lineage: &[impl Borrow<Stat>]) -> Option<String> {
     let (caller, ancestors) = lineage.split_first()?;
     if caller.borrow().terminal != 0 {
