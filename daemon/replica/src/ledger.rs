@@ -1,5 +1,7 @@
 //! The library's own tables: the node's state, its vectors and the ledger.
 
+use std::collections::BTreeMap;
+
 use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use crate::{
@@ -29,12 +31,26 @@ impl Owner {
     }
 
     pub fn load(self, db: &Connection) -> Result<Vector> {
-        let mut query = db.prepare_cached(
-            "SELECT writer, clock FROM replica_vectors WHERE owner = ?1
-             UNION ALL SELECT writer, written FROM replica_state WHERE ?1 = 0 AND written > 0 ORDER BY 2",
-        )?;
+        let mut query = db.prepare_cached(match self {
+            Self::Seen => {
+                "SELECT writer, clock FROM replica_vectors WHERE owner = ?
+                 UNION ALL SELECT writer, written FROM replica_state WHERE written > 0 ORDER BY 2"
+            }
+            Self::PartnerSeen | Self::Pruned(_) => "SELECT writer, clock FROM replica_vectors WHERE owner = ?",
+        })?;
         // If a writer appears twice, its higher clock value comes later and overwrites the lower.
         Ok(Vector(query.query_map([self.id()], |row| row.try_into())?.collect::<rusqlite::Result<_>>()?))
+    }
+
+    /// Loads the vector of every table that has had something pruned, by the table's id.
+    pub fn load_all_pruned(db: &Connection) -> Result<BTreeMap<i64, Vector>> {
+        let mut query = db.prepare_cached("SELECT owner, writer, clock FROM replica_vectors WHERE owner > 0")?;
+        let mut vectors = BTreeMap::<i64, Vector>::new();
+        for row in query.query_map([], |row| row.try_into())? {
+            let (table, writer, clock) = row?;
+            vectors.entry(table).or_default().0.insert(writer, clock);
+        }
+        Ok(vectors)
     }
 
     /// Raises the stored vector so that it covers `stamps`.

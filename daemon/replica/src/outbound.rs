@@ -120,13 +120,9 @@ impl Stream {
     /// This also happens in the middle of a round. Ending that round would make the partner's vector cover a delete
     /// that it was never sent.
     fn begin_repair_if_needed(&mut self, db: &Connection, tables: &Tables) -> Result<Vec<Repair>> {
-        let mut needed = BTreeMap::new();
-        for table in tables.all.iter().filter(|_| Rule::RepairRound.holds()) {
-            let pruned = Owner::Pruned(table.id).load(db)?;
-            if !self.theirs.includes(&pruned) {
-                needed.insert(table.id, pruned);
-            }
-        }
+        let mut needed = Owner::load_all_pruned(db)?;
+        let is_registered = |id: &i64| tables.all.iter().any(|table| table.id == *id);
+        needed.retain(|id, pruned| Rule::RepairRound.holds() && is_registered(id) && !self.theirs.includes(pruned));
         let is_under_way = |(id, pruned): (&i64, &Vector)| {
             self.repairs.get(id).is_some_and(|begun| begun.includes(&pruned.beyond(&self.theirs)))
         };

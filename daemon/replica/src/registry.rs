@@ -32,8 +32,10 @@ impl Replica {
     /// Creates the library's tables if need be, and takes a new writer id. `seed` must be random.
     pub fn start(db: &Connection, seed: u64) -> Result<Self> {
         db.set_prepared_statement_cache_capacity(STATEMENT_CACHE);
-        // Without it, the rows that a REPLACE deletes fire no trigger.
-        db.pragma_update(None, "recursive_triggers", true)?;
+        // Without it, the rows that a REPLACE deletes fire no trigger. Setting it discards every prepared statement.
+        if !db.pragma_query_value(None, "recursive_triggers", |row| row.get::<_, bool>(0))? {
+            db.pragma_update(None, "recursive_triggers", true)?;
+        }
         let mut replica = Self { writers: fastrand::Rng::with_seed(seed) };
         atomically(db, || {
             db.execute_batch(include_str!("schema.sql"))?;
