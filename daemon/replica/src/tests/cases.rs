@@ -196,6 +196,27 @@ fn rows_from_before_registration_converge_and_a_new_table_is_copied_alone() {
 }
 
 #[test]
+fn a_table_is_replicated_part_by_part_and_a_row_is_known_to_be_delivered() {
+    let mut nodes = pair(&format!("{NOTES}; CREATE TABLE parts (k PRIMARY KEY)"), &[]);
+    nodes[0].run(1, "INSERT INTO notes VALUES ('a', 1), ('b', 2)");
+    for node in &mut nodes {
+        node.replica.register_empty(&node.db, "notes", "r.k IN (SELECT k FROM parts)").unwrap();
+    }
+    sync(&nodes, 1);
+    assert_eq!(nodes[1].one::<i64>("SELECT count(*) FROM notes"), 0);
+
+    for node in &mut nodes {
+        node.run(2, "INSERT INTO parts VALUES ('a')");
+        node.replica.capture(&node.db, "notes", "r.k = 'a'", "0").unwrap();
+    }
+    let delivered = || ["a", "b"].map(|key| crate::is_delivered(&nodes[0].db, "notes", &[&key]).unwrap());
+    assert_eq!(delivered(), [false, false]);
+    sync(&nodes, 2);
+    assert_eq!(delivered(), [true, false]);
+    assert_eq!(nodes[1].one::<String>("SELECT group_concat(k) FROM notes"), "a");
+}
+
+#[test]
 fn what_changed_while_a_table_was_deregistered_arrives_also_across_a_crash() {
     let mut nodes = with_one_note();
     nodes[0].run(2, "INSERT INTO notes VALUES ('gone', 0)");
