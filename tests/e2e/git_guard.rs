@@ -89,3 +89,12 @@ fn an_edit_is_protected_under_a_later_one_and_only_until_a_commit_has_touched_th
     world.shell(&format!("{later}; echo formatted >src/a.rs")).text();
     assert_eq!(denial(&b, "git restore src/a.rs"), None);
 }
+
+#[test]
+fn a_git_that_fails_is_reported_and_not_taken_for_a_clean_tree() {
+    let world = World::ready();
+    let (_a, b) = after_edits(&world);
+    world.write(".git/index", "damaged");
+    let answer = b.hook("PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "git reset --hard"}}));
+    assert_has(answer["systemMessage"].as_str().unwrap(), "the edit guard is off: git status");
+}

@@ -7,9 +7,8 @@ use tokio::process::Command;
 
 const TIMEOUT: Duration = Duration::from_secs(8);
 
-/// Runs git in `dir` and returns its output. Returns `None` if git exits with an error, as it does outside a
-/// repository.
-async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
+/// Runs git in `dir` and returns its output, or what it said if it exited with an error.
+async fn run(dir: &Path, args: &[&str]) -> Result<Result<String, Failure>> {
     let mut git = Command::new("git");
     // The daemon may have been started from a git hook, whose variables point at one repository.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"GIT_")) {
@@ -23,7 +22,15 @@ async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
         .kill_on_drop(true);
     let failed = |error: &dyn std::fmt::Display| Failure::io(format!("git {} in {}", args[0], dir.display()), error);
     let output = tokio::time::timeout(TIMEOUT, git.output()).await.map_err(|e| failed(&e))?.map_err(|e| failed(&e))?;
-    Ok(output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into_owned()))
+    if !output.status.success() {
+        return Ok(Err(failed(&String::from_utf8_lossy(&output.stderr).trim())));
+    }
+    Ok(Ok(String::from_utf8_lossy(&output.stdout).into_owned()))
+}
+
+/// Asks a question to which git says no by exiting with an error. The answer is then `None`.
+async fn ask(dir: &Path, args: &[&str]) -> Result<Option<String>> {
+    Ok(run(dir, args).await?.ok())
 }
 
 pub async fn origin_url(dir: &Path) -> Option<String> {
@@ -34,10 +41,10 @@ pub async fn branch(dir: &Path) -> Option<String> {
     Some(ask(dir, &["symbolic-ref", "--short", "--quiet", "HEAD"]).await.ok()??.trim().into())
 }
 
-/// Runs a git command on `pathspecs`. The output is empty if git exits with an error.
+/// Runs a git command on `pathspecs`, and fails if git does.
 async fn ask_about(dir: &Path, args: &[&str], pathspecs: &[String]) -> Result<String> {
     let args: Vec<_> = args.iter().copied().chain(["--"]).chain(pathspecs.iter().map(String::as_str)).collect();
-    Ok(ask(dir, &args).await?.unwrap_or_default())
+    run(dir, &args).await?
 }
 
 /// A file that differs from the last commit, relative to the top level.
@@ -80,6 +87,9 @@ pub async fn commit_times(dir: &Path, since: i64, pathspecs: &[String]) -> Resul
     let since = format!("--max-age={since}");
     let log = [
         "log",
+        // A branch with no commit yet has an empty log.
+        "--ignore-missing",
+        "HEAD",
         &since,
         "--format=%x01%ct",
         "--name-only",

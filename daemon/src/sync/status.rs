@@ -49,10 +49,13 @@ pub async fn exchange_rounds(pair: &Pair) -> Option<Result<()>> {
 }
 
 /// Waits until each node has the other's rows, through any number of reconnections.
-pub async fn catch_up(pair: &Pair) {
+pub async fn catch_up(pair: &Pair) -> Result<()> {
     pair.dial_now();
     let mut link = pair.state();
-    while exchange_rounds(pair).await.is_none() {
+    loop {
+        if let Some(outcome) = exchange_rounds(pair).await {
+            return outcome;
+        }
         // This cannot fail, since the sender lives as long as `pair`.
         let _ = link.wait_for(|link| link.usable_link().is_some()).await;
     }

@@ -34,7 +34,9 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Resto
          this machine in the partner's place, run `hccctl pair remove` here first",
         backup.display()
     );
-    let _ = replaced.as_ref().map(|replaced| keep_numbers_rising(&replaced.db, &snapshot.db));
+    if let Some(counters) = replaced.as_ref().and_then(|replaced| read_counters(&replaced.db).ok()) {
+        keep_numbers_rising(counters, &snapshot.db)?;
+    }
     keep_revoked_tokens_out(replaced.as_ref().map(|replaced| &replaced.db), &snapshot.db)?;
     let is_paired =
         snapshot.db.prepare("SELECT 1 FROM pairing WHERE pairing ->> '$.partner.role' IS NOT NULL")?.exists([])?;
@@ -59,16 +61,23 @@ fn is_the_partners(replaced: &Connection, restored: &Connection) -> Result<bool>
     Ok(replaced.prepare(partner)?.exists([node])?)
 }
 
+/// A project's id, and its last task, message, handoff and fence numbers.
+type CounterRow = (Vec<u8>, i64, i64, i64, i64);
+
+fn read_counters(db: &Connection) -> rusqlite::Result<Vec<CounterRow>> {
+    let mut counters = db.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
+    counters.query_map([], |row| row.try_into())?.collect()
+}
+
 /// Raises the backup's counters, so that fences and numbers given out since the backup are not given out again.
-fn keep_numbers_rising(replaced: &Connection, restored: &Connection) -> Result<()> {
+fn keep_numbers_rising(given: Vec<CounterRow>, restored: &Connection) -> Result<()> {
     let mut raise = restored.prepare(
         "INSERT INTO counters SELECT project, ?2, ?3, ?4, ?5 FROM projects WHERE project = ?1
          ON CONFLICT DO UPDATE SET task = max(task, ?2), message = max(message, ?3), handoff = max(handoff, ?4),
                                    fence = max(fence, ?5)",
     )?;
-    let mut given = replaced.prepare("SELECT project, task, message, handoff, fence FROM counters")?;
-    for counters in given.query_map([], |row| <(Vec<u8>, i64, i64, i64, i64)>::try_from(row))? {
-        raise.execute(counters?)?;
+    for counters in given {
+        raise.execute(counters)?;
     }
     Ok(())
 }

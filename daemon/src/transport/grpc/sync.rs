@@ -59,7 +59,9 @@ impl pb::sync_server::Sync for SyncService {
         tokio::spawn(async move {
             let waiting = async {
                 tokio::select! {
-                    caught_up = timeout(patience, status::catch_up(&daemon.pair)) => caught_up.map_err(|_| status::behind(&daemon.pair, "the wait timed out")),
+                    caught_up = timeout(patience, status::catch_up(&daemon.pair)) => {
+                        caught_up.unwrap_or_else(|_| Err(status::behind(&daemon.pair, "the wait timed out")))
+                    }
                     never = report_progress(&daemon.pair, &sender) => never,
                 }
             };
