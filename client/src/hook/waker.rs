@@ -76,6 +76,7 @@ async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<Ex
                 return Ok((*code).into());
             }
             (Ok(_), _) => {
+                retries = 0;
                 let woken = run_wake_command(provider, host, &event.session_id).await;
                 let _ = connection.call(report(woken), DEADLINE).await;
             }
