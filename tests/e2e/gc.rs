@@ -249,6 +249,8 @@ fn a_peer_with_no_process_that_is_long_silent_and_holds_nothing_counts_as_gone()
     node.ok("task create --peer worker --title work");
     node.ok("task claim 1 --peer worker");
     node.ok(&format!("lock acquire --peer holder --resource x --ttl {}", 30 * DAY));
+    node.ok("heartbeat --peer away");
+    node.ok("msg send --peer live --to away --body unread");
     node.ok("msg send --peer live --to all --body old");
     node.let_pass(8 * DAY);
 
@@ -256,5 +258,5 @@ fn a_peer_with_no_process_that_is_long_silent_and_holds_nothing_counts_as_gone()
     let inbox = |peer: &str| node.count(&format!("deliveries WHERE peer = '{peer}'"));
     assert_eq!(["script", "worker", "holder", "timekeeper"].map(inbox), [1, 2, 2, 1]);
     node.ok("gc --yes");
-    assert_eq!(node.column("peers", "id"), ["holder", "live", "timekeeper", "worker"]);
+    assert_eq!(node.column("peers", "id"), ["away", "holder", "live", "timekeeper", "worker"]);
 }

@@ -196,11 +196,15 @@ impl Peer {
 
     /// Whether the peer has no process and has not called for a day, like the `shell-…` peer of a script that ran once.
     /// Unless such a peer holds something, it counts as gone: it gets no broadcasts, and GC collects it.
-    pub fn is_long_silent(&self, now: WallTime) -> bool {
+    pub fn is_long_silent(&self, contact: Contact, now: WallTime) -> bool {
+        // What a peer has done since its node was cut off is not known.
+        let known_until = if let Contact::Cut { since } = contact { since } else { now };
+        // Only its own node knows whether an agent's server still runs.
+        let may_have_a_process =
+            if self.id.is_local() { self.watched_processes().next().is_some() } else { self.kind != "shell" };
         self.evidence() == Evidence::Unknown
-            && self.remote != Some(RemoteEvidence::Unheard)
-            && self.watched_processes().next().is_none()
-            && now - self.last_seen_at.max(self.renewed_at) >= LONG_SILENCE_MS
+            && !may_have_a_process
+            && known_until - self.last_seen_at.max(self.renewed_at) >= LONG_SILENCE_MS
     }
 
     /// Combines two peers that have the same name in two merged projects.
@@ -313,12 +317,17 @@ pub mod tests {
     #[test]
     fn a_day_of_silence_counts_only_for_a_peer_that_has_no_process_and_could_have_been_heard() {
         let script = Peer::new("shell-1".into(), "shell", wall(0));
-        assert!(!script.is_long_silent(wall(LONG_SILENCE_MS - 1)) && script.is_long_silent(wall(LONG_SILENCE_MS)));
-        let cut_off = Peer { remote: Some(RemoteEvidence::Unheard), ..script.clone() };
+        let day = wall(LONG_SILENCE_MS);
+        assert_eq!([day - 1, day].map(|now| script.is_long_silent(Contact::Up, now)), [false, true]);
+
+        let remote = |kind| Peer::new(PeerId::from_address("script@box"), kind, wall(0));
+        let cut_at = |since| remote("shell").is_long_silent(Contact::Cut { since }, day + LONG_SILENCE_MS);
+        assert_eq!([day - 1, day].map(cut_at), [false, true]);
+
         let mut on_a_shared_server = script;
         on_a_shared_server.bind(Some(&session("s")), Some(process(1)));
         on_a_shared_server.mark_shared(Some(process(1)));
-        assert_eq!([cut_off, on_a_shared_server].map(|peer| peer.is_long_silent(wall(LONG_SILENCE_MS))), [false; 2]);
+        assert_eq!([remote("codex"), on_a_shared_server].map(|peer| peer.is_long_silent(Contact::Up, day)), [false; 2]);
     }
 
     #[test]

@@ -108,7 +108,7 @@ impl Roster {
 
     /// Returns the peers of this node.
     pub fn local(&self) -> impl Iterator<Item = &Peer> {
-        self.all().filter(|peer| peer.remote.is_none())
+        self.all().filter(|peer| peer.id.is_local())
     }
 
     pub fn of_session(&self, session: &Session) -> Option<&Peer> {

@@ -183,7 +183,9 @@ impl GcSlice {
             return Ok(false);
         }
         let holds_something = peers::holds_something(&view, store, &id)?;
-        if self.should_delete(&view, gc::peer(peer.evidence(), peer.is_long_silent(view.now.wall), holds_something)) {
+        // Mail that was sent to a silent peer by name waits for it. GC keeps unread mail only while its peer exists.
+        let is_gone = view.is_long_silent(peer) && !store.one(read::mail::has_unread_direct(view.project.id, &id))?;
+        if self.should_delete(&view, gc::peer(peer.evidence(), is_gone, holds_something)) {
             tx.delete_peer(&id);
         }
         Ok(false)

@@ -135,7 +135,7 @@ fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
     let (view, store) = tx.view_and_store();
     let mut recipients = Vec::new();
     for peer in view.project.roster.all().filter(|peer| peer.id != me && peer.evidence() != Evidence::Dead) {
-        let is_long_silent = peer.is_long_silent(view.now.wall) && !view.ages_are_in_doubt();
+        let is_long_silent = view.is_long_silent(peer) && !view.ages_are_in_doubt();
         if !is_long_silent || peers::holds_something(&view, store, &peer.id)? {
             recipients.push(peer.id.clone());
         }

@@ -8,7 +8,7 @@ use crate::{
         authority::{Authority, GrantedLock},
         ids::{PeerId, ProjectId},
         locks::{Lock, lifetime::Leases, resource::Resource},
-        peers::{RemoteEvidence, identity, identity::IdentityHints},
+        peers::{Peer, RemoteEvidence, identity, identity::IdentityHints},
         tasks,
         time::Now,
     },
@@ -69,6 +69,10 @@ impl<'a> View<'a> {
     /// Whether ages cannot be trusted, because the clock has jumped recently.
     pub fn ages_are_in_doubt(&self) -> bool {
         self.state.clock.in_grace(self.now) || self.state.clock.jump(self.now).is_some()
+    }
+
+    pub fn is_long_silent(&self, peer: &Peer) -> bool {
+        peer.is_long_silent(self.authority().contact(&peer.id), self.now.wall)
     }
 
     /// Whether `owner` is gone or has been silent for too long, so that others may take over its tasks.

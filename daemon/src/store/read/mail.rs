@@ -134,6 +134,15 @@ pub fn unread_counts() -> Query<(ProjectId, PeerId, Unread)> {
     Query::new(sql, row![Param::OwnNode], |row| Ok((row.get("project")?, row.peer("peer", "node")?, unread(row)?)))
 }
 
+/// Whether `peer` has an unread message that is not a broadcast.
+pub fn has_unread_direct(project: ProjectId, peer: &PeerId) -> Query<bool> {
+    let sql = "SELECT EXISTS (SELECT 1 FROM deliveries d INDEXED BY deliveries_unread
+                              CROSS JOIN messages m ON m.uuid = d.message
+                              WHERE d.project = ? AND d.node = ? AND d.peer = ? AND d.read_ms IS NULL
+                                AND m.recipient_node IS NOT NULL) AS value";
+    Query::value(sql, row![project, node_of(peer), peer.name()])
+}
+
 /// Whether the same words from the same sender are among the newest unread messages of `peer`.
 pub fn has_unread_duplicate(project: ProjectId, peer: &PeerId, sender: &PeerId, body: &str) -> Query<bool> {
     let sql = "SELECT EXISTS (
