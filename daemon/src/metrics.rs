@@ -65,7 +65,7 @@ impl Metrics {
             )?,
             guard_denials: counter("guard_denials_total", "Edits and git commands that the guard refused.")?,
             failed_logins: counter("failed_logins_total", "Requests with no good token.")?,
-            queue_depth: gauge("queue_depth", "Calls that wait for the arbiter.")?,
+            queue_depth: gauge("queue_depth", "Calls that wait for the engine.")?,
             open_streams: gauge("open_streams", "Open watches and waits.")?,
             commit_seconds: add(
                 &registry,

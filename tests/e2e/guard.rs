@@ -1,6 +1,6 @@
 //! The edit guard and edit claims.
 
-use hcc_tests::World;
+use hcc_tests::{Process, World, eventually};
 use serde_json::json;
 
 use crate::{NOTHING, assert_has};
@@ -129,4 +129,17 @@ fn a_lost_list_of_roots_does_not_switch_the_guard_off_and_up_mends_it() {
     assert!(world.agent("b").denial("src/a.rs").is_some());
     world.ok("up");
     assert_eq!(world.home.read_roots().unwrap().len(), 1);
+}
+
+#[test]
+fn a_waiter_is_not_warned_of_the_claim_that_ends_with_the_lock() {
+    let world = World::ready();
+    let editor = world.started_agent("editor");
+    world.ok("lock acquire --peer editor --resource src");
+    assert_eq!(editor.denial("src/a.rs"), None);
+    let waiter = Process::piped(&mut world.hccctl("lock acquire --peer next --resource src --wait 1m"));
+    eventually("it waits", || world.ok("lock list")[0]["waiters"][0] == "next");
+    world.ok("lock release --peer editor --resource src");
+    let granted = waiter.finish();
+    assert!(granted.code == Some(0) && !granted.stdout.contains("is editing"), "{}", granted.stdout);
 }

@@ -148,3 +148,14 @@ fn a_forced_release_that_is_not_stored_ends_no_claim() {
     assert_eq!(node.column("lock list", "kind"), NOTHING);
     assert_eq!(rival.denial(LOCKED_FILE), None);
 }
+
+#[test]
+fn a_stop_ends_only_its_own_sessions_claims_and_also_on_a_paired_node_with_a_full_disk() {
+    let pair = Pair::fresh();
+    let [first, second, rival] = ["first", "second", "rival"].map(|name| pair.home.started_agent(name));
+    assert_eq!([first.denial("one.rs"), second.denial("two.rs")], [None, None]);
+    pair.home.process().limit_files_to(Some(1));
+    pair.home.run("note set k v").error(1, "STORAGE_FAILED");
+    assert_eq!(first.context("Stop"), None);
+    assert_eq!([rival.denial("one.rs").is_some(), rival.denial("two.rs").is_some()], [false, true]);
+}

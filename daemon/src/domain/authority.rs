@@ -63,9 +63,12 @@ impl LinkStatus {
         if self.is_synced { Self::synced(now) } else { self }
     }
 
-    /// Returns the status with its time capped at `now`, for use after a clock jump.
-    pub fn not_after(self, now: WallTime) -> Self {
-        Self { heard_at: self.heard_at.min(now), ..self }
+    /// Returns the status after the wall clock has jumped by `step_ms`.
+    ///
+    /// A jump forward may be a sleep, in which time really passed, or only a change of the clock. Each node assumes
+    /// what cannot make two firm holders: the home that no time has passed, and the joiner that it has.
+    pub fn after_clock_step(self, step_ms: i64, is_home: bool) -> Self {
+        if step_ms < 0 || is_home { Self { heard_at: self.heard_at + step_ms, ..self } } else { self }
     }
 }
 

@@ -35,6 +35,8 @@ pub struct ClockMark {
 #[derive(Clone, Copy, Debug)]
 pub struct ClockWatch {
     last: Now,
+    /// Whether `last` is from before the daemon started.
+    is_resuming: bool,
     grace_ends_at: Uptime,
     /// The last forward jump: the wall time that was expected, and the reading that was seen instead.
     last_jump_forward: Option<(WallTime, Now)>,
@@ -45,6 +47,7 @@ impl ClockWatch {
     pub fn resume(mark: ClockMark, uptime: Uptime) -> Self {
         Self {
             last: Now { wall: mark.wall, uptime },
+            is_resuming: true,
             grace_ends_at: uptime + mark.grace_left_ms,
             last_jump_forward: None,
         }
@@ -74,6 +77,15 @@ impl ClockWatch {
             self.last_jump_forward = Some((self.expected_wall(now), now));
         }
         self.last = now;
+        self.is_resuming = false;
+    }
+
+    /// Returns by how much the wall clock has moved against uptime, if that is more than a few seconds. Unlike
+    /// [`Self::jump`] it reports a small step forward too, and it leaves out the daemon's downtime.
+    pub fn step_ms(&self, now: Now) -> Option<i64> {
+        let step_ms = now.wall - self.expected_wall(now);
+        let is_downtime = self.is_resuming && step_ms > 0;
+        (step_ms.abs() > BACKWARD_LIMIT_MS && !is_downtime).then_some(step_ms)
     }
 
     /// Returns the expected wall time and the actual reading at the last forward jump.

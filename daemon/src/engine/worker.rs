@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     domain::{
+        clock::FORWARD_LIMIT_MS,
         peers::Process,
         time::{Now, Uptime},
     },
@@ -33,18 +34,22 @@ pub struct Engine {
     queue: mpsc::Receiver<Job>,
     /// The exits whose consequences are not on disk yet.
     exited: Vec<Process>,
+    /// Whether a batch took minutes, as on a disk that hangs. Nobody could renew a lease meanwhile, so a grace follows.
+    has_stalled: bool,
     rests_until: Uptime,
 }
 
 impl Engine {
     pub fn new(resources: Resources, queue: mpsc::Receiver<Job>) -> Self {
-        Self { resources, queue, exited: Vec::new(), rests_until: Uptime::default() }
+        Self { resources, queue, exited: Vec::new(), has_stalled: false, rests_until: Uptime::default() }
     }
 
     /// Serves the queue until `stop`, and then until the queue is empty.
     pub async fn serve(&mut self, stop: CancellationToken) {
         while let Some(jobs) = self.next_jobs(&stop).await {
+            let started = self.resources.now().uptime;
             self.run(jobs);
+            self.has_stalled |= self.resources.now().uptime - started > FORWARD_LIMIT_MS;
         }
         let now = self.resources.now();
         if self.catch_up(now).is_ok() {
@@ -100,7 +105,7 @@ impl Engine {
         }
         if let Err(failure) = caught_up {
             self.rests_until = self.resources.now().uptime + RETRY_MS;
-            return answer_all(writes, Some(failure));
+            return writes.into_iter().for_each(|write| self.run_in_memory(write, now, failure.clone()));
         }
         self.run_batch(writes, now);
         if own_work_is_due {
@@ -112,7 +117,12 @@ impl Engine {
     /// is not yet on disk.
     fn catch_up(&mut self, now: Now) -> Result<()> {
         let jump = self.resources.committed().clock.jump(now);
-        let stored = Transaction::run(&mut self.resources, now, |tx| upkeep::catch_up(tx, &self.exited));
+        let stored = Transaction::run(&mut self.resources, now, |tx| {
+            if self.has_stalled {
+                tx.start_grace();
+            }
+            upkeep::catch_up(tx, &self.exited)
+        });
         stored.map_err(|failure| match jump {
             Some(jump) => Code::ClockSafetyUnavailable.because(format!(
                 "the clock jumped {jump}, and hccd decides nothing until it has stored that: {failure}"
@@ -120,6 +130,7 @@ impl Engine {
             None => failure,
         })?;
         self.exited.clear();
+        self.has_stalled = false;
         Ok(())
     }
 
@@ -137,9 +148,23 @@ impl Engine {
         for write in writes {
             match self.catch_up(now) {
                 Ok(()) => self.run_batch(vec![write], now),
-                Err(failure) => write.answer(Some(failure)),
+                Err(failure) => self.run_in_memory(write, now, failure),
             }
         }
+    }
+
+    /// Runs a write although the engine could not catch up, and fails it with `why` if it has anything to store. So
+    /// on a full disk, hooks still end claims and calls still renew leases.
+    fn run_in_memory(&mut self, mut write: Box<dyn PendingWrite>, now: Now, why: Failure) {
+        // After a jump of the clock that is not stored, not even a renewal's time can be trusted.
+        if why.code == Code::ClockSafetyUnavailable {
+            return write.answer(Some(why));
+        }
+        let outcome = Transaction::run(&mut self.resources, now, |tx| {
+            write.attempt(tx)?;
+            if tx.store().has_changes() { Err(why) } else { Ok(()) }
+        });
+        write.answer(outcome.err());
     }
 }
 

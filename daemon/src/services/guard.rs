@@ -57,7 +57,7 @@ pub async fn before_tool(engine: &EngineHandle, report: HookReport, loss: Option
         return verdict;
     }
     // The engine registers a new session, and ends the locks of a holder that has just exited.
-    let deadline = Instant::now() + ENGINE_PATIENCE;
+    let deadline = deadline_for(engine, &report);
     let is_recorded = matches!(timeout_at(deadline, engine.submit(report.clone())).await, Ok(Ok(_)));
     let denial = match loss {
         Some(loss) => deny_loss(engine, &report, loss),
@@ -130,6 +130,7 @@ fn edits_of<'a>(
         let editor = Editor {
             peer: report.peer_in(state, project, now.wall),
             session: report.session.clone(),
+            process: report.process,
             has_joined: project.roster.of_session(&report.session).is_some(),
         };
         Some((project, editor, &target.edit))
@@ -174,7 +175,11 @@ pub async fn others_edits(engine: &EngineHandle, report: &HookReport, top: &Path
         let edits = published.history.below(top).filter(is_anothers);
         edits.map(|(path, edit)| (path.display().to_string(), edit.clone())).collect()
     };
-    if engine.shared().guard_mode == GuardMode::Off { Vec::new() } else { find_obstacles(engine, look).await }
+    if engine.shared().guard_mode == GuardMode::Off {
+        Vec::new()
+    } else {
+        find_obstacles(engine, deadline_for(engine, report), look).await
+    }
 }
 
 /// Fails if another peer's lock covers one of the files of a commit. Edit claims do not count here.
@@ -189,7 +194,7 @@ pub async fn check_commit(engine: &EngineHandle, hints: &IdentityHints, targets:
         };
         targets.iter().filter_map(holder).collect()
     };
-    let held = find_obstacles(engine, look).await;
+    let held = find_obstacles(engine, Instant::now() + ENGINE_PATIENCE, look).await;
     let Some((resource, owner)) = held.first().cloned() else { return Ok(()) };
     let listed: Vec<_> = held.iter().take(LISTED).map(|(file, owner)| format!("{file} is locked by {owner}")).collect();
     let more = if held.len() > LISTED { format!(", and {} more", held.len() - LISTED) } else { String::new() };
@@ -197,11 +202,16 @@ pub async fn check_commit(engine: &EngineHandle, hints: &IdentityHints, targets:
 }
 
 /// If `look` finds something, looks again after the engine has had a moment to deal with exits and expiries.
-async fn find_obstacles<T>(engine: &EngineHandle, look: impl Fn() -> Vec<T>) -> Vec<T> {
+async fn find_obstacles<T>(engine: &EngineHandle, deadline: Instant, look: impl Fn() -> Vec<T>) -> Vec<T> {
     if look().is_empty() {
         return Vec::new();
     }
-    // This is short, because a denial may still have to wait for the engine afterwards.
-    let _ = tokio::time::timeout(ENGINE_PATIENCE / 3, engine.read(|_| Ok(()))).await;
+    let _ = timeout_at(deadline, engine.read(|_| Ok(()))).await;
     look()
+}
+
+/// Returns when a hook stops waiting for the engine. All of its waits share this deadline, so they cannot add up.
+fn deadline_for(engine: &EngineHandle, report: &HookReport) -> Instant {
+    let waited = Duration::from_millis((engine.now().uptime - report.received_at).max(0) as u64);
+    Instant::now() + ENGINE_PATIENCE.saturating_sub(waited)
 }

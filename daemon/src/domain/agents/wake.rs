@@ -59,6 +59,7 @@ pub struct Alarm {
     rung: bool,
     failed: bool,
     in_a_row: u32,
+    turn_started_at: Uptime,
 }
 
 impl Alarm {
@@ -81,6 +82,15 @@ impl Alarm {
     /// Notes that a hook has shown the agent to be in a turn.
     pub fn working(&mut self, now: Uptime) {
         self.activity = Activity::Working(now);
+    }
+
+    pub fn note_turn_start(&mut self, at: Uptime) {
+        self.turn_started_at = at;
+    }
+
+    /// Whether a turn has started after `time`. A report of an end from that time is then out of date.
+    pub fn has_turn_after(&self, time: Uptime) -> bool {
+        self.turn_started_at > time
     }
 
     /// Notes that the user started a turn, which resets the count of wakes.

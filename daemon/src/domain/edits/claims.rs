@@ -7,7 +7,7 @@ use crate::domain::{
     edits::Edit,
     ids::PeerId,
     locks::resource::Resource,
-    peers::Session,
+    peers::{Process, Session},
     time::{Now, Uptime},
 };
 
@@ -19,6 +19,8 @@ pub const CLAIM_MS: i64 = 120_000;
 pub struct Editor {
     pub peer: PeerId,
     pub session: Session,
+    /// The agent CLI's process, if it is known.
+    pub process: Option<Process>,
     /// Whether the engine has registered the session. Until then, `peer` is only the name that it expects to get.
     pub has_joined: bool,
 }
@@ -50,6 +52,9 @@ impl EditClaim {
 #[derive(Clone, Debug, Default)]
 pub struct ClaimFilter {
     pub peer: Option<PeerId>,
+    pub session: Option<Session>,
+    /// Leaves out the claims of other processes than these, such as one that has resumed the session since.
+    pub processes: Option<Vec<Process>>,
     pub within: Option<Resource>,
     /// Leaves out the claims taken after this time, so that a request which waited in the queue spares newer claims.
     pub taken_by: Option<Uptime>,
@@ -60,8 +65,10 @@ impl ClaimFilter {
         Self { peer: Some(peer.clone()), ..Self::default() }
     }
 
-    fn selects(&self, claim: &EditClaim) -> bool {
+    pub fn selects(&self, claim: &EditClaim) -> bool {
         self.peer.as_ref().is_none_or(|peer| *peer == claim.editor.peer)
+            && self.session.as_ref().is_none_or(|session| *session == claim.editor.session)
+            && self.processes.as_ref().zip(claim.editor.process).is_none_or(|(ours, its)| ours.contains(&its))
             && self.taken_by.is_none_or(|time| claim.last_edit.uptime <= time)
             && self.within.as_ref().is_none_or(|resource| claim.edit.file.overlaps(resource))
     }
@@ -136,10 +143,14 @@ impl EditClaims {
 #[cfg(test)]
 pub mod tests {
     use super::*;
-    use crate::domain::{locks::resource::tests::resource, peers::tests::session, time::tests::up};
+    use crate::domain::{
+        locks::resource::tests::resource,
+        peers::tests::{process, session},
+        time::tests::up,
+    };
 
     pub fn editor(name: &str) -> Editor {
-        Editor { peer: name.into(), session: session(name), has_joined: true }
+        Editor { peer: name.into(), session: session(name), process: Some(process(1)), has_joined: true }
     }
 
     #[test]
@@ -155,6 +166,9 @@ pub mod tests {
         };
         let of_a = ClaimFilter::of_peer(&"a".into());
         assert_eq!(left_by(of_a.clone()), "src/y.rs");
+        assert_eq!(left_by(ClaimFilter { session: Some(session("a")), ..ClaimFilter::default() }), "src/y.rs");
+        let of_process = |pid| left_by(ClaimFilter { processes: Some(vec![process(pid)]), ..of_a.clone() });
+        assert_eq!([1, 2].map(of_process), ["src/y.rs", "docs/x.md src/x.rs src/y.rs"]);
         assert_eq!(left_by(ClaimFilter { taken_by: Some(up(1)), ..of_a }), "src/x.rs src/y.rs");
         assert_eq!(left_by(ClaimFilter { within: Some(resource("src")), ..ClaimFilter::default() }), "docs/x.md");
     }

@@ -4,6 +4,9 @@
 //! 2. Something that it depends on ends, such as its owner, its command or its task: [`Cause`].
 //! 3. Its lease runs out while its owner is not known to be alive: [`Leases`].
 //! 4. It loses to a grant that was made on the other node: [`crate::domain::locks::settle`] picks the winner.
+//!
+//! A node that was restored from a backup puts off 1 and 3 until it has synced. See [`Fate::Suspend`], and
+//! `engine/commands/restoring.rs` for where they then take effect.
 
 use serde_json::{Value, json};
 use uuid::Uuid;

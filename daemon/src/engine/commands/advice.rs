@@ -77,7 +77,7 @@ pub fn advise(tx: &mut ReadTx, request: &AdviceRequest) -> Result<pb::Advice> {
         actions: if next_action.argv.is_empty() { Vec::new() } else { vec![next_action.clone()] },
         next_action: Some(next_action),
         finish_actions: situation.finish_actions(),
-        warnings: held.chain(describe::claim_warnings(&view, &me, &resources)).collect(),
+        warnings: held.chain(describe::claim_warnings(&view, &me, &resources, |_| false)).collect(),
     })
 }
 

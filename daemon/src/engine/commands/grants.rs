@@ -27,7 +27,9 @@ pub fn grant(tx: &mut ProjectTx, request: &LockRequest) -> pb::Grant {
     pb::Grant {
         locks: granted.iter().map(|lock| describe::lock(&view, lock)).collect(),
         waiting_for: None,
-        warnings: describe::claim_warnings(&view, &request.terms.owner, &request.resources),
+        warnings: describe::claim_warnings(&view, &request.terms.owner, &request.resources, |claim| {
+            tx.ends_claim(claim)
+        }),
     }
 }
 
@@ -82,9 +84,10 @@ fn create(tx: &mut ProjectTx, request: RequestId, resource: Resource, terms: Loc
 /// While the link is down, the home keeps a joiner's lock only for the TTL that it knows. So on a joiner, a lock with a
 /// raised TTL stays firm only if the home hears of it. `link::store_loss` checks that when the link is lost.
 pub fn rewrite(tx: &mut ProjectTx, lock: Lock) -> Lock {
-    let raises_ttl = |old: &Lock| old.firm.is_some() && lock.terms.ttl_sec > old.terms.ttl_sec;
+    let raises_ttl = |old: &Lock| lock.terms.ttl_sec > old.terms.ttl_sec;
     if tx.authority().asks_the_home() && tx.project().locks.get(lock.grant).is_some_and(raises_ttl) {
-        if !tx.view().state.link.is_synced() {
+        // The home may be confirming a provisional lock at this moment, with the TTL that it knows.
+        if lock.firm.is_none() || !tx.view().state.link.is_synced() {
             return make_provisional(tx, lock);
         }
         tx.transient().raised_ttls.insert(lock.grant);

@@ -154,6 +154,7 @@ impl HookReport {
                 briefing::of_caller(tx).count_stop(false);
                 tx.unstored_roster().set_working(&me, true);
                 let alarm = wakes::alarm(tx, &me);
+                alarm.note_turn_start(self.received_at);
                 match self.moment {
                     Moment::Prompt => alarm.prompted_by_its_user(now),
                     Moment::Typed => alarm.prompted_by_typed_mail(now),
@@ -178,9 +179,13 @@ impl HookReport {
     }
 
     fn end_turn(&self, tx: &mut ProjectTx) {
+        // If this report waited in the queue, the agent may already be in its next turn, and have claimed files there.
+        let (session, taken_by) = (Some(self.session.clone()), Some(self.received_at));
+        tx.end_claims(ClaimFilter { session, taken_by, ..ClaimFilter::default() });
         let Some(id) = tx.project().roster.of_session(&self.session).map(|peer| peer.id.clone()) else { return };
-        // If this report waited in the queue, the agent may already have claimed files in its next turn.
-        tx.end_claims(ClaimFilter { taken_by: Some(self.received_at), ..ClaimFilter::of_peer(&id) });
+        if tx.project().transient.alarms.get(&id).is_some_and(|alarm| alarm.has_turn_after(self.received_at)) {
+            return;
+        }
         tx.unstored_roster().set_working(&id, false);
         if matches!(self.moment, Moment::Stop | Moment::Idle) {
             wakes::fall_idle(tx, &id);

@@ -183,7 +183,7 @@ fn end_claims(tx: &mut ProjectTx, spec: &ReleaseSpec) -> bool {
     }
     let mut any_exist = false;
     for peer in peers {
-        let filter = ClaimFilter { peer, within: Some(spec.resource.clone()), taken_by: None };
+        let filter = ClaimFilter { peer, within: Some(spec.resource.clone()), ..ClaimFilter::default() };
         any_exist |= tx.view().shared.with_claims(tx.id(), |claims| claims.selected(&filter).next().is_some());
         tx.end_claims(filter);
     }

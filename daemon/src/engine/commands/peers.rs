@@ -139,6 +139,7 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
     let Some(mut peer) = tx.project().roster.get(id).filter(|peer| peer.open_bindings().any(&closes)).cloned() else {
         return;
     };
+    let processes = peer.watched_processes().collect();
     peer.close(ending, closes);
     let has_died = peer.evidence() == Evidence::Dead;
     if has_died {
@@ -153,7 +154,7 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
     tx.record_for(Some(id), "peer.left", None, json!({"cause": <&str>::from(ending)}));
     let is_its_wait = |request: &LockRequest| request.terms.owner == *id && request.terms.process.is_none();
     tx.fail_waiters(is_its_wait, &Code::BadState.because(format!("{id} ended while it waited")));
-    tx.end_claims(ClaimFilter::of_peer(id));
+    tx.end_claims(ClaimFilter { processes: Some(processes), ..ClaimFilter::of_peer(id) });
     let transient = tx.transient();
     transient.briefings.remove(id);
     transient.alarms.remove(id);

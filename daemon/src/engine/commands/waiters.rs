@@ -188,7 +188,8 @@ fn notify_lock_freed(tx: &mut ProjectTx) {
     let (mut freed, blocked): (Vec<_>, Vec<_>) = project.transient.refusals.iter().cloned().partition(is_free);
     // An agent that has got the lock meanwhile needs no mail.
     freed.retain(|Refusal { request, .. }| {
-        !table.overlapping(&request.resources[0]).any(|lock| lock.terms.admits(&request.terms.owner))
+        let is_held = |resource| table.overlapping(resource).any(|lock| lock.terms.admits(&request.terms.owner));
+        !request.resources.iter().all(is_held)
     });
     tx.transient().refusals = Arc::new(blocked);
     for Refusal { request, holder } in freed {

@@ -183,14 +183,19 @@ fn claim(view: &View, claim: &EditClaim) -> pb::Lock {
     }
 }
 
-/// Warns `peer` of the files among `resources` that others are editing.
-pub fn claim_warnings(view: &View, peer: &PeerId, resources: &[Resource]) -> Vec<String> {
+/// Warns `peer` of the files among `resources` that others are editing, unless that claim `is_ending`.
+pub fn claim_warnings(
+    view: &View,
+    peer: &PeerId,
+    resources: &[Resource],
+    is_ending: impl Fn(&EditClaim) -> bool,
+) -> Vec<String> {
     let warning = |claim: &EditClaim| {
         format!("{} is editing {}, and keeps it until their turn ends", claim.editor.peer, claim.edit.file.text)
     };
     view.shared.with_claims(view.project.id, |claims| {
         let rivals = resources.iter().flat_map(|resource| claims.against(peer, resource, view.now));
-        rivals.take(WARNINGS).map(warning).collect()
+        rivals.filter(|claim| !is_ending(claim)).take(WARNINGS).map(warning).collect()
     })
 }
 

@@ -14,6 +14,7 @@ use crate::{
     domain::{
         authority::LinkStatus,
         clock::Jump,
+        edits::claims::EditClaim,
         ids::{PeerId, ProjectId, RequestId},
         nodes::Nodes,
         pairing::Pairing,
@@ -46,6 +47,12 @@ use crate::{
 
 /// How far the stored clock mark may fall behind while there are writes.
 const STORE_CLOCK_EVERY_MS: i64 = 1000;
+
+#[cfg(test)]
+thread_local! {
+    /// Plants a fault for the simulation to find: a failed write closes the link, but leaves it counted as synced.
+    pub static FORGETS_LINK_LOSS: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
 
 /// A set of changes to memory and the database that are committed together. [`Transaction::run`] creates one.
 pub struct Transaction<'r> {
@@ -156,6 +163,10 @@ impl<'r> Transaction<'r> {
 
         // The link may have counted rows as received that were just rolled back.
         self.drop_link();
+        #[cfg(test)]
+        if FORGETS_LINK_LOSS.get() {
+            self.state.link = self.resources.committed.link;
+        }
         // A peer that keeps calling must not lose its locks because the disk is full.
         for (project, peer) in failed.callers {
             self.state.renew_leases(project, &peer, self.now.wall, self.now);
@@ -220,6 +231,12 @@ impl<'r> Transaction<'r> {
         self.effects.edit_changes.push(change);
     }
 
+    /// Whether this transaction ends `claim`, which the guard still has until the commit.
+    pub fn ends_claim(&self, project: ProjectId, claim: &EditClaim) -> bool {
+        let ends_it = |change: &EditChange| matches!(change, EditChange::EndClaims(of, filter) if *of == project && filter.selects(claim));
+        self.effects.edit_changes.iter().any(ends_it)
+    }
+
     pub fn checkpoint_after_commit(&mut self) {
         self.effects.checkpoints = true;
     }
@@ -263,9 +280,16 @@ impl<'r> Transaction<'r> {
     /// Records this transaction's reading of the clock, and returns the jump since the last one, if any.
     pub fn observe_clock(&mut self) -> Option<Jump> {
         let jump = self.state.clock.jump(self.now);
+        if let Some(step_ms) = self.state.clock.step_ms(self.now) {
+            let pairing = &self.state.status.pairing;
+            self.state.link = self.state.link.after_clock_step(step_ms, pairing.is_home());
+            if pairing.partner.as_ref().is_some_and(|partner| partner.cut_at.is_some()) {
+                let since = self.state.link.heard_at();
+                self.update_pairing(|pairing| pairing.set_cut(Some(since)));
+            }
+        }
         self.state.clock.observe(self.now);
         if jump.is_some() {
-            self.state.link = self.state.link.not_after(self.now.wall);
             self.store_clock();
         }
         jump

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use crate::{
     domain::{
         authority::Authority,
-        edits::claims::ClaimFilter,
+        edits::claims::{ClaimFilter, EditClaim},
         ids::{PeerId, ProjectId},
         locks::{Firm, GrantKey, Lock, LockRequest, lifetime::EndReason},
         mail::{Delivery, Unread},
@@ -35,7 +35,7 @@ use crate::{
 
 /// After this much silence, a call from a peer with no known process is stored at once, or a crash could make the peer
 /// look gone.
-const LONG_SILENCE_MS: i64 = 60_000;
+const STORE_CALL_AFTER_SILENCE_MS: i64 = 60_000;
 /// The sender of a notice that no peer caused.
 const DAEMON: &str = "hcc";
 
@@ -251,7 +251,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         let Some(peer) = project.roster.get(id).filter(|peer| peer.ended.is_none() && id.is_local()) else { return };
         // A peer with no known process keeps what it holds only by calling. So its call is stored at once, to the
         // second, where losing it in a crash would matter.
-        let matters = project.locks.count_of(id) > 0 || now - peer.last_seen_at > LONG_SILENCE_MS;
+        let matters = project.locks.count_of(id) > 0 || now - peer.last_seen_at > STORE_CALL_AFTER_SILENCE_MS;
         if matters && peer.evidence() == Evidence::Unknown && now.seconds() != peer.last_seen_at.seconds() {
             let heard = Peer { last_seen_at: now, renewed_at: now, ..peer.clone() };
             write::peers::put(self.tx.store(), self.id, &heard);
@@ -350,6 +350,11 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
     /// Ends edit claims once this transaction has committed.
     pub fn end_claims(&mut self, filter: ClaimFilter) {
         self.tx.change_edits(EditChange::EndClaims(self.id, filter));
+    }
+
+    /// Whether this transaction ends `claim`.
+    pub fn ends_claim(&self, claim: &EditClaim) -> bool {
+        self.tx.ends_claim(self.id, claim)
     }
 
     // These methods change the queue of callers that wait for locks.

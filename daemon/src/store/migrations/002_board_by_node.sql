@@ -93,3 +93,4 @@ END;
 INSERT INTO task_refresh SELECT uuid FROM tasks;
 
 CREATE INDEX imported_by_project ON imported (project);
+CREATE INDEX imported_standings_by_project ON imported_standings (project);

@@ -231,3 +231,24 @@ pub fn any_waits_for(tasks: &[Uuid], other: Uuid) -> Query<bool> {
                SELECT EXISTS (SELECT 1 FROM needed WHERE uuid = ?2) AS value";
     Query::value(sql, row![json_text(&tasks), other])
 }
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantNames;
+
+    use crate::{
+        domain::{ids::NodeId, tasks::TaskStatus, time::WallTime},
+        store::maintenance::schema,
+    };
+
+    #[test]
+    fn the_schema_and_the_domain_agree_on_which_statuses_are_finished() {
+        let mut db = rusqlite::Connection::open_in_memory().unwrap();
+        schema::initialize(&mut db, NodeId::default(), "n", WallTime::EPOCH).unwrap();
+        let mut query = db.prepare("SELECT urgency IS NULL FROM task_statuses WHERE status = ?").unwrap();
+        for name in TaskStatus::VARIANTS {
+            let is_finished: bool = query.query_row([name], |row| row.get(0)).unwrap();
+            assert_eq!(is_finished, name.parse::<TaskStatus>().unwrap().is_finished(), "{name}");
+        }
+    }
+}
