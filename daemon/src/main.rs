@@ -11,6 +11,8 @@ mod offline;
 mod render;
 mod server;
 mod services;
+#[cfg(test)]
+mod simulation;
 mod store;
 mod supervisor;
 mod sync;
@@ -52,7 +54,7 @@ struct Args {
 enum Offline {
     /// Read a whole database and say whether it is sound. It changes nothing
     Check {
-        /// A backup [default: this home's database]
+        /// A backup [default: the daemon's own database]
         file: Option<PathBuf>,
     },
     /// Verify a backup and put it in the database's place, keeping the old one. Run `hccctl down` first

@@ -1,6 +1,7 @@
 //! The fault run, and its checker.
 
-use hcc_tests::faults::{self, Breach, Entry, Entry::*, History, check};
+use hcc_checker::{Breach, Entry, Entry::*, History, check};
+use hcc_tests::faults;
 
 /// `FAULTS` and `FAULT_SEED` make it longer, or another.
 #[test]

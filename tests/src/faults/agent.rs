@@ -8,11 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+use hcc_checker::{Entry, NodeIndex, Recorder};
 use hcc_proto::{Code, Result, Rpc, pb};
 use hccctl::connection::Connection;
 use rustix::process::Signal;
 
-use super::history::{Entry, NodeIndex, Recorder};
 use crate::{Process, World};
 
 /// Shorter than the clock's jumps, so that a jump would end leases if it could.

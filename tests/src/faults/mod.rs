@@ -2,18 +2,14 @@
 //! seed repeats the faults and not the exact history.
 
 mod agent;
-mod checker;
-mod history;
 mod nemesis;
 
 use std::{collections::BTreeSet, sync::atomic::Ordering::SeqCst, thread, time::Duration};
 
-pub use checker::{Breach, check};
-pub use history::{Entry, History};
+use hcc_checker::{Entry, History, Recorder};
 
 use self::{
     agent::{Agent, Orders},
-    history::Recorder,
     nemesis::Nemesis,
 };
 use crate::{Pair, Process, World};

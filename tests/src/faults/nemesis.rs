@@ -2,12 +2,10 @@
 
 use std::{fs, path::PathBuf, thread, time::Duration};
 
+use hcc_checker::{Entry, Moment, NodeIndex, Recorder};
 use rustix::process::Signal;
 
-use super::{
-    agent::Orders,
-    history::{Entry, Moment, NodeIndex, Recorder},
-};
+use super::agent::Orders;
 use crate::{Process, Relay, World};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

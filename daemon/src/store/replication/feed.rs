@@ -41,6 +41,11 @@ impl Feed {
         Ok(Portion { sharing, goes_on: frame.is_some() && !self.outbound.is_caught_up(), frame })
     }
 
+    #[cfg(test)]
+    pub fn into_connection(self) -> Connection {
+        self.db
+    }
+
     fn sharing_if_changed(&mut self) -> rusqlite::Result<Option<pb::Sharing>> {
         let sql = "SELECT concat((SELECT group_concat(hex(project)) FROM shared_projects)),
                           concat((SELECT group_concat(hex(project)) FROM roots WHERE ?))";

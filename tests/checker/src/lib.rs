@@ -1,8 +1,10 @@
-//! Reads a history, and knows nothing else.
+//! Checks a history against hcc's guarantees. It reads only the history, and shares no code with the daemon.
+
+mod history;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::history::{Entry, History, Moment, NodeIndex};
+pub use history::{Entry, History, Moment, NodeIndex, Recorder};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Breach {
@@ -14,7 +16,7 @@ pub enum Breach {
     Diverged,
 }
 
-/// Each with what shows it.
+/// Returns each broken guarantee, with the entries that show it.
 pub fn check(history: &History) -> Vec<(Breach, String)> {
     let copies = Copies::of(history);
     let mut breaches = [grants(history, &copies), rows(history, &copies)].concat();
@@ -27,7 +29,7 @@ pub fn check(history: &History) -> Vec<(Breach, String)> {
 
 /// The restores and syncs of a history.
 struct Copies {
-    /// Each with its node and the moment of its backup.
+    /// The moment of each restore, its node, and the moment of its backup.
     restores: Vec<(Moment, NodeIndex, Moment)>,
     /// When each was asked for, and when it was over.
     syncs: Vec<(Moment, Moment)>,

@@ -1,4 +1,4 @@
-//! What a fault run records, in the order in which it was seen.
+//! What a fault run or a simulation records, in the order in which it was seen.
 
 use std::{collections::BTreeSet, sync::Mutex};
 
@@ -7,9 +7,9 @@ pub type NodeIndex = usize;
 /// A place in the history. An answer's entry names the place at which its question was about to be sent.
 pub type Moment = usize;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Entry {
-    /// Firm and exclusive: a lock, with its fence, or a task.
+    /// The agent got a firm and exclusive grant: a lock, which has a fence, or a task.
     Granted {
         node: NodeIndex,
         agent: String,
@@ -54,7 +54,7 @@ pub enum Entry {
     Fault(String),
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     pub entries: Vec<Entry>,
     /// What each node has in the end, after a last sync.

@@ -1,0 +1,76 @@
+//! One run of a daemon, from its start to its crash. Its calls take the same path as those of the gRPC services.
+
+use hcc_proto::{Result, pb, pb::decision};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    config::SyncConfig,
+    domain::locks::{
+        WHOLE,
+        lifetime::ReleaseSpec,
+        resource::{Resource, ResourceKind},
+    },
+    engine::{
+        commands::{
+            Caller,
+            locks::{Acquire, Release, Renew, ResolvedLockSpec},
+        },
+        handle::EngineHandle,
+        state::describe,
+    },
+    store::readers::Readers,
+    sync::{Pair, feeds::Feeds, forwarding, resolved},
+};
+
+#[derive(Clone)]
+pub struct Node {
+    pub engine: EngineHandle,
+    pub pair: Pair,
+    pub crashed: CancellationToken,
+}
+
+impl Node {
+    pub fn new(engine: EngineHandle, feeds: Box<dyn Feeds>) -> Self {
+        // Only `sync verify` reads through these, and nobody calls it here.
+        let readers = Readers::open("".into(), Default::default);
+        let pair = Pair::new(engine.clone(), readers, feeds, SyncConfig::default(), CancellationToken::new());
+        Self { engine, pair, crashed: CancellationToken::new() }
+    }
+
+    pub async fn acquire(&self, caller: Caller, path: &str, ttl_sec: i64, strict: bool) -> Result<pb::Lock> {
+        let want = pb::Want { ttl_sec: Some(ttl_sec), strict, ..Default::default() };
+        let acquire = Acquire { wanted: ResolvedLockSpec { resources: vec![file(path)], want }, has_waited: false };
+        let for_home = |acquire: &Acquire| decision::Command::Acquire(resolved(&acquire.wanted, false));
+        Ok(forwarding::decide_locks(&self.pair, caller, acquire, strict, for_home).await?.locks.remove(0))
+    }
+
+    pub async fn renew(&self, caller: Caller, path: &str, ttl_sec: i64) -> Result<pb::Lock> {
+        self.engine.command(caller, Renew { resource: file(path), scope: WHOLE.into(), ttl_sec: Some(ttl_sec) }).await
+    }
+
+    pub async fn release(&self, caller: Caller, path: &str) -> Result<pb::Released> {
+        let project = caller.place.project;
+        let spec = ReleaseSpec { resource: file(path), scope: WHOLE.into(), force: false, holder: None };
+        let released = self.engine.command(caller, Release { spec, reason: None }).await;
+        forwarding::let_the_home_see(&self.pair, project, released).await
+    }
+
+    pub async fn locks(&self, caller: Caller) -> Result<Vec<pb::Lock>> {
+        self.engine.view(caller.place.project, |view| describe::locks(view, &pb::Page::default()).rows).await
+    }
+
+    pub async fn next_task(&self, caller: Caller, force: bool) -> Result<pb::NextTasksReply> {
+        let next = pb::NextTasksRequest { call: None, count: 1, force };
+        // The agents read no addresses in the reply, so none is translated.
+        forwarding::decide_claims(&self.pair, caller, next, decision::Command::NextTasks, |_| Vec::new()).await
+    }
+
+    pub async fn set_status(&self, caller: Caller, id: i64, status: &str) -> Result<pb::Task> {
+        let update = pb::UpdateTaskRequest { id, status: status.into(), ..Default::default() };
+        forwarding::decide_update(&self.pair, caller, update).await
+    }
+}
+
+fn file(path: &str) -> Resource {
+    Resource::path(path, ResourceKind::File, false)
+}
