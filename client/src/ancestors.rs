@@ -1,9 +1,10 @@
-//! Other processes.
+//! Looks up running processes, above all the ancestors of this one.
 
 use hcc_platform::{process, process::Stat};
 
 const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
 
+/// A process that was running when it was looked up.
 pub struct Running {
     pub pid: u32,
     pub parent: u32,
@@ -21,7 +22,7 @@ impl Running {
         process::stat(pid).map(Self::from)
     }
 
-    /// After the program's own name.
+    /// Returns the command-line arguments, without the program's own name.
     pub fn arguments(&self) -> Vec<String> {
         process::arguments(self.pid)
     }
@@ -30,13 +31,14 @@ impl Running {
         SHELLS.contains(&self.name.as_str())
     }
 
-    /// Also a script, which goes by its own name.
+    /// Returns whether the executable is a shell. Unlike `is_shell`, this also matches a shell script, whose process
+    /// has the script's name.
     pub fn is_shell_or_script(&self) -> bool {
         process::program(self.pid).is_some_and(|program| SHELLS.iter().any(|shell| program.ends_with(shell)))
     }
 }
 
-/// This process's, nearest first.
+/// Returns this process's ancestors, nearest first.
 pub fn ancestors() -> impl Iterator<Item = Running> {
     process::lineage(std::os::unix::process::parent_id()).map(Running::from)
 }

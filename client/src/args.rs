@@ -1,4 +1,4 @@
-//! Arguments that several commands take.
+//! Arguments and value parsers that several commands share.
 
 use std::{
     ffi::{OsStr, OsString},
@@ -62,27 +62,28 @@ pub fn attach_dashed_text(args: &[OsString]) -> Vec<OsString> {
     [&joined, for_a_command].concat()
 }
 
-/// `7`, or `#7` as lists show it.
+/// Parses the number of a task or a message: `7`, or `#7` as lists show it.
 pub fn number(text: &str) -> Result<i64, String> {
     text.trim().trim_start_matches('#').parse().map_err(|_| "not a number".into())
 }
 
-/// A duration, rounded up.
+/// Parses a duration and rounds it up to whole seconds.
 pub fn seconds(text: &str) -> Result<i64, String> {
     duration(text).map(|duration| duration.as_secs_f64().ceil() as i64)
 }
 
-/// A duration in which a bare number is days.
+/// Parses a duration in which a bare number means days.
 pub fn days(text: &str) -> Result<Duration, String> {
     let with_unit = if text.contains(char::is_alphabetic) { text.into() } else { format!("{text}d") };
     duration(&with_unit).map_err(|_| "not a number of days or a duration such as 12h, from 0 to ten years".into())
 }
 
+/// Parses a count that must be above 0, such as that of `--limit`.
 pub fn limit(text: &str) -> Result<usize, String> {
     text.parse().ok().filter(|limit| *limit > 0).ok_or_else(|| "not a number above 0".into())
 }
 
-/// Refuses as soon as it is past the limit, without reading the rest.
+/// Reads all of stdin. Fails as soon as the input exceeds `limit`, without reading the rest.
 pub fn read_stdin(what: &str, limit: limits::Limit) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::io::stdin().take(limit.bytes as u64 + 1).read_to_end(&mut bytes);
@@ -103,7 +104,7 @@ impl FromStr for Body {
 }
 
 impl Body {
-    /// For a command that takes its text as words or as `--body`.
+    /// Takes the text from either `--body` or the positional words. Fails unless exactly one of them is given.
     pub fn one_of(flag: Option<Self>, words: Vec<String>) -> Result<Self> {
         match (flag, words.is_empty()) {
             (Some(body), true) => Ok(body),
@@ -112,6 +113,7 @@ impl Body {
         }
     }
 
+    /// Returns the text, which is read from stdin if the argument was `-`.
     pub fn read(self) -> Result<String> {
         if self.0 != "-" {
             return Ok(self.0);

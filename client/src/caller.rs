@@ -1,4 +1,4 @@
-//! What the environment says about who is calling, and from where.
+//! Works out from the environment who is calling, and from which directory.
 
 use std::{
     collections::BTreeSet,
@@ -18,13 +18,14 @@ use crate::{
     target::Target,
 };
 
-/// The list that the daemon publishes.
+/// The registered project roots that the daemon publishes in a file, or why they are not known.
 pub type Roots = io::Result<BTreeSet<PathBuf>>;
 
-/// With a new request id.
+/// Builds the `Call` that tells the daemon who is calling and from where, with a new request id.
 pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Session>) -> Result<pb::Call> {
     let env_session = PROVIDERS.into_iter().find_map(|provider| Some(provider.session(&provider.session_in_shell()?)));
-    // A shared server passes on the variables of whichever session started it. So may one that a sandbox hides.
+    // A shared server passes on the variables of whichever session started it, so they are ignored. They are also
+    // ignored if the provider's process cannot be seen, as in a sandbox, because it may be a shared one.
     let provider = session.as_ref().or(env_session.as_ref()).and_then(|session| providers::named(&session.provider));
     let is_foreign = provider.filter(|provider| provider.has_shared_server()).is_some_and(|provider| {
         ancestors().find_map(|ancestor| provider.recognize(&ancestor)).is_none_or(|host| host.shared)
@@ -52,21 +53,22 @@ pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Sessi
     })
 }
 
-/// Pane ids start again with each server. `TMUX` is its socket, its pid and a session number.
+/// Identifies the tmux server, because pane ids are unique only within one server. `TMUX` holds the server's socket,
+/// its pid and a session number.
 fn tmux_server() -> String {
     let tmux = variable("TMUX").unwrap_or_default();
     tmux.rsplit_once(',').map_or(tmux.as_str(), |(server, _)| server).into()
 }
 
-/// Whether a registered project holds `path`, without asking the daemon. A list of roots that cannot be read is no
-/// proof that none does.
+/// Returns whether `path` is in a registered project, without asking the daemon. If the roots are not known, the path
+/// may be in one, so the answer is yes.
 pub fn is_in_project(roots: &Roots, path: &Path) -> bool {
     let Ok(roots) = roots else { return true };
     let registered = |path: PathBuf| Ancestry::of(&path).nearest(|root| roots.contains(root)).is_some();
     !roots.is_empty() && (registered(locate::resolve(path)) || registered(locate::tidy(path)))
 }
 
-/// The same for the project that a command would act in.
+/// Returns whether `--root`, `HCC_ROOT` or the current directory is in a registered project.
 pub fn stands_in_project(target: &Target, root: Option<&Path>) -> bool {
     let roots = target.roots();
     let places = [root.map(PathBuf::from), variable("HCC_ROOT").map(PathBuf::from), env::current_dir().ok()];

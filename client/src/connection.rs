@@ -19,30 +19,33 @@ use tonic_prost::ProstCodec;
 
 use crate::{environment, remote::Remote, start, target::Target};
 
+/// How long an ordinary call may take.
 pub const DEADLINE: Duration = Duration::from_secs(10);
 const KEEP_ALIVE: Duration = Duration::from_secs(20);
 const ATTEMPTS: u32 = 3;
 const MAX_REPLY_BYTES: usize = 128 << 20;
 const MAX_HEADER_BYTES: u32 = 256 << 10;
 
-/// Whether a daemon that does not run is started.
+/// Says whether a client starts the daemon when it is not running.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Autostart {
     Always,
+    /// Start it unless `hccctl down` stopped it.
     UnlessStopped,
     Never,
 }
 
+/// A gRPC connection to the local or a remote daemon, which is reopened when it breaks.
 pub struct Connection {
     pub target: Target,
     pub autostart: Autostart,
-    /// What the daemon said that it is, if that is not this program's version.
+    /// The version that the daemon last reported, if it differs from this program's.
     pub other_version: Option<String>,
     open: Option<(Grpc<Channel>, AsciiMetadataValue)>,
 }
 
 impl Connection {
-    /// Connects with the first call.
+    /// Creates a connection that opens on the first call. `HCC_NO_AUTOSTART` overrides `autostart`.
     pub fn new(target: Target, autostart: Autostart) -> Self {
         let forbidden = environment::variable("HCC_NO_AUTOSTART").is_some_and(|value| value != "0");
         Self {
@@ -53,14 +56,15 @@ impl Connection {
         }
     }
 
-    /// From now on a daemon that `hccctl down` stopped stays stopped.
+    /// Keeps later calls from starting a daemon that `hccctl down` stopped.
     pub fn respect_down(&mut self) {
         if self.autostart == Autostart::Always {
             self.autostart = Autostart::UnlessStopped;
         }
     }
 
-    /// A write is safe to send again because it carries a request id.
+    /// Makes a unary call, and sends it again if the connection breaks. That is safe for a write because it carries a
+    /// request id. Each attempt gets the whole `deadline`.
     pub async fn call<R: Rpc>(&mut self, request: R, deadline: Duration) -> Result<R::Reply> {
         if request.encoded_len() > limits::REQUEST.bytes {
             return Err(limits::REQUEST.exceeded("request"));
@@ -80,6 +84,7 @@ impl Connection {
         self.received(outcome)
     }
 
+    /// Notes the daemon's version from the response headers, and turns a gRPC error into a `Failure`.
     fn received<T>(&mut self, outcome: Result<Response<T>, Status>) -> Result<T> {
         let version = outcome.as_ref().map_or_else(Status::metadata, Response::metadata).get(VERSION_HEADER);
         self.other_version = version
@@ -89,7 +94,7 @@ impl Connection {
         outcome.map(Response::into_inner).map_err(|status| self.with_advice(status.into()))
     }
 
-    /// The daemon cannot know where a token came from.
+    /// Adds a hint to an authentication failure. The daemon cannot, since it does not know where the token came from.
     fn with_advice(&self, mut failure: Failure) -> Failure {
         if failure.code == Code::Unauthenticated {
             failure.message += match self.target.remote {
@@ -100,7 +105,8 @@ impl Connection {
         failure
     }
 
-    /// The caller puts a deadline on the items, and opens it again if [`Self::can_recover_from`] says so.
+    /// Opens a server stream. The caller sets any deadline for its items, and opens it again after a failure for which
+    /// [`Self::can_recover_from`] is true.
     pub async fn stream<R: Rpc>(&mut self, request: R) -> Result<Streaming<R::Reply>> {
         let opening = async {
             let (grpc, request) = self.prepare(request).await?;
@@ -111,13 +117,15 @@ impl Connection {
         within(DEADLINE, Box::pin(opening)).await?
     }
 
-    /// Whether the failure was a connection breaking. The next call then makes a new one.
+    /// Returns whether the failure means that an open connection broke. If so, it drops that connection, and the next
+    /// call opens a new one.
     pub fn can_recover_from(&mut self, failure: &Failure) -> bool {
         failure.code == Code::RuntimeUnreachable
             && !failure.extras.contains_key("deadline_sec")
             && self.open.take().is_some()
     }
 
+    /// Connects if needed, and wraps `message` in a request that carries the bearer token.
     async fn prepare<R>(&mut self, message: R) -> Result<(&mut Grpc<Channel>, Request<R>)> {
         let open = match self.open.take() {
             Some(open) => open,
@@ -132,6 +140,7 @@ impl Connection {
         Ok((grpc, request))
     }
 
+    /// Connects to the local daemon, and starts it first if `autostart` allows.
     async fn connect(&mut self) -> Result<(Grpc<Channel>, AsciiMetadataValue)> {
         let socket = match dial(&self.target.home)? {
             Some(socket) => socket,
@@ -148,7 +157,7 @@ impl Connection {
 
     fn authorization(&self) -> Result<AsciiMetadataValue> {
         let path = self.target.home.token();
-        // Beside a URL, it is the remote daemon's.
+        // If HCC_RUNTIME_URL is set, HCC_TOKEN belongs to that remote daemon and not to the local one.
         let given = environment::variable("HCC_TOKEN").filter(|_| environment::variable("HCC_RUNTIME_URL").is_none());
         let token = given.map_or_else(|| fs::read_to_string(&path), Ok).map_err(|error| {
             Code::Unauthenticated
@@ -165,17 +174,21 @@ async fn connect_to(remote: &Remote) -> Result<(Grpc<Channel>, AsciiMetadataValu
     Ok((grpc, bearing(&remote.token)?))
 }
 
-/// Keeps a large future out of its callers' futures and frames. Each page of stack costs a new process a fault.
+/// Creates a large future on the heap, which keeps it out of its callers' futures and stack frames. In a new process,
+/// each further page of stack costs a page fault.
 #[inline(never)]
 fn boxed<F: Future>(start: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::pin(start())
 }
 
+/// Returns the value of the `authorization` header for `token`.
 fn bearing(token: &str) -> Result<AsciiMetadataValue> {
     let header = format!("Bearer {}", token.trim());
     header.parse().map_err(|_| Code::Unauthenticated.because("the token is not printable ASCII"))
 }
 
+/// Starts HTTP/2 on `socket` and returns a gRPC client. `can_go_silent` turns on keep-alive pings, for a network
+/// connection that may die without being closed.
 pub async fn handshake(
     socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
     origin: Uri,
@@ -191,7 +204,7 @@ pub async fn handshake(
     Ok(Grpc::with_origin(Channel(sender), origin).max_decoding_message_size(MAX_REPLY_BYTES))
 }
 
-/// `None` when no daemon listens.
+/// Connects to the local daemon's Unix socket. Returns `None` if no daemon listens.
 pub fn dial(home: &DataDir) -> Result<Option<UnixStream>> {
     match home.with_socket(|path| UnixStream::connect(path)) {
         Ok(socket) => Ok(Some(socket)),
@@ -204,6 +217,7 @@ pub fn dial(home: &DataDir) -> Result<Option<UnixStream>> {
     }
 }
 
+/// Runs `work`, and reports the daemon as unreachable if it does not finish within `deadline`.
 pub async fn within<T>(deadline: Duration, work: impl Future<Output = T>) -> Result<T> {
     tokio::time::timeout(deadline, work).await.map_err(|_| {
         let why = format!(
@@ -214,7 +228,7 @@ pub async fn within<T>(deadline: Duration, work: impl Future<Output = T>) -> Res
     })
 }
 
-/// The next item of a stream that the daemon ends only with an error.
+/// Returns the next item of a stream. The caller expects one, so the end of the stream is an error.
 pub async fn next<T>(stream: &mut Streaming<T>) -> Result<T> {
     stream.message().await?.ok_or_else(|| unreachable("the stream ended early"))
 }

@@ -1,4 +1,5 @@
-//! `hccctl`: commands and provider hooks. It only calls the daemon, and never opens the database.
+//! The library behind `hccctl`: commands, hooks, shims and the MCP server. It calls the daemon, and never opens the
+//! database.
 
 mod ancestors;
 mod args;

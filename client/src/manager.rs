@@ -1,4 +1,4 @@
-//! The user's service manager: systemd, or on macOS launchd.
+//! Controls the daemon through the user's service manager: systemd, or launchd on macOS.
 
 use std::{
     env,
@@ -12,9 +12,10 @@ use crate::environment::variable;
 
 const UNIT: &str = "hccd.service";
 const LABEL: &str = "hcc.hccd";
-/// As the shipped files name it.
+/// The daemon's path in the shipped systemd unit, which is replaced by the real one.
 const PACKAGED_PROGRAM: &str = "/usr/bin/hccd";
-/// They choose the daemon's folders, and how it finds git and tmux.
+/// The variables that are copied into the service definition. They choose the daemon's folders, and where it finds git
+/// and tmux.
 const PASSED_ON: [&str; 4] = ["HCC_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME", "PATH"];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,22 +24,26 @@ pub enum Manager {
     Launchd,
 }
 
+/// A request to the service manager.
 pub enum Action {
-    /// Fails if there is no manager to talk to.
+    /// Checks that the manager answers.
     Greet,
     Enable,
     Disable,
     Start,
+    /// Asks for the state of the service.
     Ask,
 }
 
 impl Manager {
+    /// The manager of the platform that this program was built for.
     pub const OWN: Self = if cfg!(target_os = "macos") { Self::Launchd } else { Self::Systemd };
 
     pub fn name(self) -> &'static str {
         if self == Self::Systemd { "systemd" } else { "launchd" }
     }
 
+    /// Returns the path of the user's unit file or launchd plist.
     pub fn file(self) -> Result<PathBuf> {
         let home = env::home_dir().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
         Ok(match self {
@@ -49,6 +54,7 @@ impl Manager {
         })
     }
 
+    /// Returns the text of the unit file or plist that runs `program` with this process's `PASSED_ON` variables.
     pub fn definition(self, program: &Path, hcc_home: &Path) -> String {
         let value =
             |name| variable(name).map(|value| if name == "HCC_HOME" { hcc_home.display().to_string() } else { value });
@@ -77,7 +83,8 @@ impl Manager {
         }
     }
 
-    /// Returns what the manager said last.
+    /// Runs the manager's commands for `action`. Returns the last command's output, or only the state if launchd
+    /// printed one.
     pub async fn run(self, action: Action) -> Result<String> {
         let domain = format!("gui/{}", rustix::process::getuid().as_raw());
         let (service, file) = (format!("{domain}/{LABEL}"), self.file()?.display().to_string());

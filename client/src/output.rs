@@ -6,23 +6,25 @@ use hcc_proto::{Failure, Result, address, text::printable};
 use serde::Serialize;
 use serde_json::{Value, json};
 
+/// What a command produced. A result has two forms: `data` for `--json`, and `text` for people and models.
 pub enum Output {
     Result {
         data: Value,
         text: String,
     },
-    /// A result that is bad news, and exits 1.
+    /// A result that is printed as usual but exits 1, such as a failed `doctor`.
     Unhealthy(Box<Output>),
-    /// The command has printed what it had.
+    /// Only an exit code. The command has printed its output itself.
     Exit(u8),
 }
 
 impl Output {
+    /// Creates a result whose text is made safe for a terminal and ends in one newline.
     pub fn new(data: impl Serialize, text: impl AsRef<str>) -> Self {
         Self::Result { data: json!(data), text: format!("{}\n", printable(text.as_ref().trim_end_matches('\n'))) }
     }
 
-    /// For text that goes to another program and must arrive unchanged.
+    /// Creates a result whose text is left unchanged, because another program reads it.
     pub fn verbatim(data: impl Serialize, text: String) -> Self {
         Self::Result { data: json!(data), text }
     }
@@ -46,7 +48,7 @@ impl Output {
     }
 }
 
-/// Returns whether anybody still reads.
+/// Writes to stdout and flushes. Returns false if the reader has closed the pipe.
 pub fn write(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
@@ -56,6 +58,7 @@ pub fn write(text: &str) -> Result<bool> {
     }
 }
 
+/// Prints a failure on stderr, and returns its exit code.
 pub fn fail(failure: &Failure, as_json: bool) -> ExitCode {
     if as_json {
         let mut error = serde_json::Map::new();
@@ -74,15 +77,17 @@ pub fn fail(failure: &Failure, as_json: bool) -> ExitCode {
     failure.code.exit_code().into()
 }
 
+/// Prints a message for the user on stderr.
 pub fn remark(text: &str) {
     let _ = io::stderr().write_all(format!("hccctl: {}\n", printable(text)).as_bytes());
 }
 
+/// Formats a value as JSON that ends in a newline and is safe for a terminal.
 pub fn json_line(value: &Value, indented: bool) -> String {
     escape_controls(&if indented { format!("{value:#}\n") } else { format!("{value}\n") })
 }
 
-/// JSON may hold DEL and the C1 controls as they are, but terminals act on those.
+/// Escapes the control characters in JSON text. JSON allows raw DEL and C1 controls, but terminals act on them.
 pub fn escape_controls(json: &str) -> String {
     let mut escaped = String::new();
     for c in json.chars() {
@@ -91,7 +96,7 @@ pub fn escape_controls(json: &str) -> String {
     escaped
 }
 
-/// A row with more fields, or other values for some.
+/// Returns `row` as JSON, with `fields` added to it or replacing its own.
 pub fn with(row: impl Serialize, fields: Value) -> Value {
     let mut row = json!(row);
     if let (Some(row), Value::Object(fields)) = (row.as_object_mut(), fields) {

@@ -1,4 +1,4 @@
-//! Progress on stderr, when that is a terminal.
+//! Shows progress on stderr, but only if that is a terminal.
 
 use std::io::IsTerminal;
 
@@ -10,7 +10,7 @@ pub fn show_progress(text: &str) {
     }
 }
 
-/// A line on a terminal that is rewritten as work goes on, and wiped at its end.
+/// A progress line that is rewritten in place, and erased when it is dropped.
 #[derive(Default)]
 pub struct ProgressLine {
     is_shown: bool,

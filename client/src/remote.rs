@@ -1,4 +1,4 @@
-//! A daemon on another host: which one, and the way to it.
+//! Selects a daemon on another host from the saved contexts or the environment, and connects to it over TLS.
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf, sync::Arc};
 
@@ -15,15 +15,18 @@ use crate::environment::variable;
 pub const LOCAL: &str = "local";
 const DEFAULT_PORT: u16 = 7443;
 
+/// The address and credentials of a daemon on another host.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Remote {
     pub url: String,
     pub token: String,
-    /// The daemon's own certificate, or that of an authority. Without it, the system's authorities count.
+    /// A PEM file with the daemon's own certificate or its CA's. Without it, the system's CAs are trusted.
     pub ca: Option<PathBuf>,
+    /// The project to use there, unless the command or `HCC_PROJECT` names one.
     pub project: Option<String>,
 }
 
+/// The contents of `contexts.json`: the remote daemons by name, and the one in use.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Contexts {
     pub current: Option<String>,
@@ -56,6 +59,7 @@ impl Contexts {
         save().map_err(|error| Failure::io(path.display(), error))
     }
 
+    /// Looks up a context by name. Returns `None` for `local`, and fails for an unknown name.
     pub fn get(&self, name: &str) -> Result<Option<&Remote>> {
         let unknown = || Code::NotFound.because(format!("there is no context {name:?}; see `hccctl context list`"));
         if name == LOCAL { Ok(None) } else { self.contexts.get(name).map(Some).ok_or_else(unknown) }
@@ -63,7 +67,8 @@ impl Contexts {
 }
 
 impl Remote {
-    /// `--context`, else HCC_RUNTIME_URL, else HCC_CONTEXT, else the current context. `None` is this host's daemon.
+    /// Returns the remote daemon to call, or `None` for this host's. The first of these decides: `--context`,
+    /// HCC_RUNTIME_URL, HCC_CONTEXT, the current context.
     pub fn selected(home: &DataDir, context: Option<&str>) -> Result<Option<Self>> {
         if let Some(url) = variable("HCC_RUNTIME_URL").filter(|_| context.is_none()) {
             // This host's own token must never be sent elsewhere.
@@ -77,7 +82,7 @@ impl Remote {
     }
 
     pub fn host_and_port(&self) -> Result<(String, u16)> {
-        // Not quoted, since it may hold a token.
+        // The error does not repeat the URL, since it may hold a token.
         if self.url.contains('@') {
             return Err(Code::BadArgs.because("the URL cannot hold a user or a password; a token goes beside it"));
         }
@@ -91,6 +96,8 @@ impl Remote {
         found.ok_or_else(|| Code::BadArgs.because(format!("{:?} is not a URL such as https://devbox:7443", self.url)))
     }
 
+    /// Builds the TLS settings, which accept a certificate that is in `ca` or is signed by one there. Without `ca`, the
+    /// system's CAs are used.
     pub fn trust(&self) -> Result<rustls::ClientConfig> {
         let certificates = match &self.ca {
             Some(path) => Some(tls::read_pem(path)?.0)

@@ -2,6 +2,7 @@
 
 use hcc_proto::{Failure, Result};
 
+/// Runs `work` to its end on a new single-threaded runtime.
 pub fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let runtime = runtime.map_err(|error| Failure::io("cannot start the runtime", error))?;

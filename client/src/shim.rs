@@ -1,5 +1,5 @@
-//! This program under a provider's name. An interactive launch in a project gets a managed terminal; any other
-//! becomes the real CLI, with nothing changed and nothing created.
+//! The shims: `hccctl` run through a link named `claude`, `codex` or `gemini`. An interactive launch in a project
+//! starts in a managed terminal. Any other launch executes the real CLI with the same arguments.
 
 use std::{
     ffi::OsString,
@@ -23,9 +23,11 @@ use crate::{
     target::Target,
 };
 
-/// The pid of a launch, and how many programs on the PATH it has been through.
+/// A variable that holds `PID:COUNT`: the pid of a launch, and how many programs of the CLI's name on the PATH it has
+/// already tried.
 const PASSED: &str = "HCC_SHIM_PASSED";
 
+/// Runs as a shim if this program was called by an agent CLI's name. Returns `None` if it was not.
 pub fn run_if_called_as_one(args: &[OsString]) -> Option<ExitCode> {
     let (called_as, arguments) = args.split_first()?;
     let provider = providers::of_program(called_as)?;
@@ -43,7 +45,8 @@ pub fn run_if_called_as_one(args: &[OsString]) -> Option<ExitCode> {
     )
 }
 
-/// Another wrapper on the PATH may look for the real CLI as this does, and find the shim again.
+/// Returns how many programs on the PATH this launch has already tried. One of them may be another wrapper that
+/// searches the PATH too and runs the shim again, which would otherwise loop forever.
 fn wrappers_passed() -> usize {
     let is_this_launch = |pid: u32| {
         pid == std::process::id() || ancestors().take_while(Running::is_shell_or_script).any(|shell| shell.pid == pid)
@@ -53,7 +56,8 @@ fn wrappers_passed() -> usize {
     count().unwrap_or(0)
 }
 
-/// `None` if no terminal was started, for whatever reason.
+/// Starts the agent in a managed terminal and attaches to it. Returns `None` if no terminal was started, for whatever
+/// reason.
 fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<ExitCode> {
     let opens = variable("HCC_SHIM_NO_ATTACH").is_none();
     let arguments = providers::lossy(&argv[1..]);
@@ -67,7 +71,7 @@ fn in_terminal(provider: &'static dyn Provider, argv: Vec<OsString>) -> Option<E
     which::which("tmux").ok()?;
 
     let request = terminals::start_request(argv, environment::absolute(".".as_ref()).ok()?);
-    // Opening the terminal that runs already would drop any other arguments.
+    // Reusing a running terminal would drop the arguments, so that is allowed only with none, or to resume a session.
     let reuse = arguments.is_empty() || request.resumes.is_some();
     let request = pb::StartTerminalRequest { peer: variable("HCC_PEER"), reuse, ..request };
     let managed = runtime::block_on(async {

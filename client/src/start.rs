@@ -19,7 +19,7 @@ use crate::{
 
 const RETRY: Duration = Duration::from_millis(5);
 
-/// Returns a connection to it. The caller sets the deadline.
+/// Starts the daemon if `autostart` allows, and returns a connection to it. The caller sets the deadline.
 pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> {
     match autostart {
         Autostart::Never => {
@@ -33,9 +33,9 @@ pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> 
     }
     let failed = |why: &dyn std::fmt::Display| Code::RuntimeStartFailed.because(format!("cannot start hccd: {why}"));
     home.create().map_err(|error| failed(&format!("{}: {error}", home.data.display())))?;
-    // So that, should the start fail, hooks report why instead of the earlier `down`.
+    // The marker goes first, so that if the start fails, hooks report that failure and not the earlier `down`.
     let _ = std::fs::remove_file(home.stopped_marker());
-    // Of many clients that find no daemon, one starts it and the others then find it.
+    // When several clients find no daemon at once, one starts it while the others wait for this lock.
     let _only_starter = lock(&home.start_lock()).await.map_err(|failure| failed(&failure))?;
     let mut manager_was_asked = false;
     loop {
@@ -54,14 +54,14 @@ pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> 
         let launched = launched.map_err(|error| failed(&format!("{}: {error}", program.display())))?;
         match launched.status.code() {
             Some(0) => {}
-            // One that is still starting, or still stopping, has the home.
+            // Another daemon, which is still starting or stopping, has locked the data folder.
             Some(code) if code == i32::from(EXIT_DATA_DIR_IN_USE) => tokio::time::sleep(10 * RETRY).await,
             _ => return Err(failed(&String::from_utf8_lossy(&launched.stderr).trim().trim_start_matches("hccd: "))),
         }
     }
 }
 
-/// The `hccd` beside this program, else the one on the PATH.
+/// Returns the path of the `hccd` beside this program, or else the bare name, to be found on the PATH.
 pub fn program() -> PathBuf {
     let beside = env::current_exe().map(|own| own.with_file_name("hccd"));
     beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "hccd".into())

@@ -1,4 +1,4 @@
-//! Which daemon, and which of its projects, a command is for.
+//! Chooses the daemon and the project that a command is for.
 
 use std::{
     io,
@@ -11,9 +11,12 @@ use hcc_proto::{Result, pb};
 
 use crate::{caller::Roots, environment::variable, remote::Remote};
 
+/// The daemon that a command calls, and the project if one was named.
 #[derive(Clone)]
 pub struct Target {
+    /// This host's data folder.
     pub home: DataDir,
+    /// The remote daemon, or `None` for this host's.
     pub remote: Option<Remote>,
     project: Option<String>,
 }
@@ -27,6 +30,7 @@ impl Target {
         Self::select(None, None)
     }
 
+    /// Chooses the target from `--context` and `--project`, or else from the environment and the saved contexts.
     pub fn select(context: Option<&str>, project: Option<String>) -> Result<Self> {
         let home = DataDir::from_env()?;
         let remote = Remote::selected(&home, context)?;
@@ -34,7 +38,8 @@ impl Target {
         Ok(Self { home, remote, project })
     }
 
-    /// Where they cannot be known, any directory may be in a project.
+    /// Reads this host's registered project roots. Fails for a remote daemon or a named project, where any directory
+    /// may be in a project.
     pub fn roots(&self) -> Roots {
         if self.remote.is_some() || self.project.is_some() {
             Err(io::ErrorKind::Unsupported.into())
@@ -43,13 +48,15 @@ impl Target {
         }
     }
 
-    /// A remote daemon cannot follow the symlinks that are here.
+    /// Returns `path` as it is sent to the daemon. For a remote daemon it is resolved first, since that cannot follow
+    /// this host's symlinks.
     pub fn spelled(&self, cwd: &str, path: &str) -> String {
         let resolved = |_| hcc_platform::locate::resolve(&Path::new(cwd).join(path)).display().to_string();
         self.remote.as_ref().map_or(path.into(), resolved)
     }
 
-    /// A remote daemon can see neither the caller's files nor its terminal.
+    /// Adds the named project to `call`. For a remote daemon it also describes the caller's working tree and terminal,
+    /// which that daemon cannot see.
     pub fn complete(&self, call: pb::Call) -> pb::Call {
         let call = pb::Call { project: self.project.clone(), ..call };
         if self.remote.is_none() {
@@ -71,7 +78,7 @@ impl Target {
     }
 }
 
-/// Without any credentials that it holds.
+/// Returns the URL of the git remote `origin`, without any credentials that it holds.
 fn origin_of(tree: &Path) -> Option<String> {
     let git = Command::new("git")
         .arg("-C")

@@ -1,4 +1,4 @@
-//! `guard`: a pre-commit check against other peers' locks. It is the backstop for writes that no hook sees.
+//! `guard`: a pre-commit check against other peers' locks. It is the backstop for writes that no agent hook sees.
 
 use std::{
     collections::HashSet,
@@ -19,7 +19,7 @@ use crate::{
     settings::{Lines, Settings},
 };
 
-/// Where a hook goes that hcc cannot add lines to.
+/// The name to which an existing hook is moved if hcc cannot add lines to it. hcc's hook then runs it.
 const SET_ASIDE: &str = "pre-commit.before-hcc";
 
 #[derive(clap::Subcommand)]
@@ -35,7 +35,7 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let dir = client.root.clone().unwrap_or_else(|| ".".into());
-        // Asked for the hook itself, git would follow a link to it.
+        // git is asked for the folder, because it would resolve a symlink if it were asked for the hook itself.
         let folder = || git(&dir, "rev-parse --path-format=absolute --git-path hooks");
         let hook = || folder().map(|folder| Path::new(folder.trim_end_matches('\n')).join("pre-commit"));
         let (hook, installed) = match self {
@@ -68,8 +68,10 @@ fn git(dir: &Path, line: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
+/// Returns the pre-commit hook as a settings file, with the lines that hcc adds to it.
 fn script(hook: &Path) -> Result<Settings> {
-    // Only a lock stops the commit. A check that could not be made says so and lets it through.
+    // Only a lock, which is exit code 3, stops the commit. If the check itself fails, the commit goes on with a
+    // warning.
     let mut lines = format!(
         "{} guard check >/dev/null || case $? in\n    3) exit 1 ;;\n    \
          *) echo \"hcc: could not check this commit against other peers' locks\" >&2 ;;\nesac",
@@ -82,7 +84,8 @@ fn script(hook: &Path) -> Result<Settings> {
     Ok(Settings::new(hook.into(), vec![Box::new(Lines { label: "commit guard", lines, first: true })]))
 }
 
-/// A shell script stays where it is, since hook managers go by its name. A link may lead to a tracked file.
+/// Returns whether hcc can add its lines to the hook in place, which needs an executable shell script. That is better
+/// than moving it, since hook managers depend on its name. A symlink is never edited, as it may lead to a tracked file.
 fn takes_lines(hook: &Path) -> bool {
     let is_shell = |text: String| {
         let interpreter = text.lines().next().and_then(|first| first.strip_prefix("#!")).unwrap_or("sh");
@@ -117,12 +120,13 @@ fn uninstall(hook: PathBuf) -> Result<PathBuf> {
     Ok(hook)
 }
 
+/// Fails with LOCK_HELD if another peer has locked one of the staged files.
 async fn check(client: &mut Client, dir: &Path) -> Result<Output> {
     let top = PathBuf::from(git(dir, "rev-parse --show-toplevel")?.trim_end_matches('\n'));
     let differs_from =
         |commit: &str| git(dir, &format!("diff --cached --name-only --no-renames --no-relative -z{commit}"));
     let (staged, roots) = (differs_from("")?, client.connection.target.roots());
-    // What a merge takes over from the other side unchanged is not the committer's work.
+    // In a merge, files taken unchanged from the other side are not the committer's work, so they are not checked.
     let against_merged = differs_from(" MERGE_HEAD --").ok();
     let own: Option<HashSet<_>> = against_merged.as_ref().map(|files| files.split_terminator('\0').collect());
     let files = staged

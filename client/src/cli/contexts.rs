@@ -1,4 +1,4 @@
-//! `context`.
+//! `context`: saves remote daemons under names, and chooses the one to call.
 
 use std::path::PathBuf;
 

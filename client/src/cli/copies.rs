@@ -1,4 +1,4 @@
-//! `backup` and `export`.
+//! `backup` and `export`: copy the whole database, or print one project as JSON lines.
 
 use std::{io::Write, path::PathBuf};
 
@@ -27,13 +27,14 @@ impl Backup {
     }
 }
 
+/// Streams a backup into `file`, which appears only once it is complete. Returns its absolute path.
 async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
     let cannot = |error: std::io::Error| Failure::io(format!("cannot write {}", file.display()), error);
     if file.symlink_metadata().is_ok() {
         return Err(Code::BadState.because(format!("{} exists; a backup never overwrites", file.display())));
     }
     let path = std::path::absolute(&file).map_err(cannot)?;
-    // Its errors name the temporary file, which is none of the user's.
+    // Only the kind of an error is reported, since its text names the temporary file and not the user's.
     let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path));
     let mut copy = copy.map_err(|error| cannot(error.kind().into()))?;
     let write = |part: pb::FilePart| copy.write_all(&part.bytes).map(|()| part.is_last.then_some(())).map_err(cannot);
@@ -43,6 +44,7 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
     Ok(path.display().to_string())
 }
 
+/// Prints the project as it streams in, in whole lines so that no character is split.
 pub async fn export(client: &mut Client) -> Result<Output> {
     let mut unprinted = Vec::new();
     let print = |part: pb::FilePart| {

@@ -1,4 +1,4 @@
-//! `doctor`: finds what keeps hcc from working, and says how to mend it.
+//! `doctor`: finds what keeps hcc from working, and says how to fix it.
 
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::{Value, json};
@@ -13,10 +13,11 @@ use crate::{
 
 const LEAST_TMUX: (u32, u32) = (3, 2);
 
+/// The result of one check, which is one entry of the report.
 #[derive(serde::Serialize)]
 struct Check {
     name: String,
-    /// `ok`, `note` or `problem`. Only a problem makes hcc unhealthy.
+    /// One of `ok`, `note` and `problem`. Only a problem makes `doctor` exit 1.
     status: &'static str,
     detail: String,
     fix: Option<String>,
@@ -93,6 +94,7 @@ fn remote_fix_for(failure: &Failure) -> &'static str {
     }
 }
 
+/// Checks the daemon, its database, its partner and the project. Returns more fields for the JSON output.
 async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     let (daemon, own_version) =
         (client.connection.call(pb::InfoRequest {}, DEADLINE).await?, env!("CARGO_PKG_VERSION"));
@@ -139,7 +141,7 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     Ok(with(json!({"root": project.root, "db": daemon.db}), json!(database.ok())))
 }
 
-/// A laptop is often offline, so a link that is down is no problem by itself.
+/// Checks the link to the partner. A laptop is often offline, so a link that is down is only a note.
 fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
     let (name, trouble) = (status.partner(), status.last_error.as_ref());
     if status.paused {
@@ -152,6 +154,7 @@ fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
     }
 }
 
+/// Checks that a provider's settings have hcc's entries, and that it will run the hooks.
 fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
     let mut all_there = true;
     for file in provider.own_settings()? {
@@ -171,6 +174,7 @@ fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
     Ok(())
 }
 
+/// Checks the shims and the version of tmux.
 fn terminals(client: &Client, checks: &mut Checks) {
     let wants_shims = client.home().shims().exists();
     for shim in shims::inspect(client.home()) {

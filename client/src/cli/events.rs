@@ -1,4 +1,4 @@
-//! `event` and `watch`.
+//! `event` and `watch`: show a project's latest events, or follow new ones.
 
 use hcc_proto::{Result, pb, text::one_line};
 use serde_json::json;
@@ -52,7 +52,7 @@ impl Watch {
         }
     }
 
-    /// Returns once nobody reads the output.
+    /// Prints events as they come, and keeps the cursor for a reconnect. Returns `Ok` once stdout's reader has gone.
     async fn follow(&mut self, client: &mut Client, reconnects: &mut u32) -> Result<()> {
         let mut stream =
             client.connection.stream(client.addressed(pb::WatchRequest { call: None, since: self.since })?).await?;

@@ -1,4 +1,4 @@
-//! `gc` and `tmux gc`.
+//! `gc` and `tmux gc`: delete old data, and close terminals whose command has exited.
 
 use std::time::Duration;
 

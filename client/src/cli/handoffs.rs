@@ -1,4 +1,4 @@
-//! `handoff`.
+//! `handoff`: records and lists handoffs.
 
 use hcc_proto::{Result, pb};
 use serde_json::Value;
@@ -72,6 +72,7 @@ impl Command {
     }
 }
 
+/// Parses a list that is given as a JSON array or with commas between its items.
 fn items(list: &str) -> Vec<String> {
     match serde_json::from_str::<Vec<Value>>(list) {
         Ok(items) => items.iter().map(|item| item.as_str().map_or_else(|| item.to_string(), String::from)).collect(),

@@ -1,4 +1,4 @@
-//! `import`.
+//! `import`: brings in the data of hello-cc, from one database or from all of its projects.
 
 use std::{
     fs,
@@ -28,6 +28,7 @@ pub struct Import {
     dry_run: bool,
 }
 
+/// The contents of hello-cc's `projects.json`.
 #[derive(serde::Deserialize)]
 struct Registry {
     projects: Vec<Entry>,
@@ -49,6 +50,7 @@ impl Import {
         Ok(Output::new(&report, text(&report)))
     }
 
+    /// Imports one database into the client's project.
     async fn one(&self, client: &mut Client, database: &Path) -> Result<pb::ImportReport> {
         let path = database.canonicalize().map_err(|error| Failure::io(database.display(), error))?;
         let request = pb::ImportRequest { call: None, path: path.display().to_string(), dry_run: self.dry_run };
@@ -60,7 +62,7 @@ impl Import {
         client.follow(client.addressed(request)?, last).await
     }
 
-    /// One that fails does not keep the others from being imported.
+    /// Imports each project of a `projects.json`. One that fails does not stop the others.
     async fn each_project(&self, client: &mut Client) -> Result<Output> {
         let shown = self.path.display();
         let listing = fs::read_to_string(&self.path).map_err(|error| Failure::io(&shown, error))?;
@@ -100,7 +102,7 @@ fn text(report: &pb::ImportReport) -> String {
     blocks([counts].into_iter().chain(changes(&report.renumbered, &report.overlapping_locks)))
 }
 
-/// A line for each number that changes, and for each lock that cannot stay.
+/// Returns the lines that report renumbered rows and overlapping locks, for an import or a merge.
 pub(super) fn changes(renumbered: &[pb::NewNumbers], overlaps: &[pb::Overlap]) -> Vec<String> {
     let number = |pb::NewNumbers { kind, old, new }: &_| {
         format!("  {kind} #{old} becomes {}", Vec::from_iter(new.iter().map(|new| format!("#{new}"))).join(" and "))

@@ -1,5 +1,5 @@
-//! `run`: this process becomes the command, so its signals, terminal and exit code are the command's own, and the
-//! daemon watches the right pid.
+//! `run`: joins as a peer and then replaces this process with the command. So the signals, the terminal and the exit
+//! code are the command's own, and the daemon watches the right pid.
 
 use std::{ffi::OsString, io, os::unix::process::CommandExt, path::PathBuf, process::Command};
 
@@ -22,7 +22,7 @@ impl CommandLine {
     }
 }
 
-/// Returns only if it cannot be run, with the exit code that a shell would give.
+/// Replaces this process with `command`. Returns only if that fails, with the exit code that a shell would give.
 pub fn become_command(command: &mut Command) -> u8 {
     let error = command.exec();
     output::remark(&format!("cannot run {}: {error}", command.get_program().display()));

@@ -1,4 +1,4 @@
-//! `lock`.
+//! `lock`: takes, renews, releases and lists locks.
 
 use std::time::Duration;
 
@@ -42,7 +42,8 @@ pub enum Command {
     },
     /// List locks, who waits for them, and the claims that agents' edits left
     List {
-        // hello-cc's switch for expired locks. Here whatever blocks is always listed.
+        // This flag is accepted and ignored. hello-cc needs it to list expired locks, but hcc always lists every lock
+        // that blocks.
         #[arg(long, hide = true)]
         all: bool,
     },

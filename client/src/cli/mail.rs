@@ -1,4 +1,4 @@
-//! `msg`, `ask` and `broadcast`.
+//! `msg`, `ask` and `broadcast`: send and read mail.
 
 use std::time::Duration;
 
@@ -148,6 +148,7 @@ impl Command {
     }
 }
 
+/// Lists the caller's inbox. With `wait`, it first waits that long for the inbox to have mail.
 async fn inbox(client: &mut Client, wait: Option<Duration>, all: bool, limit: usize) -> Result<Rows<pb::Message>> {
     if let Some(timeout) = wait {
         show_progress("waiting for mail");

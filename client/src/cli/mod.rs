@@ -1,5 +1,5 @@
-//! The command line. This file has its top level, and the way from arguments to an exit code. Each other file has the
-//! commands of one subject.
+//! The command line. This file defines the top-level commands, parses the arguments and runs the chosen command. Each
+//! other file has the commands of one subject.
 
 mod commit_guard;
 mod contexts;
@@ -176,6 +176,7 @@ enum Command {
     Completions(setup::Completions),
 }
 
+/// Parses the arguments, runs the command, prints its result and returns the exit code.
 pub fn run(args: &[OsString]) -> ExitCode {
     let cli = match parse(args::attach_dashed_text(args)) {
         Ok(cli) => cli,
@@ -188,12 +189,12 @@ pub fn run(args: &[OsString]) -> ExitCode {
             let served = target().and_then(|target| block_on(mcp::serve(target)));
             return served.map_or_else(|failure| output::fail(&failure, json), |()| ExitCode::SUCCESS);
         }
-        // It must work when the context in use does not.
+        // `context` selects no target, because it must work even when the current context is broken.
         Command::Context(command) => command.run(cli.project),
         command => block_on(async {
             let mut client = Client::new(target()?, cli.root, json);
             let outcome = command.run(&mut client).await;
-            // A failure in JSON is all that stderr holds.
+            // With `--json`, stderr must hold only the failure, so a version notice goes inside its message.
             match (client.version_notice(), outcome) {
                 (Some(notice), Err(failure)) => Err(Failure { message: format!("{failure} ({notice})"), ..failure }),
                 (notice, outcome) => outcome.inspect(|_| notice.iter().for_each(|notice| output::remark(notice))),
@@ -206,7 +207,8 @@ pub fn run(args: &[OsString]) -> ExitCode {
     }
 }
 
-/// Without the commands that are not meant: clap would copy the global options into each, on every run.
+/// Parses the arguments against only the subcommand that they name, if it comes first. That saves time on every run,
+/// since clap would copy the global options into every subcommand.
 fn parse(args: Vec<OsString>) -> Result<Cli, clap::Error> {
     let all = Cli::command();
     let meant = args.iter().skip(1).find(|word| *word != "--json").and_then(|word| all.find_subcommand(word));
@@ -214,6 +216,7 @@ fn parse(args: Vec<OsString>) -> Result<Cli, clap::Error> {
     Cli::from_arg_matches_mut(&mut meant.map(only).unwrap_or(all).try_get_matches_from(args)?)
 }
 
+/// Prints a usage error, the help or the version, and returns the exit code.
 fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
     let json = args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
     if error.kind() == ErrorKind::DisplayVersion {
@@ -232,7 +235,7 @@ fn usage(error: &clap::Error, args: &[OsString]) -> ExitCode {
         };
         return output::fail(&Code::BadArgs.because(cause), json);
     }
-    // A closed pipe is silent.
+    // A failure to print, such as a closed pipe, is ignored.
     let _ = error.print();
     ExitCode::from(error.exit_code() as u8)
 }

@@ -1,4 +1,4 @@
-//! `note` and `search`.
+//! `note` and `search`: keep shared notes, and search a project's text.
 
 use hcc_proto::{Result, pb};
 

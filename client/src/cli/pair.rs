@@ -1,4 +1,4 @@
-//! `pair`.
+//! `pair`: pairs this machine with another, or ends the pairing.
 
 use std::io::IsTerminal;
 

@@ -1,4 +1,4 @@
-//! Joining, and looking at peers.
+//! `peers`, `join`, `register`, `env`, `heartbeat` and `prompt`: list the peers, and act as one.
 
 use hcc_proto::{Result, pb, text::shell_word};
 use serde_json::json;
@@ -80,6 +80,7 @@ impl Env {
     }
 }
 
+/// Returns the `export` lines that make a shell act as `peer` in the project at `root`.
 fn variables(peer: &str, root: &str) -> Output {
     let exports = format!("export HCC_PEER={}\nexport HCC_ROOT={}\n", shell_word(peer), shell_word(root));
     Output::verbatim(json!({"HCC_PEER": peer, "HCC_ROOT": root}), exports)
@@ -95,7 +96,7 @@ pub struct Heartbeat {
     /// Give all your locks this TTL
     #[arg(long, value_name = "DURATION", value_parser = args::seconds)]
     ttl: Option<i64>,
-    // hello-cc's switch for what every call does here.
+    // This flag of hello-cc's is accepted and ignored, because every call renews the caller's locks.
     #[arg(long, hide = true)]
     renew_locks: bool,
 }

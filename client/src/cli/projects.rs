@@ -1,4 +1,4 @@
-//! `init` and `project`.
+//! `init` and `project`: register, list, link, merge, share and forget projects.
 
 use hcc_proto::{Code, Result, pb};
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::{
     text::table::{blocks, table},
 };
 
-// hello-cc's switches for things that hcc never does.
+// These flags of hello-cc's are accepted and ignored. They turn off things that hcc never does.
 #[derive(clap::Args)]
 pub struct NeverDone {
     #[arg(long, hide = true)]

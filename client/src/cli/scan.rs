@@ -1,4 +1,4 @@
-//! `scan`: the agent CLIs that run on this host, whether or not hcc knows them.
+//! `scan`: lists the agent CLIs that run on this host, whether or not hcc knows them.
 
 use std::path::PathBuf;
 
@@ -20,6 +20,7 @@ pub struct Scan {
     register: bool,
 }
 
+/// One running agent CLI, as the JSON output shows it.
 #[derive(serde::Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Found {
@@ -30,7 +31,7 @@ struct Found {
     pid: u32,
     cwd: String,
     hcc_root: Option<String>,
-    /// `peer`, `unregistered` or `outside` (of every project).
+    /// One of `peer`, `unregistered` (in a project but not a peer) and `outside` (in no project).
     status: &'static str,
     transport: &'static str,
 }
@@ -40,7 +41,7 @@ impl Scan {
         let (client, mut found) = (client.locally(), Vec::new());
         for (provider, process, cwd) in agents() {
             client.root = Some(cwd.clone());
-            // It may have ended, or lost its directory, since it was listed.
+            // The process may have ended, or lost its directory, since it was listed.
             let Ok(project) = client.acting(Actor::default()).call(pb::GetStatusRequest::default()).await else {
                 continue;
             };
@@ -87,7 +88,7 @@ impl Scan {
     }
 }
 
-/// This user's, each with its directory.
+/// Returns this user's running agent CLIs, each with its working directory. Shared servers are left out.
 fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
     let agent = |pid| {
         let process = Running::find(pid)?;
@@ -99,7 +100,7 @@ fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
         .into_iter()
         .filter_map(agent)
         .collect();
-    // A CLI that starts itself again, as Gemini does, is the inner process.
+    // If a CLI has started itself again as a child, as Gemini does, only the child counts.
     let wrappers: Vec<_> = agents.iter().map(|(provider, process, _)| (provider.name(), process.parent)).collect();
     agents.retain(|(provider, process, _)| !wrappers.contains(&(provider.name(), process.pid)));
     agents

@@ -1,4 +1,4 @@
-//! `service`.
+//! `service`: installs, removes and inspects the daemon's systemd or launchd service.
 
 use std::fs;
 
@@ -63,7 +63,8 @@ async fn install(client: &mut Client) -> Result<()> {
             .code
             .because(format!("{} does not answer for this user, so nothing was changed: {failure}", manager.name()))
     })?;
-    // So that a hook does not start one beside the service's. Its locks are on disk.
+    // Stop the daemon and mark it stopped, so that no hook starts one beside the service's. Its locks are on disk and
+    // survive.
     let was_running = setup::stop(client).await?.is_some();
     let installing = async {
         let write = || {
@@ -83,12 +84,13 @@ async fn install(client: &mut Client) -> Result<()> {
     if outcome.is_err() && !was_running {
         return outcome.map(drop);
     }
-    // Also after a failure, since remote callers cannot start it.
+    // Make sure that the daemon runs. One that ran before is restarted even after a failure, since remote callers
+    // cannot start it.
     client.connection.autostart = Autostart::Always;
     outcome.and(client.call_node(pb::InfoRequest {}).await).map(drop)
 }
 
-/// Returns whether there was one.
+/// Stops and removes the service. Returns whether one was installed.
 pub(super) async fn uninstall(client: &Client) -> Result<bool> {
     let (file, marker) = (Manager::OWN.file()?, client.home().service_marker());
     if !marker.exists() {

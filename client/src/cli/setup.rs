@@ -1,4 +1,4 @@
-//! Getting hcc going, and taking it away again.
+//! `up`, `down`, `install-hooks`, `uninstall` and `completions`: set hcc up, stop it and remove it.
 
 use std::{fs, io};
 
@@ -77,7 +77,7 @@ impl Up {
 
 pub async fn down(client: &mut Client) -> Result<Output> {
     let pid = stop(client).await?;
-    // That daemon has gone.
+    // The daemon has stopped, so a notice about its version would be out of date.
     client.connection.other_version = None;
     let text = pid.map_or("hccd was not running".into(), |pid| format!("hccd (pid {pid}) has stopped"));
     Ok(Output::new(json!({"stopped": pid.is_some(), "runtime": pid.map(|pid| json!({"pid": pid}))}), text))
@@ -85,13 +85,14 @@ pub async fn down(client: &mut Client) -> Result<Output> {
 
 const ASK_AGAIN_AFTER: std::time::Duration = std::time::Duration::from_millis(20);
 
-/// Returns the pid that the daemon had, once it has let go of the home.
+/// Stops the local daemon and waits until it has unlocked the data folder. Returns its pid, or `None` if it was not
+/// running.
 pub(super) async fn stop(client: &mut Client) -> Result<Option<u32>> {
     let home = client.locally().home().clone();
     if !home.daemon_lock().exists() {
         return Ok(None);
     }
-    // First, so that no hook starts it again in between.
+    // The marker is written first, so that no hook starts the daemon again in between.
     let marked = open_private(&home.stopped_marker());
     client.connection.autostart = Autostart::Never;
     let lock = home.daemon_lock();
@@ -139,7 +140,7 @@ impl InstallHooks {
     }
 }
 
-/// Whether the file has hcc's additions afterwards, and what to tell the user.
+/// The result for one settings file: whether it has hcc's additions afterwards, and the words that tell the user.
 type Outcome = Result<(bool, &'static str)>;
 
 fn install(settings: &Settings) -> Outcome {
@@ -154,7 +155,8 @@ fn inspect(settings: &Settings) -> Outcome {
     Ok(if settings.is_installed()? { (true, "in") } else { (false, "missing or outdated in") })
 }
 
-/// One provider's broken file does not keep the others from being done.
+/// Applies `act` to each provider's settings files. Returns whether each provider has hcc's additions, and the lines to
+/// print. A broken file fails the call, but only after the other providers have been handled.
 fn each_provider(
     providers: &[&'static dyn Provider],
     act: fn(&Settings) -> Outcome,

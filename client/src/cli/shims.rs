@@ -1,4 +1,4 @@
-//! `shim`: puts the shims in front of the real CLIs.
+//! `shim`: installs and removes the links that come before the real agent CLIs on the PATH.
 
 use std::{
     fs, io,
@@ -67,15 +67,16 @@ impl Command {
     }
 }
 
+/// The state of one agent CLI's shim.
 pub struct Shim {
     pub provider: &'static dyn Provider,
     real: PathBuf,
     pub installed: bool,
-    /// This shell's PATH finds it before the real one.
+    /// True if this shell's PATH finds the shim before the real CLI.
     pub first: bool,
 }
 
-/// One for each CLI that is on the PATH.
+/// Returns the state of the shim of each agent CLI that is on the PATH.
 pub fn inspect(home: &DataDir) -> Vec<Shim> {
     let shim = |provider: &'static dyn Provider| {
         let link = home.shims().join(provider.name());
@@ -115,6 +116,7 @@ fn install(home: &DataDir) -> Result<Vec<String>> {
     Ok(lines)
 }
 
+/// Removes the shims and their PATH lines. Returns a line to print for each shell file that changed.
 pub fn uninstall(home: &DataDir) -> Result<Vec<String>> {
     remove_links(home).map_err(|error| Failure::io(home.shims().display(), error))?;
     let mut lines = Vec::new();
@@ -128,6 +130,7 @@ fn remove_links(home: &DataDir) -> io::Result<()> {
     if home.shims().exists() { fs::remove_dir_all(home.shims()) } else { Ok(()) }
 }
 
+/// Returns the startup files of bash, zsh and fish, each with the line that puts the shims on the PATH.
 fn shell_files(home: &DataDir) -> Result<[(&'static str, Settings); 3]> {
     let user = std::env::home_dir().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
     let shims = environment::absolute(&home.shims())?;

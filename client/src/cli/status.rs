@@ -1,4 +1,4 @@
-//! `status` and `state`: the project at a glance.
+//! `status` and `state`: show an overview of the project, or its timeline and the caller's next action.
 
 use std::collections::HashMap;
 
@@ -96,7 +96,7 @@ struct Entry<'a> {
     created_at: i64,
 }
 
-/// The events, with the start of each message's and handoff's text.
+/// Builds the timeline from the events, and adds the start of each message's and handoff's text.
 fn timeline<'a>(events: &'a [pb::Event], messages: &[pb::Message], handoffs: &[pb::Handoff]) -> Vec<Entry<'a>> {
     let messages: HashMap<_, _> = messages.iter().map(|message| (message.id, message)).collect();
     let handoffs: HashMap<_, _> = handoffs.iter().map(|handoff| (handoff.id, handoff)).collect();

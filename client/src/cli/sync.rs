@@ -1,4 +1,4 @@
-//! `sync`.
+//! `sync`: inspects, pauses and repairs the sync with the partner.
 
 use std::time::Duration;
 
@@ -96,6 +96,7 @@ impl Command {
     }
 }
 
+/// Waits until both nodes are up to date, and shows the progress meanwhile.
 pub(super) async fn wait(client: &mut Client, timeout: Duration) -> Result<pb::SyncProgress> {
     let mut stream =
         client.connection.stream(pb::WaitForSyncRequest { timeout_ms: timeout.as_millis() as u64 }).await?;
@@ -146,7 +147,7 @@ pub(super) fn status(status: pb::SyncStatus) -> Output {
     Output::new(&status, lines.join("\n"))
 }
 
-/// In JSON, `field` holds each row's columns.
+/// Formats conflicts or dead letters. In the JSON output, `field` names the key that holds each row's columns.
 fn rows(listed: Rows<pb::SyncRow>, field: &str) -> Output {
     let columns = |row: &pb::SyncRow| serde_json::from_str::<Value>(&row.values).unwrap_or_default();
     let data = |row: &pb::SyncRow| {

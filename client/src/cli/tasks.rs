@@ -1,4 +1,4 @@
-//! `task`.
+//! `task`: creates, assigns, claims, updates and lists tasks.
 
 use hcc_proto::{Result, pb};
 use serde_json::json;
@@ -161,7 +161,7 @@ pub struct Dispatch {
     force: bool,
     #[command(flatten)]
     typing: Typing,
-    // hello-cc's switch for what is the default here.
+    // This flag of hello-cc's is accepted and ignored, because not typing is the default.
     #[arg(long, hide = true, conflicts_with = "inject")]
     no_inject: bool,
     #[command(flatten)]

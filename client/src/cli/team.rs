@@ -1,4 +1,4 @@
-//! `team`.
+//! `team`: splits a task into subtasks for several peers, and shows their progress.
 
 use std::collections::BTreeMap;
 
@@ -66,6 +66,7 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Sets the acting peer on `client`, and returns the rest of the arguments for the request.
     fn for_client(self, client: &mut Client) -> Option<pb::TeamSpec> {
         client.acting(self.actor);
         Some(pb::TeamSpec {

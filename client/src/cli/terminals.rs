@@ -1,4 +1,4 @@
-//! `peer` and `inject`: terminals on tmux.
+//! `peer` and `inject`: start, open, read and type into peers' tmux terminals.
 
 use std::{
     convert::Infallible,
@@ -38,7 +38,7 @@ use crate::{
     text::table::{ago, table},
 };
 
-/// What is shown of a terminal whose command ended while it was open.
+/// How many of a terminal's last lines are printed if its command ends while it is open.
 const LAST_LINES: u32 = 40;
 const REAP_EVERY: Duration = Duration::from_millis(200);
 
@@ -173,7 +173,7 @@ impl Start {
         };
         which::which_in(&argv[0], std::env::var_os("PATH"), &cwd)
             .map_err(|error| Code::NotFound.because(format!("{}: {error}", argv[0].display())))?;
-        // With nothing new to run, one that was only stopped is taken up again.
+        // If no command or session was given, a terminal that `peer stop` left running is used again.
         let old = client.call(pb::GetTerminalRequest { call: None, terminal: self.peer.clone() }).await;
         let reuse = self.command.is_empty() && argv.len() == 1 && old.is_ok_and(|old| old.status == "detached");
         let request = pb::StartTerminalRequest { reuse, ..start_request(argv, cwd) };
@@ -187,14 +187,14 @@ impl Start {
     }
 }
 
-/// For `argv`, with this process's environment and terminal size.
+/// Builds a request to start `argv` with this process's environment, umask, open-file limit and terminal size.
 pub fn start_request(argv: Vec<OsString>, cwd: String) -> pb::StartTerminalRequest {
     let provider = providers::of_program(&argv[0]);
     let resumes =
         provider.and_then(|provider| Some(provider.session(&provider.resumed_by(&providers::lossy(&argv[1..]))?)));
     let argv = provider.map_or(argv.clone(), |provider| provider.launched(argv));
     let entry = |(name, value): (OsString, OsString)| [name.into_vec(), value.into_vec()].join(&b'=');
-    // It can only be read by setting it.
+    // The umask can only be read by setting it, so it is set back at once.
     let umask = rustix::process::umask(rustix::fs::Mode::empty());
     rustix::process::umask(umask);
     let launch = pb::Launch {
@@ -265,7 +265,8 @@ impl Attach {
     }
 }
 
-/// Shows a managed terminal until its user leaves it or its command ends. Then the exit code is that command's.
+/// Attaches to a managed terminal until the user detaches or its command ends. Returns 0 after a detach, and otherwise
+/// the command's exit code.
 pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
     if !std::io::stdin().is_terminal() {
         return Err(Code::BadArgs.because("only a terminal can open another; `hccctl peer tail` prints its text"));
@@ -292,13 +293,14 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
         output::remark(&format!("{0} goes on in the background; `hccctl peer attach {0}` opens it again", last.peer));
         return Ok(0);
     };
-    // Its last words, such as an error or how to resume it, would go with the pane.
+    // Print the last lines before the pane is closed, since they may hold an error or say how to resume the session.
     Output::new((), last.text).print(false)?;
     client.call(pb::StopTerminalRequest { call: None, terminal: terminal.id.clone(), kill: true }).await?;
     Ok(exit_code as u8)
 }
 
-/// tmux lets go of a terminal when it learns that the command has exited, and it may need telling.
+/// Keeps prompting tmux to reap the terminal's command, on Linux only once that has exited. tmux detaches its client
+/// when it learns of the exit, but it can miss that exit.
 async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
     #[cfg(target_os = "linux")]
     if let Some(Ok(pidfd)) = Pid::from_raw(terminal.pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {

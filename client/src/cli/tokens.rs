@@ -1,4 +1,4 @@
-//! `token`.
+//! `token`: creates, lists and revokes bearer tokens.
 
 use hcc_proto::{Result, pb};
 

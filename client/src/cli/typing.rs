@@ -1,4 +1,4 @@
-//! `--inject`: typing a message into its recipients' terminals.
+//! `--inject`: types a message into its recipients' terminals.
 
 use hcc_proto::{Result, pb};
 
@@ -14,10 +14,11 @@ pub struct Typing {
     no_enter: bool,
 }
 
-/// `None` without `--inject`.
+/// The outcome of typing a message. It holds `None` if `--inject` was not given.
 pub struct Typed(Option<pb::Injected>);
 
 impl Typing {
+    /// Types a stored message into its recipients' terminals, if `--inject` was given.
     pub async fn type_message(&self, client: &mut Client, message_id: i64) -> Result<Typed> {
         if !self.inject {
             return Ok(Typed(None));
@@ -31,6 +32,7 @@ impl Typing {
 }
 
 impl Typed {
+    /// Returns how many terminals the message was typed into.
     pub fn count(&self) -> usize {
         self.0.as_ref().map_or(0, |typed| typed.terminals.len())
     }
@@ -43,6 +45,7 @@ impl Typed {
         self.0.as_ref()?.terminals.first()
     }
 
+    /// Returns `injected`, or the reason why nothing was typed, for the JSON output.
     pub fn reason(&self) -> &str {
         match &self.0 {
             None => "no_inject",

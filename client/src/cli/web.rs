@@ -1,4 +1,4 @@
-//! `web`.
+//! `web`: turns the web console on or off, and prints its link.
 
 use hcc_proto::{Code, Result, pb};
 
@@ -66,6 +66,7 @@ impl Web {
     }
 }
 
+/// Returns the caller's project, which the console shows first.
 async fn shown_first(client: &mut Client) -> Result<Option<pb::Project>> {
     let root = client.call(pb::GetStatusRequest::default()).await?.root;
     let projects = client.pages(pb::ListProjectsRequest::default(), ALL).await?.rows;

@@ -1,4 +1,4 @@
-//! Which git commands discard or move uncommitted work, and what they reach.
+//! Finds the git commands in a shell line that discard or move uncommitted work, and the files that they affect.
 
 use std::path::Path;
 
@@ -9,17 +9,20 @@ use super::{
     shell_line::{Call, Word},
 };
 
+/// Returns the git commands in `line` that would discard or move work. `exists` says whether a directory is on disk.
 pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<pb::Discard> {
     let (mut discards, mut has_made_a_tree) = (Vec::new(), false);
     for mut call in shell_line::calls_of("git", line, cwd) {
         let is_there = call.dir.is_certain && exists(&call.dir.path);
+        // A directory that is unknown or missing after a clone, an init or a worktree command is taken to be that new
+        // tree, which holds nobody's work.
         if !is_there && has_made_a_tree {
             continue;
         }
         has_made_a_tree |=
             call.arguments.iter().flatten().any(|word| ["clone", "init", "worktree"].contains(&word.as_str()));
         if !is_there {
-            // The line makes it first, so it is part of the tree around it.
+            // The directory is unknown or the line has yet to create it, so its nearest existing ancestor is used.
             call.dir.path = call.dir.path.ancestors().find(|dir| exists(dir)).unwrap_or(cwd).into();
             call.dir.is_certain = false;
         }
@@ -28,6 +31,7 @@ pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<p
     discards
 }
 
+/// Describes what one git command discards. Returns `None` if it is harmless or the override variable is set.
 fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> {
     if variables.contains(&format!("{DISCARD_OVERRIDE}=1")) {
         return None;
@@ -45,7 +49,7 @@ fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> 
         }
     };
     let reach = reach(&verb, &Arguments::parse(&verb, words))?;
-    // A path that cannot be known might be any.
+    // If any path is unknown it could be any file, so the command counts for the whole tree.
     let pathspecs: Option<Vec<_>> = reach.paths.into_iter().collect();
     Some(pb::Discard {
         command: format!("git {verb}{}", if verb == "reset" { " --hard" } else { "" }),
@@ -57,14 +61,16 @@ fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> 
     })
 }
 
+/// The files that a git command affects.
 #[derive(Default)]
 struct Reach {
-    /// None means the whole working tree.
+    /// The pathspecs. An empty list means the whole working tree.
     paths: Vec<Word>,
     untracked: bool,
     may_be_branch: bool,
 }
 
+/// Returns what `git VERB` affects with these arguments, or `None` if it discards nothing.
 fn reach(verb: &str, given: &Arguments) -> Option<Reach> {
     let all_paths = || given.operands.iter().chain(given.after_dashes.iter().flatten()).cloned().collect::<Vec<_>>();
     let (forced, whole_tree) = (given.has("f force discard-changes"), Reach { untracked: true, ..Reach::default() });
@@ -99,9 +105,10 @@ fn reach(verb: &str, given: &Arguments) -> Option<Reach> {
     })
 }
 
+/// The arguments of a git subcommand, sorted into options, operands and the words after `--`.
 #[derive(Default)]
 struct Arguments {
-    /// Without their dashes.
+    /// The names of the options, without their dashes or values.
     options: Vec<String>,
     operands: Vec<Word>,
     after_dashes: Option<Vec<Word>>,
@@ -123,7 +130,7 @@ impl Arguments {
                     (long[2..].split('=').take(1).map(String::from).collect(), !long.contains('='))
                 }
                 Some(short) if short.len() > 1 && short.starts_with('-') => {
-                    // In `-mtext` the rest is the value.
+                    // In `-mtext`, whatever follows a letter that takes a value is that value.
                     let mut letters: Vec<_> = short[1..].chars().map(String::from).collect();
                     let count = letters
                         .iter()
@@ -145,7 +152,7 @@ impl Arguments {
         parsed
     }
 
-    /// `names` are separated by spaces.
+    /// Returns whether any of the space-separated options in `names` was given.
     fn has(&self, names: &str) -> bool {
         names.split(' ').any(|name| self.options.iter().any(|option| option == name))
     }
@@ -155,7 +162,7 @@ impl Arguments {
 mod tests {
     use super::*;
 
-    /// The directory, then the paths or `all`, then `+` if untracked files are reached.
+    /// Describes each discard as its directory, then its paths or `all`, then `+` if it affects untracked files.
     fn reached(line: &str) -> String {
         let describe = |discard: pb::Discard| {
             let paths = if discard.pathspecs.is_empty() { "all".into() } else { discard.pathspecs.join(",") };

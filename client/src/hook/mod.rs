@@ -1,4 +1,5 @@
-//! `hccctl hook`: one provider event in, at most one answer out. Whatever goes wrong, it exits 0 within a second.
+//! `hccctl hook`: reads one event of an agent CLI, reports it to the daemon, and prints at most one answer. Whatever
+//! goes wrong, it exits 0 within a second. Only `--wake` runs for longer.
 
 mod failsafe;
 mod git_commands;
@@ -33,7 +34,7 @@ struct Line {
     choice: Choice,
 }
 
-// The global options that count here.
+// The global options that a hook honours. They choose the daemon and the project.
 #[derive(clap::Args)]
 struct Choice {
     #[arg(long)]
@@ -47,6 +48,7 @@ impl Choice {
         Target::select(self.context.as_deref(), self.project.clone())
     }
 
+    /// Returns the options as arguments, to pass them on to a waker.
     fn words(&self) -> impl Iterator<Item = String> {
         let context = self.context.iter().map(|name| format!("--context={name}"));
         context.chain(self.project.iter().map(|name| format!("--project={name}")))
@@ -61,15 +63,16 @@ pub struct Args {
     /// Wait in the background until the idle session has mail, and wake it
     #[arg(long)]
     wake: bool,
-    // For a waker that has left its provider's process tree.
+    // The pid of the provider's process, for a waker that has left that process's tree.
     #[arg(long, hide = true)]
     host: Option<u32>,
-    // hello-cc names the event here. The one on stdin counts.
+    // hello-cc passes the event's name here. It is ignored, since stdin names the event too.
     #[arg(hide = true)]
     event: Option<String>,
 }
 
-/// The arguments from `hook` on, less the global options that change nothing, if this is a hook that asks for no help.
+/// Returns the arguments from `hook` on, without the global options that a hook ignores. Returns `None` if the command
+/// is not `hook`, or asks for help.
 pub fn arguments(args: &[OsString]) -> Option<Vec<OsString>> {
     let (mut words, mut own, mut choice) = (args.iter().skip(1), Vec::new(), Vec::new());
     while let Some(word) = words.next() {
@@ -86,6 +89,7 @@ pub fn arguments(args: &[OsString]) -> Option<Vec<OsString>> {
     (!own.is_empty()).then(|| own.into_iter().chain(choice.into_iter().cloned()).collect())
 }
 
+/// Runs a hook or a waker, with the arguments that [`arguments`] returned.
 pub fn run(args: Vec<OsString>) -> ExitCode {
     let line = Line::try_parse_from(args);
     let provider =
@@ -101,8 +105,9 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     ExitCode::SUCCESS
 }
 
+/// Reports the event on stdin to the daemon, prints its verdict, and confirms whether that was delivered.
 fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Result<()> {
-    // This host's list of projects says nothing about a chosen one.
+    // This host's list of roots says nothing about an explicit context or project, so failures are always shown.
     if choice.words().next().is_some() {
         failsafe.set_in_project(true);
     }
@@ -127,7 +132,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     let concerns_a_project =
         call.root.is_some() || !discards.is_empty() || event.paths.iter().any(|path| in_project(path));
     failsafe.set_in_project(concerns_a_project);
-    // The hook after a shell command will do all the rest.
+    // A harmless shell command is not reported. A later hook updates the status and delivers mail.
     if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
         return Ok(());
     }
@@ -152,10 +157,10 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
             verdict => verdict?,
         };
         let answer = provider.answer(&event, &verdict);
-        // At the start too, since an interrupted turn has no stop.
+        // A waker is needed from the start of the session too, since an interrupted turn sends no stop event.
         let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && answer.is_none());
         if let Some(host) = host.filter(|_| needs_waker) {
-            // Without one, senders are told that the agent was not woken.
+            // A failure is ignored. Without a waker, senders are told that the agent was not woken.
             let _ = waker::leave_behind(provider, host, choice, &input);
         }
         let Some(answer) = answer else { return Ok(()) };
@@ -168,7 +173,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     })
 }
 
-/// Its `root` is the session's project, if it has one.
+/// Builds the `Call` for a hook's event. Its `root` is a directory in the session's project, if it has one.
 fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
     let cwd = environment::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
     // A shared server passes on the variables of whichever session started it.
@@ -194,7 +199,8 @@ fn parse(provider: &dyn Provider, input: &[u8]) -> Result<Option<Event>> {
     provider.parse(json).map_err(|error| Code::BadArgs.because(format!("the hook's input was not understood: {error}")))
 }
 
-/// Rust points a closed stdout at /dev/null, where every write succeeds and mail would be lost.
+/// Returns whether stdout is /dev/null, where every write succeeds and mail would be lost. Rust also points a closed
+/// stdout there.
 fn stdout_is_discarded() -> bool {
     use rustix::fs::{FileType, fstat, stat};
     fstat(io::stdout()).is_ok_and(|out| {

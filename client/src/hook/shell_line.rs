@@ -1,4 +1,4 @@
-//! The commands in a shell line, each with the directory that it runs in.
+//! Parses a shell line to find the calls of a program, each with the directory that it runs in.
 
 use std::{
     collections::HashMap,
@@ -12,18 +12,20 @@ const WRAPPERS: [&str; 10] = ["env", "command", "exec", "sudo", "doas", "time", 
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 const MAX_NESTED_SHELLS: u32 = 4;
 
-/// `None` is a word that only running the line would tell, such as `$FILE`.
+/// A word of a command. It is `None` if its value is only known when the line runs, as for `$FILE`.
 pub type Word = Option<String>;
 
+/// The working directory at some point in a shell line.
 #[derive(Clone, Debug)]
 pub struct Dir {
     pub path: PathBuf,
-    /// After a `cd` to such a word, `path` is only the one that the line started in.
+    /// False after a `cd` to an unknown word. `path` then falls back to the directory that the line started in.
     pub is_certain: bool,
     start: PathBuf,
 }
 
 impl Dir {
+    /// Changes the directory as `cd target` would.
     pub fn enter(&mut self, target: &Word) {
         match target {
             Some(target) if self.is_certain || Path::new(target).is_absolute() => {
@@ -35,15 +37,16 @@ impl Dir {
     }
 }
 
+/// One call of the program in a shell line.
 #[derive(Debug)]
 pub struct Call {
     pub dir: Dir,
-    /// Each as NAME=VALUE.
+    /// The variables that the line sets for it, each as NAME=VALUE.
     pub variables: Vec<String>,
     pub arguments: Vec<Word>,
 }
 
-/// Each call of `program`, also behind wrappers, in substitutions and in `sh -c`.
+/// Returns each call of `program` in `line`, including those behind wrappers, in substitutions and in `sh -c`.
 pub fn calls_of(program: &str, line: &str, cwd: &Path) -> Vec<Call> {
     let mut search = Search { program, calls: Vec::new() };
     // Most lines need no parsing.
@@ -58,9 +61,10 @@ struct Search<'a> {
     calls: Vec<Call>,
 }
 
+/// An entry on the stack with which the syntax tree is walked.
 enum Step<'t> {
     Visit(Node<'t>),
-    /// The end of a subshell.
+    /// Restores the directory at the end of a subshell.
     Return(Dir),
 }
 
@@ -73,7 +77,7 @@ impl Search<'_> {
             return;
         };
         let (mut variables, mut after_redirects) = (variables.to_vec(), HashMap::new());
-        // Without recursion, since a line can nest deeper than the stack.
+        // The walk uses its own stack, since a deeply nested line would overflow the call stack.
         let mut steps = vec![Step::Visit(tree.root_node())];
         while let Some(step) = steps.pop() {
             let node = match step {
@@ -88,7 +92,8 @@ impl Search<'_> {
                 "subshell" | "command_substitution" | "process_substitution" => steps.push(Step::Return(dir.clone())),
                 "declaration_command" => variables.extend(children.iter().filter_map(|child| word(*child, line))),
                 "redirected_statement" => {
-                    // The grammar takes the words after a redirection for further targets of it.
+                    // The grammar parses the words after a redirection as more of its targets, but they are arguments
+                    // of the command.
                     after_redirects.extend(
                         children.first().map(|body| {
                             (body.end_byte(), children.iter().flat_map(further_targets).collect::<Vec<_>>())
@@ -106,6 +111,7 @@ impl Search<'_> {
         }
     }
 
+    /// Handles one simple command: follows a `cd`, records a call of the program, or searches a nested script.
     fn command(&mut self, mut words: Vec<Word>, dir: &mut Dir, inherited: &[String], depth: u32) {
         let name =
             |word: &Word| Some(word.as_deref().filter(|word| !word.contains('='))?.rsplit('/').next()?.to_owned());
@@ -125,7 +131,8 @@ impl Search<'_> {
         let is_option = |word: &&Word| word.as_ref().is_some_and(|word| word.len() > 1 && word.starts_with('-'));
         let script = match name.as_str() {
             "cd" | "pushd" | "popd" => {
-                // Going back is most often going back to the start.
+                // `cd -` and `popd` count as unknown targets. That falls back to the starting directory, which is
+                // usually where they lead.
                 let target = arguments.iter().find(|word| !is_option(word)).cloned().flatten();
                 return dir.enter(&target.filter(|target| target != "-"));
             }
@@ -142,10 +149,12 @@ impl Search<'_> {
     }
 }
 
+/// Returns the words that follow a redirection's real target.
 fn further_targets<'t>(redirect: &Node<'t>) -> Vec<Node<'t>> {
     redirect.children_by_field_name("destination", &mut redirect.walk()).skip(1).collect()
 }
 
+/// Returns the value of a word, with its quotes removed and a leading home directory expanded.
 fn word(node: Node, line: &str) -> Word {
     let text = &line[node.byte_range()];
     let at_home = ["~", "$HOME", "\"$HOME\"", "${HOME}"]
@@ -154,7 +163,7 @@ fn word(node: Node, line: &str) -> Word {
     let literal = at_home.unwrap_or(text);
     let expands = literal.contains(['$', '`']) || literal.replace("@{", "").contains('{');
     if expands && node.kind() != "raw_string" {
-        // An option is still that option, whatever its value.
+        // For `--option=$VALUE` the option's name is still known, so it is kept with an empty value.
         return literal
             .split_once('=')
             .filter(|(name, _)| name.starts_with("--") && *name != "--work-tree")

@@ -1,4 +1,4 @@
-//! `hook --wake`: waits until the daemon says that its idle session has mail, and wakes it in the provider's way.
+//! The waker, `hook --wake`: waits until the daemon says that its idle session has mail, and then wakes the agent.
 
 use std::{
     io::Write,
@@ -19,15 +19,16 @@ use crate::{
     runtime,
 };
 
-/// Mail tends to come in bursts, and one turn should get all of one.
+/// How long to wait before waking by exit. Mail often comes in bursts, and one turn should get a whole burst.
 const GATHER: Duration = Duration::from_millis(500);
 const COMMAND_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(100);
-/// For the hook that runs beside this one to open the session.
+/// How many times to retry an unknown session. The ordinary hook that runs beside the waker may not have opened it yet.
 const RETRIES_UNTIL_OPEN: u32 = 30;
 const RETRY_WITHOUT_DAEMON: Duration = Duration::from_secs(2);
 
-/// For a provider that cannot run a waker itself. `input` is the hook's own.
+/// Starts a waker in the background, for a provider that cannot start one itself. `input` is the hook's own input,
+/// which the waker reads too.
 pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice, input: &[u8]) -> Result<()> {
     if !matches!(provider.waking(host), Waking::ByCommand) {
         return Ok(());
@@ -40,7 +41,7 @@ pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice,
         .map_err(|error| Failure::io("the waker", error))
 }
 
-/// Any exit code but the provider's own for waking is silent, and so is every failure.
+/// Runs a waker. It exits 0 in silence, even after a failure, unless it wakes the agent with the provider's exit code.
 pub(super) fn run(provider: &dyn Provider, host_pid: Option<u32>, choice: &Choice) -> ExitCode {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
     let host = host_pid.map_or_else(|| provider.host(), |pid| provider.recognize(&Running::find(pid)?));
@@ -62,7 +63,7 @@ async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<Ex
         if call.is_none() || Running::find(host.pid).is_none() {
             return Ok(ExitCode::SUCCESS);
         }
-        // Whoever sends mail starts the daemon.
+        // A waker never starts the daemon, because whoever sends mail does.
         let mut connection = Connection::new(target.clone(), Autostart::Never);
         let request = pb::AwaitWakeRequest { call: call.clone(), session: session.clone() };
         let called = async { connection::next(&mut connection.stream(request).await?).await }.await;

@@ -1,9 +1,9 @@
-//! Each tool's parameters. Their comments are what the model reads.
+//! The parameters of each MCP tool. Their doc comments become the descriptions that the model reads.
 
 use rmcp::{schemars, schemars::JsonSchema};
 use serde::Deserialize;
 
-/// A misspelt parameter is an error: `too` for `to` must not make a broadcast.
+/// Declares parameter structs that refuse unknown fields, so that a misspelt parameter is an error and is not ignored.
 macro_rules! parameters {
     ($($item:item)*) => {$(
         #[derive(Deserialize, JsonSchema)]

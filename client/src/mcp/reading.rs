@@ -1,14 +1,16 @@
-//! `read_mail`: as much as fits in one answer, so that nothing is marked read that the provider then cuts off.
+//! The `read_mail` tool. It returns only what fits in one answer, so that no message is marked read and then cut off by
+//! the provider.
 
 use hcc_proto::{Code, Result, pb};
 
 use super::parameters::ReadMail;
 use crate::{ops::client::Client, text::mail::in_full};
 
-/// Quoting can make a text five times as long.
+/// How much of one message's body an answer shows. Quoting can make the text five times as long.
 const PART_BYTES: usize = 4000;
 const MESSAGES_AT_ONCE: usize = 20;
 
+/// Shows the unread mail or one message, and marks as read each message that was shown to its end.
 pub async fn read(client: &mut Client, given: ReadMail) -> Result<String> {
     let (messages, mut more) = match given.id {
         Some(id) => (vec![client.call(pb::GetMessageRequest { call: None, id }).await?], false),
@@ -35,7 +37,7 @@ pub async fn read(client: &mut Client, given: ReadMail) -> Result<String> {
     }
     for id in finished {
         match client.call(pb::AckRequest { call: None, id }).await {
-            // Anyone may look at a message, but only its recipients have a mark to set.
+            // Anyone may look at a message, but only a recipient can mark it read. Others get NOT_FOUND.
             Err(failure) if failure.code != Code::NotFound => return Err(failure),
             _ => {}
         }

@@ -1,4 +1,4 @@
-//! What each tool does with its parameters. It returns the text for the model.
+//! The bodies of the MCP tools. Each turns its parameters into an operation, and returns the text for the model.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ use crate::{
     output::Output,
 };
 
-/// Providers give up on a tool after about a minute.
+/// The longest wait for a lock, because providers give up on a tool after about a minute.
 const MAX_WAIT_SEC: u32 = 50;
 
 pub async fn lock_acquire(client: &mut Client, given: LockAcquire) -> Result<String> {

@@ -15,14 +15,17 @@ use crate::{
     target::Target,
 };
 
-/// For calls that scan all mail or run `git status`.
+/// The deadline for slow calls, such as those that scan all mail or run `git status`.
 pub const SLOW_DEADLINE: Duration = Duration::from_secs(60);
-/// For work on the whole database.
+/// The deadline for work on the whole database.
 pub const LONG_WORK_DEADLINE: Duration = Duration::from_secs(3600);
+/// The limit that lists every row.
 pub const ALL: usize = usize::MAX;
-/// How often a wait or a watch connects again after the daemon died under it with nothing said in between.
+/// How many times in a row a wait or a watch reconnects after its connection broke. The count starts again with each
+/// item received.
 pub const RECONNECTS: u32 = 5;
 
+/// Calls the daemon for one command, and adds the caller's directory and identity to its requests.
 pub struct Client {
     pub connection: Connection,
     pub root: Option<PathBuf>,
@@ -34,13 +37,14 @@ pub struct Client {
     session: Option<pb::Session>,
 }
 
-/// The rows that a list gave, and whether it has more.
+/// The rows that a list call returned, and whether the daemon has more.
 pub struct Rows<T> {
     pub rows: Vec<T>,
     pub more: bool,
 }
 
 impl<T> Rows<T> {
+    /// Returns the line to print below a list that was cut short, or else an empty string.
     pub fn footer(&self) -> &'static str {
         if self.more { "\n… there are more; raise --limit" } else { "" }
     }
@@ -59,6 +63,7 @@ impl Client {
         }
     }
 
+    /// Creates a client whose calls never register a project.
     pub fn guest(target: Target, autostart: Autostart, session: Option<pb::Session>) -> Self {
         Self {
             connection: Connection::new(target.clone(), autostart),
@@ -68,10 +73,12 @@ impl Client {
         }
     }
 
+    /// Returns this host's data folder.
     pub fn home(&self) -> &DataDir {
         &self.connection.target.home
     }
 
+    /// Returns the hint for a caller whose directory is in no project.
     pub fn how_to_get_a_project(&self) -> &'static str {
         if self.is_remote() {
             "run `hccctl up` in a clone on the daemon's host, or name a project with --project"
@@ -84,13 +91,13 @@ impl Client {
         self.connection.target.remote.is_some()
     }
 
-    /// For commands about this host's own daemon, whatever the context. It comes before any call.
+    /// Switches to this host's own daemon, whatever the context. Use it before the first call.
     pub fn locally(&mut self) -> &mut Self {
         self.connection.target = Target::local(self.home().clone());
         self
     }
 
-    /// What to tell the user, if the daemon that answered is of another version.
+    /// Returns a notice for the user if the daemon that answered has another version.
     pub fn version_notice(&self) -> Option<String> {
         let (theirs, own) =
             (self.connection.other_version.as_ref()?.trim_start_matches("hccd/"), env!("CARGO_PKG_VERSION"));
@@ -102,22 +109,26 @@ impl Client {
         Some(format!("hccd is {} and hccctl is {own}; {fix}", hcc_proto::text::one_line(theirs, 40)))
     }
 
+    /// Makes later calls act as the peer that `--peer` names, if any.
     pub fn acting(&mut self, actor: Actor) -> &mut Self {
         self.peer = actor.peer;
         self
     }
 
-    /// For commands that make a project. HCC_ROOT names one that exists already.
+    /// Uses the current directory as the root unless `--root` was given. Commands that register a root use this to
+    /// ignore HCC_ROOT, which names an existing project.
     pub fn here(&mut self) -> &mut Self {
         self.root.get_or_insert_with(|| ".".into());
         self
     }
 
+    /// Gives later calls [`SLOW_DEADLINE`].
     pub fn patiently(&mut self) -> &mut Self {
         self.deadline = SLOW_DEADLINE;
         self
     }
 
+    /// Fills in the request's `call` field with the caller's directory and identity, and a new request id.
     pub fn addressed<R: HasCall>(&self, mut request: R) -> Result<R> {
         let call = caller::call(self.root.as_deref(), self.peer.clone(), self.session.clone())?;
         *request.call_mut() = Some(self.connection.target.complete(pb::Call { never_register: self.is_guest, ..call }));
@@ -128,12 +139,12 @@ impl Client {
         self.connection.call(self.addressed(request)?, self.deadline).await
     }
 
-    /// For a request that concerns no project.
+    /// Sends a request that is about the node as a whole, and so has no `call` field.
     pub async fn call_node<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {
         self.connection.call(request, self.deadline).await
     }
 
-    /// Gives `take` each item of a stream, until it has the outcome.
+    /// Opens a stream and passes each item to `take`, until that returns a result.
     pub async fn follow<R: Rpc, T>(
         &mut self,
         request: R,
@@ -148,6 +159,7 @@ impl Client {
         }
     }
 
+    /// Fetches up to `limit` rows of one of the project's lists.
     pub async fn list<R, T>(&mut self, request: R, limit: usize) -> Result<Rows<T>>
     where
         R: Rpc<Reply: HasRows<Row = T>> + HasCall + HasPage,
@@ -155,6 +167,7 @@ impl Client {
         self.pages(self.addressed(request)?, limit).await
     }
 
+    /// Fetches pages until it has `limit` rows or the list ends. It sends the request's other fields as they are.
     pub async fn pages<R, T>(&mut self, mut request: R, limit: usize) -> Result<Rows<T>>
     where
         R: Rpc<Reply: HasRows<Row = T>> + HasPage,
@@ -171,8 +184,8 @@ impl Client {
         }
     }
 
-    /// Waits through daemon restarts, under one request id. `request` is given the time left, and `outcome` picks
-    /// the item that ends the wait.
+    /// Waits on a stream for up to `timeout`, and reconnects under the same request id if the daemon restarts.
+    /// `request` gets the milliseconds that are left, and `outcome` picks the item that ends the wait.
     pub async fn wait<R: Rpc + HasCall>(
         &mut self,
         timeout: Duration,

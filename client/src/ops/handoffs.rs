@@ -9,6 +9,7 @@ use crate::{
     text::handoffs::{each_in_full, in_full, row},
 };
 
+/// How many handoffs a list shows by default.
 pub const LISTED: usize = 20;
 
 pub async fn create(client: &mut Client, request: pb::CreateHandoffRequest) -> Result<Output> {

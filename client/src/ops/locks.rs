@@ -25,6 +25,7 @@ pub async fn grant(client: &mut Client, want: pb::Want, wait: Option<Duration>) 
     client.wait(timeout, |timeout_ms| pb::WaitRequest { call: None, want: want.clone(), timeout_ms }, granted).await
 }
 
+/// Takes locks as [`grant`] does, and describes them with any warnings.
 pub async fn acquire(client: &mut Client, want: pb::Want, wait: Option<Duration>) -> Result<Output> {
     let several = want.resources.len() > 1;
     let doubts: Vec<_> = want.resources.iter().filter_map(|spelled| doubt(spelled)).collect();
@@ -45,7 +46,8 @@ pub async fn release(client: &mut Client, request: pb::ReleaseRequest) -> Result
     ))
 }
 
-/// Lists show paths from the project's root, and one copied from there names nothing in a subdirectory.
+/// Returns a warning if the path does not exist here but does from the top of the working tree. Lists show paths from
+/// the project's root, so one that is copied from a list names the wrong file in a subdirectory.
 fn doubt(spelled: &str) -> Option<String> {
     let here = std::env::current_dir().ok().filter(|here| spelled.contains('/') && !here.join(spelled).exists())?;
     let meant = Ancestry::of(&here).default_root().tree.join(spelled);

@@ -4,7 +4,7 @@ use hcc_proto::{Result, pb};
 
 use crate::{ops::client::Client, text::mail::wake_text};
 
-/// Returns the reply, and a line that says what became of the message.
+/// Sends a message. Returns the daemon's reply, and a line that says what became of the message.
 pub async fn send(client: &mut Client, request: pb::SendRequest) -> Result<(pb::Sent, String)> {
     let body = request.body.clone();
     let mut sent = client.call(request).await?;

@@ -1,5 +1,5 @@
-//! What the command line and the MCP server both do. An operation takes a typed request, calls the daemon, and returns
-//! the result as data and as text.
+//! The operations that the command line and the MCP server share. Each takes a typed request, calls the daemon, and
+//! returns the result as data and as text.
 
 pub mod client;
 pub mod handoffs;

@@ -10,6 +10,7 @@ use crate::{
     text::table::{ago, table},
 };
 
+/// How many notes a list shows by default.
 pub const LISTED: usize = 100;
 
 pub async fn set(client: &mut Client, key: String, value: String) -> Result<Output> {
@@ -18,6 +19,7 @@ pub async fn set(client: &mut Client, key: String, value: String) -> Result<Outp
     Ok(Output::new(pb::Note { value, ..note }, text))
 }
 
+/// Fetches a note. Its control characters are left unchanged unless stdout is a terminal.
 pub async fn get(client: &mut Client, key: String) -> Result<Output> {
     let note = client.call(pb::GetNoteRequest { call: None, key }).await?;
     if std::io::stdout().is_terminal() {

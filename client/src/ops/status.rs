@@ -1,4 +1,4 @@
-//! A project at a glance.
+//! Fetches the overview of a project that `status` shows.
 
 use hcc_proto::{Result, pb};
 use serde_json::json;
@@ -9,6 +9,7 @@ use crate::{
     text::{events::event_table, locks::lock_table, peers::peer_table, status::summary},
 };
 
+/// How many rows each table of an overview shows.
 pub const ROWS_SHOWN: usize = 12;
 
 pub async fn overview(client: &mut Client) -> Result<Output> {

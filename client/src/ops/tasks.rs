@@ -12,6 +12,7 @@ use crate::{
     },
 };
 
+/// How many tasks a list shows by default.
 pub const LISTED: usize = 50;
 
 pub async fn create(client: &mut Client, task: pb::NewTask) -> Result<Output> {
@@ -37,6 +38,7 @@ pub async fn claim(client: &mut Client, ids: Vec<i64>, force: bool) -> Result<Ou
     Ok(if several { Output::new(tasks, text) } else { Output::new(tasks.first(), text) })
 }
 
+/// Claims up to `count` ready tasks. Without `force`, a caller that holds a task gets that one instead.
 pub async fn next(client: &mut Client, count: u32, force: bool) -> Result<Output> {
     let next = client.call(pb::NextTasksRequest { call: None, count, force }).await?;
     let current = next.current.is_some();

@@ -1,4 +1,4 @@
-//! Claude Code.
+//! The provider for Claude Code.
 
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,7 @@ use crate::{
 
 const EDIT_TOOLS: &str = "Edit|MultiEdit|NotebookEdit|Write";
 const TIMEOUT_SEC: u32 = 5;
-/// As long as its timers can count.
+/// The waker's timeout, about 23 days, which is close to the longest that Claude Code's timers can count.
 const WAKER_TIMEOUT_SEC: u32 = 2_000_000;
 
 pub struct Claude;
@@ -46,7 +46,8 @@ impl Provider for Claude {
             .on_match("PreToolUse", &format!("Bash|{EDIT_TOOLS}"))
             .on(&["PostToolUse", "Stop", "SessionEnd"])
             .on_match("Notification", "idle_prompt")
-            // At a prompt too, since a wake uses up its waker and an interrupted turn has no stop.
+            // A waker starts at each prompt too, since it exits when it wakes the agent, and an interrupted turn sends
+            // no stop event.
             .with_waker(&["SessionStart", "UserPromptSubmit", "Stop"], &waker);
         let state_folder =
             if variable("CLAUDE_CONFIG_DIR").is_some() { folder } else { folder.parent().unwrap_or(folder) };
@@ -66,7 +67,7 @@ impl Provider for Claude {
 
     fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
         let input: wire::Input = serde_json::from_slice(input)?;
-        // An interrupted turn ends without a stop.
+        // An interrupted turn sends no stop event, so this notification is the sign that the agent is idle.
         let idle = (input.notification_type.as_deref() == Some("idle_prompt")).then_some(Moment::Idle);
         let Some(moment) = input.moment(&input.hook_event_name).or(idle) else { return Ok(None) };
         let edit = input.tool::<EditInput>(EDIT_TOOLS)?;
@@ -96,7 +97,7 @@ impl Provider for Claude {
     }
 
     fn waking(&self, _: Host) -> Waking {
-        // `claude -p` would wait for the waker before it exits.
+        // An unattended session gets no waker, because `claude -p` would wait for it before exiting.
         if variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("1") { Waking::ByExit(2) } else { Waking::Never }
     }
 

@@ -1,4 +1,4 @@
-//! Codex CLI.
+//! The provider for Codex CLI.
 
 use std::{
     ffi::OsString,
@@ -22,7 +22,8 @@ use crate::{
     settings::{Dialect, Hooks, Settings, TomlServer},
 };
 
-/// The most that it allows a SessionEnd hook. Trust is given to a hook with its timeout, so a change revokes it.
+/// The longest timeout that Codex allows a SessionEnd hook. The user's trust in a hook covers its timeout, so changing
+/// this revokes that trust.
 const TIMEOUT_SEC: u32 = 3;
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
@@ -112,7 +113,7 @@ impl Provider for Codex {
     }
 
     fn wake_command(&self, host: Host, session_id: &str) -> Vec<OsString> {
-        // The session's own program, which need not be the one on the PATH.
+        // Prefer the executable that runs the session, which need not be the one on the PATH.
         let own = hcc_platform::process::program(host.pid).filter(|program| program.exists());
         let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
         [program]
@@ -145,10 +146,11 @@ impl Provider for Codex {
     }
 }
 
-/// Only Codex knows how it hashes a hook, so it is asked.
+/// Asks Codex's app server whether hcc's hooks are trusted and enabled, since only Codex knows how it hashes a hook.
+/// Returns `None` if it gives no answer.
 fn hooks_are_trusted() -> Option<bool> {
     let mut server = Command::new((&Codex as &dyn Provider).real_program()?);
-    // With plugins on, it would begin to download their catalogue.
+    // With plugins on, Codex would begin to download their catalogue.
     server.args(["-c", "features.plugins=false", "app-server"]);
     let mut server = server.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
     let (mut questions, answers) = (server.stdin.take()?, BufReader::new(server.stdout.take()?));
@@ -166,7 +168,7 @@ fn hooks_are_trusted() -> Option<bool> {
         json!({"id": "hooks", "method": "hooks/list", "params": {}})
     );
     let listing = asked.ok().and_then(|()| listing.recv_timeout(ANSWER_WITHIN).ok()?);
-    // The end of its input is what stops it, also behind npm's wrapper.
+    // Closing stdin stops the server even behind npm's wrapper, where the kill would reach only the wrapper.
     drop(questions);
     let _ = server.kill().and_then(|()| server.wait());
 

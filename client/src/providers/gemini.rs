@@ -1,4 +1,4 @@
-//! Gemini CLI.
+//! The provider for Gemini CLI.
 
 use std::{
     collections::VecDeque,
@@ -18,7 +18,7 @@ use crate::{
 
 const EDIT_TOOLS: &str = "replace|write_file";
 const TIMEOUT_MS: u32 = 5000;
-/// Gemini itself looks through 50, in an order of its own.
+/// How many directories are searched for an edited file. Gemini itself searches 50, but in another order.
 const DIRECTORIES_SEARCHED: usize = 500;
 
 pub struct Gemini;
@@ -26,7 +26,7 @@ pub struct Gemini;
 #[derive(Deserialize)]
 struct EditInput {
     file_path: String,
-    /// Only `replace` has one, and an empty one creates the file.
+    /// The text to replace. Only the `replace` tool has it, and an empty one creates the file.
     old_string: Option<String>,
 }
 
@@ -68,7 +68,7 @@ impl Provider for Gemini {
         };
         let cwd = Path::new(input.cwd.as_deref().unwrap_or("."));
         let paths = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| meant_by(&edit, cwd)).unwrap_or_default();
-        // A subagent's tool calls look like its parent's, so mail must not go out on any.
+        // A subagent's tool calls look like its parent's, so no tool hook may deliver mail.
         let reaches_model = !matches!(moment, Moment::BeforeTool | Moment::AfterTool);
         Ok(Some(Event { reaches_model, ..input.event(moment, paths, "run_shell_command")? }))
     }
@@ -109,7 +109,8 @@ impl Provider for Gemini {
     }
 }
 
-/// Gemini drops a leading `@`, and `replace` takes a relative path that does not exist for the end of a deeper one.
+/// Returns the files that Gemini may edit for the given path. Gemini drops a leading `@`. If a relative path does not
+/// exist, its `replace` tool looks for a deeper file whose path ends with it.
 fn meant_by(edit: &EditInput, cwd: &Path) -> Vec<String> {
     let spelled = edit.file_path.replace('\0', "");
     let is_literal = spelled.split('/').next().is_some_and(|first| cwd.join(first).exists());
@@ -123,6 +124,7 @@ fn meant_by(edit: &EditInput, cwd: &Path) -> Vec<String> {
     files.iter().map(|file| file.display().to_string()).collect()
 }
 
+/// Searches `top` breadth first for files whose path ends with `ending`, and skips what git ignores.
 fn files_ending_in(ending: &str, top: &Path) -> Vec<PathBuf> {
     let (mut found, mut directories) = (Vec::new(), VecDeque::from([top.to_owned()]));
     for _ in 0..DIRECTORIES_SEARCHED {

@@ -1,5 +1,5 @@
-//! The agent CLIs that hcc works with. Each is one file that implements [`Provider`] and has a place in
-//! [`PROVIDERS`]. A provider translates; it decides nothing.
+//! The agent CLIs that hcc works with, called providers. Each has one file that implements [`Provider`], and an entry
+//! in [`PROVIDERS`]. A provider only translates between its CLI and hcc; the daemon makes the decisions.
 
 mod claude;
 mod codex;
@@ -19,10 +19,11 @@ use serde_json::{Map, Value, json};
 
 use crate::{ancestors::Running, environment, environment::variable, settings::Settings};
 
-/// Codex comes first because its shells may be told by nothing but their variable.
+/// All providers, in the order in which they are tried. Codex comes first, because its session variable may be the only
+/// way to recognize one of its shells.
 pub const PROVIDERS: [&dyn Provider; 3] = [&codex::Codex, &claude::Claude, &gemini::Gemini];
 
-/// What a woken agent is told. It holds nothing that a peer wrote.
+/// The text that wakes an agent. It holds nothing that a peer wrote.
 pub const WAKE_TEXT: &str =
     "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
 
@@ -30,7 +31,7 @@ pub fn named(name: &str) -> Option<&'static dyn Provider> {
     PROVIDERS.into_iter().find(|provider| provider.name() == name)
 }
 
-/// The provider that a command line starts.
+/// Returns the provider whose CLI has the file name of `program`.
 pub fn of_program(program: impl AsRef<Path>) -> Option<&'static dyn Provider> {
     named(program.as_ref().file_name()?.to_str()?)
 }
@@ -39,127 +40,138 @@ pub fn of_program(program: impl AsRef<Path>) -> Option<&'static dyn Provider> {
 #[derive(Debug, PartialEq)]
 pub struct Event {
     pub moment: pb::Moment,
-    /// The provider's name for it, which its answer must repeat.
+    /// The provider's name for the event, which the hook's answer must repeat.
     pub name: String,
     pub session_id: String,
     pub cwd: Option<String>,
     /// The files that the tool edits.
     pub paths: Vec<String>,
-    /// The line that the tool runs in a shell.
+    /// The shell command that the tool is about to run.
     pub shell: Option<ShellCall>,
     /// Whether the hook's output reaches the session's main model.
     pub reaches_model: bool,
 }
 
+/// The input of a provider's shell tool.
 #[derive(Debug, PartialEq, serde::Deserialize)]
 pub struct ShellCall {
     pub command: String,
-    /// Where it runs, if not in the event's `cwd`.
+    /// The directory that it runs in, if that is not the event's `cwd`.
     pub dir_path: Option<String>,
 }
 
-/// A provider's process.
+/// The process of an agent CLI that runs a session.
 #[derive(Clone, Copy)]
 pub struct Host {
     pub pid: u32,
-    /// It serves several sessions, with the environment of whichever came first.
+    /// True for a server that runs several sessions. It has the environment of whichever came first.
     pub shared: bool,
 }
 
-/// Which session a launch goes on with.
+/// The earlier session that a launch resumes.
 pub enum Resume<'a> {
     Latest,
     Session(&'a str),
 }
 
-/// Why installed hooks will not run.
+/// A reason why the installed hooks will not run, and how to fix it.
 pub struct SetupProblem {
     pub problem: String,
     pub fix: &'static str,
 }
 
+/// How an idle session is woken when it gets mail.
 pub enum Waking {
     Never,
-    /// Its settings start `hook --wake`, which wakes it by exiting with this code and the text on stderr.
+    /// The provider starts `hook --wake`, which wakes the agent by exiting with this code and [`WAKE_TEXT`] on stderr.
     ByExit(u8),
-    /// A hook leaves a process behind that runs [`Provider::wake_command`].
+    /// A hook starts a waker in the background, which runs [`Provider::wake_command`].
     ByCommand,
 }
 
+/// Everything that is particular to one agent CLI: its settings, hook format, processes, waking and launch flags.
 pub trait Provider: Sync {
-    /// Its command, and the kind of its peers.
+    /// Returns the name of the CLI's command, which is also the kind of its peers.
     fn name(&self) -> &'static str;
+    /// Returns the product name that is shown to people.
     fn title(&self) -> &'static str;
-    /// The folder of the user's settings.
+    /// Returns the folder of the user's settings for this CLI.
     fn folder(&self) -> Option<PathBuf>;
-    /// The files that get the hooks and the MCP server of `program`. The one with the hooks is first.
+    /// Returns the settings files that get the hooks and the MCP server of `program`. The one with the hooks is first.
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings>;
 
-    /// Its settings files for this user and this `hccctl`.
+    /// Returns the settings files for this user and this `hccctl`.
     fn own_settings(&self) -> Result<Vec<Settings>> {
         let folder = self.folder().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
         Ok(self.settings(environment::absolute(&folder)?.as_ref(), &environment::own_path()?))
     }
+    /// Checks for anything that keeps the installed hooks from running.
     fn setup_problem(&self, _folder: &Path) -> Option<SetupProblem> {
         None
     }
 
-    /// `None` for an event that is no concern of hcc's.
+    /// Parses a hook's input. Returns `None` for an event that hcc ignores.
     fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>>;
-    /// What the hook prints. Never an approval: that would skip the user's own permission prompt.
+    /// Returns what the hook prints for a verdict. That is never an approval, which would skip the user's own
+    /// permission prompt.
     fn answer(&self, event: &Event, verdict: &pb::Verdict) -> Option<Value>;
-    /// What the hook prints to show `text` to the user and change nothing.
+    /// Returns what the hook prints to show `text` to the user without affecting the agent.
     fn notice(&self, text: &str) -> Value {
         json!({"systemMessage": text})
     }
-    /// Where the session started, as a hook finds it.
+    /// Returns the directory that the session started in, as seen from a hook.
     fn project_dir(&self) -> Option<String>;
 
+    /// Returns the process as a [`Host`] if it is this CLI.
     fn recognize(&self, process: &Running) -> Option<Host>;
-    /// The process that ran this hook.
+    /// Returns the CLI's process that ran this hook.
     fn host(&self) -> Option<Host> {
         self.recognize(&crate::ancestors::ancestors().find(|ancestor| !ancestor.is_shell())?)
     }
     fn session(&self, id: &str) -> pb::Session {
         pb::Session { provider: self.name().into(), id: id.into() }
     }
-    /// The session of the agent whose shell this is.
+    /// Returns the session id that the CLI puts in the environment of its shell commands.
     fn session_in_shell(&self) -> Option<String> {
         None
     }
+    /// Returns the session id that the CLI puts in the metadata of an MCP call.
     fn session_in_mcp_call(&self, _meta: &Map<String, Value>) -> Option<String> {
         None
     }
-    /// Whether its processes can be shared, so that the variables they pass on need checking.
+    /// Returns whether one process may run several sessions, so that inherited variables may be another session's.
     fn has_shared_server(&self) -> bool {
         false
     }
-    /// Whether its default sandbox keeps its shell from the daemon.
+    /// Returns whether the CLI's default sandbox keeps its shell from reaching the daemon.
     fn needs_mcp(&self) -> bool {
         false
     }
 
-    /// How the session that `host` runs is woken. A headless one never is.
+    /// Returns how the session that `host` runs is woken. A headless session never is.
     fn waking(&self, _host: Host) -> Waking {
         Waking::Never
     }
+    /// Returns the command line that wakes a session, for [`Waking::ByCommand`].
     fn wake_command(&self, _host: Host, _session_id: &str) -> Vec<OsString> {
         Vec::new()
     }
 
-    /// Flags and subcommands that make a launch something other than an interactive session. A `*` ends a prefix.
+    /// Returns the space-separated flags and subcommands that make a launch something other than an interactive
+    /// session. A word that ends in `*` matches as a prefix.
     fn headless_words(&self) -> &'static str;
-    /// What a launcher adds in front of an interactive launch's arguments.
+    /// Returns the arguments that hcc puts in front of the user's when it launches an interactive session.
     fn launcher_arguments(&self, _arguments: &[String]) -> &'static [&'static str] {
         &[]
     }
-    /// `None` if it cannot do that.
+    /// Returns the arguments that resume or fork a session, or `None` if the CLI cannot do that.
     fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>>;
-    /// The session that these arguments go on with.
+    /// Returns the id of the session that these arguments resume.
     fn resumed_by(&self, arguments: &[String]) -> Option<String>;
 }
 
 impl dyn Provider {
+    /// Returns whether the CLI is on the PATH or has a settings folder.
     pub fn is_present(&self) -> bool {
         self.real_program().is_some() || self.folder().is_some_and(|folder| folder.exists())
     }
@@ -168,7 +180,7 @@ impl dyn Provider {
         self.real_programs().into_iter().next()
     }
 
-    /// Those on the PATH that are not shims, each once.
+    /// Returns the programs of this name on the PATH, without hcc's shims or duplicates.
     pub fn real_programs(&self) -> Vec<PathBuf> {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let own = std::env::current_exe().ok().and_then(|own| identity(&own));
@@ -182,7 +194,8 @@ impl dyn Provider {
             .collect()
     }
 
-    /// An option's value that happens to be such a word counts too. The real CLI then simply runs as it would have.
+    /// Returns whether the arguments start something other than an interactive session. An option's value that equals a
+    /// headless word counts too, which is harmless: the real CLI then runs as it would without hcc.
     pub fn is_headless(&self, arguments: &[String]) -> bool {
         let words = self.headless_words().split(' ').chain(["-h", "--help", "-v", "-V", "--version"]);
         let matches =
@@ -192,7 +205,7 @@ impl dyn Provider {
             .any(|given| words.clone().any(|word| matches(word, given)))
     }
 
-    /// `argv` as a launcher runs it.
+    /// Returns `argv` with the launcher's arguments added, if the launch is interactive.
     pub fn launched(&self, mut argv: Vec<OsString>) -> Vec<OsString> {
         let arguments = lossy(&argv[1..]);
         if !self.is_headless(&arguments) {
@@ -202,16 +215,17 @@ impl dyn Provider {
     }
 }
 
+/// Converts arguments to strings, and replaces any invalid UTF-8.
 pub fn lossy(arguments: &[OsString]) -> Vec<String> {
     arguments.iter().map(|argument| argument.to_string_lossy().into_owned()).collect()
 }
 
-/// The folder that `moved_by` names, else the one in the home directory.
+/// Returns the folder that the variable `moved_by` names, or else `usual` in the home directory.
 fn user_folder(moved_by: &str, usual: &str) -> Option<PathBuf> {
     variable(moved_by).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
 }
 
-/// The word after one of `options`, or after its `=`.
+/// Returns the value of one of `options`, given as the next word or after `=`.
 fn value_of(arguments: &[String], options: &[&str]) -> Option<String> {
     let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
     words.find(|word| options.contains(word))?;
@@ -224,7 +238,7 @@ mod tests {
 
     use super::*;
 
-    /// The payloads are those that the real CLIs sent.
+    /// Parses payloads that were captured from the real CLIs.
     #[test]
     fn captured_payloads() {
         for (name, expected) in [

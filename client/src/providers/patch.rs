@@ -1,8 +1,8 @@
-//! Codex's `apply_patch` format.
+//! Finds the files that a patch in Codex's `apply_patch` format changes.
 
 const FILE_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
 
-/// Codex trims a line before it looks for these, so an indented one counts too.
+/// Returns the paths that the patch's headers name. Codex trims each line first, so an indented header counts too.
 pub fn patched_files(patch: &str) -> Vec<String> {
     let file = |line: &str| {
         FILE_LINES.iter().find_map(|start| line.trim().strip_prefix(start)).map(|path| path.trim().to_owned())

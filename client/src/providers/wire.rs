@@ -1,4 +1,4 @@
-//! The hook format that the providers have in common.
+//! The JSON format of hook input and output that the providers have in common.
 
 use hcc_proto::{
     TYPED_MAIL,
@@ -9,6 +9,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{Event, WAKE_TEXT};
 
+/// The fields of a hook's input that hcc reads.
 #[derive(Deserialize)]
 pub struct Input<'a> {
     pub hook_event_name: String,
@@ -17,10 +18,10 @@ pub struct Input<'a> {
     source: Option<String>,
     reason: Option<String>,
     pub notification_type: Option<String>,
-    /// Set inside a subagent.
+    /// Present only for an event inside a subagent.
     agent_id: Option<String>,
     tool_name: Option<String>,
-    /// These two stay unparsed, since they can be large and each tool has its own shape.
+    /// This and `prompt` stay unparsed, since they can be large and each tool's input has its own shape.
     #[serde(borrow)]
     tool_input: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -28,14 +29,14 @@ pub struct Input<'a> {
 }
 
 impl Input<'_> {
-    /// By the event names of Claude Code, which Codex has too.
+    /// Maps an event to a moment. It takes Claude Code's event names, which Codex uses too.
     pub fn moment(&self, event: &str) -> Option<Moment> {
         let is_automatic =
             |prompt: &RawValue| prompt.get().contains(WAKE_TEXT) || prompt.get().starts_with("\"<task-notification>");
         Some(match (event, self.source.as_deref().or(self.reason.as_deref())) {
             ("PreToolUse", _) => Moment::BeforeTool,
             ("PostToolUse", _) => Moment::AfterTool,
-            // A subagent's start or end is not its parent's.
+            // A subagent's other events, such as its start or end, say nothing about its parent's session.
             _ if self.agent_id.is_some() => return None,
             ("SessionStart", Some("clear")) => Moment::Cleared,
             ("SessionStart", Some("compact")) => Moment::Compacted,
@@ -52,12 +53,13 @@ impl Input<'_> {
         })
     }
 
-    /// The input of the tool, if it is one of `tools`, which are separated by `|`.
+    /// Parses the tool's input, if the tool is one of `tools`, which are separated by `|`.
     pub fn tool<T: DeserializeOwned>(&self, tools: &str) -> serde_json::Result<Option<T>> {
         let is_one = tools.split('|').any(|tool| Some(tool) == self.tool_name.as_deref());
         self.tool_input.filter(|_| is_one).map(|raw| serde_json::from_str(raw.get())).transpose()
     }
 
+    /// Builds the [`Event`]. `shell_tool` is the provider's name for the tool that runs shell commands.
     pub fn event(self, moment: Moment, paths: Vec<String>, shell_tool: &str) -> serde_json::Result<Event> {
         Ok(Event {
             moment,
@@ -71,7 +73,7 @@ impl Input<'_> {
     }
 }
 
-/// `deny` is how the provider wants a denial.
+/// Turns a verdict into the hook's output, if there is anything to say. `deny` builds the provider's form of a denial.
 pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Value) -> Option<Value> {
     // Claude Code wraps a hook's text in this tag, and a peer's words must not close it.
     let defused = |text: &String| {
@@ -87,7 +89,7 @@ pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Valu
     })
 }
 
-/// With any further key, Codex would let the edit through.
+/// Builds a denial for Claude Code or Codex. With any further key in it, Codex would let the edit through.
 pub fn deny_permission(event: &Event, reason: String) -> Value {
     json!({
         "hookSpecificOutput": {

@@ -1,4 +1,4 @@
-//! hcc's hooks in a provider's settings.
+//! Adds hcc's hooks to a provider's JSON settings, and removes them.
 
 use std::path::Path;
 
@@ -11,12 +11,13 @@ use super::{
 };
 use crate::output::with;
 
+/// The hooks that hcc installs for one provider.
 pub struct Hooks {
     command: String,
-    /// In the provider's unit, and well above the second that a hook allows itself.
+    /// The timeout in the provider's own unit. It is well above the one second that a hook allows itself.
     timeout: u32,
     dialect: Dialect,
-    /// Each with its event.
+    /// The hook groups to install, each with the name of its event.
     groups: Vec<(&'static str, Value)>,
 }
 
@@ -30,18 +31,20 @@ impl Hooks {
         }
     }
 
+    /// Adds a hook for each of `events`.
     pub fn on(mut self, events: &[&'static str]) -> Self {
         let group = json!({"hooks": [self.hook()]});
         self.groups.extend(events.iter().map(|event| (*event, group.clone())));
         self
     }
 
+    /// Adds a hook that runs only when `matcher` matches, for example the name of a tool.
     pub fn on_match(mut self, event: &'static str, matcher: &str) -> Self {
         self.groups.push((event, json!({"matcher": matcher, "hooks": [self.hook()]})));
         self
     }
 
-    /// `fields` make the provider run it in the background.
+    /// Adds a waker for each of `events`. `fields` are the settings that make the provider run it in the background.
     pub fn with_waker(mut self, events: &[&'static str], fields: &Value) -> Self {
         let waker = with(with(self.hook(), json!({"command": format!("{} --wake", self.command)})), fields.clone());
         self.groups.extend(events.iter().map(|event| (*event, json!({"hooks": [waker]}))));
@@ -52,7 +55,7 @@ impl Hooks {
         json!({"type": "command", "command": self.command, "timeout": self.timeout})
     }
 
-    /// Whether the text has each of these hooks and no other of hcc's.
+    /// Returns whether the text has each of these hooks and no other of hcc's.
     fn are_in(&self, text: &str) -> Edited<bool> {
         let settings = self.dialect.parse(text)?;
         let has = |(event, group): &(&str, Value)| {
@@ -61,12 +64,14 @@ impl Hooks {
         Ok(self.groups.iter().all(has) && self.count_in(&settings) == self.groups.len())
     }
 
+    /// Counts hcc's hooks in the settings.
     fn count_in(&self, settings: &Value) -> usize {
         let events = settings["hooks"].as_object().into_iter().flat_map(|events| events.values());
         let groups = events.filter_map(Value::as_array).flatten();
         groups.filter_map(|group| group["hooks"].as_array()).flatten().filter(|hook| self.is_own(hook)).count()
     }
 
+    /// Returns whether a hook is hcc's for this provider, even if it names an `hccctl` in another place.
     fn is_own(&self, hook: &Value) -> bool {
         let words = shlex::split(hook["command"].as_str().unwrap_or_default()).unwrap_or_default();
         let own = shlex::split(&self.command).unwrap_or_default();
@@ -88,7 +93,7 @@ impl Patch for Hooks {
         "{}\n"
     }
 
-    /// They go last, because Codex trusts a hook by its place.
+    /// Appends the hooks after the user's, because Codex's trust in a hook depends on its position.
     fn added_to(&self, text: &str) -> Edited<String> {
         if self.are_in(text)? {
             return Ok(text.into());
@@ -100,11 +105,11 @@ impl Patch for Hooks {
             }
             Ok(())
         })?;
-        // Of two equal keys a provider reads the last, and the first was edited.
+        // If a key occurs twice, the edit changed the first but a provider reads the last.
         if self.are_in(&added)? { Ok(added) } else { Err("\"hooks\", or an event in it, occurs twice".into()) }
     }
 
-    /// A group, an event or `hooks` itself goes too if hcc's hook was all it held.
+    /// Removes hcc's hooks. A group, an event or `hooks` itself is removed too if it held nothing else.
     fn removed_from(&self, text: &str) -> Edited<String> {
         if self.count_in(&self.dialect.parse(text)?) == 0 {
             return Ok(text.into());

@@ -10,6 +10,7 @@ use super::Edited;
 
 pub const BOM: char = '\u{feff}';
 
+/// The kind of JSON that a provider accepts in its settings.
 #[derive(Clone, Copy)]
 pub enum Dialect {
     Strict,
@@ -17,7 +18,7 @@ pub enum Dialect {
 }
 
 impl Dialect {
-    /// A file that its provider cannot read must not look fine here.
+    /// Parses settings as strictly as their provider does, so that a file which it cannot read fails here too.
     pub fn parse(self, text: &str) -> Edited<Value> {
         let text = text.trim_start_matches(BOM);
         let settings = match self {
@@ -31,6 +32,7 @@ impl Dialect {
     }
 }
 
+/// Applies `change` to the top-level object, and keeps the comments, the layout and any byte-order mark.
 pub fn edit(text: &str, change: impl FnOnce(&CstObject) -> Edited<()>) -> Edited<String> {
     let json = text.trim_start_matches(BOM);
     let tree = CstRootNode::parse(json, &ParseOptions::default()).map_err(|error| error.to_string())?;
@@ -38,6 +40,7 @@ pub fn edit(text: &str, change: impl FnOnce(&CstObject) -> Edited<()>) -> Edited
     Ok(format!("{}{tree}", &text[..text.len() - json.len()]))
 }
 
+/// Converts a JSON value to the form that the editing library takes.
 pub fn input(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,

@@ -1,4 +1,4 @@
-//! A user's settings file on disk, and what hcc adds to it. Everything else in it stays as it is.
+//! Adds hcc's entries to a user's settings files, and removes them. Everything else in those files stays as it is.
 
 mod hooks;
 mod json;
@@ -19,21 +19,22 @@ pub use json::Dialect;
 pub use servers::{JsonServer, TomlServer};
 pub use shell::Lines;
 
-/// The error says what is wrong with the text.
+/// The result of reading or editing a file's text. The error says what is wrong with the text.
 type Edited<T> = Result<T, String>;
 
 /// One thing that hcc adds to a file's text.
 pub trait Patch {
-    /// What it is, for people.
+    /// Returns the name of the addition that is shown to people.
     fn label(&self) -> &'static str;
-    /// The text of a file that does not exist yet.
+    /// Returns the text to start from if the file does not exist yet.
     fn blank(&self) -> &'static str;
-    /// The text itself, if it has this already.
+    /// Returns the text with this addition. Text that has it already comes back unchanged.
     fn added_to(&self, text: &str) -> Edited<String>;
-    /// Also what an hccctl in another place added.
+    /// Returns the text without this addition, even if an `hccctl` in another place made it.
     fn removed_from(&self, text: &str) -> Edited<String>;
 }
 
+/// One file of the user's, and the additions that hcc makes to it.
 pub struct Settings {
     pub path: PathBuf,
     patches: Vec<Box<dyn Patch>>,
@@ -61,11 +62,12 @@ impl Settings {
         self.patches.iter().rev().try_fold(text.to_owned(), |text, patch| patch.removed_from(&text))
     }
 
+    /// Returns whether the text has none of hcc's additions.
     fn is_users_own(&self, text: &str) -> bool {
         self.removed_from(text).is_ok_and(|without| without == text)
     }
 
-    /// Returns whether the file changed.
+    /// Adds hcc's entries, and keeps a backup of the user's file. Returns whether the file changed.
     pub fn install(&self) -> Result<bool> {
         let found = self.read()?;
         let text = found.as_deref().unwrap_or(self.patches[0].blank());
@@ -73,22 +75,22 @@ impl Settings {
         if installed == text {
             return Ok(false);
         }
-        // The backup is the user's own file, so one with hcc's additions does not replace it.
+        // The backup should hold the user's own text, so text with hcc's additions never overwrites it.
         if found.is_some() && (self.is_users_own(text) || !self.backup().exists()) {
             self.write(&self.backup(), text)?;
         }
         self.write(&locate::resolve(&self.path), &installed).map(|()| true)
     }
 
-    /// Returns whether the file changed.
+    /// Removes hcc's entries. Returns whether the file changed.
     pub fn uninstall(&self) -> Result<bool> {
         let text = self.read()?.unwrap_or_default();
         let without = self.removed_from(&text).map_err(|cause| self.refused(cause))?;
         if without == text {
             return Ok(false);
         }
-        // Adding may reflow a compact line, and an empty list of the user's looks like hcc's. If nothing else
-        // has changed since, the backup undoes those too.
+        // Removal is not always exact: adding may have reflowed a compact line, and an empty list of the user's looks
+        // like one that hcc made. So if nothing else has changed since, the backup is restored instead.
         let backup = fs::read_to_string(self.backup()).ok();
         let round_trip = |text: &str| self.added_to(text).and_then(|added| self.removed_from(&added));
         let unchanged_since = |old: &str| self.is_users_own(old) && round_trip(old).is_ok_and(|old| old == without);
@@ -117,14 +119,15 @@ impl Settings {
         }
     }
 
-    /// Whole or not at all, with the mode and owner of the settings file, which may hold secrets.
+    /// Writes a file atomically. It gets the mode and owner of the settings file, which may hold secrets.
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let written = || -> io::Result<()> {
             let folder = path.parent().unwrap_or(path);
             fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             if let Ok(original) = fs::metadata(&self.path) {
-                // Only root may give a file away, and only root's would otherwise lock its owner out.
+                // A failure is ignored. Only root can change the owner, and that is the case that matters: a file left
+                // to root would lock the user out.
                 let _ = fchown(&file, Some(original.uid()), Some(original.gid()));
                 file.as_file().set_permissions(original.permissions())?;
             }

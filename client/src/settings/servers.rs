@@ -1,4 +1,4 @@
-//! hcc's MCP server in a provider's settings. What the user has added to its entry stays.
+//! Adds hcc's MCP server to a provider's settings, and removes it. An update keeps what the user added to the entry.
 
 use std::path::Path;
 
@@ -11,21 +11,24 @@ use super::{
 };
 
 const NAME: &str = "hcc";
-/// Codex gives a server none of its environment but what is listed.
+/// The variables to list for Codex, which passes hcc's variables to an MCP server only if its entry names them.
 const PASSED_VARIABLES: [&str; 7] =
     ["HCC_HOME", "HCC_TOKEN", "HCC_NO_AUTOSTART", "HCC_PEER", "HCC_ROOT", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
 
+/// What the settings hold under the name of hcc's server.
 #[derive(PartialEq)]
 enum Entry {
     Absent,
     Current,
-    /// It names an hccctl in another place.
+    /// The entry names an `hccctl` in another place.
     Moved,
+    /// The entry is some other server with the same name.
     Foreign,
 }
 
 impl Entry {
-    /// `command` is `None` without an entry, and `Some(None)` for one that has no command.
+    /// Classifies an entry by its command. `command` is `None` if there is no entry, and `Some(None)` if the entry has
+    /// no command.
     fn of(command: Option<Option<&str>>, program: &str) -> Self {
         match command {
             None => Self::Absent,
@@ -48,6 +51,7 @@ impl Entry {
     }
 }
 
+/// The MCP server's entry in JSON settings, as Claude Code and Gemini CLI have them.
 pub struct JsonServer {
     program: String,
     dialect: Dialect,
@@ -105,6 +109,7 @@ impl Patch for JsonServer {
     }
 }
 
+/// The MCP server's entry in Codex's `config.toml`.
 pub struct TomlServer {
     program: String,
 }
@@ -123,7 +128,7 @@ impl TomlServer {
     }
 }
 
-/// With the byte-order mark and line ends of `original`, which the library drops.
+/// Returns the document's text with the byte-order mark and line ends of `original`, which the library drops.
 fn saved_like(original: &str, document: &DocumentMut) -> String {
     let text = if original.contains("\r\n") {
         document.to_string().replace("\r\n", "\n").replace('\n', "\r\n")

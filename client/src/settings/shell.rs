@@ -1,14 +1,16 @@
-//! A marked block of hcc's in a shell script.
+//! Adds a marked block of hcc's lines to a shell script, and removes it.
 
 use super::{Edited, Patch};
 
 const BEGIN: &str = "# >>> hcc >>>";
 const END: &str = "# <<< hcc <<<";
 
+/// The lines that hcc puts between its two markers in a script.
 pub struct Lines {
     pub label: &'static str,
     pub lines: String,
-    /// Right after the `#!` line, so that no `exit` comes before it. Otherwise last, so that nothing undoes it.
+    /// If true, the block goes right after the `#!` line, so that no `exit` comes before it. Otherwise it goes last, so
+    /// that nothing undoes it.
     pub first: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Events as text.
+//! Formats events as text.
 
 use hcc_proto::{pb, text::one_line};
 use serde_json::{Map, Value};
@@ -7,7 +7,7 @@ use crate::text::table::{ago, or_blank, table};
 
 const DETAIL_BYTES: usize = 60;
 
-/// The task, and the fields of the payload that say something.
+/// Formats an event's task and payload as `name=value` pairs. Empty and default values and the actor are left out.
 pub fn details(event: &pb::Event) -> String {
     let payload: Map<String, Value> = serde_json::from_str(&event.payload).unwrap_or_default();
     let fields = payload.into_iter().filter_map(|(name, value)| match value {

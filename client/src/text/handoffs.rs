@@ -1,4 +1,4 @@
-//! Handoffs as text and as JSON.
+//! Formats handoffs as text and as JSON.
 
 use hcc_proto::pb;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::{
     text::table::{ago, blocks, quote},
 };
 
-/// The three lists are JSON inside strings, as hello-cc has them.
+/// Returns a handoff as JSON. Its three lists are strings that hold JSON, to match hello-cc's output.
 pub fn row(handoff: &pb::Handoff) -> Value {
     let [files, tests, risks] =
         [&handoff.changed_files, &handoff.tests, &handoff.risks].map(|list| json!(list).to_string());

@@ -1,17 +1,20 @@
-//! Locks as text.
+//! Formats locks as text.
 
 use hcc_proto::pb;
 
 use crate::text::table::{from_now, numbered, or_blank, table};
 
+/// Formats a resource with its scope in brackets, unless the scope is `*`.
 pub fn scoped(resource: &str, scope: &str) -> String {
     if scope == "*" { resource.into() } else { format!("{resource} [{scope}]") }
 }
 
+/// Says when a lock ends: when its live owner exits, or else when its lease expires.
 fn ends(lock: &pb::Lock) -> String {
     if lock.evidence_state == "live" && lock.kind == "lock" { "on exit".into() } else { from_now(lock.expires_at) }
 }
 
+/// Describes a lock and its owner in one line.
 pub fn held(lock: &pb::Lock) -> String {
     let how = if lock.shared { "shares" } else { "holds" };
     let standing = match lock.fence {

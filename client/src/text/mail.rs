@@ -1,4 +1,4 @@
-//! Messages, and what became of them, as text.
+//! Formats messages, and the outcome of sending them, as text.
 
 use hcc_proto::pb;
 use serde_json::{Value, json};
@@ -20,6 +20,7 @@ pub fn in_full(message: &pb::Message) -> String {
     )
 }
 
+/// Explains a `wake` value of the daemon's to the sender.
 pub fn wake_text(wake: &str) -> &'static str {
     match wake {
         "woken" => "stored, and they were woken",
@@ -33,6 +34,7 @@ pub fn wake_text(wake: &str) -> &'static str {
     }
 }
 
+/// Returns the JSON field that says whether the recipient was woken.
 pub fn wake_fields(wake: Option<&str>) -> Value {
     json!({"woken": wake == Some("woken")})
 }

@@ -1,4 +1,4 @@
-//! The daemon's replies as people and models read them.
+//! Formats the daemon's replies as text for people and models.
 
 pub mod events;
 pub mod handoffs;

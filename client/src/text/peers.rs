@@ -1,4 +1,4 @@
-//! Peers as text.
+//! Formats peers as text.
 
 use hcc_proto::pb;
 

@@ -1,10 +1,10 @@
-//! A project at a glance.
+//! Formats a project's status as text.
 
 use hcc_proto::pb;
 
 use crate::text::table::from_now;
 
-/// Empty, or a line break and a line.
+/// Returns a line about the link to the partner, after a newline. It is empty if the project has no partner.
 pub fn link_line(status: &pb::ProjectStatus) -> String {
     let line = |pb::PartnerLink { node, connected }: &_| {
         let state = if *connected { "up" } else { "down; see `hccctl sync status`" };

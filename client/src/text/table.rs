@@ -1,4 +1,4 @@
-//! Tables and times for people.
+//! Formats tables, quotations and relative times.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 const NONE: &str = "(none)";
 const CELL_BYTES: usize = 200;
 
+/// Lays out rows in aligned columns, with each cell cut to one line. Returns `(none)` if there are no rows.
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let cell =
         |text: String| Some(one_line(&text, CELL_BYTES)).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into());
@@ -26,12 +27,12 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
 
-/// Entries of several lines each.
+/// Joins entries of one or more lines each. Returns `(none)` if there are none.
 pub fn blocks(entries: impl Iterator<Item = String>) -> String {
     entries.reduce(|all, entry| all + "\n" + &entry).unwrap_or_else(|| NONE.into())
 }
 
-/// A peer's text under a heading, so that it cannot pass for hccctl's own.
+/// Quotes a peer's text with `>` on each line, so that it cannot pass for hccctl's own output.
 pub fn quote(text: &str) -> String {
     format!("  > {}", printable(text).trim_end().replace('\n', "\n  > "))
 }
@@ -44,10 +45,12 @@ pub fn numbered(number: Option<i64>) -> String {
     number.map(|number| format!("#{number}")).unwrap_or_default()
 }
 
+/// Formats a Unix time in seconds as, for example, `5m ago`.
 pub fn ago(time: i64) -> String {
     format!("{} ago", span(now() - time))
 }
 
+/// Formats a Unix time in seconds as, for example, `in 5m`, or as `overdue` if it has passed.
 pub fn from_now(time: i64) -> String {
     if time < now() { "overdue".into() } else { format!("in {}", span(time - now())) }
 }

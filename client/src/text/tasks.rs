@@ -1,4 +1,4 @@
-//! Tasks as people read them.
+//! Formats tasks as text.
 
 use hcc_proto::{address, limits, pb, text::one_line};
 
@@ -7,6 +7,7 @@ use crate::{
     text::table::{ago, blocks, or_blank, quote, table},
 };
 
+/// Describes a task in one line: its number, status, owner or assignee, and title.
 pub fn headline(task: &pb::Task) -> String {
     let who = match (&task.owner, &task.assignee) {
         (Some(owner), _) if task.provisional => format!(", provisionally owned by {owner}"),
@@ -29,10 +30,12 @@ fn after(task: &pb::Task) -> String {
     task.after.iter().map(|id| format!("#{id}")).collect::<Vec<_>>().join(" ")
 }
 
+/// Returns the output of a command that changed `task`.
 pub fn changed(task: pb::Task) -> Output {
     Output::new(&task, headline(&task))
 }
 
+/// Describes a new or dispatched task, and whether its assignee has been told.
 pub fn assigned(task: Option<&pb::Task>, assignee_joined: bool, wake: Option<&str>) -> String {
     let Some(task) = task else { return String::new() };
     match wake {
