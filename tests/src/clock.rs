@@ -1,4 +1,4 @@
-//! A daemon under libfaketime.
+//! Runs a daemon under libfaketime, so that a test can move its clock.
 
 use std::{ffi::OsStr, fs, path::PathBuf};
 
@@ -12,13 +12,14 @@ fn libfaketime() -> PathBuf {
 }
 
 impl World {
-    /// Such as `+1h`, or `+0 x60` for a speed.
+    /// Sets the fake clock's offset from real time, such as `+1h`, or `+0 x60` to run sixty times as fast.
     pub fn set_clock(&self, offset: &str) {
         self.write("../offset.new", offset);
         fs::rename(self.top.join("offset.new"), self.top.join("offset")).unwrap();
     }
 
-    /// If `monotonic_too`, a speed in the offset also makes running time pass faster.
+    /// Starts a daemon on the fake clock. With `monotonic_too`, the monotonic clock is faked as well, so a speed also
+    /// makes timers fire sooner.
     pub fn daemon_on_set_clock(&self, monotonic_too: bool) -> Process {
         self.daemon(&[
             ("LD_PRELOAD", libfaketime().as_os_str()),

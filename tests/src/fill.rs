@@ -1,19 +1,20 @@
-//! A large project, written straight into the database.
+//! Fills a project with many rows, mostly by writing straight into the database.
 
 use crate::World;
 
+/// How many rows of each kind a filled project has.
 pub struct Size {
-    /// Each is read by its recipient, and has an event.
+    /// Each message has been read by its recipient, and has an event.
     pub messages: i64,
-    /// Every tenth is open.
+    /// Every tenth task is open, and the others are done.
     pub tasks: i64,
-    /// A multiple of `peers`.
+    /// This must be a multiple of `peers`.
     pub locks: usize,
     pub peers: usize,
 }
 
 impl World {
-    /// For the only project, while no daemon runs.
+    /// Inserts the messages and tasks. There must be only one project, and no daemon may be running.
     pub fn fill_history(&self, Size { messages, tasks, peers, .. }: &Size) {
         let rows =
             |count| format!("WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})");
@@ -42,7 +43,7 @@ impl World {
         self.database().execute_batch(&sql).unwrap();
     }
 
-    /// The peers are `p0` and on. It needs the daemon.
+    /// Takes the locks through the daemon, which must be running, for the peers `p0`, `p1` and so on.
     pub fn fill_locks(&self, Size { locks, peers, .. }: &Size) {
         for peer in 0..*peers {
             let resources = (0..locks / peers).map(|lock| format!("crates/c{peer}/src/m{lock}.rs")).collect();

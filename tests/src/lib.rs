@@ -1,4 +1,5 @@
-//! Runs the real binaries in a scratch home with an empty environment.
+//! The test harness, which runs the real binaries with an empty environment, a scratch home directory and a scratch
+//! data folder.
 
 mod agent;
 mod clock;

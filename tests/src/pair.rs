@@ -1,4 +1,4 @@
-//! Two scratch homes with clones of one repository, and a relay between their daemons.
+//! Sets up a pair for a test: two nodes with clones of one repository, and a relay between their daemons.
 
 use std::{
     fs,
@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::{Process, Relay, World, eventually, own_address};
 
+/// A [`World`] whose daemon is the test's own child. Setting `daemon` to `None` kills it.
 pub struct Node {
     pub daemon: Option<Process>,
     pub world: World,
@@ -25,7 +26,7 @@ impl Deref for Node {
 }
 
 impl Node {
-    /// Its repository is registered, under the same id as every other node's.
+    /// Starts a node whose repository is registered under the same project id as every other node's.
     pub fn with_clone() -> Self {
         let mut node = Self { daemon: None, world: World::fresh() };
         node.git(&node.repo, "remote add origin https://example.com/team/repo.git");
@@ -34,7 +35,7 @@ impl Node {
         node
     }
 
-    /// With SIGKILL. It runs on a set clock once one has been set.
+    /// Kills the daemon with SIGKILL and starts it again, on the fake clock if one has been set.
     pub fn restart(&mut self) {
         self.daemon = None;
         let has_set_clock = self.top.join("offset").exists();
@@ -45,19 +46,20 @@ impl Node {
         self.daemon.as_ref().unwrap()
     }
 
+    /// Returns one field of `sync status`.
     pub fn sync(&self, field: &str) -> Value {
         self.ok("sync status")[field].take()
     }
 
-    /// Returns the code, and where it listens.
+    /// Runs `pair invite`. Returns the code, and the address that the daemon listens on.
     pub fn invite(&self, options: &str) -> (String, SocketAddr) {
-        // Each gets an address of its own, so that no other test takes its port while its daemon restarts.
+        // Each invitation gets its own IP address, so that no other test takes the port while the daemon restarts.
         let listen = SocketAddr::from((own_address(), 0));
         let invitation = self.ok(&format!("pair invite --listen {listen} {options}"));
         (invitation["code"].as_str().unwrap().into(), invitation["listen"].as_str().unwrap().parse().unwrap())
     }
 
-    /// Returns the way between them.
+    /// Pairs `joiner` with this node as its home. Returns the relay that carries their link.
     pub fn adopt(&self, joiner: &World, options: &str) -> Relay {
         let (code, address) = self.invite(options);
         let relay = Relay::to(address);
@@ -71,7 +73,7 @@ impl Node {
         path
     }
 
-    /// `None` wipes it.
+    /// Kills the daemon, replaces its database with `backup`, and restarts it. With `None` it starts with no database.
     pub fn restore(&mut self, backup: Option<&Path>) {
         self.daemon = None;
         for extension in ["db", "db-wal", "db-shm"] {
@@ -81,7 +83,7 @@ impl Node {
         self.restart();
     }
 
-    /// Restarts it that much later, and lets the clock grace run out at sixty times the speed.
+    /// Restarts the daemon with its clock `seconds` later, and lets the clock grace run out at sixty times the speed.
     pub fn let_pass(&mut self, seconds: i64) {
         let offset = |node: &Self| {
             let real = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
@@ -91,7 +93,7 @@ impl Node {
         self.daemon = None;
         self.set_clock(&format!("{later:+} x60"));
         self.daemon = Some(self.daemon_on_set_clock(true));
-        // Each write makes it look at the clock, and comes after whatever was due.
+        // Each write makes the daemon look at the clock, and runs after whatever was due.
         eventually("the grace is over", || {
             self.ok("heartbeat --peer timekeeper");
             self.ok("status")["clock_grace_active"] == false
@@ -109,11 +111,13 @@ impl World {
         rusqlite::Connection::open(self.home.database()).unwrap()
     }
 
+    /// Counts rows in the database. `rows` is a table's name, which a `WHERE` clause may follow.
     pub fn count(&self, rows: &str) -> i64 {
         self.database().query_row(&format!("SELECT count(*) FROM {rows}"), [], |row| row.get(0)).unwrap()
     }
 
-    /// Inserts messages, in one transaction, in the only project. A running daemon does not know of their numbers.
+    /// Inserts messages into the only project, in one transaction. A running daemon does not learn that their numbers
+    /// are taken.
     pub fn insert_messages(&self, db: &rusqlite::Connection, numbers: std::ops::Range<i64>) {
         let mut insert = db
             .prepare_cached(
@@ -130,6 +134,7 @@ impl World {
     }
 }
 
+/// Two paired nodes, whose link runs through a relay.
 pub struct Pair {
     pub home: Node,
     pub joiner: Node,
@@ -141,6 +146,7 @@ impl Pair {
         Self::of(Node::with_clone(), Node::with_clone())
     }
 
+    /// Pairs two nodes, and waits until they are in sync.
     pub fn of(home: Node, joiner: Node) -> Self {
         let pair = Self { relay: home.adopt(&joiner, ""), home, joiner };
         pair.settle();
@@ -151,12 +157,13 @@ impl Pair {
         [&self.home, &self.joiner]
     }
 
+    /// Waits until each node has all of the other's rows.
     #[track_caller]
     pub fn settle(&self) {
         self.joiner.ok("sync wait");
     }
 
-    /// Returns once both have noticed.
+    /// Cuts the link, and waits until both nodes have noticed.
     pub fn cut(&self) {
         self.relay.cut();
         eventually("both nodes notice the cut", || {
@@ -166,7 +173,7 @@ impl Pair {
         });
     }
 
-    /// Afterwards the nodes hold the same rows.
+    /// Restores the link, waits for the sync, and asserts that the nodes hold the same rows.
     #[track_caller]
     pub fn mend(&self) {
         self.relay.mend();
@@ -174,7 +181,7 @@ impl Pair {
         assert_eq!(self.home.ok("sync verify")["equal"], true);
     }
 
-    /// One field of a list, which is the same on both nodes.
+    /// Returns one field of each row of a list, sorted, and asserts that both nodes give the same.
     #[track_caller]
     pub fn column(&self, line: &str, field: &str) -> Vec<String> {
         let [mut home, mut joiner] = self.both().map(|node| node.column(line, field));

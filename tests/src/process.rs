@@ -1,4 +1,4 @@
-//! Child processes, and waiting for conditions.
+//! Runs child processes, checks their output, and waits for conditions.
 
 use std::{
     io::{BufRead, BufReader, Write},
@@ -10,9 +10,10 @@ use std::{
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 
-/// Only a failing test waits this long.
+/// How long [`eventually`] waits. Only a failing test waits this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// Polls until `holds` is true, and panics if that takes too long.
 #[track_caller]
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let end = Instant::now() + PATIENCE;
@@ -22,7 +23,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
-/// A child that is killed when the test lets go of it.
+/// A child process that is killed when it is dropped.
 pub struct Process {
     child: Option<Child>,
     lines: Option<BufReader<ChildStdout>>,
@@ -50,12 +51,12 @@ impl Process {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
     }
 
-    /// Its writes past this size fail, as they do on a full disk.
+    /// Makes the process's writes past this file size fail, as on a full disk. `None` lifts the limit.
     pub fn limit_files_to(&self, bytes: Option<u64>) {
         prlimit(Pid::from_raw(self.pid() as i32), Resource::Fsize, Rlimit { current: bytes, maximum: None }).unwrap();
     }
 
-    /// A field of its `/proc/PID/status` that is a size, such as `VmHWM`.
+    /// Returns a size from the process's `/proc/PID/status`, such as `VmHWM`, in MiB.
     pub fn mebibytes(&self, field: &str) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
         let line = status.lines().find(|line| line.starts_with(field)).unwrap();
@@ -83,7 +84,7 @@ impl Process {
         (self.child().stdout, self.lines) = (None, None);
     }
 
-    /// Gives it all of its input. It need not read it.
+    /// Writes `input` to the process's stdin and closes it. The process need not read it.
     pub fn feed(mut self, input: &[u8]) -> Self {
         let _ = self.child().stdin.take().unwrap().write_all(input);
         self
@@ -105,22 +106,24 @@ impl Drop for Process {
     }
 }
 
+/// The exit code and the output of a finished process.
 #[derive(Debug)]
 pub struct Outcome {
-    /// `None` after a signal.
+    /// The exit code, or `None` if a signal ended the process.
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
 impl Outcome {
+    /// Asserts that the process exited 0, and returns its stdout.
     #[track_caller]
     pub fn text(self) -> String {
         assert_eq!(self.code, Some(0), "{self:?}");
         self.stdout
     }
 
-    /// The `data` of a command that succeeded.
+    /// Asserts that a `--json` command succeeded, and returns its `data`.
     #[track_caller]
     pub fn data(self) -> Value {
         let mut envelope: Value = serde_json::from_str(&self.text()).unwrap();
@@ -128,7 +131,7 @@ impl Outcome {
         envelope["data"].take()
     }
 
-    /// The `error` of a command that failed with this exit code and error code.
+    /// Asserts that a `--json` command failed with this exit code and error code, and returns its `error`.
     #[track_caller]
     pub fn error(self, exit_code: i32, code: &str) -> Value {
         assert_eq!((self.code, self.stdout.as_str()), (Some(exit_code), ""), "{self:?}");
@@ -137,7 +140,7 @@ impl Outcome {
         envelope["error"].take()
     }
 
-    /// What a hook printed, or null.
+    /// Asserts that a hook exited 0 with nothing on stderr. Returns the JSON that it printed, or null.
     #[track_caller]
     pub fn answer(self) -> Value {
         assert_eq!(self.stderr, "");

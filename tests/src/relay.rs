@@ -10,6 +10,7 @@ use std::{
     thread,
 };
 
+/// Forwards TCP connections from `address` to one target.
 pub struct Relay {
     pub address: SocketAddr,
     shared: Arc<Shared>,
@@ -25,8 +26,9 @@ struct Shared {
 }
 
 struct Connection {
-    /// The dialler's socket, then the target's.
+    /// The dialler's socket, then the socket to the target.
     sockets: [TcpStream; 2],
+    /// While this is set, data is read and thrown away.
     swallows: AtomicBool,
     delay_ms: Arc<AtomicU64>,
 }
@@ -56,37 +58,38 @@ impl Relay {
         relay
     }
 
-    /// How many connections it has been offered.
+    /// Returns how many connections have been attempted, including refused ones.
     pub fn dialled(&self) -> usize {
         self.shared.dialled.load(SeqCst)
     }
 
-    /// Closes what is open, and refuses more until it is mended.
+    /// Closes the open connections, and refuses new ones until [`Self::mend`] is called.
     pub fn cut(&self) {
         self.refuse_more();
         self.shared.open.lock().unwrap().drain(..).for_each(|connection| connection.close(&[0, 1]));
     }
 
-    /// Refuses new connections until it is mended.
+    /// Refuses new connections until [`Self::mend`] is called.
     pub fn refuse_more(&self) {
         self.shared.is_cut.store(true, SeqCst);
     }
 
+    /// Accepts new connections again.
     pub fn mend(&self) {
         self.shared.is_cut.store(false, SeqCst);
     }
 
-    /// Each piece that it carries from now on.
+    /// Delays each chunk of data that the relay forwards from here on.
     pub fn delay_by(&self, milliseconds: u64) {
         self.shared.delay_ms.store(milliseconds, SeqCst);
     }
 
-    /// What is open stays open and carries nothing.
+    /// Keeps the open connections open, but drops all of their data.
     pub fn fall_silent(&self) {
         self.shared.open.lock().unwrap().iter().for_each(|connection| connection.swallows.store(true, SeqCst));
     }
 
-    /// Only the dialler learns that its connection is gone.
+    /// Closes the open connections on the dialler's side only, so the target does not learn that they are gone.
     pub fn leave_half_open(&self) {
         self.fall_silent();
         self.shared.open.lock().unwrap().iter().for_each(|connection| connection.close(&[0]));

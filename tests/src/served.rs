@@ -1,4 +1,4 @@
-//! A daemon that listens on TCP, on a loopback address that no other test has.
+//! Runs a daemon that serves remote callers, on a loopback address that no other test has.
 
 use std::{
     fs,
@@ -17,11 +17,13 @@ use hccctl::{
 
 use crate::{Node, World};
 
+/// Returns a new loopback address, made from the pid and a counter, so that tests can use fixed ports side by side.
 pub fn own_address() -> Ipv4Addr {
     static NEXT: AtomicU32 = AtomicU32::new(1);
     (0x7f80_0000 | (std::process::id() % 0x4000) << 9 | NEXT.fetch_add(1, Ordering::Relaxed)).into()
 }
 
+/// A node that listens for remote callers and serves metrics.
 pub struct Served {
     pub node: Node,
     pub ip: Ipv4Addr,
@@ -43,7 +45,7 @@ impl Served {
         served
     }
 
-    /// `more` goes on in the table `[remote]`.
+    /// Writes the daemon's `config.toml`. `more` is appended to its `[remote]` table.
     pub fn configure(&self, more: &str) {
         let ip = self.ip;
         fs::write(
@@ -61,10 +63,12 @@ impl Served {
         self.home.certificate_and_key()[0].clone()
     }
 
+    /// Creates a token and returns its secret. `options` starts with the scope.
     pub fn token(&self, options: &str) -> String {
         self.ok(&format!("token create --scope {options}"))["token"].as_str().unwrap().into()
     }
 
+    /// Returns the environment variables that point a client at this daemon.
     pub fn variables(&self, token: &str) -> [(&'static str, String); 3] {
         [
             ("HCC_RUNTIME_URL", self.url()),
@@ -73,7 +77,7 @@ impl Served {
         ]
     }
 
-    /// `hccctl --json LINE`, run in another world.
+    /// Returns the command `hccctl --json LINE`, which runs in `world` and calls this daemon with `token`.
     pub fn called_from(&self, world: &World, token: &str, line: &str) -> Command {
         let mut command = world.hccctl(&format!("--json {line}"));
         command.envs(self.variables(token));

@@ -1,4 +1,4 @@
-//! One scratch home with one repository.
+//! The scratch folder that one test works in, and the ways to run commands there.
 
 use std::{
     ffi::OsStr,
@@ -16,36 +16,41 @@ use tempfile::TempDir;
 
 use crate::{Outcome, Process, eventually};
 
-/// A binary of the build that this test or benchmark belongs to.
+/// Returns the path of a binary from the same build as this test or benchmark.
 pub fn binary(name: &str) -> PathBuf {
     let own = std::env::current_exe().unwrap();
     let found = own.ancestors().skip(1).take(2).map(|dir| dir.join(name)).find(|path| path.is_file());
     found.unwrap_or_else(|| panic!("{name} is not built; use tests/run.sh"))
 }
 
-/// Links to the system's programs, less the agent CLIs: those may only run cut off from the network.
+/// A folder of links to the system's programs, for the tests' PATH. It leaves out the agent CLIs, which may only run
+/// cut off from the network.
 static SYSTEM_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     let links = binary("hccctl").with_file_name("system-programs");
     fs::create_dir_all(&links).unwrap();
     for program in ["/usr/bin", "/bin", "/usr/sbin", "/sbin"].into_iter().flat_map(fs::read_dir).flatten().flatten() {
         let link = links.join(program.file_name());
         if !["claude", "codex", "gemini"].iter().any(|agent| program.file_name() == *agent) && !link.is_symlink() {
-            // Another run may be making it too.
+            // Another test process may be creating the same link.
             assert!(std::os::unix::fs::symlink(program.path(), &link).is_ok() || link.is_symlink());
         }
     }
     links
 });
 
+/// A scratch folder with a home directory, a data folder and a git repository. Dropping it stops its daemon and its
+/// tmux servers.
 pub struct World {
+    /// The scratch folder, which holds all the rest.
     pub top: PathBuf,
     pub repo: PathBuf,
+    /// The daemon's data folder.
     pub home: DataDir,
     _scratch: TempDir,
 }
 
 impl World {
-    /// A git repository with `src/a.rs`. Nothing is registered and no daemon runs.
+    /// Creates a world whose repository has `src/a.rs`. Nothing is registered and no daemon runs.
     pub fn fresh() -> Self {
         let scratch = tempfile::Builder::new().prefix("hcc-").tempdir().unwrap();
         let top = scratch.path().canonicalize().unwrap();
@@ -55,13 +60,14 @@ impl World {
         world
     }
 
-    /// The repository is a project, and the daemon runs.
+    /// Creates a world whose repository is a project, with the daemon running.
     pub fn ready() -> Self {
         let world = Self::fresh();
         world.ok("init");
         world
     }
 
+    /// Creates a git repository with one commit in the scratch folder, and returns its path.
     pub fn repository(&self, name: &str) -> PathBuf {
         let dir = self.top.join(name);
         self.write(dir.join("src/a.rs"), "original\n");
@@ -78,25 +84,26 @@ impl World {
         Process::piped(&mut git).finish().text();
     }
 
-    /// A relative path starts in the repository.
+    /// Writes a file, and creates its folders. A relative path starts in the repository.
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) {
         let path = self.repo.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
     }
 
+    /// Returns a command that runs in the repository, with only this world's variables in its environment.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let path = [binary("hccctl").parent().unwrap(), &self.top.join("bin"), &SYSTEM_PROGRAMS].map(Path::to_owned);
         let path = std::env::join_paths(path).unwrap();
         let mut command = Command::new(program);
         command.env_clear().env("PATH", path).env("HOME", self.top.join("home")).env("HCC_HOME", &self.home.data);
-        // Else tmux takes the account's own, which may be nologin.
+        // Without SHELL, tmux takes the account's login shell, which may be nologin.
         command.env("SHELL", "/bin/sh");
         command.current_dir(&self.repo).stdin(Stdio::null());
         command
     }
 
-    /// Its arguments are the program to run there.
+    /// Returns an `unshare` command that runs its further arguments in a new pid namespace.
     pub fn in_own_pid_namespace(&self) -> Command {
         let mut unshare = self.command("unshare");
         unshare.args((!rustix::process::geteuid().is_root()).then_some("--map-root-user"));
@@ -104,7 +111,7 @@ impl World {
         unshare
     }
 
-    /// `line` is split as a shell would.
+    /// Returns an `hccctl` command. `line` is split into arguments as a shell would split it.
     pub fn hccctl(&self, line: &str) -> Command {
         let mut command = self.command(binary("hccctl"));
         command.args(shlex::split(line).unwrap());
@@ -124,11 +131,13 @@ impl World {
         Process::piped(self.hccctl(&format!("--json {line}")).current_dir(self.repo.join(dir))).finish()
     }
 
+    /// Runs `hccctl --json LINE`, asserts that it succeeded, and returns its `data`.
     #[track_caller]
     pub fn ok(&self, line: &str) -> Value {
         self.run(line).data()
     }
 
+    /// Runs `hccctl LINE`, asserts that it succeeded, and returns its text.
     #[track_caller]
     pub fn text(&self, line: &str) -> String {
         Process::piped(&mut self.hccctl(line)).finish().text()
@@ -138,14 +147,14 @@ impl World {
         Process::piped(self.command("bash").args(["-euc", script])).finish()
     }
 
-    /// One field of each row of a list, as text.
+    /// Runs a command that lists rows, and returns one field of each as text.
     #[track_caller]
     pub fn column(&self, line: &str, field: &str) -> Vec<String> {
         let text = |row: &Value| row[field].as_str().map_or_else(|| row[field].to_string(), String::from);
         self.ok(line).as_array().unwrap().iter().map(text).collect()
     }
 
-    /// The payloads of the events of one type.
+    /// Returns the payloads of the events of one type, oldest first.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let events = self.ok("event tail --limit 1000000");
         let of_kind = events.as_array().unwrap().iter().filter(|event| event["type"] == kind);
@@ -154,13 +163,15 @@ impl World {
 
     /// Puts a script on the PATH in the place of an agent CLI.
     pub fn stand_in(&self, name: &str, script: &str) {
-        // A child writes it: a file that this process has open when another thread forks cannot be run.
+        // A child writes the script. If this process had it open while another thread forked, running it could fail
+        // with ETXTBSY.
         let mut writer = self.command("sh");
         writer.args(["-c", r#"mkdir -p ../bin && cat >"../bin/$0" && chmod +x "../bin/$0""#, name]);
         Process::piped(&mut writer).feed(format!("#!/bin/sh\n{script}\n").as_bytes()).finish().text();
     }
 
-    /// `socket` is relative to the scratch folder. `user.sock` is the user's own server.
+    /// Runs a tmux command and returns its output. `socket` is relative to the scratch folder, where `user.sock` stands
+    /// for the user's own server.
     #[track_caller]
     pub fn tmux(&self, socket: &str, line: &str) -> String {
         let mut tmux = self.command("tmux");
@@ -168,12 +179,12 @@ impl World {
         Process::piped(tmux.args(shlex::split(line).unwrap())).finish().text()
     }
 
-    /// A process that does nothing until it is killed.
+    /// Starts a process that sleeps for ten minutes, or until it is killed.
     pub fn idler(&self) -> Process {
         Process::start(self.command("sleep").arg("600"))
     }
 
-    /// A peer that is live for as long as the returned process.
+    /// Joins a peer that is live for as long as the returned process runs.
     pub fn live_peer(&self, name: &str) -> Process {
         let process = self.idler();
         self.ok(&format!("join --peer {name} --pid {}", process.pid()));
@@ -195,11 +206,12 @@ impl World {
         dial(&self.home).unwrap().is_some()
     }
 
-    /// For calls that the command line cannot make, or not that fast.
+    /// Returns a gRPC connection to the daemon, for calls that the command line cannot make, or not fast enough.
     pub fn connect(&self) -> Connection {
         Connection::new(hccctl::target::Target::local(self.home.clone()), Autostart::Never)
     }
 
+    /// Returns the `call` field for a request by `peer` in the repository, with a new request id.
     pub fn caller(&self, peer: &str) -> Option<pb::Call> {
         let (request_id, cwd) = (uuid::Uuid::new_v4().to_string(), self.repo.display().to_string());
         Some(pb::Call { request_id, cwd, peer: Some(peer.into()), ..pb::Call::default() })

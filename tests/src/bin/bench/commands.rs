@@ -1,4 +1,4 @@
-//! Whole `hccctl` processes beside `/bin/true` and hcom, and the idle daemon.
+//! Times whole `hccctl` processes against `/bin/true` and hcom, and measures the idle daemon.
 
 use std::{thread, time::Duration};
 
@@ -12,7 +12,7 @@ use crate::{
 
 const IDLE_FOR: Duration = Duration::from_secs(30);
 
-/// As it runs under a Claude Code that it launched.
+/// Returns an hcom command with the environment that it has under a Claude Code that hcom launched.
 fn hcom(world: &World, line: &str) -> std::process::Command {
     let mut hcom = world.command(std::env::var_os("HCOM").expect("tests/bench.sh sets HCOM"));
     hcom.envs([("CLAUDECODE", "1"), ("HCOM_LAUNCHED", "1"), ("HCOM_PROCESS_ID", "1")]);
@@ -42,10 +42,10 @@ pub fn run(report: &mut Report) {
     ask_hcom("start --as editor", b"");
     ask_hcom("sessionstart", &agent.payload("SessionStart", serde_json::json!({"source": "startup"})));
     let edit = || agent.payload("PreToolUse", agent.edit_fields("src/a.rs"));
-    // The real CLI is `/bin/true`, so the shim's own cost is all but one of its ratio.
+    // The real CLI is `/bin/true`, so the shim's own cost is its ratio minus one.
     world.shell("mkdir ../bin; ln -s /bin/true ../bin/claude; hccctl shim install").text();
     let mut shim = world.command(world.home.shims().join("claude"));
-    // Without a terminal it would not even look for a project.
+    // Without this variable, a shim that has no terminal would not even look for a project.
     shim.env("HCC_SHIM_NO_ATTACH", "1").current_dir(world.repository("outside"));
 
     let [nothing, hook, send, shim, their_hook, their_send] = race([
@@ -56,7 +56,7 @@ pub fn run(report: &mut Report) {
         Case::new(hcom(&world, "pre"), "").fed(edit()),
         Case::new(hcom(&world, "send --from sender @editor -- the parser is ready"), "Sent to"),
     ]);
-    // A hook that skipped its work would be fast too.
+    // Check that the commands did their work, since one that skipped it would be fast too.
     assert_eq!(world.ok("status --peer holder")["unread"], RUNS);
     assert_eq!(world.column("lock list", "owner"), ["holder", "editor"]);
     assert!(agent.denial("docs/x.md").is_some());

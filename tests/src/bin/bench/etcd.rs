@@ -1,4 +1,4 @@
-//! One etcd node with its default durability, called through the same HTTP/2 client as hccd.
+//! Runs one etcd node with its default durability, and calls it through the same HTTP/2 client as hccd.
 
 use std::{net::TcpStream, process::Stdio};
 
@@ -6,7 +6,7 @@ use hcc_tests::{Process, World, eventually, own_address};
 use hccctl::connection::{Channel, handshake};
 use tonic::client::Grpc;
 
-/// A put, and a range up to `value`.
+/// A key and a value. Without the value it also serves as a range request and an unlock request.
 #[derive(prost::Message)]
 struct Keyed {
     #[prost(bytes, tag = "1")]
@@ -33,7 +33,7 @@ struct Lock {
 
 #[derive(prost::Message)]
 struct Header {
-    /// Each write raises it by one.
+    /// The store's revision, which each write raises by one.
     #[prost(int64, tag = "3")]
     revision: i64,
 }
@@ -55,6 +55,7 @@ pub struct Etcd {
     _process: Process,
 }
 
+/// One connection to etcd, with a lease for its locks.
 pub struct Caller {
     grpc: Grpc<Channel>,
     lease: i64,

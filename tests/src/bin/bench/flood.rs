@@ -1,4 +1,4 @@
-//! Lock calls while a terminal floods the console's WebSocket.
+//! Times lock calls while a terminal floods the console's WebSocket.
 
 use std::{fs, time::Instant};
 
@@ -25,7 +25,7 @@ fn lock_and_release_ms(world: &World) -> f64 {
     })
 }
 
-/// It writes what a page would get to the file `shown`.
+/// Opens the terminal's WebSocket with curl, as the console's page would, and writes what arrives to the file `shown`.
 fn watch_as_a_page(world: &World, terminal: &str) -> Process {
     let link = world.ok("web --port 0")["url"].as_str().unwrap().to_owned();
     let (origin, rest) = link.split_once("/#token=").unwrap();

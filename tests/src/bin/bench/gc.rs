@@ -1,4 +1,4 @@
-//! GC of a million rows, and what a caller feels of it.
+//! Times the GC of a million rows, and the latency of lock calls while it runs.
 
 use std::time::Instant;
 
@@ -25,7 +25,8 @@ pub fn run(report: &mut Report) {
             let start = Instant::now();
             connection.call(pb::AcquireRequest { call: node.caller("a"), want }, DEADLINE).await.unwrap();
             calls.push(ms_since(start));
-            // Else most calls would fall between two slices, and hide the rest from the percentile.
+            // Without this pause, most calls would fall between two GC slices, and the percentile would hide the slow
+            // ones.
             tokio::time::sleep(std::time::Duration::from_millis(7 + calls.len() as u64 % 17)).await;
         }
     });

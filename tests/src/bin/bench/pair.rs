@@ -1,4 +1,4 @@
-//! Two daemons on loopback: how soon a write is readable on the other, and how fast a first copy goes.
+//! Measures a pair on loopback: how soon a write is readable on the partner, and how fast the first copy goes.
 
 use std::time::Instant;
 
@@ -12,7 +12,7 @@ const ROUNDS: usize = 10;
 const WRITES_PER_ROUND: usize = 100;
 const COPIES: usize = 3;
 const ROWS: i64 = 1_000_000;
-/// About as many as one batch of the link holds.
+/// How many rows each inserting transaction has. It is about as many as one batch of the link holds.
 const ROWS_PER_BATCH: i64 = 1000;
 
 pub fn run(report: &mut Report) {
@@ -50,7 +50,7 @@ fn live_writes(report: &mut Report) {
                 across.push(ms_since(start));
                 let read = to_joiner.call(pb::GetNoteRequest { call: joiner.caller("w"), key: "k".into() }, DEADLINE);
                 assert_eq!(read.await.unwrap().value, value);
-                // Else the partner's confirmation would slow the next local write.
+                // Wait for the partner's confirmation, which would otherwise slow the next timed write.
                 let mut caught_up = to_home.stream(pb::WaitForSyncRequest { timeout_ms: 10_000 }).await.unwrap();
                 while !next(&mut caught_up).await.unwrap().done {}
             }
@@ -63,7 +63,7 @@ fn live_writes(report: &mut Report) {
     report.ratio(&name, "× that", &across, &local, Target::AtMost(4.0));
 }
 
-/// In rows a second, straight into the database of a daemon that is stopped.
+/// Stops the daemon, inserts messages straight into its database, and restarts it. Returns the rows per second.
 fn insert(node: &mut Node) -> f64 {
     node.ok("down");
     node.daemon = None;

@@ -1,4 +1,4 @@
-//! Times whole processes, interleaved so that all meet the same machine.
+//! Times whole processes. Their runs are interleaved, so that all see the same load on the machine.
 
 use std::{process::Command, time::Instant};
 
@@ -11,12 +11,13 @@ const ROUNDS: usize = 10;
 const RUNS_PER_ROUND: usize = 50;
 pub const RUNS: usize = WARM_UP + ROUNDS * RUNS_PER_ROUND;
 
+/// A command to time.
 pub struct Case {
     command: Command,
     input: Vec<u8>,
-    /// Its output has this, and is empty if this is.
+    /// Text that the output must contain. If it is empty, the output must be empty too.
     prints: &'static str,
-    /// Run after it each time, and not timed.
+    /// A command that runs after each run, and is not timed.
     undo: Option<Command>,
 }
 
@@ -43,7 +44,8 @@ impl Case {
     }
 }
 
-/// For each case, its median in each round. The order is shuffled, so that none always follows a heavy one.
+/// Times the cases, and returns each one's median milliseconds in each round. The order is shuffled, so that no case
+/// always follows a heavy one.
 pub fn race<const N: usize>(mut cases: [Case; N]) -> [Vec<f64>; N] {
     let (mut times, mut order, mut random) =
         ([const { Vec::new() }; N], Vec::from_iter(0..N), fastrand::Rng::with_seed(1));

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+/// The bound that a figure should meet.
 #[derive(Clone, Copy)]
 pub enum Target {
     None,
@@ -29,6 +30,7 @@ pub fn ms_since(start: Instant) -> f64 {
 }
 
 impl Report {
+    /// Prints a figure, and records whether it missed its target.
     pub fn figure(&mut self, name: &str, value: f64, unit: &str, target: Target) {
         let verdict = match target {
             Target::None => None,
@@ -40,7 +42,7 @@ impl Report {
         println!("{name:<56} {value:>9.2} {unit:<44} {}", verdict.unwrap_or_default());
     }
 
-    /// The median over rounds of one figure divided by another, with its range.
+    /// Prints the median and the range of each round's figure divided by the same round's baseline.
     pub fn ratio(&mut self, name: &str, unit: &str, rounds: &[f64], baseline: &[f64], target: Target) {
         let ratios: Vec<_> = rounds.iter().zip(baseline).map(|(own, base)| own / base).collect();
         let unit = format!("{unit} ({:.2} to {:.2})", quantile(&ratios, 0.0), quantile(&ratios, 1.0));

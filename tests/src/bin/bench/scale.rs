@@ -1,4 +1,4 @@
-//! The same commands in a large project and in an empty one, and the daemon's memory.
+//! Times the same commands in a large project and in a nearly empty one, and measures the daemon's memory.
 
 use hcc_tests::{Node, Size};
 
@@ -9,7 +9,7 @@ use crate::{
 };
 
 const LARGE: Size = Size { messages: 1_000_000, tasks: 100_000, locks: 10_000, peers: 500 };
-/// Just what the commands need.
+/// The smallest project in which the commands work.
 const EMPTY: Size = Size { messages: 1, tasks: 10, locks: 1, peers: 1 };
 const NAMES: [&str; 5] = ["edit hook", "lock acquire", "msg inbox", "status", "task next"];
 

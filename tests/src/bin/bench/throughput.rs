@@ -1,4 +1,4 @@
-//! Many callers at once, each on a connection of its own, beside etcd.
+//! Measures the throughput of many concurrent callers, each on its own connection, against etcd's.
 
 use std::time::Instant;
 
@@ -18,7 +18,7 @@ const ROUNDS: usize = 7;
 const CALLS_EACH: usize = 150;
 pub const BODY: &str = "The parser is ready for review; its tests pass, and the notes say what is left.";
 
-/// One figure a round.
+/// The rate and the 99th percentile of the latency of each round.
 #[derive(Default)]
 pub struct Rounds {
     rates: Vec<f64>,
@@ -26,7 +26,8 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    /// `act` gets a caller and its number.
+    /// Runs one round, in which all callers run `act` concurrently, `CALLS_EACH` times each. `act` gets a caller and
+    /// its number.
     pub async fn add<C>(&mut self, callers: &mut [C], act: impl AsyncFn(&mut C, usize)) {
         let (start, act) = (Instant::now(), &act);
         let each = callers.iter_mut().enumerate().map(async |(number, caller)| {
@@ -49,7 +50,8 @@ pub async fn send(world: &World, connection: &mut Connection, number: usize) {
     connection.call(pb::SendRequest { call, to, body: BODY.into(), ..Default::default() }, DEADLINE).await.unwrap();
 }
 
-/// A key and its value, as a put is. It also stores an event, and the reply for a repeat of the request.
+/// Stores a key and its value, like etcd's put. The daemon also stores an event, and the reply in case the request is
+/// repeated.
 async fn set_note(world: &World, connection: &mut Connection, number: usize) {
     let (call, key) = (world.caller(&format!("p{number}")), uuid::Uuid::now_v7().to_string());
     connection.call(pb::SetNoteRequest { call, key, value: BODY.into() }, DEADLINE).await.unwrap();

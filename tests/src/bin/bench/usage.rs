@@ -1,8 +1,9 @@
-//! What a process has used, from `/proc`.
+//! Reads from `/proc` how much CPU time a process has used and how much it has written.
 
 use std::fs;
 
-/// In hundredths of a second. `of` is a process, with its threads that have ended, or one thread.
+/// Returns the CPU time used, in hundredths of a second. `of` is a path below `/proc`: a process, which includes its
+/// ended threads, or a single thread.
 pub fn ticks(of: &str) -> f64 {
     let stat = fs::read_to_string(format!("/proc/{of}/stat")).unwrap();
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
@@ -13,6 +14,8 @@ pub fn ticks(of: &str) -> f64 {
 pub struct Usage([f64; 4]);
 
 impl Usage {
+    /// Reads the CPU time of the daemon's main thread, the whole daemon and this process, and the daemon's written
+    /// bytes.
     fn now(pid: u32) -> [f64; 4] {
         let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap();
         let written = io.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap();

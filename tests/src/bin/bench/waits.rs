@@ -1,4 +1,4 @@
-//! How soon a waiter hears, beside one durable write.
+//! Measures how soon a waiter gets its lock or its mail, compared with one durable write.
 
 use std::time::Instant;
 
@@ -15,7 +15,7 @@ use crate::{
 const ROUNDS: usize = 10;
 const RUNS_PER_ROUND: usize = 30;
 
-/// A write, a killed holder and a message, each in milliseconds.
+/// Times a write, a lock's handover after its holder is killed, and a message's delivery, in milliseconds.
 async fn one_of_each(node: &Node) -> [f64; 3] {
     let (mut acting, mut waiting, holder) = (node.connect(), node.connect(), node.idler());
     let want = || Some(pb::Want { resources: vec!["src".into()], ..Default::default() });
