@@ -14,7 +14,7 @@ use crate::{
     engine,
     host::{certificate::Certificate, files, listen::Listener, socket},
     logging::Logging,
-    services::{Daemon, gc, surroundings::SurroundingsCache},
+    services::{Daemon, caller_context::CallerContextCache, gc},
     store,
     store::{errors, readers::Readers},
     supervisor,
@@ -93,7 +93,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
     let pair = Pair::new(engine.clone(), readers.clone(), Box::new(readers.clone()), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
     let daemon = Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), stop.clone());
-    tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_now_and_then(daemon.clone())));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_periodically(daemon.clone())));
     let authenticator = Authenticator::new(engine.clone(), &token);
     let remote = match config.remote.listen {
         Some(address) => Some(Listener::bind(address, Some(certificate.follow()?)).await.context("remote.listen")?),
@@ -116,7 +116,7 @@ async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: imp
         socket::Socket::bind(data_dir).with_context(|| format!("cannot listen on {}", data_dir.socket().display()))?;
     files::remove_if_present(&data_dir.stopped_marker())?;
     let (linking, answering) =
-        (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<SurroundingsCache>(listener, grpc, stop.clone())));
+        (tokio::spawn(pair.run()), tokio::spawn(socket::serve::<CallerContextCache>(listener, grpc, stop.clone())));
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "hccd is ready");
     supervisor::tell(NotifyState::Ready);
     tokio::spawn(supervisor::feed_the_watchdog(engine));

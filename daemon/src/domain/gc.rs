@@ -111,7 +111,7 @@ impl Plan {
 
 /// The facts about a row of history that can keep it from being deleted.
 #[derive(Clone, Debug, Default)]
-pub struct Ties {
+pub struct KeepReasons {
     pub to_open_task: bool,
     pub is_unread: bool,
     pub starts_a_kept_thread: bool,
@@ -119,11 +119,11 @@ pub struct Ties {
 }
 
 /// Judges a row of history. `owner` says whether the row's owner is alive.
-pub fn history(ties: &Ties, owner: Option<Evidence>) -> Verdict {
+pub fn history(ties: &KeepReasons, owner: Option<Evidence>) -> Verdict {
     match ties {
-        Ties { to_open_task: true, .. } => Protect("an open task needs it"),
-        Ties { is_unread: true, .. } => Protect("a recipient has not read it"),
-        Ties { starts_a_kept_thread: true, .. } => Protect("its thread has a message that stays"),
+        KeepReasons { to_open_task: true, .. } => Protect("an open task needs it"),
+        KeepReasons { is_unread: true, .. } => Protect("a recipient has not read it"),
+        KeepReasons { starts_a_kept_thread: true, .. } => Protect("its thread has a message that stays"),
         _ if owner == Some(Evidence::Live) => OWNER_IS_LIVE,
         _ => Delete,
     }

@@ -68,7 +68,7 @@ impl Nodes {
         self.others.insert(id, name.into());
         for (other, taken) in self.others.iter_mut().filter(|(other, _)| **other != id) {
             if taken == name || *taken == self.name {
-                *taken = set_apart(taken, *other);
+                *taken = with_id_suffix(taken, *other);
             }
         }
     }
@@ -77,7 +77,7 @@ impl Nodes {
     pub fn add_if_new(&mut self, id: NodeId, name: &str) {
         let is_taken = name == self.name || self.other_named(name).is_some();
         if id != self.id {
-            self.others.entry(id).or_insert_with(|| if is_taken { set_apart(name, id) } else { name.into() });
+            self.others.entry(id).or_insert_with(|| if is_taken { with_id_suffix(name, id) } else { name.into() });
         }
     }
 
@@ -94,7 +94,7 @@ pub fn precedence(decided_by: Option<NodeId>, home: NodeId) -> (bool, bool) {
 }
 
 /// Makes a name unique by appending the start of the node's id.
-fn set_apart(name: &str, id: NodeId) -> String {
+fn with_id_suffix(name: &str, id: NodeId) -> String {
     format!("{name}-{:08x}", Uuid::from(id).as_fields().0)
 }
 

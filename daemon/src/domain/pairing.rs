@@ -105,7 +105,7 @@ impl Pairing {
 
     /// Returns the role under which a link may run, or `None` if this node is unpaired or paused. An open link must
     /// close when this value changes.
-    pub fn link_terms(&self) -> Option<Role> {
+    pub fn active_role(&self) -> Option<Role> {
         self.role().filter(|_| !self.is_paused()).cloned()
     }
 
@@ -159,7 +159,7 @@ pub fn check_distinct(own: NodeId, other: NodeId) -> Result<()> {
 
 /// Refuses to pair two former partners again unless `may_go_on` is set. Without a record of what they had synced, their
 /// copies of a project can only be added together, so deleted rows would come back.
-pub fn check_return(have_met: bool, may_go_on: bool) -> Result<()> {
+pub fn check_may_pair_again(have_met: bool, may_go_on: bool) -> Result<()> {
     if have_met && !may_go_on {
         return Err(Code::PairingRefused.because(
             "these nodes were partners, but one has had another since, so what was deleted or edited meanwhile could \

@@ -9,7 +9,7 @@ use crate::domain::{ids::PeerId, peers::Process, time::WallTime};
 
 /// The prefixes of environment entries that differ from one terminal or directory to the next. No agent needs a restart
 /// when they change.
-const PASSING_VARIABLES: [&str; 12] = [
+const VOLATILE_VARIABLES: [&str; 12] = [
     "_=",
     "PWD=",
     "OLDPWD=",
@@ -96,7 +96,7 @@ pub fn shown_command(argv: &[Vec<u8>]) -> String {
 
 /// Hashes an environment, ignoring its order and the variables that vary between terminals.
 pub fn environment_digest(environment: &[Vec<u8>]) -> String {
-    let lasting = |entry: &&Vec<u8>| !PASSING_VARIABLES.iter().any(|start| entry.starts_with(start.as_bytes()));
+    let lasting = |entry: &&Vec<u8>| !VOLATILE_VARIABLES.iter().any(|start| entry.starts_with(start.as_bytes()));
     let mut entries: Vec<&[u8]> = environment.iter().filter(lasting).map(Vec::as_slice).collect();
     entries.sort();
     sha1_smol::Sha1::from(entries.join(&0)).digest().to_string()

@@ -77,7 +77,7 @@ impl EngineHandle {
 
     /// Queues work as [`Self::submit`] does, but waits for room in a full queue. Use it for work that must not be
     /// dropped.
-    pub async fn submit_patiently<W: Work>(&self, work: W) -> Result<W::Reply> {
+    pub async fn submit_when_room<W: Work>(&self, work: W) -> Result<W::Reply> {
         let (job, reply) = Job::write(work);
         await_reply(self.jobs.send(job).await.map_err(|_| stopping()), reply).await
     }

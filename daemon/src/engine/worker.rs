@@ -36,12 +36,12 @@ pub struct Engine {
     exited: Vec<Process>,
     /// Whether a batch took minutes, as on a disk that hangs. Nobody could renew a lease meanwhile, so a grace follows.
     has_stalled: bool,
-    rests_until: Uptime,
+    retry_at: Uptime,
 }
 
 impl Engine {
     pub fn new(resources: Resources, queue: mpsc::Receiver<Job>) -> Self {
-        Self { resources, queue, exited: Vec::new(), has_stalled: false, rests_until: Uptime::default() }
+        Self { resources, queue, exited: Vec::new(), has_stalled: false, retry_at: Uptime::default() }
     }
 
     /// Serves the queue until `stop`, and then until the queue is empty.
@@ -85,7 +85,7 @@ impl Engine {
         let state = self.resources.committed();
         let is_due_now = !self.exited.is_empty() || state.has_unstored_link_loss();
         let due = if is_due_now { Some(now.uptime) } else { state.timers.next_due(&state.clock, now) };
-        due.map(|due| due.max(self.rests_until))
+        due.map(|due| due.max(self.retry_at))
     }
 
     fn run(&mut self, jobs: Vec<Job>) {
@@ -104,7 +104,7 @@ impl Engine {
             }
         }
         if let Err(failure) = caught_up {
-            self.rests_until = self.resources.now().uptime + RETRY_MS;
+            self.retry_at = self.resources.now().uptime + RETRY_MS;
             return writes.into_iter().for_each(|write| self.run_in_memory(write, now, failure.clone()));
         }
         self.run_batch(writes, now);

@@ -32,7 +32,7 @@ const BEFORE_ENTER: Duration = Duration::from_millis(150);
 /// How long a command gets to exit after the hangup, and after each stronger signal.
 const EXIT_WITHIN: Duration = Duration::from_secs(2);
 /// What tmux prints instead of acting when the pane is not the recorded one.
-const STRANGER: &str = "hcc:not-that-pane";
+const WRONG_PANE: &str = "hcc:not-that-pane";
 
 /// The path of this program. It stays valid when an upgrade has replaced the file.
 static OWN_PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -115,7 +115,7 @@ pub fn not_running() -> Failure {
 /// Returns tmux arguments that run `then` only if the pane is still the recorded one.
 fn if_still(pane: &Pane, then: &str, otherwise: &str) -> Vec<String> {
     let same = format!("#{{==:#{{pane_id}} #{{pane_pid}},{} {}}}", pane.id, pane.process.pid);
-    let otherwise = format!("{otherwise}display-message -p {STRANGER}");
+    let otherwise = format!("{otherwise}display-message -p {WRONG_PANE}");
     ["if-shell", "-F", "-t", &pane.id, &same, then, &otherwise].map(String::from).into()
 }
 
@@ -140,7 +140,7 @@ async fn paste(pane: &Pane, text: &str, bracketed: &str) -> Result<()> {
         (format!("paste-buffer -d -r {bracketed} -b {buffer} -t {}", pane.id), format!("delete-buffer -b {buffer} ; "));
     let load = ["load-buffer", "-b", &buffer, "-", ";"].map(String::from);
     let said = run(&pane.socket, &[&load[..], &if_still(pane, &then, &otherwise)].concat(), text.as_bytes()).await?;
-    if said.contains(STRANGER) { Err(not_running()) } else { Ok(()) }
+    if said.contains(WRONG_PANE) { Err(not_running()) } else { Ok(()) }
 }
 
 /// Returns the pane's last lines, and its command's exit code if it has exited. Returns `None` if the pane is gone.
@@ -156,7 +156,7 @@ pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Optio
     );
     let reap = TMUX_REAP.into_iter().chain([";"]).map(String::from).filter(|_| !process::is_running(pane.process));
     let said = run(&pane.socket, &reap.chain(if_still(pane, &then, "")).collect::<Vec<_>>(), b"").await.ok()?;
-    let (ending, text) = said.split_once('\n').filter(|(first, _)| *first != STRANGER)?;
+    let (ending, text) = said.split_once('\n').filter(|(first, _)| *first != WRONG_PANE)?;
     let (status, signal) = ending.split_once(':')?;
     Some((text.into(), status.parse().ok().or_else(|| Some(128 + signal.parse::<i32>().ok()?))))
 }

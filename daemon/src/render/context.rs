@@ -145,7 +145,7 @@ pub fn locked_notice(edit: &Edit, path: &str, lock: &Lock, route: &Route) -> Str
         quoted(&edit.file.text),
         named(lock.terms.owner.address()),
         held(lock),
-        ways_on(lock.terms.owner.address(), route),
+        alternatives(lock.terms.owner.address(), route),
         route.wait_for(path)
     )
 }
@@ -157,7 +157,7 @@ pub fn claimed_notice(claim: &EditClaim, route: &Route) -> String {
          edit; read it again before you retry.",
         quoted(&claim.edit.file.text),
         named(claim.editor.peer.address()),
-        ways_on(claim.editor.peer.address(), route),
+        alternatives(claim.editor.peer.address(), route),
         CLAIM_MS / 1000
     )
 }
@@ -192,7 +192,7 @@ pub fn typed_message(message: &pb::Message) -> String {
 }
 
 /// Tells an agent what it can do instead of the refused edit.
-fn ways_on(holder: &str, route: &Route) -> String {
+fn alternatives(holder: &str, route: &Route) -> String {
     format!("Do not change it by other means. Work on something else, or ask with {}.", route.send(holder))
 }
 

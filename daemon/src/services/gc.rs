@@ -86,7 +86,7 @@ async fn list_buffers(daemon: &Daemon) -> Result<Option<Arc<(Buffers, Vec<std::f
 }
 
 /// Collects garbage every hour, in every category except history.
-pub async fn collect_now_and_then(daemon: Daemon) {
+pub async fn collect_periodically(daemon: Daemon) {
     let technical: Vec<_> = Category::VARIANTS.iter().copied().filter(|category| !category.is_history()).collect();
     tokio::time::sleep(FIRST_RUN_AFTER).await;
     loop {
@@ -114,7 +114,7 @@ pub async fn close_stale_terminals(
             terminals::kill(daemon, terminal).await?;
         }
         let stop = StopTerminal { id: terminal.id, killed: true };
-        collected.removed.push(daemon.engine.command(context.caller.aside(), stop).await?);
+        collected.removed.push(daemon.engine.command(context.caller.without_kept_reply(), stop).await?);
     }
     Ok(collected)
 }

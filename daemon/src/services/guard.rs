@@ -31,7 +31,7 @@ use crate::{
 };
 
 /// How long the guard waits for the engine, in all. A hook gives up after 850 ms.
-const ENGINE_PATIENCE: Duration = Duration::from_millis(300);
+const ENGINE_TIMEOUT: Duration = Duration::from_millis(300);
 
 /// Why a tool may not run.
 struct Denial {
@@ -194,7 +194,7 @@ pub async fn check_commit(engine: &EngineHandle, hints: &IdentityHints, targets:
         };
         targets.iter().filter_map(holder).collect()
     };
-    let held = find_obstacles(engine, Instant::now() + ENGINE_PATIENCE, look).await;
+    let held = find_obstacles(engine, Instant::now() + ENGINE_TIMEOUT, look).await;
     let Some((resource, owner)) = held.first().cloned() else { return Ok(()) };
     let listed: Vec<_> = held.iter().take(LISTED).map(|(file, owner)| format!("{file} is locked by {owner}")).collect();
     let more = if held.len() > LISTED { format!(", and {} more", held.len() - LISTED) } else { String::new() };
@@ -213,5 +213,5 @@ async fn find_obstacles<T>(engine: &EngineHandle, deadline: Instant, look: impl 
 /// Returns when a hook stops waiting for the engine. All of its waits share this deadline, so they cannot add up.
 fn deadline_for(engine: &EngineHandle, report: &HookReport) -> Instant {
     let waited = Duration::from_millis((engine.now().uptime - report.received_at).max(0) as u64);
-    Instant::now() + ENGINE_PATIENCE.saturating_sub(waited)
+    Instant::now() + ENGINE_TIMEOUT.saturating_sub(waited)
 }

@@ -22,12 +22,12 @@ use crate::{
 /// The longest path of `hccctl` that is shown to a model. A longer one would crowd its context.
 const PROGRAM_BYTES: usize = 200;
 /// How long the daemon waits for the engine's answer to a hook. The hook itself gives up after 850 ms.
-const CONTEXT_PATIENCE: Duration = Duration::from_millis(750);
+const CONTEXT_TIMEOUT: Duration = Duration::from_millis(750);
 
 /// Handles one hook call, and returns the guard's denial or the text for the agent's model, if there is either.
 pub async fn report(daemon: &Daemon, origin: Origin, mut request: pb::ReportRequest) -> Result<pb::Verdict> {
     let (Origin { pid, is_remote, .. }, roots) = (origin, daemon.engine.roots());
-    let (received_at, deadline) = (daemon.engine.now().uptime, tokio::time::Instant::now() + CONTEXT_PATIENCE);
+    let (received_at, deadline) = (daemon.engine.now().uptime, tokio::time::Instant::now() + CONTEXT_TIMEOUT);
     let mapping = remote_paths::localize_hook(daemon, request.call.get_or_insert_default(), is_remote).await?;
     if is_remote && mapping.is_none() {
         return Ok(pb::Verdict::default());
@@ -67,10 +67,10 @@ async fn take_back(
         return Ok(());
     };
     let request = pb::ConfirmRequest { delivered: false, shown, previewed, ..Default::default() };
-    engine.submit_patiently(Confirm { project: place.project, session: report.session.clone(), request }).await?;
+    engine.submit_when_room(Confirm { project: place.project, session: report.session.clone(), request }).await?;
     // The engine meant to keep the agent going with its mail, but the agent has stopped.
     if report.moment == Moment::Stop {
-        engine.submit_patiently(HookReport { moment: Moment::Idle, ..report }).await?;
+        engine.submit_when_room(HookReport { moment: Moment::Idle, ..report }).await?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ use crate::{
     sync,
     sync::{
         forwarding,
-        forwarding::{HomeDecision, lost_at_once},
+        forwarding::{HomeDecision, grant_already_ended},
     },
 };
 
@@ -40,13 +40,13 @@ impl LockWait {
         let granted = outcome.is_ok();
         if !self.sender.send(outcome).await && granted {
             // If undoing fails too, the lock ends with its lease.
-            let _ = self.daemon.engine.command(self.caller.aside(), UndoGrant).await;
+            let _ = self.daemon.engine.command(self.caller.without_kept_reply(), UndoGrant).await;
         }
     }
 
     async fn wherever_it_is_decided(&self) -> Result<pb::Grant> {
         loop {
-            if forwarding::defers(&self.daemon.pair, &self.caller).await? {
+            if forwarding::must_forward(&self.daemon.pair, &self.caller).await? {
                 match self.at_the_home().await? {
                     Some(grant) => return Ok(grant),
                     None if self.wanted.want.strict => return Err(sync::home_unreachable()),
@@ -82,7 +82,7 @@ impl LockWait {
             }
         }
         let failure = match (forwarding::verdict(&daemon.pair, caller, answer, answers).await?, interruption) {
-            (HomeDecision::Granted(_) | HomeDecision::Landed, _) => lost_at_once(),
+            (HomeDecision::Granted(_) | HomeDecision::GrantArrived, _) => grant_already_ended(),
             (HomeDecision::CutOff, None) => return Ok(None),
             (HomeDecision::CutOff, Some(failure)) if failure.code == Code::LockHeld => failure,
             (HomeDecision::Refused(failure), _) | (_, Some(failure)) => return Err(failure),
@@ -118,7 +118,7 @@ impl LockWait {
             Ok(Some(answer)) => return answer.unwrap_or_else(|| Err(engine::stopping())).map(Some),
             interrupted => interrupted,
         };
-        let gave_up = daemon.engine.command(caller.aside(), GiveUp(answerer)).await;
+        let gave_up = daemon.engine.command(caller.without_kept_reply(), GiveUp(answerer)).await;
         answers.close();
         match (answers.try_recv(), interrupted.and(gave_up)) {
             (Ok(Ok(grant)), _) => Ok(Some(grant)),

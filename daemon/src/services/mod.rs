@@ -1,5 +1,6 @@
 //! Work that takes more than one step of the engine, or that needs the file system, git or tmux.
 
+pub mod caller_context;
 pub mod copies;
 pub mod discards;
 pub mod gc;
@@ -12,7 +13,6 @@ pub mod registration;
 pub mod remote_paths;
 pub mod requests;
 pub mod streams;
-pub mod surroundings;
 pub mod terminals;
 pub mod wakes;
 pub mod watch;

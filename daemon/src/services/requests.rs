@@ -20,10 +20,10 @@ use crate::{
     host::tree::{Finder, ProjectLocation, Reach, Roots},
     services::{
         Daemon,
+        caller_context::{CallerContextCache, SurroundingsKey},
         lookups::Lookups,
         off_thread, remote_paths,
         remote_paths::{Localized, Mapping, mapped},
-        surroundings::{SurroundingsCache, SurroundingsKey},
     },
 };
 
@@ -32,7 +32,7 @@ pub struct Origin {
     /// The calling process, if it came over the Unix socket and the daemon can see it.
     pub pid: Option<u32>,
     pub is_remote: bool,
-    pub cache: SurroundingsCache,
+    pub cache: CallerContextCache,
 }
 
 /// Who is calling, in which project, and what its paths mean here.

@@ -12,7 +12,7 @@ use crate::{
     engine::{
         commands::{
             Caller, Command,
-            wakes::{CheckAlarm, RegisterWaker, Waker, WakerOrder},
+            wakes::{CheckWake, RegisterWaker, Waker, WakerOrder},
         },
         state::signals::Topic,
     },
@@ -45,13 +45,13 @@ pub async fn run_and_wake<C: Command>(
 }
 
 /// Waits until the session's agent should be woken or the wait should end, and tells the waker which.
-pub async fn await_alarm(daemon: Daemon, project: ProjectId, session: Session, sender: StreamSender<pb::WakeCall>) {
+pub async fn await_wake(daemon: Daemon, project: ProjectId, session: Session, sender: StreamSender<pb::WakeCall>) {
     let waker = Waker { project, session, id: Uuid::new_v4() };
     let call = sender.while_open(async {
         let peer = daemon.engine.submit(RegisterWaker(waker.clone())).await?;
-        let mut rings = daemon.engine.listen(Topic::Alarm(project, peer));
+        let mut rings = daemon.engine.listen(Topic::Wake(project, peer));
         loop {
-            match daemon.engine.submit(CheckAlarm(waker.clone())).await? {
+            match daemon.engine.submit(CheckWake(waker.clone())).await? {
                 WakerOrder::Wait(Some(patience)) => drop(tokio::time::timeout(patience, rings.changed()).await),
                 WakerOrder::Wait(None) => rings.changed().await.map_err(|_| crate::engine::stopping())?,
                 call => return Ok(pb::WakeCall { wake: matches!(call, WakerOrder::Wake) }),

@@ -152,7 +152,7 @@ impl<'w> Agent<'w> {
             };
             if self.random.u8(..3) == 0 {
                 // An agent that sees that the link is down tries to keep its lock for longer.
-                let is_linked = node.pair.state().borrow().is_prompt();
+                let is_linked = node.pair.state().borrow().is_responsive();
                 let ttl_sec = if is_linked && self.random.u8(..3) > 0 { SHORT_TTL_SEC } else { LONG_TTL_SEC };
                 // The list below shows what came of it.
                 let _ = node.renew(self.world.caller(&self.name), path, ttl_sec).await;

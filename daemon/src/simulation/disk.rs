@@ -24,7 +24,7 @@ use crate::{
     store::{
         errors::replica_failed,
         maintenance::schema,
-        replication::feed::{Feed, Portion},
+        replication::feed::{Feed, FeedItem},
         writer::Writer,
     },
     sync::feeds::Feeds,
@@ -117,7 +117,7 @@ impl Feeds for InlineFeeds {
         std::future::ready(Feed::new(db, settings, offers_projects).map_err(replica_failed)).boxed()
     }
 
-    fn next(&self, mut feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<Portion>> {
+    fn next(&self, mut feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<FeedItem>> {
         *self.last.lock().unwrap() = Some(OwnedMutexGuard::mutex(&feed).clone());
         std::future::ready(feed.next()).boxed()
     }

@@ -19,7 +19,7 @@ use crate::{
     },
     sync::{
         KEEP_ALIVE,
-        session::{MessageStream, Outgoing, hold_session},
+        session::{MessageStream, Outgoing, run_session},
     },
 };
 
@@ -103,8 +103,8 @@ async fn until_broken(mut conditions: watch::Receiver<Conditions>) {
 }
 
 async fn session(node: Node, stream: MessageStream, outgoing: Outgoing) {
-    if let Some(terms) = node.engine.status().pairing.link_terms() {
-        let holding = hold_session(&node.pair, &terms, stream, outgoing, std::future::pending());
+    if let Some(terms) = node.engine.status().pairing.active_role() {
+        let holding = run_session(&node.pair, &terms, stream, outgoing, std::future::pending());
         node.crashed.run_until_cancelled(holding).await;
     }
 }

@@ -52,7 +52,7 @@ impl Node {
         let project = caller.place.project;
         let spec = ReleaseSpec { resource: file(path), scope: WHOLE.into(), force: false, holder: None };
         let released = self.engine.command(caller, Release { spec, reason: None }).await;
-        forwarding::let_the_home_see(&self.pair, project, released).await
+        forwarding::flush_to_home(&self.pair, project, released).await
     }
 
     pub async fn locks(&self, caller: Caller) -> Result<Vec<pb::Lock>> {

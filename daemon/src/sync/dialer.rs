@@ -30,10 +30,10 @@ use crate::{
     },
 };
 
-const FIRST_REST: Duration = Duration::from_millis(50);
-const LONGEST_REST: Duration = Duration::from_secs(5);
+const FIRST_DELAY: Duration = Duration::from_millis(50);
+const LONGEST_DELAY: Duration = Duration::from_secs(5);
 /// The pause before dialling again after a refusal that only a person can fix.
-const REST_AFTER_REFUSAL: Duration = Duration::from_secs(60);
+const DELAY_AFTER_REFUSAL: Duration = Duration::from_secs(60);
 const ANSWER_WITHIN: Duration = Duration::from_secs(30);
 
 /// Redeems a pairing code at the home, and stores the pairing.
@@ -62,29 +62,29 @@ pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
 
 /// Keeps the link open while this node is a joiner and is not paused. It redials with backoff until the daemon stops.
 pub async fn keep_dialling(pair: &Pair) {
-    let (mut status, mut rest) = (pair.engine.shared().watch_status(), FIRST_REST);
+    let (mut status, mut rest) = (pair.engine.shared().watch_status(), FIRST_DELAY);
     while !pair.stop.is_cancelled() {
-        let terms = status.borrow_and_update().pairing.link_terms();
+        let terms = status.borrow_and_update().pairing.active_role();
         let mut pause = None;
         if let Some(terms @ Role::Joiner(dial)) = &terms {
             let (failure, was_up) = match pair.stop.run_until_cancelled(open(dial)).await {
                 None => return,
-                Some(Ok((stream, outgoing))) => session::hold_session(pair, terms, stream, outgoing, pending()).await,
+                Some(Ok((stream, outgoing))) => session::run_session(pair, terms, stream, outgoing, pending()).await,
                 Some(Err(failure)) => {
                     pair.report(&failure);
                     (failure, false)
                 }
             };
             rest = match failure.code {
-                Code::SyncMismatch | Code::Unauthenticated | Code::PairingRefused => REST_AFTER_REFUSAL,
-                Code::PartnerUnreachable if was_up => FIRST_REST,
-                _ => rest.mul_f32(1.5).min(LONGEST_REST),
+                Code::SyncMismatch | Code::Unauthenticated | Code::PairingRefused => DELAY_AFTER_REFUSAL,
+                Code::PartnerUnreachable if was_up => FIRST_DELAY,
+                _ => rest.mul_f32(1.5).min(LONGEST_DELAY),
             };
             pause = Some(tokio::time::sleep(rest.mul_f32(0.5 + fastrand::f32() / 2.0)));
         }
         tokio::select! {
-            _ = status.wait_for(|now| now.pairing.link_terms() != terms) => rest = FIRST_REST,
-            () = pair.dial_now.notified() => rest = FIRST_REST,
+            _ = status.wait_for(|now| now.pairing.active_role() != terms) => rest = FIRST_DELAY,
+            () = pair.dial_now.notified() => rest = FIRST_DELAY,
             Some(()) = futures_util::future::OptionFuture::from(pause) => {}
             () = pair.stop.cancelled() => {}
         }

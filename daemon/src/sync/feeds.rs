@@ -7,14 +7,14 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::store::{
     readers::Readers,
-    replication::feed::{Feed, Portion},
+    replication::feed::{Feed, FeedItem},
 };
 
 /// Opens and reads feeds. Both block, so the daemon does them on other threads.
 pub trait Feeds: Send + Sync {
     fn open(&self, settings: Settings, offers_projects: bool) -> BoxFuture<'_, Result<Feed>>;
 
-    fn next(&self, feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<Portion>>;
+    fn next(&self, feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<FeedItem>>;
 }
 
 impl Feeds for Readers {
@@ -22,7 +22,7 @@ impl Feeds for Readers {
         self.blocking(move |db| Feed::new(db, settings, offers_projects)).boxed()
     }
 
-    fn next(&self, mut feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<Portion>> {
+    fn next(&self, mut feed: OwnedMutexGuard<Feed>) -> BoxFuture<'_, Result<FeedItem>> {
         let reading = tokio::task::spawn_blocking(move || feed.next());
         reading.map(|read| read.map_err(|error| Code::Internal.because(error.to_string()))?).boxed()
     }

@@ -19,25 +19,25 @@ use crate::{
 pub enum HomeDecision<R> {
     Granted(R),
     /// The grant's rows have arrived, though the answer has not.
-    Landed,
+    GrantArrived,
     Refused(Failure),
     /// The home did not answer in time, or could not decide.
     CutOff,
 }
 
 /// Whether the request must go to the home: the home decides for its project, and no reply to it is stored here.
-pub async fn defers(pair: &Pair, caller: &Caller) -> Result<bool> {
+pub async fn must_forward(pair: &Pair, caller: &Caller) -> Result<bool> {
     let request = caller.request;
     Ok(pair.asks_the_home(caller.place.project) && !pair.engine.read(move |tx| Ok(tx.replies.has(request))).await?)
 }
 
 /// Sends a request to the home, and returns a receiver for its answers. Returns `None` if the link is down or slow.
 pub async fn pass_to_home(pair: &Pair, caller: &Caller, command: decision::Command) -> Result<Option<Answers>> {
-    if !pair.state().borrow().is_prompt() {
+    if !pair.state().borrow().is_responsive() {
         return Ok(None);
     }
-    let decision = pair.engine.command(caller.aside(), Introduce).await?;
-    Ok(pair.ask_if_prompt(About::Decision(pb::Decision { command: Some(command), ..decision }.into())))
+    let decision = pair.engine.command(caller.without_kept_reply(), Introduce).await?;
+    Ok(pair.ask_if_responsive(About::Decision(pb::Decision { command: Some(command), ..decision }.into())))
 }
 
 /// Interprets the home's answer. Without a usable one, the request is withdrawn unless its grant has arrived.
@@ -52,10 +52,12 @@ pub async fn verdict<R>(
     match answer {
         Some(Ok(reply)) => Ok(HomeDecision::Granted(reply)),
         // A home that cannot store a decision is treated as unreachable.
-        Some(Err(failure)) if !is_the_homes_trouble(&failure) => Ok(HomeDecision::Refused(in_own_words(pair, failure))),
+        Some(Err(failure)) if !means_home_cannot_decide(&failure) => {
+            Ok(HomeDecision::Refused(translate_failure(pair, failure)))
+        }
         _ => {
             let has_landed = pair.engine.submit(Withdraw { project: caller.place.project, request: caller.request });
-            Ok(if has_landed.await? { HomeDecision::Landed } else { HomeDecision::CutOff })
+            Ok(if has_landed.await? { HomeDecision::GrantArrived } else { HomeDecision::CutOff })
         }
     }
 }
@@ -83,12 +85,12 @@ pub async fn decide_locks<C: Command>(
     strict: bool,
     for_home: impl FnOnce(&C) -> decision::Command,
 ) -> Result<C::Reply> {
-    if !defers(pair, &caller).await? {
+    if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, command).await;
     }
     match ask_home::<pb::Done>(pair, &caller, for_home(&command)).await? {
-        HomeDecision::Granted(_) | HomeDecision::Landed => {
-            pair.engine.command(caller.decided(lost_at_once()), command).await
+        HomeDecision::Granted(_) | HomeDecision::GrantArrived => {
+            pair.engine.command(caller.decided(grant_already_ended()), command).await
         }
         HomeDecision::Refused(failure) => refuse(pair, &caller, command, failure).await,
         HomeDecision::CutOff if strict => Err(home_unreachable()),
@@ -105,7 +107,7 @@ pub async fn decide_claims<C: Command + Clone>(
     for_home: fn(C) -> decision::Command,
     tasks: fn(&mut C::Reply) -> Vec<&mut pb::Task>,
 ) -> Result<C::Reply> {
-    if !defers(pair, &caller).await? {
+    if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, command).await;
     }
     match ask_home(pair, &caller, for_home(command.clone())).await? {
@@ -117,13 +119,13 @@ pub async fn decide_claims<C: Command + Clone>(
             Ok(reply)
         }
         HomeDecision::Refused(failure) => refuse(pair, &caller, command, failure).await,
-        HomeDecision::Landed | HomeDecision::CutOff => pair.engine.command(caller, command).await,
+        HomeDecision::GrantArrived | HomeDecision::CutOff => pair.engine.command(caller, command).await,
     }
 }
 
 /// Runs a task update. Starting a task that has no owner claims it, and only that claim goes to the home.
 pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRequest) -> Result<pb::Task> {
-    if !defers(pair, &caller).await? {
+    if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, update).await;
     }
     let outcome = match pair.engine.command(caller.decided(home_unreachable()), update.clone()).await {
@@ -136,12 +138,12 @@ pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRe
         }
         outcome => outcome,
     };
-    let_the_home_see(pair, caller.place.project, outcome).await
+    flush_to_home(pair, caller.place.project, outcome).await
 }
 
 /// Waits briefly for a joiner's change to reach the home, so that what it released is free there when the caller gets
 /// the reply.
-pub async fn let_the_home_see<R>(pair: &Pair, project: ProjectId, outcome: Result<R>) -> Result<R> {
+pub async fn flush_to_home<R>(pair: &Pair, project: ProjectId, outcome: Result<R>) -> Result<R> {
     if outcome.is_ok() && pair.asks_the_home(project) {
         // If this fails, the change reaches the home when the link is back.
         let _ = pair.catch_up_with_home().await;
@@ -156,7 +158,7 @@ async fn refuse<C: Command>(pair: &Pair, caller: &Caller, command: C, failure: F
 }
 
 /// Translates the peers' addresses in a failure from the home.
-fn in_own_words(pair: &Pair, mut failure: Failure) -> Failure {
+fn translate_failure(pair: &Pair, mut failure: Failure) -> Failure {
     for (_, value) in
         failure.extras.iter_mut().filter(|(field, _)| hcc_proto::address::IN_FAILURES.contains(&field.as_str()))
     {
@@ -171,12 +173,12 @@ pub fn translate(pair: &Pair, address: &str) -> String {
     status.nodes.translate(&PeerId::from_address(address), status.pairing.partner_node().unwrap_or_default()).into()
 }
 
-fn is_the_homes_trouble(failure: &Failure) -> bool {
+fn means_home_cannot_decide(failure: &Failure) -> bool {
     use Code::*;
     matches!(failure.code, HomeUnreachable | StorageFailed | ClockSafetyUnavailable | Busy | RuntimeNotRunning)
 }
 
 /// Returns the failure for a lock that the home granted but that ended before the reply was built.
-pub fn lost_at_once() -> Failure {
+pub fn grant_already_ended() -> Failure {
     Code::LockHeld.because("the home granted it, but it has ended since; see `hccctl event tail`")
 }

@@ -39,7 +39,7 @@ impl LinkState {
     }
 
     /// Whether the link is usable and no answer is overdue.
-    pub fn is_prompt(&self) -> bool {
+    pub fn is_responsive(&self) -> bool {
         self.usable_link().is_some() && !self.overdue
     }
 

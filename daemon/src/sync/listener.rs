@@ -162,11 +162,11 @@ impl pb::link_server::Link for PartnerService {
             return Err(Code::Unauthenticated.because(why).into());
         }
         RemoteConnection::admit(request.extensions());
-        let terms = pairing.link_terms().ok_or_else(|| unreachable("the home has paused the sync"))?;
+        let terms = pairing.active_role().ok_or_else(|| unreachable("the home has paused the sync"))?;
         let (pair, displaced, (sender, outgoing)) = (self.pair.clone(), CancellationToken::new(), mpsc::channel(1));
         self.pair.newest_stream.send_replace(displaced.clone()).cancel();
         tokio::spawn(async move {
-            session::hold_session(
+            session::run_session(
                 &pair,
                 &terms,
                 request.into_inner().map_err(link_failure).boxed(),

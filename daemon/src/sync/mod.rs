@@ -103,14 +103,15 @@ impl Pair {
     }
 
     /// Like [`Self::ask`], for a caller that cannot wait. After a late answer it returns `None` until an answer comes.
-    pub fn ask_if_prompt(&self, about: pb::question::About) -> Option<Answers> {
-        let is_prompt = self.state.borrow().is_prompt();
-        is_prompt.then(|| self.ask(about)).flatten()
+    pub fn ask_if_responsive(&self, about: pb::question::About) -> Option<Answers> {
+        let is_responsive = self.state.borrow().is_responsive();
+        is_responsive.then(|| self.ask(about)).flatten()
     }
 
     /// Returns when the home has all that is committed here, and this node all that the home had.
     pub async fn catch_up_with_home(&self) -> Result<()> {
-        let mut answers = self.ask_if_prompt(pb::question::About::Arrival(pb::Done {})).ok_or_else(home_unreachable)?;
+        let mut answers =
+            self.ask_if_responsive(pb::question::About::Arrival(pb::Done {})).ok_or_else(home_unreachable)?;
         answers.next_soon::<pb::Done>().await.unwrap_or_else(|| Err(home_unreachable())).map(drop)
     }
 
@@ -123,7 +124,7 @@ impl Pair {
     pub async fn until_home_decides(&self, project: ProjectId) {
         // Neither wait can fail, since both senders live as long as the daemon.
         let _ = self.engine.shared().watch_status().wait_for(|_| self.asks_the_home(project)).await;
-        let _ = self.state().wait_for(LinkState::is_prompt).await;
+        let _ = self.state().wait_for(LinkState::is_responsive).await;
     }
 
     /// Records why the link is down, and logs it unless the reason is the same as before.

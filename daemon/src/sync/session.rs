@@ -19,12 +19,12 @@ use uuid::Uuid;
 use crate::{
     domain::pairing::Role,
     engine::{
-        commands::link::{ApplyFrames, AskAgain, CloseSession, Heard, OpenSession, TakeSharing, link_closed},
+        commands::link::{ApplyFrames, AskAgain, Connect, Disconnect, NoteHeartbeat, TakeSharing, link_closed},
         state::signals::Topic,
     },
     store::{
         errors::replica_failed,
-        replication::feed::{Feed, Portion},
+        replication::feed::{Feed, FeedItem},
     },
     sync::{
         KEEP_ALIVE, Pair, answers,
@@ -61,7 +61,7 @@ struct Session<'a> {
 }
 
 /// Runs a link until it ends. Returns why it ended, and whether its handshake had finished.
-pub async fn hold_session(
+pub async fn run_session(
     pair: &Pair,
     terms: &Role,
     stream: MessageStream,
@@ -75,7 +75,7 @@ pub async fn hold_session(
         biased;
         () = displaced => (None, Code::PairingRefused.because("a newer connection has taken this one's place")),
         () = pair.stop.cancelled() => (None, unreachable("its daemon has stopped")),
-        _ = status.wait_for(|now| now.pairing.link_terms().as_ref() != Some(terms)) => {
+        _ = status.wait_for(|now| now.pairing.active_role().as_ref() != Some(terms)) => {
             (None, unreachable("it has paused the sync or removed the pairing"))
         }
         Err(failure) = converse(pair, id, terms, &mut incoming, &outgoing) => (Some(failure.clone()), failure),
@@ -85,7 +85,7 @@ pub async fn hold_session(
     before.link.iter().for_each(|link| link.give_up_on_answers());
     failure.iter().for_each(|failure| pair.report(failure));
     // If the store has failed, the engine has closed the session already.
-    let _ = pair.engine.submit_patiently(CloseSession(id)).await;
+    let _ = pair.engine.submit_when_room(Disconnect(id)).await;
     tokio::spawn(tokio::time::timeout(GOODBYE_WITHIN, say_goodbye(incoming, outgoing, for_partner)));
     (failure.unwrap_or_else(link_closed), before.link.is_some())
 }
@@ -115,7 +115,7 @@ async fn converse(
         biased;
         failed = session.receive(incoming) => failed,
         failed = session.send(first, posted) => failed,
-        failed = session.keep_pulse() => failed,
+        failed = session.send_heartbeats() => failed,
         _ = status.wait_for(|status| status.link != Some(id)) => Err(unreachable("the link was reset")),
     }
 }
@@ -144,7 +144,7 @@ async fn exchange_greetings(
         return Err(Code::SyncMismatch.because(format!("{why}; run the same version of hcc on both")));
     }
     note_clock(pair, greeting.now_ms);
-    pair.engine.submit(OpenSession { link, role: terms.clone(), greeting }).await
+    pair.engine.submit(Connect { link, role: terms.clone(), greeting }).await
 }
 
 fn note_clock(pair: &Pair, theirs_ms: i64) {
@@ -156,22 +156,22 @@ fn note_clock(pair: &Pair, theirs_ms: i64) {
 }
 
 impl Session<'_> {
-    /// Exchanges shared projects and replication hellos, and returns the first portion to send. That is read before any
+    /// Exchanges shared projects and replication hellos, and returns the first item to send. That is read before any
     /// of the partner's rows are applied, so that both nodes see a conflict.
-    async fn exchange_hellos(&self, hello: Frame, incoming: &mut Incoming) -> Result<Portion> {
-        self.send_portion(Portion { frame: Some(hello), ..self.next_portion().await? }).await?;
+    async fn exchange_hellos(&self, hello: Frame, incoming: &mut Incoming) -> Result<FeedItem> {
+        self.send_item(FeedItem { frame: Some(hello), ..self.next_item().await? }).await?;
         let Kind::Sharing(sharing) = incoming.next().await? else { return Err(out_of_order()) };
         self.pair.engine.submit(TakeSharing { link: self.id, sharing }).await?;
         let Kind::Frame(hello) = incoming.next().await? else { return Err(out_of_order()) };
         self.apply(vec![hello]).await?;
-        self.next_portion().await
+        self.next_item().await
     }
 
-    async fn next_portion(&self) -> Result<Portion> {
+    async fn next_item(&self) -> Result<FeedItem> {
         self.pair.feeds.next(self.feed.clone().lock_owned().await).await
     }
 
-    async fn send_portion(&self, Portion { sharing, frame, .. }: Portion) -> Result<()> {
+    async fn send_item(&self, FeedItem { sharing, frame, .. }: FeedItem) -> Result<()> {
         if let Some(sharing) = sharing {
             self.outgoing.send(Kind::Sharing(sharing)).await?;
         }
@@ -184,18 +184,18 @@ impl Session<'_> {
 
     /// Sends new rows and posted messages. Questions and answers wait for the end of a round, so that the partner has
     /// the rows that they depend on.
-    async fn send(&self, first: Portion, mut posted: mpsc::UnboundedReceiver<Kind>) -> Result<Infallible> {
+    async fn send(&self, first: FeedItem, mut posted: mpsc::UnboundedReceiver<Kind>) -> Result<Infallible> {
         let (mut commits, mut waiting) = (self.pair.engine.listen(Topic::Committed), Vec::new());
-        self.send_portion(first).await?;
+        self.send_item(first).await?;
         loop {
             commits.mark_unchanged();
             waiting.extend(std::iter::from_fn(|| posted.try_recv().ok()));
-            for message in Vec::from_iter(waiting.extract_if(.., |message| !rests_on_rows(message))) {
+            for message in Vec::from_iter(waiting.extract_if(.., |message| !depends_on_rows(message))) {
                 self.outgoing.send(message).await?;
             }
-            let portion = self.next_portion().await?;
-            let goes_on = portion.goes_on;
-            self.send_portion(portion).await?;
+            let item = self.next_item().await?;
+            let goes_on = item.goes_on;
+            self.send_item(item).await?;
             if goes_on {
                 continue;
             }
@@ -240,7 +240,7 @@ impl Session<'_> {
                 }
                 Kind::Pulse(theirs_ms) => {
                     note_clock(self.pair, theirs_ms);
-                    self.pair.engine.submit(Heard(self.id)).await?;
+                    self.pair.engine.submit(NoteHeartbeat(self.id)).await?;
                 }
                 Kind::Greeting(_) | Kind::Goodbye(_) => return Err(out_of_order()),
             }
@@ -274,7 +274,7 @@ impl Session<'_> {
 
     /// Sends this node's time at intervals. While it refuses the partner's stamps, it also asks the partner to try
     /// again.
-    async fn keep_pulse(&self) -> Result<Infallible> {
+    async fn send_heartbeats(&self) -> Result<Infallible> {
         loop {
             tokio::time::sleep(KEEP_ALIVE).await;
             self.link.post(Kind::Pulse(self.pair.engine.now().wall.millis()));
@@ -285,7 +285,7 @@ impl Session<'_> {
     }
 }
 
-fn rests_on_rows(message: &Kind) -> bool {
+fn depends_on_rows(message: &Kind) -> bool {
     matches!(message, Kind::Question(_) | Kind::Answer(_))
 }
 

@@ -18,7 +18,7 @@ pub fn has_ledger(pair: &Pair) -> bool {
 pub async fn describe(pair: &Pair) -> Result<pb::SyncStatus> {
     let counts = if has_ledger(pair) { reports::sync_status(&pair.readers).await? } else { pb::SyncStatus::default() };
     let (status, link) = (pair.engine.status(), pair.state().borrow().clone());
-    let (pairing, is_meant_to_be_up) = (&status.pairing, status.pairing.link_terms().is_some());
+    let (pairing, is_meant_to_be_up) = (&status.pairing, status.pairing.active_role().is_some());
     Ok(pb::SyncStatus {
         paired: pairing.role().is_some(),
         connected: is_meant_to_be_up && link.link.is_some(),

@@ -33,7 +33,7 @@ pub async fn outcome_here(engine: &EngineHandle, project: ProjectId, peer: PeerI
 /// Asks the partner for the outcome of waking one of its peers. It returns `None` unless the partner has the mail.
 pub async fn outcome_there(pair: &Pair, project: ProjectId, peer: &PeerId) -> Option<String> {
     let question = pb::WakeQuestion { project: project.to_string(), peer: peer.name().into() };
-    let mut answers = pair.ask_if_prompt(pb::question::About::Wake(question))?;
+    let mut answers = pair.ask_if_responsive(pb::question::About::Wake(question))?;
     answers.next_soon::<pb::WakeOutcome>().await?.ok()?;
     let decided = tokio::time::timeout(OUTCOME_WITHIN, answers.next::<pb::WakeOutcome>()).await;
     Some(decided.ok().flatten().and_then(Result::ok).map_or(WakeOutcome::Failed.to_string(), |decided| decided.outcome))

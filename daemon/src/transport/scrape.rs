@@ -58,7 +58,7 @@ async fn scrape(State((daemon, authenticator)): State<(Daemon, Authenticator)>, 
     METRICS.queue_depth.set(daemon.engine.queue_depth() as i64);
     gauges::update(&daemon.engine.snapshot(), daemon.engine.now());
     let (status, link) = (daemon.engine.status(), daemon.pair.state().borrow().clone());
-    METRICS.sync_wanted.set(status.pairing.link_terms().is_some().into());
+    METRICS.sync_wanted.set(status.pairing.active_role().is_some().into());
     METRICS.sync_connected.set(link.usable_link().is_some().into());
     METRICS.sync_clock_offset.set(link.clock_offset_ms.unwrap_or(0) as f64 / 1000.0);
     METRICS.open_streams.set(daemon.open_streams() as i64);

@@ -51,18 +51,18 @@ pub enum WakeOutcome {
 
 /// Tracks one agent's activity, and decides whether mail should wake it.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Alarm {
+pub struct WakeState {
     /// The id of the newest process that waits to wake the agent. Each stop starts one, and the older ones exit.
     waker: Option<Uuid>,
     activity: Activity,
     /// Whether mail that should wake the agent has arrived since the last wake.
-    rung: bool,
+    is_pending: bool,
     failed: bool,
     in_a_row: u32,
     turn_started_at: Uptime,
 }
 
-impl Alarm {
+impl WakeState {
     pub fn waker(&self) -> Option<Uuid> {
         self.waker
     }
@@ -72,8 +72,8 @@ impl Alarm {
     }
 
     /// Notes that mail which should wake the agent has arrived. Mail from a person resets the count of wakes.
-    pub fn ring(&mut self, source: WakeSource) {
-        (self.rung, self.failed) = (true, false);
+    pub fn note_mail(&mut self, source: WakeSource) {
+        (self.is_pending, self.failed) = (true, false);
         if source == WakeSource::Person {
             self.in_a_row = 0;
         }
@@ -105,22 +105,22 @@ impl Alarm {
 
     /// Notes a subagent's activity. The session stops counting as idle, because the subagent may put a question on the
     /// screen, and typed mail would answer it.
-    pub fn stirred(&mut self) {
+    pub fn note_subagent_activity(&mut self) {
         if self.activity == Activity::Idle {
             self.activity = Activity::Unknown;
         }
     }
 
     /// Returns how long until a quiet turn counts as over. It is `None` unless mail is waiting for that moment.
-    pub fn patience_ms(&self, now: Uptime) -> Option<i64> {
+    pub fn quiet_turn_left_ms(&self, now: Uptime) -> Option<i64> {
         let Activity::Working(last_hook) = self.activity else { return None };
-        Some(last_hook + QUIET_TURN_MS - now).filter(|left_ms| self.rung && *left_ms > 0)
+        Some(last_hook + QUIET_TURN_MS - now).filter(|left_ms| self.is_pending && *left_ms > 0)
     }
 
     /// Notes that the agent is idle. A pending wake is dropped if there is no new mail.
     pub fn idle(&mut self, has_new_mail: bool) {
         self.activity = Activity::Idle;
-        self.rung &= has_new_mail;
+        self.is_pending &= has_new_mail;
     }
 
     /// Whether mail may be typed into the agent's terminal: it is idle and below the limit of wakes.
@@ -129,10 +129,10 @@ impl Alarm {
     }
 
     /// Starts a wake if one is due, and returns whether it did.
-    pub fn go_off(&mut self, now: Uptime) -> bool {
+    pub fn start_wake_if_due(&mut self, now: Uptime) -> bool {
         let due = self.outcome(true, now) == WakeOutcome::Waking && self.is_asleep(now);
         if due {
-            (self.activity, self.rung, self.in_a_row) = (Activity::Waking(now), false, self.in_a_row + 1);
+            (self.activity, self.is_pending, self.in_a_row) = (Activity::Waking(now), false, self.in_a_row + 1);
         }
         due
     }
@@ -142,19 +142,19 @@ impl Alarm {
         if let Activity::Waking(since) = self.activity {
             self.activity = if woken { Activity::Woken(since) } else { Activity::Idle };
             // Mail that arrived during the wake needs no wake of its own.
-            (self.failed, self.rung) = (!woken, false);
+            (self.failed, self.is_pending) = (!woken, false);
         }
     }
 
     /// Returns what to tell a sender. `has_channel` says whether a process is listening that can wake the agent.
     pub fn outcome(&self, has_channel: bool, now: Uptime) -> WakeOutcome {
         match self.activity {
-            Activity::Working(_) if self.in_a_row > 0 && !self.rung => WakeOutcome::Woken,
-            Activity::Working(_) if !(self.is_asleep(now) && has_channel && self.rung) => WakeOutcome::Working,
+            Activity::Working(_) if self.in_a_row > 0 && !self.is_pending => WakeOutcome::Woken,
+            Activity::Working(_) if !(self.is_asleep(now) && has_channel && self.is_pending) => WakeOutcome::Working,
             Activity::Waking(_) if !self.is_asleep(now) => WakeOutcome::Waking,
             Activity::Woken(_) if !self.is_asleep(now) => WakeOutcome::Woken,
             _ if self.failed => WakeOutcome::Failed,
-            _ if !self.rung => WakeOutcome::Woken,
+            _ if !self.is_pending => WakeOutcome::Woken,
             _ if !has_channel => WakeOutcome::Unreachable,
             _ if self.in_a_row >= MAX_IN_A_ROW => WakeOutcome::Limit,
             _ => WakeOutcome::Waking,
@@ -175,51 +175,60 @@ mod tests {
     use super::*;
     use crate::domain::time::tests::up;
 
-    fn rung() -> Alarm {
-        let mut alarm = Alarm::default();
-        alarm.ring(WakeSource::Agent);
-        alarm
+    fn is_pending() -> WakeState {
+        let mut wake_state = WakeState::default();
+        wake_state.note_mail(WakeSource::Agent);
+        wake_state
     }
 
     #[test]
     fn a_batch_of_mail_wakes_once() {
-        let mut alarm = rung();
+        let mut wake_state = is_pending();
         assert_eq!(
-            [alarm.outcome(true, up(0)), alarm.outcome(false, up(0))],
+            [wake_state.outcome(true, up(0)), wake_state.outcome(false, up(0))],
             [WakeOutcome::Waking, WakeOutcome::Unreachable]
         );
-        assert!(alarm.go_off(up(0)));
-        alarm.wake_ended(true);
-        alarm.ring(WakeSource::Agent);
-        assert_eq!((alarm.go_off(up(1)), alarm.outcome(false, up(1))), (false, WakeOutcome::Woken));
-        alarm.working(up(0));
-        alarm.idle(false);
-        assert!(!alarm.go_off(up(2)));
+        assert!(wake_state.start_wake_if_due(up(0)));
+        wake_state.wake_ended(true);
+        wake_state.note_mail(WakeSource::Agent);
+        assert_eq!(
+            (wake_state.start_wake_if_due(up(1)), wake_state.outcome(false, up(1))),
+            (false, WakeOutcome::Woken)
+        );
+        wake_state.working(up(0));
+        wake_state.idle(false);
+        assert!(!wake_state.start_wake_if_due(up(2)));
     }
 
     #[test]
     fn mail_that_a_turn_left_behind_wakes_when_it_ends() {
-        let mut alarm = rung();
-        alarm.working(up(0));
-        assert_eq!((alarm.go_off(up(0)), alarm.outcome(true, up(0))), (false, WakeOutcome::Working));
-        alarm.idle(true);
-        assert!(alarm.go_off(up(0)));
+        let mut wake_state = is_pending();
+        wake_state.working(up(0));
+        assert_eq!(
+            (wake_state.start_wake_if_due(up(0)), wake_state.outcome(true, up(0))),
+            (false, WakeOutcome::Working)
+        );
+        wake_state.idle(true);
+        assert!(wake_state.start_wake_if_due(up(0)));
     }
 
     #[test]
     fn a_turn_that_has_gone_quiet_is_woken() {
-        let mut alarm = rung();
-        alarm.working(up(0));
-        assert_eq!((alarm.go_off(up(19_999)), alarm.patience_ms(up(19_999))), (false, Some(1)));
-        assert!(alarm.go_off(up(20_000)));
+        let mut wake_state = is_pending();
+        wake_state.working(up(0));
+        assert_eq!(
+            (wake_state.start_wake_if_due(up(19_999)), wake_state.quiet_turn_left_ms(up(19_999))),
+            (false, Some(1))
+        );
+        assert!(wake_state.start_wake_if_due(up(20_000)));
     }
 
     #[test]
     fn typed_mail_runs_into_the_same_limit() {
-        let mut alarm = Alarm::default();
+        let mut wake_state = WakeState::default();
         let mut typed = || {
-            alarm.idle(false);
-            alarm.may_be_typed_for().then(|| alarm.prompted_by_typed_mail(up(0)))
+            wake_state.idle(false);
+            wake_state.may_be_typed_for().then(|| wake_state.prompted_by_typed_mail(up(0)))
         };
         assert_eq!((0..100).filter_map(|_| typed()).count(), MAX_IN_A_ROW as usize);
     }
@@ -227,31 +236,31 @@ mod tests {
     #[test]
     fn a_failed_or_lost_wake_is_tried_again_only_for_new_mail() {
         for fails in [true, false] {
-            let mut alarm = rung();
-            alarm.go_off(up(0));
-            alarm.wake_ended(!fails);
-            assert_eq!(alarm.outcome(true, up(0)), if fails { WakeOutcome::Failed } else { WakeOutcome::Woken });
-            assert!(!alarm.go_off(up(60_000)));
-            alarm.ring(WakeSource::Agent);
-            assert!(alarm.go_off(up(60_000)));
+            let mut wake_state = is_pending();
+            wake_state.start_wake_if_due(up(0));
+            wake_state.wake_ended(!fails);
+            assert_eq!(wake_state.outcome(true, up(0)), if fails { WakeOutcome::Failed } else { WakeOutcome::Woken });
+            assert!(!wake_state.start_wake_if_due(up(60_000)));
+            wake_state.note_mail(WakeSource::Agent);
+            assert!(wake_state.start_wake_if_due(up(60_000)));
         }
     }
 
     #[test]
     fn agents_run_out_of_wakes_until_a_person_steps_in() {
-        for step_in in
-            [(|alarm| alarm.prompted_by_its_user(up(0))) as fn(&mut Alarm), |alarm| alarm.ring(WakeSource::Person)]
-        {
-            let mut alarm = Alarm::default();
-            let round = |alarm: &mut Alarm| {
-                alarm.idle(false);
-                alarm.ring(WakeSource::Agent);
-                alarm.go_off(up(0))
+        for step_in in [(|wake_state| wake_state.prompted_by_its_user(up(0))) as fn(&mut WakeState), |wake_state| {
+            wake_state.note_mail(WakeSource::Person)
+        }] {
+            let mut wake_state = WakeState::default();
+            let round = |wake_state: &mut WakeState| {
+                wake_state.idle(false);
+                wake_state.note_mail(WakeSource::Agent);
+                wake_state.start_wake_if_due(up(0))
             };
-            assert_eq!((0..100).filter(|_| round(&mut alarm)).count(), MAX_IN_A_ROW as usize);
-            assert_eq!(alarm.outcome(true, up(0)), WakeOutcome::Limit);
-            step_in(&mut alarm);
-            assert!(round(&mut alarm));
+            assert_eq!((0..100).filter(|_| round(&mut wake_state)).count(), MAX_IN_A_ROW as usize);
+            assert_eq!(wake_state.outcome(true, up(0)), WakeOutcome::Limit);
+            step_in(&mut wake_state);
+            assert!(round(&mut wake_state));
         }
     }
 }

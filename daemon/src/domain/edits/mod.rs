@@ -55,12 +55,12 @@ pub enum EditRuling<'a> {
 /// its own is not stopped by a lock with a different scope.
 pub fn blocking_lock<'a>(locks: &'a LockTable, peer: &PeerId, file: &Resource) -> Option<&'a Lock> {
     let own: Vec<_> = exclusive_locks(locks, peer, file).collect();
-    let mut others = locks.overlapping(file).filter(|lock| !lock.terms.admits(peer));
-    others.find(|lock| own.iter().all(|mine| mine.terms.scopes_meet(&lock.terms)))
+    let mut others = locks.overlapping(file).filter(|lock| !lock.terms.is_held_by(peer));
+    others.find(|lock| own.iter().all(|mine| mine.terms.scopes_overlap(&lock.terms)))
 }
 
 fn exclusive_locks<'a>(locks: &'a LockTable, peer: &'a PeerId, file: &'a Resource) -> impl Iterator<Item = &'a Lock> {
-    locks.overlapping(file).filter(|lock| lock.terms.admits(peer) && !lock.terms.shared)
+    locks.overlapping(file).filter(|lock| lock.terms.is_held_by(peer) && !lock.terms.shared)
 }
 
 /// Decides whether `editor` may make `edit`.
@@ -84,7 +84,7 @@ pub fn judge<'a>(
     // If both peers hold a lock on the file, they have divided it by scope, so the claim does not count.
     let is_divided = |claim: &EditClaim| {
         exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
-            && locks.overlapping(&edit.file).any(|lock| lock.terms.admits(&claim.editor.peer))
+            && locks.overlapping(&edit.file).any(|lock| lock.terms.is_held_by(&claim.editor.peer))
     };
     let rivals = claims.on(&edit.file, now).filter(|claim| !claim.editor.is_same_as(editor) && !is_divided(claim));
     match rivals.max_by_key(|claim| claim.edit.tree == edit.tree) {

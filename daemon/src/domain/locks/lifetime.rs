@@ -78,7 +78,7 @@ impl ReleaseSpec {
 /// [`ReleaseSpec::forces`] says so. `lineage` is the calling process and its ancestors.
 pub fn released_by(locks: &LockTable, spec: &ReleaseSpec, caller: &PeerId, lineage: &[Process]) -> [Vec<Lock>; 2] {
     let named = locks.exactly(&spec.resource, &spec.scope).cloned();
-    let (mut own, others): (Vec<_>, Vec<_>) = named.partition(|lock| lock.terms.admits(caller));
+    let (mut own, others): (Vec<_>, Vec<_>) = named.partition(|lock| lock.terms.is_held_by(caller));
     // The lock of a `lock run` belongs to that command, so its peer's other commands cannot release it.
     own.retain(|lock| spec.force || lock.terms.process.is_none_or(|run| lineage.contains(&run)));
     [own, others]

@@ -64,17 +64,17 @@ impl LockTerms {
     }
 
     /// Whether the two scopes overlap.
-    pub fn scopes_meet(&self, other: &Self) -> bool {
+    pub fn scopes_overlap(&self, other: &Self) -> bool {
         self.scope == other.scope || self.scope == WHOLE || other.scope == WHOLE
     }
 
     /// Whether a lock on these terms and one on `other` cannot both be held on one resource.
     pub fn excludes(&self, other: &Self) -> bool {
-        self.owner != other.owner && !(self.shared && other.shared) && self.scopes_meet(other)
+        self.owner != other.owner && !(self.shared && other.shared) && self.scopes_overlap(other)
     }
 
     /// Whether `peer` counts as a holder: it is the owner, or the session that asked in the owner's name.
-    pub fn admits(&self, peer: &PeerId) -> bool {
+    pub fn is_held_by(&self, peer: &PeerId) -> bool {
         self.owner == *peer || self.session_peer.as_ref() == Some(peer)
     }
 }
@@ -145,7 +145,7 @@ impl LockRequest {
     }
 
     /// Returns the terms to grant. Whatever the request leaves out is taken from `held`, the owner's existing lock.
-    pub fn terms_over(&self, held: Option<&Lock>) -> LockTerms {
+    pub fn terms_merged_with(&self, held: Option<&Lock>) -> LockTerms {
         let mut terms = self.terms.clone();
         if let Some(Lock { terms: old, .. }) = held {
             if self.keeps_ttl {
@@ -159,7 +159,7 @@ impl LockRequest {
     }
 
     /// Whether the holder of `lock` is the one making this request, and so cannot release it while the request waits.
-    pub fn stalls(&self, lock: &Lock) -> bool {
+    pub fn is_from_holder_of(&self, lock: &Lock) -> bool {
         lock.terms.process.map_or(lock.terms.owner == self.terms.owner, |run| self.lineage.contains(&run))
     }
 
@@ -168,7 +168,7 @@ impl LockRequest {
         // Two `lock run` commands of one peer exclude each other, unless one runs inside the other.
         let rival_run = self.terms.process.is_some() && terms.process.is_some_and(|run| !self.lineage.contains(&run));
         let other_holder = terms.owner != self.terms.owner || rival_run;
-        other_holder && !(terms.shared && self.terms.shared) && terms.scopes_meet(&self.terms)
+        other_holder && !(terms.shared && self.terms.shared) && terms.scopes_overlap(&self.terms)
     }
 }
 

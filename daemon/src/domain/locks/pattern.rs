@@ -3,7 +3,7 @@
 
 /// Whether some sequence matches both `a` and `b`. `any_run` says whether an item is a wildcard for any run of items,
 /// and `fit` says whether two other items can be equal.
-pub fn can_meet<T>(a: &[T], b: &[T], any_run: impl Fn(&T) -> bool, fit: impl Fn(&T, &T) -> bool) -> bool {
+pub fn patterns_intersect<T>(a: &[T], b: &[T], any_run: impl Fn(&T) -> bool, fit: impl Fn(&T, &T) -> bool) -> bool {
     match (a.iter().any(&any_run), b.iter().any(&any_run)) {
         // Each side's wildcard can match the other's middle, so only the fixed ends can disagree.
         (true, true) => {

@@ -36,7 +36,7 @@ pub enum QueuePosition {
     Behind(usize),
     /// The request will not wait. It may pass a waiter for a resource on which no lock blocks that waiter, since
     /// refusing it would leave the resource unused.
-    Passing,
+    NotWaiting,
 }
 
 /// Returns what keeps `request` from being granted, or `None` if nothing does. Renewing a held lock skips the queue,
@@ -52,7 +52,7 @@ pub fn obstacle<'a>(
     }
     let ahead = match position {
         QueuePosition::Behind(count) => &queue[..count],
-        QueuePosition::Passing => queue,
+        QueuePosition::NotWaiting => queue,
     };
     let mut rivals = ahead.iter().filter(|waiter| request.excluded_by(&waiter.terms)).peekable();
     rivals.peek()?;
@@ -75,7 +75,7 @@ pub fn obstacle<'a>(
     })?;
     // If others wait for the requester's locks, it skips the queue. Otherwise the queue's order alone could cause a
     // deadlock.
-    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| request.stalls(lock)));
+    let awaited = queue.iter().any(|waiter| locks.blockers(waiter).any(|(_, lock)| request.is_from_holder_of(lock)));
     (!awaited).then_some(queued)
 }
 
@@ -92,11 +92,13 @@ pub fn deadlock<'a>(
         for (_, lock) in
             locks.blockers(waiter).filter(|(_, lock)| holders_seen.insert((&lock.terms.owner, lock.terms.process)))
         {
-            if request.stalls(lock) && !chain.is_empty() {
+            if request.is_from_holder_of(lock) && !chain.is_empty() {
                 return Some(chain);
             }
             let longer = [&chain[..], &[&lock.terms.owner]].concat();
-            frontier.extend(unreached.extract_if(.., |next| next.stalls(lock)).map(|next| (next, longer.clone())));
+            frontier.extend(
+                unreached.extract_if(.., |next| next.is_from_holder_of(lock)).map(|next| (next, longer.clone())),
+            );
         }
     }
     None
@@ -112,7 +114,7 @@ mod tests {
     fn in_the_way(held: &[&str], queue: &[&str], wanted: &str, waits: bool) -> Option<String> {
         let (locks, wanted) = (table(held), request(wanted));
         let queue: Vec<_> = queue.iter().map(|line| request(line)).collect();
-        let position = if waits { QueuePosition::Behind(queue.len()) } else { QueuePosition::Passing };
+        let position = if waits { QueuePosition::Behind(queue.len()) } else { QueuePosition::NotWaiting };
         obstacle(&locks, &queue.iter().collect::<Vec<_>>(), &wanted, position)
             .map(|obstacle| obstacle.peer().to_string())
     }

@@ -2,7 +2,7 @@
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::pattern::can_meet;
+use super::pattern::patterns_intersect;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -130,7 +130,7 @@ pub fn looks_like_a_name(text: &str) -> bool {
 }
 
 fn paths_meet(a: &[Segment], b: &[Segment]) -> bool {
-    can_meet(a, b, |segment| *segment == Segment::AnyDepth, Segment::fits)
+    patterns_intersect(a, b, |segment| *segment == Segment::AnyDepth, Segment::fits)
 }
 
 /// Folds case and normalizes the Unicode form.
@@ -163,7 +163,7 @@ impl Segment<'_> {
             return a == b;
         }
         let fit = |a: &Symbol, b: &Symbol| a == b || *a == Symbol::AnyChar || *b == Symbol::AnyChar;
-        can_meet(&self.symbols(), &other.symbols(), |symbol| *symbol == Symbol::AnyRun, fit)
+        patterns_intersect(&self.symbols(), &other.symbols(), |symbol| *symbol == Symbol::AnyRun, fit)
     }
 
     fn symbols(&self) -> Vec<Symbol> {

@@ -57,7 +57,7 @@ pub enum RemoteEvidence {
     Live,
     Unknown,
     /// The peer's node is cut off.
-    Unheard,
+    Disconnected,
 }
 
 /// The state of this node's connection to a peer's node: up, down since some time, or ended because another node has
@@ -125,7 +125,7 @@ impl Peer {
     }
 
     /// Adjusts a remote peer, as its own node last described it, to the present state of the link.
-    pub fn across(self, contact: Contact) -> Self {
+    pub fn with_contact(self, contact: Contact) -> Self {
         match contact {
             _ if self.remote.is_none() || self.ended.is_some() => self,
             Contact::Up => self,
@@ -133,7 +133,7 @@ impl Peer {
             Contact::Cut { since } => {
                 // A peer that was alive counts as seen until the link went down, however long it had been silent.
                 let last_seen_at = if self.remote == Some(RemoteEvidence::Live) { since } else { self.last_seen_at };
-                Self { remote: Some(RemoteEvidence::Unheard), last_seen_at, ..self }
+                Self { remote: Some(RemoteEvidence::Disconnected), last_seen_at, ..self }
             }
         }
     }
@@ -175,7 +175,7 @@ impl Peer {
         match (self.ended, self.evidence()) {
             (Some(ending), _) => ending.into(),
             (None, Evidence::Live) => "process_identity_match",
-            (None, _) if self.remote == Some(RemoteEvidence::Unheard) => "link_down",
+            (None, _) if self.remote == Some(RemoteEvidence::Disconnected) => "link_down",
             (None, _) => "no_process",
         }
     }
@@ -309,7 +309,7 @@ pub mod tests {
     fn a_partners_peer_is_unknown_across_a_cut_and_dead_once_its_node_is_replaced() {
         let peer = Peer { remote: Some(RemoteEvidence::Live), ..Peer::new("a@box".into(), "claude", wall(0)) };
         let [up, cut, replaced] = [Contact::Up, Contact::Cut { since: wall(7) }, Contact::Replaced]
-            .map(|contact| peer.clone().across(contact));
+            .map(|contact| peer.clone().with_contact(contact));
         assert_eq!([&up, &cut, &replaced].map(Peer::evidence), [Evidence::Live, Evidence::Unknown, Evidence::Dead]);
         assert_eq!((cut.last_seen_at, cut.evidence_reason()), (wall(7), "link_down"));
     }

@@ -40,9 +40,9 @@ pub fn advise(tx: &mut ReadTx, request: &AdviceRequest) -> Result<pb::Advice> {
 
     let wanted = LockTerms { scope: scope.clone(), ..LockTerms::exclusive(me.clone()) };
     let availability = |resource| {
-        let in_scope = locks.overlapping(resource).filter(|lock| lock.terms.scopes_meet(&wanted));
-        match in_scope.min_by_key(|lock| lock.terms.admits(&me)) {
-            Some(lock) if lock.terms.admits(&me) => Availability::Mine,
+        let in_scope = locks.overlapping(resource).filter(|lock| lock.terms.scopes_overlap(&wanted));
+        match in_scope.min_by_key(|lock| lock.terms.is_held_by(&me)) {
+            Some(lock) if lock.terms.is_held_by(&me) => Availability::Mine,
             Some(lock) => Availability::HeldBy(lock.terms.owner.address()),
             None => Availability::Free,
         }

@@ -79,8 +79,8 @@ fn current_sections(tx: &mut ProjectTx, route: &Route) -> Result<Sections> {
     let (view, store) = tx.view_and_store();
     let options = advice::task_options(&view, store, &me)?;
     let locks = &view.project.locks;
-    let others = locks.all().rev().filter(|lock| !lock.terms.admits(&me));
-    let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.admits(&me));
+    let others = locks.all().rev().filter(|lock| !lock.terms.is_held_by(&me));
+    let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.is_held_by(&me));
     let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
     let remote = view.project.roster.all().filter(|peer| !peer.id.is_local() && peer.is_active(view.now.wall));
     let board = Board {

@@ -48,7 +48,7 @@ impl Work for RecordDenial {
             let request = LockRequest::for_one(RequestId::default(), file.clone(), LockTerms::exclusive(peer.clone()));
             waiters::remember_refusal(&mut tx, request.into(), holder.clone());
             // The lock may have ended since the guard saw it, and the agent was promised mail when it does.
-            tx.queue_may_move();
+            tx.recheck_waiters();
         }
         Ok(())
     }

@@ -123,7 +123,7 @@ impl GcSlice {
     fn verdict(&self, view: &View, own: Verdict) -> Verdict {
         let sharing = Sharing { is_home: view.state.status.pairing.is_home(), is_synced: view.state.link.is_synced() };
         let shared = view.authority().sharing_partner().map(|_| sharing);
-        self.plan.verdict(self.category, own, Conditions { in_grace: view.ages_are_in_doubt(), shared })
+        self.plan.verdict(self.category, own, Conditions { in_grace: view.clock_recently_jumped(), shared })
     }
 
     fn count(&mut self, verdict: Verdict, rows: u64) {

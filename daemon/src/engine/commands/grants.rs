@@ -22,7 +22,7 @@ use crate::{
 pub fn grant(tx: &mut ProjectTx, request: &LockRequest) -> pb::Grant {
     let granted: Vec<_> = request.resources.iter().map(|resource| grant_one(tx, request, resource)).collect();
     // Others may be waiting for the new holder, in which case its other requests can skip the queue.
-    tx.queue_may_move();
+    tx.recheck_waiters();
     let view = tx.view();
     pb::Grant {
         locks: granted.iter().map(|lock| describe::lock(&view, lock)).collect(),
@@ -35,7 +35,7 @@ pub fn grant(tx: &mut ProjectTx, request: &LockRequest) -> pb::Grant {
 
 fn grant_one(tx: &mut ProjectTx, request: &LockRequest, resource: &Resource) -> Lock {
     let held = tx.project().locks.renewed_by(request, resource).cloned();
-    let terms = request.terms_over(held.as_ref());
+    let terms = request.terms_merged_with(held.as_ref());
     // When a lock is converted between shared and exclusive, only its owner's node drops the old one. That way the
     // owner keeps the old lock if the joiner withdraws the request.
     if terms.owner.is_local() {

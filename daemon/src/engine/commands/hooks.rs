@@ -147,23 +147,23 @@ impl HookReport {
             Moment::Start | Moment::Cleared => {
                 briefing::of_caller(tx).start_over();
                 terminals::session_started_under(tx, &self.lineage);
-                wakes::alarm(tx, &me).idle(false);
+                wakes::wake_state(tx, &me).idle(false);
             }
             Moment::Compacted => briefing::of_caller(tx).start_over(),
             Moment::Prompt | Moment::Woken | Moment::Typed => {
                 briefing::of_caller(tx).count_stop(false);
                 tx.unstored_roster().set_working(&me, true);
-                let alarm = wakes::alarm(tx, &me);
-                alarm.note_turn_start(self.received_at);
+                let wake_state = wakes::wake_state(tx, &me);
+                wake_state.note_turn_start(self.received_at);
                 match self.moment {
-                    Moment::Prompt => alarm.prompted_by_its_user(now),
-                    Moment::Typed => alarm.prompted_by_typed_mail(now),
-                    _ => alarm.working(now),
+                    Moment::Prompt => wake_state.prompted_by_its_user(now),
+                    Moment::Typed => wake_state.prompted_by_typed_mail(now),
+                    _ => wake_state.working(now),
                 }
             }
-            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => wakes::alarm(tx, &me).working(now),
+            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => wakes::wake_state(tx, &me).working(now),
             // The hook comes from a subagent, which may be working in the background of an idle session.
-            Moment::BeforeTool | Moment::AfterTool => wakes::alarm(tx, &me).stirred(),
+            Moment::BeforeTool | Moment::AfterTool => wakes::wake_state(tx, &me).note_subagent_activity(),
             _ => {}
         }
     }
@@ -183,7 +183,13 @@ impl HookReport {
         let (session, taken_by) = (Some(self.session.clone()), Some(self.received_at));
         tx.end_claims(ClaimFilter { session, taken_by, ..ClaimFilter::default() });
         let Some(id) = tx.project().roster.of_session(&self.session).map(|peer| peer.id.clone()) else { return };
-        if tx.project().transient.alarms.get(&id).is_some_and(|alarm| alarm.has_turn_after(self.received_at)) {
+        if tx
+            .project()
+            .transient
+            .wake_states
+            .get(&id)
+            .is_some_and(|wake_state| wake_state.has_turn_after(self.received_at))
+        {
             return;
         }
         tx.unstored_roster().set_working(&id, false);

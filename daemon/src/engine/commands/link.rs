@@ -30,20 +30,20 @@ fn open_link<'t>(tx: &'t mut Transaction, id: Uuid) -> Result<(&'t mut OpenLink,
 }
 
 /// Opens a link. The reply is the first frame to send on it.
-pub struct OpenSession {
+pub struct Connect {
     pub link: Uuid,
     /// The role under which the connection was authenticated.
     pub role: Role,
     pub greeting: pb::Greeting,
 }
 
-impl Work for OpenSession {
+impl Work for Connect {
     type Reply = Frame;
 
     fn run(&self, tx: &mut Transaction) -> Result<Frame> {
         let (status, node) = (&tx.state().status, input::id("node id", &self.greeting.node)?);
         check_distinct(status.nodes.id, node)?;
-        if status.pairing.link_terms().as_ref() != Some(&self.role) {
+        if status.pairing.active_role().as_ref() != Some(&self.role) {
             return Err(link_closed());
         }
         if status.pairing.partner_node() != Some(node) {
@@ -112,7 +112,7 @@ impl Work for ApplyFrames {
         for frame in &self.frames {
             let (link, store) = open_link(tx, self.link)?;
             let applied = ledger::apply(store, &mut link.inbound, frame, is_home)?;
-            replication::absorb(tx, &applied.changes, applied.ends_round)?;
+            replication::apply_to_memory(tx, &applied.changes, applied.ends_round)?;
             replies.extend(applied.reply);
         }
         let refusing_ahead_ms = open_link(tx, self.link)?.0.inbound.refusing_ahead_ms();
@@ -138,9 +138,9 @@ impl Work for AskAgain {
 }
 
 /// Notes that a heartbeat has come from the partner.
-pub struct Heard(pub Uuid);
+pub struct NoteHeartbeat(pub Uuid);
 
-impl Work for Heard {
+impl Work for NoteHeartbeat {
     type Reply = ();
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {
@@ -151,9 +151,9 @@ impl Work for Heard {
 }
 
 /// Closes the link after its connection has ended, unless it is closed already.
-pub struct CloseSession(pub Uuid);
+pub struct Disconnect(pub Uuid);
 
-impl Work for CloseSession {
+impl Work for Disconnect {
     type Reply = ();
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {

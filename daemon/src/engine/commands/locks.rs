@@ -51,7 +51,7 @@ impl Command for Acquire {
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Grant> {
         let request = checked_request(tx, &self.wanted, caller)?;
         let project = tx.project();
-        if let Some(obstacle) = queue::obstacle(&project.locks, &project.queue(), &request, QueuePosition::Passing) {
+        if let Some(obstacle) = queue::obstacle(&project.locks, &project.queue(), &request, QueuePosition::NotWaiting) {
             let advice = if self.has_waited {
                 WAIT_TIMED_OUT
             } else {
@@ -114,9 +114,9 @@ impl Command for Renew {
         let ttl_sec = self.ttl_sec.map(|ttl| input::seconds("TTL", ttl, 1)).transpose()?;
         let me = tx.me();
         let own_first =
-            tx.project().locks.exactly(&self.resource, &self.scope).min_by_key(|lock| !lock.terms.admits(&me));
+            tx.project().locks.exactly(&self.resource, &self.scope).min_by_key(|lock| !lock.terms.is_held_by(&me));
         let mut lock = match own_first {
-            Some(own) if own.terms.admits(&me) => own.clone(),
+            Some(own) if own.terms.is_held_by(&me) => own.clone(),
             Some(other) => return Err(owned_by_another(other, "only they can renew it")),
             None => {
                 let why =
@@ -163,7 +163,7 @@ impl Command for Release {
         let ended_a_claim = end_claims(tx, spec);
 
         let view = tx.view();
-        let still_held = view.project.locks.overlapping(&spec.resource).filter(|lock| lock.terms.admits(&me));
+        let still_held = view.project.locks.overlapping(&spec.resource).filter(|lock| lock.terms.is_held_by(&me));
         Ok(pb::Released {
             released: !own.is_empty() || !others.is_empty() || ended_a_claim || is_early,
             resource: spec.resource.text.clone(),

@@ -135,7 +135,7 @@ fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
     let (view, store) = tx.view_and_store();
     let mut recipients = Vec::new();
     for peer in view.project.roster.all().filter(|peer| peer.id != me && peer.evidence() != Evidence::Dead) {
-        let is_long_silent = view.is_long_silent(peer) && !view.ages_are_in_doubt();
+        let is_long_silent = view.is_long_silent(peer) && !view.clock_recently_jumped();
         if !is_long_silent || peers::holds_something(&view, store, &peer.id)? {
             recipients.push(peer.id.clone());
         }
@@ -150,7 +150,7 @@ pub fn send_to_peer(tx: &mut ProjectTx, to: &PeerId, draft: Draft) -> pb::Sent {
     let source = (draft.kind != OWNER_CONFLICT).then_some(source);
     let mut sent = post(tx, &Recipient::Peer(to.clone()), std::slice::from_ref(to), source, draft);
     if let Some(source) = source {
-        wakes::ring(tx, to, source);
+        wakes::note_mail(tx, to, source);
         sent.wake = Some(wakes::outcome(&tx.view(), to).to_string());
     }
     sent

@@ -175,7 +175,7 @@ fn end_project(tx: &mut Transaction, id: ProjectId, heir: Option<ProjectId>) -> 
     project.fail_waiters(|_| true, &project_ended());
     for peer in project.project().roster.clone().local() {
         project.raise(Topic::Inbox, &peer.id);
-        project.raise(Topic::Alarm, &peer.id);
+        project.raise(Topic::Wake, &peer.id);
     }
     tx.raise(Topic::Events(id));
     tx.change_edits(EditChange::EndProject { project: id, heir });

@@ -106,7 +106,7 @@ impl Caller {
     }
 
     /// Returns the same caller for a follow-up command, whose reply must not be kept as the request's own.
-    pub fn aside(&self) -> Self {
+    pub fn without_kept_reply(&self) -> Self {
         Self { repeatable_as: None, ..self.clone() }
     }
 }

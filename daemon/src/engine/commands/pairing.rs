@@ -7,7 +7,7 @@ use crate::{
     domain::{
         ids::{NodeId, ProjectId},
         input,
-        pairing::{Dial, INVITATION_MS, Invitation, PairListener, Partner, Role, check_distinct, check_return},
+        pairing::{Dial, INVITATION_MS, Invitation, PairListener, Partner, Role, check_distinct, check_may_pair_again},
         secret::Digest,
         time::WallTime,
     },
@@ -64,7 +64,7 @@ impl Work for Redeem {
         let own_id = nodes.id.to_string();
         let have_met = nodes.others.contains_key(&joiner) || self.request.known_nodes.contains(&own_id);
         let both_remember = pairing.partner_node() == Some(joiner) && self.request.last_partner == own_id;
-        check_return(have_met, both_remember || inherits)?;
+        check_may_pair_again(have_met, both_remember || inherits)?;
         let home = pb::NodeName { id: own_id, name: nodes.name.clone() };
         let joiner_name = nodes.name_for_joiner(name);
 

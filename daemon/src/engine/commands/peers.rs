@@ -147,7 +147,7 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
         peer.renewed_at = tx.now();
     }
     tx.put_peer(peer);
-    tx.raise(Topic::Alarm, id);
+    tx.raise(Topic::Wake, id);
     if !has_died {
         return;
     }
@@ -157,7 +157,7 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
     tx.end_claims(ClaimFilter { processes: Some(processes), ..ClaimFilter::of_peer(id) });
     let transient = tx.transient();
     transient.briefings.remove(id);
-    transient.alarms.remove(id);
+    transient.wake_states.remove(id);
     Arc::make_mut(&mut transient.refusals).retain(|refusal| refusal.request.terms.owner != *id);
     grants::end_for(tx, Cause::OwnerEnded(id, ending));
 }
@@ -168,6 +168,6 @@ pub fn holds_something(view: &View, store: &mut Writer, peer: &PeerId) -> Result
     Ok(project.locks.count_of(peer) > 0
         || project.terminals.values().any(|terminal| terminal.peer == *peer && terminal.exited_at.is_none())
         || view.is_waiting(peer)
-        || view.listens_to(Topic::Alarm, peer)
+        || view.listens_to(Topic::Wake, peer)
         || store.one(read::tasks::any_open_for(project.id, peer))?)
 }

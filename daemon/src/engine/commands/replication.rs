@@ -24,7 +24,7 @@ use crate::{
 
 /// Updates memory from replicated changes that are already in the database. `ends_round` says that this node has
 /// everything that the partner had when it sent these rows.
-pub fn absorb(tx: &mut Transaction, changes: &ReplicatedChanges, ends_round: bool) -> Result<()> {
+pub fn apply_to_memory(tx: &mut Transaction, changes: &ReplicatedChanges, ends_round: bool) -> Result<()> {
     let is_refused = tx.link().is_some_and(|link| link.is_refused);
     let becomes_synced = ends_round && !is_refused && !tx.state().link.is_synced();
     if becomes_synced {
@@ -123,13 +123,13 @@ fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
     let known = tx.project().roster.get(id).cloned();
     match (stored, known) {
         (Some(later), _) if id.is_local() && tx.authority().awaits_sync_after_restore() => {
-            restoring::recall_peer(tx, later)
+            restoring::adopt_own_peer(tx, later)
         }
         // The partner sent an old row of one of this node's own peers. What this node knows is newer.
         (_, Some(own)) | (Some(own), None) if id.is_local() => tx.put_peer(own),
         (Some(peer), _) => {
             let contact = tx.authority().contact(id);
-            tx.unstored_roster().put(peer.across(contact));
+            tx.unstored_roster().put(peer.with_contact(contact));
         }
         (None, _) => tx.unstored_roster().remove(id),
     }
@@ -154,7 +154,7 @@ fn adopt_lock(tx: &mut ProjectTx, lock: Lock) {
         tx.node().timers().review_leases_by(WallTime::EPOCH);
     }
     tx.load_lock(lock);
-    tx.queue_may_move();
+    tx.recheck_waiters();
 }
 
 fn update_inbox(tx: &mut ProjectTx, peer: &PeerId, changes: &InboxChanges) -> Result<()> {
@@ -165,7 +165,7 @@ fn update_inbox(tx: &mut ProjectTx, peer: &PeerId, changes: &InboxChanges) -> Re
     }
     tx.raise(Topic::Inbox, peer);
     if let Some(source) = changes.wakes {
-        wakes::ring(tx, peer, source);
+        wakes::note_mail(tx, peer, source);
     }
     Ok(())
 }

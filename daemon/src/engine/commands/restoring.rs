@@ -72,7 +72,7 @@ fn local_holders(project: &Project) -> Vec<Peer> {
 
 /// Adopts the partner's copy of a local peer, which this node wrote after the backup was made. A peer with an open
 /// binding is kept alive, even if that copy says that it ended.
-pub fn recall_peer(tx: &mut ProjectTx, mut peer: Peer) {
+pub fn adopt_own_peer(tx: &mut ProjectTx, mut peer: Peer) {
     if peer.open_bindings().next().is_some() {
         peer.ended = None;
     }

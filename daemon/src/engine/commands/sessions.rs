@@ -64,6 +64,6 @@ pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Optio
     peer.kind = seen.session.provider.clone();
     peer.worktree = tree.map(|tree| tree.display().to_string()).or(peer.worktree);
     peer.branch = branch.map(String::from).or(peer.branch);
-    tx.raise(Topic::Alarm, id);
+    tx.raise(Topic::Wake, id);
     tx.join(peer);
 }

@@ -17,7 +17,7 @@ impl Work for pb::RetryDeadLettersRequest {
         tx.state().status.pairing.check_paired()?;
         let (is_home, is_synced) = (tx.state().status.pairing.is_home(), tx.state().link.is_synced());
         let (changes, landed) = ledger::retry_dead_letters(tx.store(), is_home)?;
-        replication::absorb(tx, &changes, is_synced)?;
+        replication::apply_to_memory(tx, &changes, is_synced)?;
         Ok(pb::Retried { landed: landed as u64 })
     }
 }

@@ -111,7 +111,11 @@ impl Work for FindStaleTerminals {
         let is_asked_for = |terminal: &&Terminal| peer.as_ref().is_none_or(|peer| peer == terminal.peer.address());
         for terminal in view.project.terminals.values().filter(is_asked_for) {
             let described = describe::terminal(&view, terminal, &self.place.root);
-            match crate::domain::gc::terminal(terminal.exited_at, tx.now() - *older_than_ms, view.ages_are_in_doubt()) {
+            match crate::domain::gc::terminal(
+                terminal.exited_at,
+                tx.now() - *older_than_ms,
+                view.clock_recently_jumped(),
+            ) {
                 Some(why) => report.skipped.push(pb::Terminal { warning: Some(why.into()), ..described }),
                 None => {
                     report.candidates.push(described);
@@ -173,11 +177,11 @@ pub fn typing_targets(view: &View, message: &pb::Message) -> Vec<(Terminal, Resu
     let idle_agent = |terminal: &Terminal| {
         let bindings = view.project.roster.get(&terminal.peer).into_iter().flat_map(Peer::open_bindings);
         let agents: Vec<_> = bindings.filter(|it| it.session.is_some()).filter_map(|binding| binding.process).collect();
-        match view.project.transient.alarms.get(&terminal.peer) {
+        match view.project.transient.wake_states.get(&terminal.peer) {
             _ if terminal.status() != "running" => Err(Skipped::SessionNotRunning),
             _ if agents.is_empty() => Err(Skipped::UnsupportedSessionKind),
-            _ if view.listens_to(Topic::Alarm, &terminal.peer) => Err(Skipped::WokenInstead),
-            Some(alarm) if alarm.may_be_typed_for() => Ok(agents),
+            _ if view.listens_to(Topic::Wake, &terminal.peer) => Err(Skipped::WokenInstead),
+            Some(wake_state) if wake_state.may_be_typed_for() => Ok(agents),
             _ => Err(Skipped::TargetBusy),
         }
     };

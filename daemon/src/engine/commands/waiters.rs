@@ -12,7 +12,7 @@ use crate::{
     },
     engine::{
         commands::{Caller, Command, grants, locks, locks::ResolvedLockSpec, mail},
-        state::project::{Answerer, Refusal, Waiter},
+        state::project::{GrantSender, Refusal, Waiter},
         transaction::{Transaction, project::ProjectTx},
     },
 };
@@ -24,7 +24,7 @@ const REFUSALS_PER_PEER: usize = 16;
 /// the grant goes to `answerer` later.
 pub struct Wait {
     pub wanted: ResolvedLockSpec,
-    pub answerer: Answerer,
+    pub answerer: GrantSender,
 }
 
 impl Command for Wait {
@@ -67,7 +67,7 @@ impl Command for Wait {
             None => waiters.push(waiter),
         }
         // The holder has gained a waiter, so a request of its own may be able to skip the queue.
-        tx.queue_may_move();
+        tx.recheck_waiters();
         Ok(pb::Grant { waiting_for: Some(awaited), ..pb::Grant::default() })
     }
 
@@ -90,7 +90,7 @@ fn announce(tx: &mut ProjectTx, request: &LockRequest, awaited: &str) -> Result<
 }
 
 /// Ends a wait that has timed out. Afterwards its channel holds the grant, if that came first, or else the refusal.
-pub struct GiveUp(pub Answerer);
+pub struct GiveUp(pub GrantSender);
 
 impl Command for GiveUp {
     type Reply = pb::Done;
@@ -184,11 +184,11 @@ fn notify_lock_freed(tx: &mut ProjectTx) {
     }
     let (table, waiting) = (&project.locks, project.queue());
     let is_free =
-        |refusal: &Refusal| queue::obstacle(table, &waiting, &refusal.request, QueuePosition::Passing).is_none();
+        |refusal: &Refusal| queue::obstacle(table, &waiting, &refusal.request, QueuePosition::NotWaiting).is_none();
     let (mut freed, blocked): (Vec<_>, Vec<_>) = project.transient.refusals.iter().cloned().partition(is_free);
     // An agent that has got the lock meanwhile needs no mail.
     freed.retain(|Refusal { request, .. }| {
-        let is_held = |resource| table.overlapping(resource).any(|lock| lock.terms.admits(&request.terms.owner));
+        let is_held = |resource| table.overlapping(resource).any(|lock| lock.terms.is_held_by(&request.terms.owner));
         !request.resources.iter().all(is_held)
     });
     tx.transient().refusals = Arc::new(blocked);

@@ -96,7 +96,7 @@ fn load_projects(state: &mut State, store: &mut Writer) -> Result<()> {
     }
     for (id, peer) in store.all(read::peers::all())? {
         let contact = state.authority(id).contact(&peer.id);
-        state.project_mut(id).roster.put(peer.across(contact));
+        state.project_mut(id).roster.put(peer.with_contact(contact));
     }
     for (id, lock) in store.all(read::locks::all())? {
         state.project_mut(id).locks.put(lock);

@@ -121,7 +121,7 @@ impl State {
         for id in self.shared_projects() {
             let roster = &mut self.project_mut(id).roster;
             for peer in roster.clone().all().filter(|peer| !peer.id.is_local()) {
-                roster.put(peer.clone().across(Contact::Cut { since }));
+                roster.put(peer.clone().with_contact(Contact::Cut { since }));
             }
         }
     }

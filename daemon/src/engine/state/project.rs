@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::domain::{
-    agents::{briefing::Briefing, wake::Alarm},
+    agents::{briefing::Briefing, wake::WakeState},
     ids::{PeerId, ProjectId},
     locks::{GrantKey, LockRequest, table::LockTable},
     mail::Unread,
@@ -45,7 +45,7 @@ pub struct Transient {
     pub waiters: Arc<Vec<Waiter>>,
     /// The requests that agents were refused, oldest first.
     pub refusals: Arc<Vec<Refusal>>,
-    pub alarms: OrdMap<PeerId, Alarm>,
+    pub wake_states: OrdMap<PeerId, WakeState>,
     pub briefings: OrdMap<PeerId, Arc<Briefing>>,
     /// The firm locks whose TTL this node, as the joiner, has raised since the link came up.
     pub raised_ttls: OrdSet<GrantKey>,
@@ -61,13 +61,13 @@ pub struct Unsettled {
 }
 
 /// The channel for the one answer that ends a wait for locks.
-pub type Answerer = mpsc::Sender<Result<pb::Grant>>;
+pub type GrantSender = mpsc::Sender<Result<pb::Grant>>;
 
 /// A lock request in the wait queue, with the channel for its answer.
 #[derive(Clone)]
 pub struct Waiter {
     pub request: Arc<LockRequest>,
-    pub answerer: Answerer,
+    pub answerer: GrantSender,
 }
 
 /// A lock request or an edit that an agent was refused. The agent gets mail when the resources are free.

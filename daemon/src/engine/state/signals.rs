@@ -15,8 +15,8 @@ use crate::domain::ids::{PeerId, ProjectId};
 pub enum Topic {
     Events(ProjectId),
     Inbox(ProjectId, PeerId),
-    /// The peer's alarm may have changed. Its waker process listens to this.
-    Alarm(ProjectId, PeerId),
+    /// The peer's wake state may have changed. Its waker process listens to this.
+    Wake(ProjectId, PeerId),
     /// An attempt to wake the peer has ended. Senders listen to this to learn the outcome.
     WakeOutcome(ProjectId, PeerId),
     /// This topic is never raised. Having a listener shows that the peer is waiting for a lock at the home.

@@ -67,7 +67,7 @@ impl<'a> View<'a> {
     }
 
     /// Whether ages cannot be trusted, because the clock has jumped recently.
-    pub fn ages_are_in_doubt(&self) -> bool {
+    pub fn clock_recently_jumped(&self) -> bool {
         self.state.clock.in_grace(self.now) || self.state.clock.jump(self.now).is_some()
     }
 
@@ -79,9 +79,9 @@ impl<'a> View<'a> {
     pub fn is_stale(&self, owner: &PeerId, stale_after_sec: i64) -> bool {
         let owner = self.project.roster.get(owner);
         // A joiner that is cut off cannot tell a silent owner at the home from a busy one.
-        let is_unheard = owner.is_some_and(|owner| owner.remote == Some(RemoteEvidence::Unheard));
-        !(is_unheard && self.authority().asks_the_home())
-            && tasks::is_stale(owner, stale_after_sec, self.now.wall, self.ages_are_in_doubt())
+        let is_disconnected = owner.is_some_and(|owner| owner.remote == Some(RemoteEvidence::Disconnected));
+        !(is_disconnected && self.authority().asks_the_home())
+            && tasks::is_stale(owner, stale_after_sec, self.now.wall, self.clock_recently_jumped())
     }
 
     /// Returns the owner of one of the locks that overlap `resource`.

@@ -26,7 +26,7 @@ use crate::{
     engine::{
         state::{
             State, load,
-            project::Answerer,
+            project::GrantSender,
             shared::{EditChange, Shared},
             signals::Topic,
             status::NodeStatus,
@@ -77,7 +77,7 @@ struct Effects {
     callers: Vec<(ProjectId, PeerId)>,
     edit_changes: Vec<EditChange>,
     topics: BTreeSet<Topic>,
-    answers: Vec<(Answerer, Result<pb::Grant>)>,
+    answers: Vec<(GrantSender, Result<pb::Grant>)>,
     counters: Vec<prometheus::IntCounter>,
 }
 
@@ -216,7 +216,7 @@ impl<'r> Transaction<'r> {
         ids.into_iter().try_for_each(|id| act(&mut ProjectTx::new(self, id)))
     }
 
-    /// Returns the projects that [`ProjectTx::queue_may_move`] has marked, and clears the marks.
+    /// Returns the projects that [`ProjectTx::recheck_waiters`] has marked, and clears the marks.
     pub fn take_queues_to_serve(&mut self) -> BTreeSet<ProjectId> {
         std::mem::take(&mut self.effects.queues_to_serve)
     }
@@ -233,8 +233,10 @@ impl<'r> Transaction<'r> {
 
     /// Whether this transaction ends `claim`, which the guard still has until the commit.
     pub fn ends_claim(&self, project: ProjectId, claim: &EditClaim) -> bool {
-        let ends_it = |change: &EditChange| matches!(change, EditChange::EndClaims(of, filter) if *of == project && filter.selects(claim));
-        self.effects.edit_changes.iter().any(ends_it)
+        self.effects.edit_changes.iter().any(|change| match change {
+            EditChange::EndClaims(of, filter) => *of == project && filter.selects(claim),
+            _ => false,
+        })
     }
 
     pub fn checkpoint_after_commit(&mut self) {

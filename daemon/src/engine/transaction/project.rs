@@ -340,7 +340,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
     }
 
     fn remove_lock(&mut self, grant: GrantKey) -> Option<Arc<Lock>> {
-        self.queue_may_move();
+        self.recheck_waiters();
         let project = self.project_mut();
         project.suspended_locks.remove(grant);
         project.transient.raised_ttls.remove(&grant);
@@ -360,7 +360,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
     // These methods change the queue of callers that wait for locks.
 
     /// Marks the wait queue to be served at the end of this job.
-    pub fn queue_may_move(&mut self) {
+    pub fn recheck_waiters(&mut self) {
         self.tx.effects.queues_to_serve.insert(self.id);
     }
 
@@ -369,7 +369,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         if !self.project().transient.waiters.iter().any(&selects) {
             return Vec::new();
         }
-        self.queue_may_move();
+        self.recheck_waiters();
         Arc::make_mut(&mut self.transient().waiters).extract_if(.., |waiter| selects(waiter)).collect()
     }
 

@@ -6,7 +6,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
-        gc::{Category, Ties},
+        gc::{Category, KeepReasons},
         ids::ProjectId,
         time::WallTime,
     },
@@ -22,7 +22,7 @@ pub struct HistoryRow {
     /// the partner deleted.
     pub dated_at: Option<WallTime>,
     /// The reasons that there may be to keep the row.
-    pub ties: Ties,
+    pub ties: KeepReasons,
 }
 
 macro_rules! of_open_task {
@@ -123,7 +123,7 @@ pub fn history_after(
     limit: usize,
 ) -> Query<HistoryRow> {
     Query::new(scan(category), row![project, place, cutoff, limit], |row| {
-        let ties = Ties {
+        let ties = KeepReasons {
             to_open_task: row.get("to_open_task")?,
             is_unread: row.get("is_unread")?,
             starts_a_kept_thread: row.get("starts_a_kept_thread")?,

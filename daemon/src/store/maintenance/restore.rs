@@ -46,7 +46,7 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Resto
         forget_processes_that_ended(&snapshot.db)?;
     }
     drop(replaced);
-    tell_the_daemon(&snapshot.db, now)?;
+    record_restore(&snapshot.db, now)?;
     let copy = copy(&snapshot.db, data_dir, &data_dir.data)?;
     let replaced = set_aside(data_dir, now)?;
     keep(copy, &data_dir.database())?;
@@ -121,7 +121,7 @@ fn keep_revoked_tokens_out(replaced: Option<&Connection>, restored: &Connection)
 }
 
 /// Records the restore in the database, for the daemon to find when it starts.
-fn tell_the_daemon(restored: &Connection, now: WallTime) -> Result<()> {
+fn record_restore(restored: &Connection, now: WallTime) -> Result<()> {
     let highest_fence = restored.query_row("SELECT coalesce(max(fence), 0) FROM counters", [], |row| row.get(0))?;
     let Restore { fence_floor, stage } = Restore::at(now, highest_fence);
     restored.execute("DELETE FROM early_releases", [])?;

@@ -20,7 +20,7 @@ pub struct Feed {
 }
 
 /// The next messages for the partner. `sharing` must be sent before `frame`.
-pub struct Portion {
+pub struct FeedItem {
     pub sharing: Option<pb::Sharing>,
     pub frame: Option<Frame>,
     /// Whether more frames must follow before the round is over.
@@ -33,12 +33,12 @@ impl Feed {
         Ok(Self { outbound: Outbound::new(&db, settings)?, db, offers_projects, told: None })
     }
 
-    /// Reads the next portion to send. It blocks.
-    pub fn next(&mut self) -> Result<Portion> {
+    /// Reads the next item to send. It blocks.
+    pub fn next(&mut self) -> Result<FeedItem> {
         let frame = self.outbound.next_frame(&self.db).map_err(replica_failed)?;
         // The projects are read after the frame, so that they include every project that the frame has rows of.
         let sharing = self.sharing_if_changed().map_err(failed)?;
-        Ok(Portion { sharing, goes_on: frame.is_some() && !self.outbound.is_caught_up(), frame })
+        Ok(FeedItem { sharing, goes_on: frame.is_some() && !self.outbound.is_caught_up(), frame })
     }
 
     #[cfg(test)]

@@ -73,7 +73,7 @@ impl Console {
         let find =
             |cookie: Cookie| self.sessions.all().iter().find(|it| it.cookie.is_of(cookie.value().as_bytes())).cloned();
         let is_good = |session: &Session| {
-            session.pass.revocable_as.is_none_or(|token| self.backend.authenticator.pass_for(token).is_some())
+            session.pass.revocable_as.is_none_or(|token| self.backend.authenticator.credential_for(token).is_some())
         };
         cookies.find_map(find).filter(|session| is_good(session) && !session.ended.is_cancelled())
     }
@@ -141,8 +141,9 @@ pub async fn sign_in(
 ) -> Result<Response, Refusal> {
     let by_link =
         console.link_token.is_of(token.as_bytes()).then_some(Credential { scope: Scope::Admin, revocable_as: None });
-    let Some(pass) = by_link.or_else(|| console.backend.authenticator.pass_for(Digest::of(token.as_bytes()))) else {
-        console.backend.authenticator.turn_away(true).await;
+    let Some(pass) = by_link.or_else(|| console.backend.authenticator.credential_for(Digest::of(token.as_bytes())))
+    else {
+        console.backend.authenticator.reject(true).await;
         return Err(Code::Unauthenticated.because("That token is wrong, or from an earlier run.").into());
     };
     let (secret, proof, mut sessions) = (new_secret(), new_secret(), console.sessions.all());

@@ -44,7 +44,7 @@ impl Console {
     {
         let place =
             self.sockets.clone().try_acquire_owned().map_err(|_| Code::Busy.because("too many pages are open"))?;
-        let void = self.backend.authenticator.clone().until_void(session.pass);
+        let void = self.backend.authenticator.clone().until_invalid(session.pass);
         Ok(upgrade.protocols(["hcc"]).max_message_size(limits::BODY.bytes).on_upgrade(async move |socket| {
             let _place = place;
             tokio::select! {

@@ -33,7 +33,7 @@ impl pb::hooks_server::Hooks for HooksService {
         let ((sender, stream), is_remote, request) =
             (streams::open_stream(&self.daemon)?, origin(&request).is_remote, request.into_inner());
         let (project, session) = hooks::locate_session(&self.daemon, request.call, request.session, is_remote).await?;
-        tokio::spawn(wakes::await_alarm(self.daemon.clone(), project, session, sender));
+        tokio::spawn(wakes::await_wake(self.daemon.clone(), project, session, sender));
         reply_stream(stream)
     }
 

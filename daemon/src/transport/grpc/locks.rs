@@ -67,7 +67,7 @@ impl pb::locks_server::Locks for LocksService {
             Release { spec: ReleaseSpec { resource, scope, force: request.force, holder }, reason },
         );
         reply(
-            forwarding::let_the_home_see(
+            forwarding::flush_to_home(
                 &self.daemon.pair,
                 project,
                 self.daemon.engine.command(context.caller, release).await,

@@ -22,9 +22,10 @@ use crate::{
     engine::commands::Command,
     host::{listen::RemoteConnection, socket::LocalPid},
     services::{
-        Daemon, registration, requests,
+        Daemon,
+        caller_context::CallerContextCache,
+        registration, requests,
         requests::{Origin, RequestContext},
-        surroundings::SurroundingsCache,
     },
     transport::grpc::{
         board::BoardService,
@@ -71,7 +72,7 @@ pub fn origin<R>(request: &Request<R>) -> Origin {
     Origin {
         pid: extensions.get::<LocalPid>().and_then(|pid| pid.0),
         is_remote: extensions.get::<RemoteConnection>().is_some(),
-        cache: extensions.get::<SurroundingsCache>().cloned().unwrap_or_default(),
+        cache: extensions.get::<CallerContextCache>().cloned().unwrap_or_default(),
     }
 }
 

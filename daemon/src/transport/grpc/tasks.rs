@@ -91,11 +91,11 @@ impl pb::tasks_server::Tasks for TasksService {
     async fn reopen_task(&self, request: Request<pb::ReopenTaskRequest>) -> Reply<pb::Task> {
         let (context, reopen) = unpack_write(&self.daemon, request).await?;
         let project = context.project();
-        if forwarding::defers(&self.daemon.pair, &context.caller).await? {
+        if forwarding::must_forward(&self.daemon.pair, &context.caller).await? {
             self.daemon.pair.catch_up_with_home().await?;
         }
         reply(
-            forwarding::let_the_home_see(
+            forwarding::flush_to_home(
                 &self.daemon.pair,
                 project,
                 self.daemon.engine.command(context.caller, reopen).await,

@@ -53,7 +53,7 @@ impl Authenticator {
 
     /// Returns the credential of a valid token. Only digests are compared, so the time taken reveals nothing about a
     /// token.
-    pub fn pass_for(&self, digest: Digest) -> Option<Credential> {
+    pub fn credential_for(&self, digest: Digest) -> Option<Credential> {
         if digest == self.owner {
             return Some(Credential { scope: Scope::Admin, revocable_as: None });
         }
@@ -63,15 +63,15 @@ impl Authenticator {
 
     /// Checks the bearer token in a request's headers.
     pub async fn admit(&self, headers: &http::HeaderMap, is_remote: bool) -> Result<Credential> {
-        match hcc_proto::bearer(headers).and_then(|token| self.pass_for(Digest::of(token.as_bytes()))) {
+        match hcc_proto::bearer(headers).and_then(|token| self.credential_for(Digest::of(token.as_bytes()))) {
             Some(pass) => Ok(pass),
-            None => Err(self.turn_away(is_remote).await),
+            None => Err(self.reject(is_remote).await),
         }
     }
 
     /// Counts a failed login and returns its refusal, after a delay if many have come from the network. Valid tokens
     /// are never delayed, so an attacker cannot lock anybody out.
-    pub async fn turn_away(&self, is_remote: bool) -> Failure {
+    pub async fn reject(&self, is_remote: bool) -> Failure {
         METRICS.failed_logins.inc();
         if is_remote {
             let (now, burst) = (Instant::now(), PER_FAILURE * FREE_FAILURES);
@@ -86,7 +86,7 @@ impl Authenticator {
     }
 
     /// Returns when the token has been revoked or has expired.
-    pub async fn until_void(self, pass: Credential) {
+    pub async fn until_invalid(self, pass: Credential) {
         let Some(digest) = pass.revocable_as else { return std::future::pending().await };
         let mut status = self.engine.shared().watch_status();
         loop {

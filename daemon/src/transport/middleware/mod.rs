@@ -102,7 +102,7 @@ async fn authorize(State(authenticator): State<Authenticator>, mut request: Requ
     if pass.revocable_as.is_none() || response.body().is_end_stream() {
         return response;
     }
-    response.map(|body| cut_short(body, authenticator.until_void(pass)))
+    response.map(|body| cut_short(body, authenticator.until_invalid(pass)))
 }
 
 /// Ends a reply with a refusal once `void` has returned.

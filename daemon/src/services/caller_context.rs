@@ -29,7 +29,7 @@ pub struct SurroundingsKey {
 }
 
 /// A caller's directory, process ancestry and terminal.
-pub struct Surroundings {
+pub struct CallerContext {
     key: SurroundingsKey,
     found_at: Instant,
     pub cwd: PathBuf,
@@ -42,11 +42,11 @@ pub struct Surroundings {
 
 /// The last result of one connection, kept in the extensions of its requests.
 #[derive(Clone, Default)]
-pub struct SurroundingsCache(Arc<Mutex<Option<Arc<Surroundings>>>>);
+pub struct CallerContextCache(Arc<Mutex<Option<Arc<CallerContext>>>>);
 
-impl SurroundingsCache {
+impl CallerContextCache {
     /// Returns the cached result if it is fresh and has this key, and otherwise looks it up.
-    pub async fn look_around(&self, key: SurroundingsKey) -> Result<Arc<Surroundings>> {
+    pub async fn look_around(&self, key: SurroundingsKey) -> Result<Arc<CallerContext>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = last().clone().filter(|known| known.key == key && known.found_at.elapsed() < GOOD_FOR) {
             return Ok(known);
@@ -57,7 +57,7 @@ impl SurroundingsCache {
 }
 
 impl SurroundingsKey {
-    fn look_around(self) -> Result<Surroundings> {
+    fn look_around(self) -> Result<CallerContext> {
         let what = if self.root_is_inherited { "directory in HCC_ROOT" } else { "root" };
         let root = self.root.as_ref().map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;
         let cwd = match &root {
@@ -67,7 +67,7 @@ impl SurroundingsKey {
             _ => tree::existing_directory("working directory", self.cwd.as_ref())?,
         };
         let lineage: Vec<_> = self.pid.into_iter().flat_map(process::lineage).collect();
-        Ok(Surroundings {
+        Ok(CallerContext {
             ancestry: Ancestry::of(root.as_ref().unwrap_or(&cwd)).into(),
             terminal: process::terminal(&lineage).unwrap_or_default(),
             lineage: lineage.into_iter().map(|running| running.process).collect(),
