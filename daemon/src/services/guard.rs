@@ -1,7 +1,8 @@
-//! The edit guard, which decides whether an agent's tool may run.
+//! Decides whether an agent's tool may run. There are three checks: edits ([`claim_files`]), git commands that discard
+//! work ([`deny_loss`]) and commits ([`check_commit`]).
 //!
-//! It judges from the last committed state, so it answers even while the engine is busy or cannot write. It waits for
-//! the engine only where that could change the answer, and only for a moment.
+//! The guard judges from the last committed state, so it answers even while the engine is busy or cannot write. It
+//! waits for the engine only where that could change the answer, and only for a moment.
 
 use std::{collections::HashMap, path::Path, time::Duration};
 

@@ -17,7 +17,7 @@ use crate::{
 };
 
 const FILES: [&str; 2] = ["x", "y"];
-const SHORT_TTL_SEC: i64 = 10;
+pub const SHORT_TTL_SEC: i64 = 10;
 const LONG_TTL_SEC: i64 = 3600;
 
 /// Runs one agent after another in the place `number`, until the history ends.

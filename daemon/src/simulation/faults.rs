@@ -5,9 +5,13 @@ use std::time::Duration;
 use hcc_checker::{Entry, NodeIndex};
 use tokio::time::sleep;
 
-use crate::simulation::{
-    network::Conditions,
-    world::{HOME, JOINER, World},
+use crate::{
+    domain::locks::lifetime::CUT_ALLOWANCE_MS,
+    simulation::{
+        agent::SHORT_TTL_SEC,
+        network::Conditions,
+        world::{HOME, JOINER, World},
+    },
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -79,8 +83,9 @@ pub async fn cause(world: &World) {
             fault.begin(world);
             sleep(Duration::from_millis(random.u64(..5_000))).await;
         }
-        // The long ones outlast a short lease, with the two minutes that it is allowed across a cut.
-        let lasts_sec = if random.bool() { random.u64(130..190) } else { random.u64(..15) };
+        // The long ones outlast a short lease, with the allowance that it gets across a cut.
+        let outlasts_sec = SHORT_TTL_SEC as u64 + CUT_ALLOWANCE_MS as u64 / 1000;
+        let lasts_sec = if random.bool() { random.u64(outlasts_sec..outlasts_sec + 60) } else { random.u64(..15) };
         sleep(Duration::from_secs(lasts_sec)).await;
         mend(world);
     }

@@ -22,7 +22,7 @@ use crate::domain::{
 
 /// How long a partner's lock outlasts its lease while the link is down. By then, the partner has long been showing the
 /// lock as provisional.
-const CUT_ALLOWANCE_MS: i64 = 120_000;
+pub const CUT_ALLOWANCE_MS: i64 = 120_000;
 
 /// Why a lock ended.
 #[derive(Clone, Debug, PartialEq)]

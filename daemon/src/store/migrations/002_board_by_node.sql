@@ -53,7 +53,7 @@ CREATE TRIGGER task_board_delete AFTER DELETE ON task_board BEGIN
 END;
 
 -- Inserting a task's id into this view rebuilds its row of the board. This is the one place that derives a task's
--- status, owner and readiness from its rows.
+-- status, owner and readiness from its rows. The triggers in 001_initial.sql decide when it runs.
 CREATE TRIGGER task_refresh_insert INSTEAD OF INSERT ON task_refresh BEGIN
     DELETE FROM task_board WHERE uuid = new.task;
     INSERT INTO task_board
