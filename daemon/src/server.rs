@@ -1,6 +1,6 @@
 //! Runs the daemon: locks the data folder, opens the database, serves calls, and drains them when it stops.
 
-use std::{fs, fs::TryLockError, path::PathBuf, time::Duration};
+use std::{fs, fs::TryLockError, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use hcc_platform::data_dir::{DataDir, open_private};
@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     config::Config,
     engine,
+    engine::standby::Standby,
     host::{certificate::Certificate, files, listen::Listener, socket},
     logging::Logging,
     services::{Daemon, caller_context::CallerContextCache, gc},
@@ -60,12 +61,13 @@ pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyho
     // macOS refuses an unlimited number of open files.
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum.or(Some(10_240)), ..files })?;
 
-    // One thread is enough. A call is a few microseconds of work, and handing it to another thread costs more.
+    // One thread at a time runs the tasks, because handing a call to another thread costs more than its work.
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(FILE_THREADS).build()?;
     store::maintenance::files::remove_unfinished(data_dir);
-    let outcome = runtime.block_on(serve(data_dir, config, &logging, ready));
-    runtime.shutdown_background();
+    let standby = Standby::start(runtime)?;
+    // Through a handle, this thread runs only `serve` itself, and none of the tasks.
+    let outcome = standby.runtime().handle().block_on(serve(data_dir, config, &logging, standby.clone(), ready));
     store::maintenance::files::remove_unfinished(data_dir);
     match (outcome, errors::DAMAGE.get()) {
         (_, Some(damage)) => {
@@ -78,14 +80,21 @@ pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyho
     }
 }
 
-async fn serve(data_dir: &DataDir, config: Config, logging: &Logging, ready: impl FnOnce()) -> anyhow::Result<()> {
+async fn serve(
+    data_dir: &DataDir,
+    config: Config,
+    logging: &Logging,
+    standby: Arc<Standby>,
+    ready: impl FnOnce(),
+) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut hangup = signal(SignalKind::hangup())?;
     // With a handler, a write past a file size limit fails like one to a full disk instead of killing the daemon.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let (stop, stop_engine) = (CancellationToken::new(), CancellationToken::new());
-    let (engine, engine_ended) = engine::thread::start(data_dir.clone(), config.clone(), stop_engine.clone()).await?;
+    let (engine, engine_ended) =
+        engine::thread::start(data_dir.clone(), config.clone(), standby, stop_engine.clone()).await?;
     let token = files::token(data_dir).with_context(|| format!("cannot use {}", data_dir.token().display()))?;
     let status = engine.shared().watch_status();
     let readers = Readers::open(data_dir.database(), move || status.borrow().nodes.clone());

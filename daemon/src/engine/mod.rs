@@ -5,10 +5,12 @@
 //! - [`worker`] takes a batch of jobs from the queue, and runs it in one [`transaction`].
 //! - [`commands`] has the work itself, in one file for each subject.
 //! - [`state`] is what the engine keeps in memory.
+//! - [`standby`] keeps the connections served during a slow write.
 
 pub mod commands;
 pub mod handle;
 pub mod job;
+pub mod standby;
 pub mod state;
 pub mod thread;
 pub mod transaction;

@@ -1,4 +1,4 @@
-//! Runs the engine on a thread of its own, so that a slow write holds up nothing but other writes.
+//! Starts and stops the engine's thread.
 
 use std::sync::Arc;
 
@@ -9,7 +9,11 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     config::Config,
-    engine::{handle::EngineHandle, worker::Engine},
+    engine::{
+        handle::EngineHandle,
+        standby::{STACK_BYTES, Standby},
+        worker::Engine,
+    },
     host,
     host::{
         clock::{Clock, SystemClock},
@@ -23,27 +27,36 @@ use crate::{
 pub async fn start(
     data_dir: DataDir,
     config: Config,
+    standby: Arc<Standby>,
     stop: CancellationToken,
 ) -> anyhow::Result<(EngineHandle, impl Future<Output = anyhow::Result<()>>)> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let (started, has_started) = oneshot::channel();
     let (ended, has_ended) = oneshot::channel();
-    std::thread::Builder::new().name("engine".into()).spawn(move || {
+    std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
+        let _in_runtime = standby.runtime().enter();
         // The sends fail only if the daemon is ending anyway.
-        runtime.block_on(async {
-            match load(data_dir, config) {
-                Ok((handle, mut engine)) => {
-                    let _ = started.send(Ok(handle));
-                    engine.serve(stop).await;
-                    close(engine.into_store());
-                }
-                Err(error) => drop(started.send(Err(error))),
+        match load(data_dir, config) {
+            Ok((handle, engine)) => {
+                let _ = started.send(Ok(handle));
+                serve(engine, &standby, &stop);
             }
-        });
+            Err(error) => drop(started.send(Err(error))),
+        }
         let _ = ended.send(());
     })?;
     let handle = has_started.await.context("the engine failed while it started")??;
     Ok((handle, async { has_ended.await.context("the engine failed") }))
+}
+
+/// Serves the queue until `stop`, and then until it is empty. While it waits for jobs, this thread runs the daemon's
+/// tasks. If a batch panics it never ends, so the standby takes over then too.
+fn serve(mut engine: Engine, standby: &Standby, stop: &CancellationToken) {
+    while let Some(jobs) = standby.runtime().block_on(engine.next_jobs(stop)) {
+        standby.cover(jobs.len(), || engine.run(jobs));
+    }
+    standby.take_over();
+    engine.finish();
+    close(engine.into_store());
 }
 
 fn load(data_dir: DataDir, config: Config) -> anyhow::Result<(EngineHandle, Engine)> {

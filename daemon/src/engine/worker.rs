@@ -44,13 +44,15 @@ impl Engine {
         Self { resources, queue, exited: Vec::new(), has_stalled: false, retry_at: Uptime::default() }
     }
 
-    /// Serves the queue until `stop`, and then until the queue is empty.
-    pub async fn serve(&mut self, stop: CancellationToken) {
-        while let Some(jobs) = self.next_jobs(&stop).await {
-            let started = self.resources.now().uptime;
-            self.run(jobs);
-            self.has_stalled |= self.resources.now().uptime - started > FORWARD_LIMIT_MS;
-        }
+    /// Runs what [`Self::next_jobs`] returned. It blocks until that is on disk.
+    pub fn run(&mut self, jobs: Vec<Job>) {
+        let started = self.resources.now();
+        self.run_at(jobs, started);
+        self.has_stalled |= self.resources.now().uptime - started.uptime > FORWARD_LIMIT_MS;
+    }
+
+    /// Stores what only memory knows, before the daemon stops.
+    pub fn finish(&mut self) {
         let now = self.resources.now();
         if self.catch_up(now).is_ok() {
             upkeep::save_activity(&mut self.resources, now, true);
@@ -63,7 +65,7 @@ impl Engine {
 
     /// Waits for something to do. The list is empty for an exit or a timer. `None` means that the queue is closed and
     /// empty.
-    async fn next_jobs(&mut self, stop: &CancellationToken) -> Option<Vec<Job>> {
+    pub async fn next_jobs(&mut self, stop: &CancellationToken) -> Option<Vec<Job>> {
         let now = self.resources.now();
         let due = self.own_work_due_at(now);
         let timer = due.map(|due| tokio::time::sleep(Duration::from_millis((due - now.uptime).max(0) as u64)));
@@ -88,8 +90,7 @@ impl Engine {
         due.map(|due| due.max(self.retry_at))
     }
 
-    fn run(&mut self, jobs: Vec<Job>) {
-        let now = self.resources.now();
+    fn run_at(&mut self, jobs: Vec<Job>, now: Now) {
         self.exited.extend(self.resources.take_exits());
         let own_work_is_due = self.own_work_due_at(now).is_some_and(|due| due <= now.uptime);
         // A read alone does not make the engine observe the clock.

@@ -74,7 +74,10 @@ impl Machine {
                 EngineHandle::start(store, Box::new(host), Arc::new(clock), Config::default()).unwrap();
             let node = Node::new(handle, self.disk.feeds());
             self.node.send_replace(Some(node.clone()));
-            node.crashed.run_until_cancelled(engine.serve(CancellationToken::new())).await;
+            let never_stops = CancellationToken::new();
+            while let Some(Some(jobs)) = node.crashed.run_until_cancelled(engine.next_jobs(&never_stops)).await {
+                engine.run(jobs);
+            }
             self.disk.return_writer(engine.into_store());
         }
     }
