@@ -145,3 +145,16 @@ fn nested_runs_of_one_peer_that_would_deadlock_are_refused() {
     second.feed(b"\n").finish().error(3, "DEADLOCK");
     first.finish().text();
 }
+
+#[test]
+fn a_wait_with_no_time_left_is_answered_at_once_and_stores_no_event() {
+    let world = World::ready();
+    let wait = |peer| {
+        let want = Some(hcc_proto::pb::Want { resources: vec!["x".into()], ..Default::default() });
+        let request = hcc_proto::pb::WaitRequest { call: world.caller(peer), want, timeout_ms: 0 };
+        world.block_on(async { hccctl::connection::next(&mut world.connect().stream(request).await?).await })
+    };
+    assert_eq!(wait("holder").unwrap().locks.len(), 1);
+    assert_eq!(wait("late").unwrap_err().code, hcc_proto::Code::LockHeld);
+    assert_eq!(world.count("events WHERE type = 'lock.waiting'"), 0);
+}

@@ -27,6 +27,14 @@ pub struct LocksService {
     pub daemon: Daemon,
 }
 
+impl LocksService {
+    async fn grant(&self, context: RequestContext, acquire: Acquire) -> Result<pb::Grant> {
+        let strict = acquire.wanted.want.strict;
+        let for_home = |acquire: &Acquire| Command::Acquire(resolved(&acquire.wanted, false));
+        forwarding::decide_locks(&self.daemon.pair, context.caller, acquire, strict, for_home).await
+    }
+}
+
 #[tonic::async_trait]
 impl pb::locks_server::Locks for LocksService {
     type WaitStream = Stream<pb::Grant>;
@@ -34,15 +42,18 @@ impl pb::locks_server::Locks for LocksService {
     async fn acquire(&self, request: Request<pb::AcquireRequest>) -> Reply<pb::Grant> {
         let (context, request) = unpack_write(&self.daemon, request).await?;
         let wanted = wanted(&context, request.want).await?;
-        let (strict, acquire) = (wanted.want.strict, Acquire { wanted, has_waited: false });
-        let for_home = |acquire: &Acquire| Command::Acquire(resolved(&acquire.wanted, false));
-        reply(forwarding::decide_locks(&self.daemon.pair, context.caller, acquire, strict, for_home).await)
+        reply(self.grant(context, Acquire { wanted, has_waited: false }).await)
     }
 
     async fn wait(&self, request: Request<pb::WaitRequest>) -> Reply<Self::WaitStream> {
         let (sender, stream) = streams::open_stream(&self.daemon)?;
         let (context, request) = unpack_write(&self.daemon, request).await?;
         let wanted = wanted(&context, request.want).await?;
+        if request.timeout_ms == 0 {
+            // A wait with no time left does not enter the queue, so it stores nothing and tells nobody.
+            sender.send(Ok(self.grant(context, Acquire { wanted, has_waited: true }).await?)).await;
+            return reply_stream(stream);
+        }
         let deadline = Instant::now() + streams::timeout(request.timeout_ms);
         // The wait runs as its own task, so that it can clean up after a caller that disconnects.
         tokio::spawn(LockWait { daemon: self.daemon.clone(), caller: context.caller, wanted, deadline, sender }.run());
