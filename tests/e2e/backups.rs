@@ -168,3 +168,17 @@ fn a_backup_that_is_cut_short_leaves_no_unfinished_file() {
         assert_eq!(unfinished(), 0);
     }
 }
+
+#[test]
+fn an_interrupted_backup_to_a_file_leaves_nothing_beside_it() {
+    let node = Node::with_clone();
+    let folder = node.top.join("copies");
+    fs::create_dir(&folder).unwrap();
+    // A daemon that is stopped keeps the backup from finishing first.
+    node.process().signal(rustix::process::Signal::STOP);
+    let backup = node.start(&format!("backup {}/copy.db", folder.display()));
+    hcc_tests::eventually("the copy is begun", || fs::read_dir(&folder).unwrap().count() > 0);
+    backup.signal(rustix::process::Signal::INT);
+    backup.finish().error(1, "BAD_STATE");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}

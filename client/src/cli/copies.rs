@@ -4,6 +4,7 @@ use std::{io::Write, path::PathBuf};
 
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{ops::client::Client, output, output::Output, progress::show_progress};
 
@@ -34,11 +35,20 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
         return Err(Code::BadState.because(format!("{} exists; a backup never overwrites", file.display())));
     }
     let path = std::path::absolute(&file).map_err(cannot)?;
+    let mut interrupt = signal(SignalKind::interrupt()).map_err(cannot)?;
+    let mut terminate = signal(SignalKind::terminate()).map_err(cannot)?;
+    let stopped =
+        || Code::BadState.because(format!("the backup was interrupted, and {} was not written", file.display()));
     // Only the kind of an error is reported, since its text names the temporary file and not the user's.
     let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path));
     let mut copy = copy.map_err(|error| cannot(error.kind().into()))?;
     let write = |part: pb::FilePart| copy.write_all(&part.bytes).map(|()| part.is_last.then_some(())).map_err(cannot);
-    client.follow(pb::BackUpRequest { download: true }, write).await?;
+    tokio::select! {
+        written = client.follow(pb::BackUpRequest { download: true }, write) => written?,
+        // Returning deletes the partial copy, which has the node's keys in it.
+        _ = interrupt.recv() => return Err(stopped()),
+        _ = terminate.recv() => return Err(stopped()),
+    }
     copy.as_file().sync_all().map_err(cannot)?;
     copy.persist_noclobber(&path).map_err(|failed| cannot(failed.error))?;
     Ok(path.display().to_string())
