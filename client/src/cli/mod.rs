@@ -91,7 +91,7 @@ enum Command {
     Msg(mail::Command),
     /// Send a peer a question that asks for a reply
     Ask(mail::Ask),
-    /// Send a message to every peer that is not dead
+    /// Send a message to every peer that is neither dead nor long silent
     Broadcast(mail::Broadcast),
     /// Record what was done, for whoever goes on
     #[command(subcommand)]
