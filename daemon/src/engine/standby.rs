@@ -7,7 +7,7 @@
 use std::{
     io,
     sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError},
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use tokio::{runtime::Runtime, sync::watch};
@@ -16,7 +16,7 @@ use tokio::{runtime::Runtime, sync::watch};
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 /// A batch of this many jobs means that more callers are waiting, so the standby takes over at once.
 const LARGE_BATCH: usize = 4;
-/// After this many small batches in a row, the engine's thread takes the tasks back.
+/// After this many small and quick batches in a row, the engine's thread takes the tasks back.
 const SMALL_BATCHES_TO_RESUME: u32 = 16;
 /// The stack of each thread that runs tasks. It is that of a main thread, and only what is used takes memory.
 pub const STACK_BYTES: usize = 8 << 20;
@@ -71,11 +71,13 @@ impl Standby {
             self.needed.notify_one();
         }
 
+        let started = Instant::now();
         batch();
+        let was_slow = started.elapsed() >= LOOK_EVERY;
 
         let mut progress = self.progress();
         progress.is_in_batch = false;
-        progress.small_in_a_row = progress.small_in_a_row.saturating_add(1);
+        progress.small_in_a_row = if was_slow { 0 } else { progress.small_in_a_row.saturating_add(1) };
         if progress.small_in_a_row > SMALL_BATCHES_TO_RESUME {
             self.set_serving(false);
         }
@@ -99,7 +101,6 @@ impl Standby {
                 continue;
             }
             if progress.is_in_batch {
-                progress.small_in_a_row = 0;
                 self.set_serving(true);
             } else {
                 progress.standby_sleeps = true;

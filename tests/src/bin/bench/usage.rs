@@ -11,15 +11,15 @@ pub fn ticks(of: &str) -> f64 {
 
 /// Adds up what the daemon and its callers use during some pieces of work.
 #[derive(Default)]
-pub struct Usage([f64; 4]);
+pub struct Usage([f64; 3]);
 
 impl Usage {
-    /// Reads the CPU time of the daemon's main thread, the whole daemon and this process, and the daemon's written
+    /// Reads the CPU time of the daemon and of this process, and the daemon's written
     /// bytes.
-    fn now(pid: u32) -> [f64; 4] {
+    fn now(pid: u32) -> [f64; 3] {
         let io = fs::read_to_string(format!("/proc/{pid}/io")).unwrap();
         let written = io.lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap().parse().unwrap();
-        [ticks(&format!("{pid}/task/{pid}")), ticks(&pid.to_string()), ticks("self"), written]
+        [ticks(&pid.to_string()), ticks("self"), written]
     }
 
     pub async fn during(&mut self, daemon: u32, work: impl Future<Output = ()>) {
@@ -30,10 +30,8 @@ impl Usage {
     }
 
     pub fn per(&self, operations: usize) -> String {
-        let [main, all, callers, written] = self.0.map(|total| total / operations as f64);
-        let [main, others, callers] = [main, all - main, callers].map(|ticks| ticks * 1e4);
-        format!(
-            "{main:.0} µs on the daemon's thread, {others:.0} on its others, {callers:.0} in the callers; {written:.0} bytes written"
-        )
+        let [daemon, callers, written] = self.0.map(|total| total / operations as f64);
+        let [daemon, callers] = [daemon, callers].map(|ticks| ticks * 1e4);
+        format!("{daemon:.0} µs in the daemon, {callers:.0} in the callers; {written:.0} bytes written")
     }
 }
