@@ -36,6 +36,7 @@ mod remote;
 mod restores;
 mod service;
 mod settings;
+mod shell_guard;
 mod shims;
 mod tasks;
 mod terminals;

@@ -5,14 +5,14 @@ use std::path::Path;
 use hcc_proto::{DISCARD_OVERRIDE, pb};
 
 use super::{
-    shell_line,
-    shell_line::{Call, Word},
+    arguments::{Arguments, Syntax, Word},
+    shell_line::{Call, Dir, ShellLine},
 };
 
 /// Returns the git commands in `line` that would discard or move work. `exists` says whether a directory is on disk.
-pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<pb::Discard> {
+pub fn discards(line: &ShellLine, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<pb::Discard> {
     let (mut discards, mut has_made_a_tree) = (Vec::new(), false);
-    for mut call in shell_line::calls_of("git", line, cwd) {
+    for mut call in line.calls.iter().filter(|call| call.program == "git").cloned() {
         let is_there = call.dir.is_certain && exists(&call.dir.path);
         // A directory that is unknown or missing after a clone, an init or a worktree command is taken to be that new
         // tree, which holds nobody's work.
@@ -26,17 +26,14 @@ pub fn discards(line: &str, cwd: &Path, exists: impl Fn(&Path) -> bool) -> Vec<p
             call.dir.path = call.dir.path.ancestors().find(|dir| exists(dir)).unwrap_or(cwd).into();
             call.dir.is_certain = false;
         }
-        discards.extend(discard(call));
+        discards.extend(discard(&call));
     }
     discards
 }
 
-/// Describes what one git command discards. Returns `None` if it is harmless or the override variable is set.
-fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> {
-    if variables.contains(&format!("{DISCARD_OVERRIDE}=1")) {
-        return None;
-    }
-    let mut words = arguments.into_iter();
+/// Reads git's own options. Returns the directory that they lead to, the subcommand and its arguments.
+pub fn subcommand(call: &Call) -> Option<(Dir, String, impl Iterator<Item = Word>)> {
+    let (mut dir, mut words) = (call.dir.clone(), call.arguments.iter().cloned());
     let verb = loop {
         match words.next()?.as_deref() {
             Some("-C" | "--work-tree") => dir.enter(&words.next()?),
@@ -48,11 +45,22 @@ fn discard(Call { mut dir, variables, arguments }: Call) -> Option<pb::Discard> 
             _ => {}
         }
     };
-    let reach = reach(&verb, &Arguments::parse(&verb, words))?;
+    Some((dir, verb, words))
+}
+
+/// Describes what one git command discards. Returns `None` if it is harmless or the override variable is set.
+fn discard(call: &Call) -> Option<pb::Discard> {
+    if call.variables.contains(&format!("{DISCARD_OVERRIDE}=1")) {
+        return None;
+    }
+    let (dir, verb, words) = subcommand(call)?;
+    let given = Arguments::parse(syntax(&verb), words);
+    let reach = reach(&verb, &given)?;
+    let mode = ["hard", "merge"].into_iter().find(|mode| verb == "reset" && given.has(mode));
     // If any path is unknown it could be any file, so the command counts for the whole tree.
     let pathspecs: Option<Vec<_>> = reach.paths.into_iter().collect();
     Some(pb::Discard {
-        command: format!("git {verb}{}", if verb == "reset" { " --hard" } else { "" }),
+        command: format!("git {verb}{}", mode.map(|mode| format!(" --{mode}")).unwrap_or_default()),
         dir: dir.path.display().to_string(),
         pathspecs: pathspecs.filter(|_| dir.is_certain).unwrap_or_default(),
         tracked: verb != "clean",
@@ -72,7 +80,7 @@ struct Reach {
 
 /// Returns what `git VERB` affects with these arguments, or `None` if it discards nothing.
 fn reach(verb: &str, given: &Arguments) -> Option<Reach> {
-    let all_paths = || given.operands.iter().chain(given.after_dashes.iter().flatten()).cloned().collect::<Vec<_>>();
+    let all_paths = || given.all_operands();
     let (forced, whole_tree) = (given.has("f force discard-changes"), Reach { untracked: true, ..Reach::default() });
     Some(match verb {
         _ if given.has("h help") => return None,
@@ -105,57 +113,14 @@ fn reach(verb: &str, given: &Arguments) -> Option<Reach> {
     })
 }
 
-/// The arguments of a git subcommand, sorted into options, operands and the words after `--`.
-#[derive(Default)]
-struct Arguments {
-    /// The names of the options, without their dashes or values.
-    options: Vec<String>,
-    operands: Vec<Word>,
-    after_dashes: Option<Vec<Word>>,
-}
-
-impl Arguments {
-    fn parse(verb: &str, mut words: impl Iterator<Item = Word>) -> Self {
-        let take_a_value: &[&str] = match verb {
-            "stash" => &["m", "message", "pathspec-from-file"],
-            "clean" => &["e", "exclude"],
-            "restore" => &["s", "source", "pathspec-from-file"],
-            _ => &["b", "B", "c", "C", "create", "force-create", "orphan", "pathspec-from-file"],
-        };
-        let mut parsed = Self::default();
-        while let Some(word) = words.next() {
-            let (names, value_follows): (Vec<String>, _) = match word.as_deref() {
-                Some("--") => return Self { after_dashes: Some(words.collect()), ..parsed },
-                Some(long) if long.starts_with("--") => {
-                    (long[2..].split('=').take(1).map(String::from).collect(), !long.contains('='))
-                }
-                Some(short) if short.len() > 1 && short.starts_with('-') => {
-                    // In `-mtext`, whatever follows a letter that takes a value is that value.
-                    let mut letters: Vec<_> = short[1..].chars().map(String::from).collect();
-                    let count = letters
-                        .iter()
-                        .position(|letter| take_a_value.contains(&letter.as_str()))
-                        .map_or(letters.len(), |at| at + 1);
-                    let value_follows = letters.split_off(count).is_empty();
-                    (letters, value_follows)
-                }
-                _ => {
-                    parsed.operands.push(word);
-                    continue;
-                }
-            };
-            if value_follows && names.last().is_some_and(|last| take_a_value.contains(&last.as_str())) {
-                words.next();
-            }
-            parsed.options.extend(names);
-        }
-        parsed
-    }
-
-    /// Returns whether any of the space-separated options in `names` was given.
-    fn has(&self, names: &str) -> bool {
-        names.split(' ').any(|name| self.options.iter().any(|option| option == name))
-    }
+fn syntax(verb: &str) -> Syntax {
+    let with_value = match verb {
+        "stash" => "m message pathspec-from-file",
+        "clean" => "e exclude",
+        "restore" => "s source pathspec-from-file",
+        _ => "b B c C create force-create orphan pathspec-from-file",
+    };
+    Syntax { with_value, ..Syntax::default() }
 }
 
 #[cfg(test)]
@@ -168,7 +133,8 @@ mod tests {
             let paths = if discard.pathspecs.is_empty() { "all".into() } else { discard.pathspecs.join(",") };
             format!("{} {paths}{}", discard.dir, if discard.untracked { "+" } else { "" })
         };
-        discards(line, Path::new("/r"), |dir| !dir.ends_with("new"))
+        let line = crate::hook::shell_line::parse(line, Path::new("/r"), &["git"]);
+        discards(&line, Path::new("/r"), |dir| !dir.ends_with("new"))
             .into_iter()
             .map(describe)
             .collect::<Vec<_>>()
@@ -231,6 +197,8 @@ mod tests {
             ("if true; then echo \"$(git stash)\"; fi | tee log", "/r all"),
             ("for f in a; do git \\\n reset --hard; done", "/r all"),
             ("HCC_ALLOW_DISCARD=1 true; git stash", "/r all"),
+            ("git log | grep x | head\ngit reset --hard 2>/dev/null", "/r all"),
+            ("A=$B $SUDO git stash; ls | xargs -I{} git restore {}", "/r all; /r all"),
         ] {
             assert_eq!(reached(line), expected, "{line}");
         }

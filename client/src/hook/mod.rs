@@ -1,8 +1,11 @@
 //! `hccctl hook`: reads one event of an agent CLI, reports it to the daemon, and prints at most one answer. Whatever
 //! goes wrong, it exits 0 within a second. Only `--wake` runs for longer.
 
+mod arguments;
 mod failsafe;
+mod file_commands;
 mod git_commands;
+mod shell_effects;
 mod shell_line;
 mod waker;
 
@@ -12,7 +15,7 @@ use clap::Parser;
 use hcc_platform::{locate, locate::Ancestry};
 use hcc_proto::{Code, Result, limits, pb, pb::Moment};
 
-use self::failsafe::Failsafe;
+use self::{failsafe::Failsafe, shell_effects::ShellEffects};
 use crate::{
     args, caller,
     caller::Roots,
@@ -117,33 +120,26 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     let roots = target.roots();
     let call = call(provider, &event, host, &roots)?;
     let in_project = |path: &str| caller::is_in_project(&roots, &Path::new(&call.cwd).join(path));
-    let mut discards = event
-        .shell
-        .as_ref()
-        .map(|shell| {
-            git_commands::discards(
-                &shell.command,
-                &Path::new(&call.cwd).join(shell.dir_path.as_deref().unwrap_or("")),
-                Path::exists,
-            )
-        })
-        .unwrap_or_default();
-    discards.retain(|discard| in_project(&discard.dir));
+    let shell = event.shell.as_ref().map(|shell| ShellEffects::of(shell, &call.cwd, &roots)).unwrap_or_default();
     let concerns_a_project =
-        call.root.is_some() || !discards.is_empty() || event.paths.iter().any(|path| in_project(path));
+        call.root.is_some() || !shell.is_empty() || event.paths.iter().any(|path| in_project(path));
     failsafe.set_in_project(concerns_a_project);
     // A harmless shell command is not reported. A later hook updates the status and delivers mail.
-    if !concerns_a_project || (event.shell.is_some() && discards.is_empty()) {
+    if !concerns_a_project || (event.shell.is_some() && shell.is_empty()) {
         return Ok(());
     }
-    let paths = event.paths.iter().map(|path| target.spelled(&call.cwd, path)).collect();
+    let spelled = |paths: &[String]| paths.iter().map(|path| target.spelled(&call.cwd, path)).collect();
+    let (paths, shell_writes, shell_removals) =
+        (spelled(&event.paths), spelled(&shell.writes), spelled(&shell.removals));
     let (call, session) = (Some(target.complete(call)), Some(provider.session(&event.session_id)));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
         moment: event.moment.into(),
         paths,
-        discards,
+        discards: shell.discards,
+        shell_writes,
+        shell_removals,
         reaches_model: event.reaches_model && !stdout_is_discarded(),
         provider_pid: host.map(|host| host.pid),
         provider_is_shared: host.is_some_and(|host| host.shared),

@@ -1,4 +1,4 @@
-//! Parses a shell line to find the calls of a program, each with the directory that it runs in.
+//! Parses a shell line into its commands and redirections, each with the directory that it runs in.
 
 use std::{
     collections::HashMap,
@@ -7,13 +7,13 @@ use std::{
 
 use tree_sitter::{Node, Parser};
 
+use super::arguments::{Arguments, Syntax, Word};
+
 /// Programs that run the rest of their arguments as a command.
 const WRAPPERS: [&str; 10] = ["env", "command", "exec", "sudo", "doas", "time", "nohup", "nice", "timeout", "xargs"];
+const WRAPPER_OPTIONS_WITH_VALUE: [&str; 9] = ["-u", "-g", "-I", "-s", "-d", "-a", "--user", "--signal", "--unset"];
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 const MAX_NESTED_SHELLS: u32 = 4;
-
-/// A word of a command. It is `None` if its value is only known when the line runs, as for `$FILE`.
-pub type Word = Option<String>;
 
 /// The working directory at some point in a shell line.
 #[derive(Clone, Debug)]
@@ -22,9 +22,28 @@ pub struct Dir {
     /// False after a `cd` to an unknown word. `path` then falls back to the directory that the line started in.
     pub is_certain: bool,
     start: PathBuf,
+    /// Where `cd -` and `popd` lead, if that is known.
+    previous: Option<PathBuf>,
+    pushed: Option<PathBuf>,
 }
 
 impl Dir {
+    /// Follows a call of `cd`, `pushd` or `popd`.
+    fn change(&mut self, program: &str, target: Word) {
+        let here = self.is_certain.then(|| self.path.clone());
+        let text = |path: Option<PathBuf>| path.map(|path| path.to_string_lossy().into_owned());
+        let target = match (program, target.as_deref()) {
+            ("popd", _) => text(self.pushed.take()),
+            (_, Some("-")) => text(self.previous.take()),
+            _ => target,
+        };
+        if program == "pushd" {
+            self.pushed = here.clone();
+        }
+        self.previous = here;
+        self.enter(&target);
+    }
+
     /// Changes the directory as `cd target` would.
     pub fn enter(&mut self, target: &Word) {
         match target {
@@ -37,28 +56,43 @@ impl Dir {
     }
 }
 
-/// One call of the program in a shell line.
-#[derive(Debug)]
+/// One call of a program in a shell line.
+#[derive(Clone, Debug)]
 pub struct Call {
+    /// The program's name, without its folder.
+    pub program: String,
     pub dir: Dir,
     /// The variables that the line sets for it, each as NAME=VALUE.
     pub variables: Vec<String>,
     pub arguments: Vec<Word>,
 }
 
-/// Returns each call of `program` in `line`, including those behind wrappers, in substitutions and in `sh -c`.
-pub fn calls_of(program: &str, line: &str, cwd: &Path) -> Vec<Call> {
-    let mut search = Search { program, calls: Vec::new() };
-    // Most lines need no parsing.
-    if line.contains(program) {
-        search.line(line, Dir { path: cwd.into(), is_certain: true, start: cwd.into() }, &[], 0);
-    }
-    search.calls
+/// A redirection of output to a file.
+#[derive(Debug)]
+pub struct Redirect {
+    pub dir: Dir,
+    pub target: Word,
 }
 
-struct Search<'a> {
-    program: &'a str,
-    calls: Vec<Call>,
+/// What a line runs, including what is behind wrappers, in substitutions and in `sh -c`.
+#[derive(Debug, Default)]
+pub struct ShellLine {
+    pub calls: Vec<Call>,
+    pub redirects: Vec<Redirect>,
+}
+
+/// Parses `line`, unless it has neither a redirection nor the name of one of `programs`.
+pub fn parse(line: &str, cwd: &Path, programs: &[&str]) -> ShellLine {
+    let mut parsed = ShellLine::default();
+    if line.contains('>') || line.split(|letter: char| !letter.is_alphanumeric()).any(|word| programs.contains(&word)) {
+        parsed.line(
+            line,
+            Dir { path: cwd.into(), is_certain: true, start: cwd.into(), previous: None, pushed: None },
+            &[],
+            0,
+        );
+    }
+    parsed
 }
 
 /// An entry on the stack with which the syntax tree is walked.
@@ -68,7 +102,7 @@ enum Step<'t> {
     Return(Dir),
 }
 
-impl Search<'_> {
+impl ShellLine {
     fn line(&mut self, line: &str, mut dir: Dir, variables: &[String], depth: u32) {
         let mut parser = Parser::new();
         let Some(tree) =
@@ -77,6 +111,7 @@ impl Search<'_> {
             return;
         };
         let (mut variables, mut after_redirects) = (variables.to_vec(), HashMap::new());
+        let mut here_document_end = 0;
         // The walk uses its own stack, since a deeply nested line would overflow the call stack.
         let mut steps = vec![Step::Visit(tree.root_node())];
         while let Some(step) = steps.pop() {
@@ -89,6 +124,13 @@ impl Search<'_> {
             };
             let children: Vec<_> = node.named_children(&mut node.walk()).collect();
             match node.kind() {
+                "command" | "file_redirect" if node.start_byte() < here_document_end => {}
+                "heredoc_end" => here_document_end = here_document_end.max(real_end_of_here_document(node, line)),
+                // A function runs wherever it is called.
+                "function_definition" => {
+                    steps.push(Step::Return(dir.clone()));
+                    dir.is_certain = false;
+                }
                 "subshell" | "command_substitution" | "process_substitution" => steps.push(Step::Return(dir.clone())),
                 "declaration_command" => variables.extend(children.iter().filter_map(|child| word(*child, line))),
                 "redirected_statement" => {
@@ -100,10 +142,18 @@ impl Search<'_> {
                         }),
                     );
                 }
+                "file_redirect" if writes_a_file(node) => {
+                    let target = node.child_by_field_name("destination").and_then(|target| word(target, line));
+                    self.redirects.push(Redirect { dir: dir.clone(), target });
+                }
                 "command" => {
                     let own = children.iter().copied().filter(|child| !child.kind().ends_with("_redirect"));
-                    let words = own.chain(after_redirects.remove(&node.end_byte()).unwrap_or_default());
-                    self.command(words.map(|node| word(node, line)).collect(), &mut dir, &variables, depth);
+                    let words: Vec<_> =
+                        own.chain(after_redirects.remove(&node.end_byte()).unwrap_or_default()).collect();
+                    // After a long pipeline, the grammar can take the following lines for more arguments.
+                    for words in words.chunk_by(|before, after| !has_line_break(*before, *after, line)) {
+                        self.command(words.iter().map(|node| word(*node, line)).collect(), &mut dir, &variables, depth);
+                    }
                 }
                 _ => {}
             }
@@ -111,19 +161,23 @@ impl Search<'_> {
         }
     }
 
-    /// Handles one simple command: follows a `cd`, records a call of the program, or searches a nested script.
+    /// Handles one simple command: follows a `cd`, parses a nested script, or records a call.
     fn command(&mut self, mut words: Vec<Word>, dir: &mut Dir, inherited: &[String], depth: u32) {
-        let name =
-            |word: &Word| Some(word.as_deref().filter(|word| !word.contains('='))?.rsplit('/').next()?.to_owned());
-        let mut names = words.iter().enumerate().filter_map(|(at, word)| Some((at, name(word)?)));
-        let is_of_interest = |name: &str| name == self.program || SHELLS.contains(&name);
-        let found = match names.next() {
-            Some((_, first)) if WRAPPERS.contains(&first.as_str()) => names.find(|(_, name)| is_of_interest(name)),
-            first => first,
-        };
-        let Some((at, name)) = found else { return };
+        let Some((at, name)) = program_among(&words) else { return };
         let mut arguments = words.split_off(at + 1);
         if words.contains(&Some("xargs".into())) {
+            // What xargs puts in place of its placeholder, or at the end, is not known.
+            let given = Arguments::parse(Syntax { with_value: "I", ..Syntax::default() }, words.iter().cloned());
+            if let Some(Some(placeholder)) = given.value("I") {
+                for word in
+                    arguments.iter_mut().filter(|word| word.as_ref().is_some_and(|word| word.contains(placeholder)))
+                {
+                    *word = word
+                        .take()
+                        .filter(|_| SHELLS.contains(&name.as_str()))
+                        .map(|script| script.replace(placeholder, "${X}"));
+                }
+            }
             arguments.push(None);
         }
         let variables: Vec<_> =
@@ -131,22 +185,71 @@ impl Search<'_> {
         let is_option = |word: &&Word| word.as_ref().is_some_and(|word| word.len() > 1 && word.starts_with('-'));
         let script = match name.as_str() {
             "cd" | "pushd" | "popd" => {
-                // `cd -` and `popd` count as unknown targets. That falls back to the starting directory, which is
-                // usually where they lead.
-                let target = arguments.iter().find(|word| !is_option(word)).cloned().flatten();
-                return dir.enter(&target.filter(|target| target != "-"));
+                return dir.change(&name, arguments.iter().find(|word| !is_option(word)).cloned().flatten());
             }
-            _ if name == self.program => return self.calls.push(Call { dir: dir.clone(), variables, arguments }),
             "eval" => arguments.iter().flatten().cloned().collect::<Vec<_>>().join(" "),
             _ if SHELLS.contains(&name.as_str()) => {
-                arguments.iter().flatten().filter(|word| word.contains(' ')).cloned().collect::<Vec<_>>().join("\n")
+                let syntax = Syntax { with_value: "o O", ends_at_operand: true, ..Syntax::default() };
+                let given = Arguments::parse(syntax, arguments.into_iter());
+                let Some(Some(script)) = given.all_operands().into_iter().next().filter(|_| given.has("c")) else {
+                    return;
+                };
+                script
             }
-            _ => return,
+            _ => return self.calls.push(Call { program: name, dir: dir.clone(), variables, arguments }),
         };
         if depth < MAX_NESTED_SHELLS {
             self.line(&script, dir.clone(), &variables, depth + 1);
         }
     }
+}
+
+/// Returns the position and name of the program that a command runs, after its variables and wrappers.
+fn program_among(words: &[Word]) -> Option<(usize, String)> {
+    let (mut words, mut is_wrapped) = (words.iter().enumerate().peekable(), false);
+    loop {
+        let (at, word) = words.next()?;
+        match word.as_deref() {
+            // In `$SUDO git …` the unknown word is a wrapper, but in `$PIP install …` it is the program.
+            None if words.peek()?.1.as_deref() == Some("git") => {}
+            None => return None,
+            Some("command") if matches!(words.peek()?.1.as_deref(), Some("-v" | "-V")) => return None,
+            Some(word) if word.contains('=') => {}
+            Some(word) if is_wrapped && WRAPPER_OPTIONS_WITH_VALUE.contains(&word) => drop(words.next()),
+            // A wrapper's options, and numbers such as `timeout`'s, come before the program.
+            Some(word) if is_wrapped && word.starts_with(|first: char| first == '-' || first.is_ascii_digit()) => {}
+            Some(word) => match word.rsplit('/').next()? {
+                name if WRAPPERS.contains(&name) => is_wrapped = true,
+                name => return Some((at, name.into())),
+            },
+        }
+    }
+}
+
+/// Whether a line ends between two words, other than with a backslash.
+fn has_line_break(before: Node, after: Node, line: &str) -> bool {
+    let between = line.get(before.end_byte()..after.start_byte()).unwrap_or_default();
+    between.replace("\\\n", "").contains('\n') || line[after.byte_range()].starts_with('\n')
+}
+
+/// Returns the offset at which the shell ends a here-document. The grammar ends it at `end` already, even if the
+/// delimiter is indented or is not all of its line.
+fn real_end_of_here_document(end: Node, line: &str) -> usize {
+    let delimiter = line[end.byte_range()].trim();
+    let mut offset = line[..end.start_byte()].rfind('\n').map_or(0, |at| at + 1);
+    for text in line[offset..].split_inclusive('\n') {
+        // A parenthesis may close a substitution right after the delimiter.
+        let rest = text.trim_start_matches('\t').strip_prefix(delimiter);
+        if rest.is_some_and(|rest| rest.trim_end_matches(['\r', '\n']).is_empty() || rest.starts_with(')')) {
+            break;
+        }
+        offset += text.len();
+    }
+    offset
+}
+
+fn writes_a_file(redirect: Node) -> bool {
+    redirect.children(&mut redirect.walk()).any(|part| matches!(part.kind(), ">" | ">>" | ">|" | "&>" | "&>>"))
 }
 
 /// Returns the words that follow a redirection's real target.
@@ -156,17 +259,24 @@ fn further_targets<'t>(redirect: &Node<'t>) -> Vec<Node<'t>> {
 
 /// Returns the value of a word, with its quotes removed and a leading home directory expanded.
 fn word(node: Node, line: &str) -> Word {
+    if node.kind() == "process_substitution" {
+        return None;
+    }
     let text = &line[node.byte_range()];
     let at_home = ["~", "$HOME", "\"$HOME\"", "${HOME}"]
         .iter()
         .find_map(|home| text.strip_prefix(home).filter(|rest| rest.is_empty() || rest.starts_with('/')));
     let literal = at_home.unwrap_or(text);
-    let expands = literal.contains(['$', '`']) || literal.replace("@{", "").contains('{');
+    let expands = literal.contains(['$', '`']) || literal.replace("@{", "").replace("{}", "").contains('{');
     if expands && node.kind() != "raw_string" {
-        // For `--option=$VALUE` the option's name is still known, so it is kept with an empty value.
+        let is_variable = |name: &str| {
+            name.chars().all(|letter| letter.is_ascii_uppercase() || letter == '_')
+                || node.kind() == "variable_assignment"
+        };
+        // For `NAME=$VALUE` and `--option=$VALUE` the name is still known, so it is kept with an empty value.
         return literal
             .split_once('=')
-            .filter(|(name, _)| name.starts_with("--") && *name != "--work-tree")
+            .filter(|(name, _)| is_variable(name) || (name.starts_with("--") && *name != "--work-tree"))
             .map(|(name, _)| format!("{name}="));
     }
     Some(

@@ -14,7 +14,7 @@ use hcc_platform::{
 use hcc_proto::{Code, Result, limits};
 
 use crate::domain::{
-    edits::Edit,
+    edits::{Edit, Tool},
     ids::ProjectId,
     input,
     locks::resource::{Resource, ResourceKind, WILDCARDS, looks_like_a_file, looks_like_a_name},
@@ -109,8 +109,21 @@ impl Finder {
     /// Resolves the file that a tool edits. Returns `None` for a file outside every project.
     pub fn edit(&mut self, roots: &Roots, cwd: &Path, spelled: &str) -> Option<(ProjectLocation, Edit)> {
         let (place, path) = self.find(roots, &cwd.join(spelled))?;
-        let edit = Edit { file: self.relative(&place, &path, ResourceKind::File), tree: place.tree.clone() };
+        let edit = Edit {
+            file: self.relative(&place, &path, ResourceKind::File),
+            tree: place.tree.clone(),
+            tool: Tool::Editor,
+        };
         Some((place, edit))
+    }
+
+    /// Resolves an absolute path as `rm` does: a symlink at its end is the entry itself, and not what it leads to.
+    pub fn entry(&mut self, roots: &Roots, path: &Path, form: ResourceKind) -> Option<(ProjectLocation, Resource)> {
+        let folder = self.survey.resolve(path.parent()?);
+        let path = folder.join(path.file_name()?);
+        let place = self.place(roots, if form == ResourceKind::Directory { &path } else { &folder })?;
+        let resource = self.relative(&place, &path, form);
+        Some((place, resource))
     }
 
     /// Resolves the resource that `spelled` names, for a caller in the directory `from` of the project at `place`.

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 use crate::{
     domain::{
         edits,
-        edits::{Edit, EditRuling, GuardMode, claims::Editor, history::LastEdit},
+        edits::{Edit, EditRuling, GuardMode, Holders, claims::Editor, history::LastEdit},
         ids::PeerId,
         peers::{Evidence, identity, identity::IdentityHints},
         time::Now,
@@ -76,10 +76,10 @@ pub async fn before_tool(engine: &EngineHandle, report: HookReport, loss: Option
 pub fn after_tool(engine: &EngineHandle, report: &HookReport) {
     let (mut published, now) = (engine.shared().published(), engine.now());
     let state = published.state.clone();
-    for (project, editor, edit) in edits_of(&state, report, now) {
+    for (project, holders, editor, edit) in edits_of(&state, report, now) {
         let mode = engine.shared().guard_mode;
         let claims = published.claims.entry(project.id).or_default();
-        let ruling = edits::judge(mode, &project.locks, claims, &editor, edit, now);
+        let ruling = edits::judge(mode, holders, claims, &editor, edit, now);
         if matches!(ruling, EditRuling::Free | EditRuling::Elsewhere(_)) && !is_gone(project, report, &editor, false) {
             published.note_edit(mode, project.id, &editor, edit, now);
         }
@@ -91,14 +91,14 @@ fn claim_files(engine: &EngineHandle, report: &HookReport, is_recorded: bool) ->
     let (mut published, now, mode) = (engine.shared().published(), engine.now(), engine.shared().guard_mode);
     let (state, mut context) = (published.state.clone(), AgentContext::default());
     let edits: Vec<_> = edits_of(&state, report, now).collect();
-    for (project, editor, edit) in &edits {
+    for (project, holders, editor, edit) in &edits {
         let deny = |notice, holder: &PeerId, subject| {
             let record =
                 RecordDenial { project: project.id, peer: editor.peer.clone(), holder: holder.clone(), subject };
             Err(Box::new(Denial { notice, record }))
         };
         let claims = published.claims.entry(project.id).or_default();
-        match edits::judge(mode, &project.locks, claims, editor, edit, now) {
+        match edits::judge(mode, *holders, claims, editor, edit, now) {
             EditRuling::Free => {}
             EditRuling::Elsewhere(claim) => drop(context.add(&context::elsewhere_notice(claim))),
             EditRuling::Locked(lock) => {
@@ -111,7 +111,7 @@ fn claim_files(engine: &EngineHandle, report: &HookReport, is_recorded: bool) ->
             }
         }
     }
-    for (project, editor, edit) in &edits {
+    for (project, _, editor, edit) in &edits {
         if !is_gone(project, report, editor, is_recorded) {
             published.note_edit(mode, project.id, editor, edit, now);
         }
@@ -125,7 +125,7 @@ fn edits_of<'a>(
     state: &'a State,
     report: &'a HookReport,
     now: Now,
-) -> impl Iterator<Item = (&'a Project, Editor, &'a Edit)> {
+) -> impl Iterator<Item = (&'a Project, Holders<'a>, Editor, &'a Edit)> {
     report.edits.iter().filter_map(move |target| {
         let project = state.project_at(&target.place.root)?;
         let editor = Editor {
@@ -134,7 +134,8 @@ fn edits_of<'a>(
             process: report.process,
             has_joined: project.roster.of_session(&report.session).is_some(),
         };
-        Some((project, editor, &target.edit))
+        let holders = Holders { locks: &project.locks, roster: &project.roster, root: &target.place.root };
+        Some((project, holders, editor, &target.edit))
     })
 }
 

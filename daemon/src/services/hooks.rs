@@ -16,7 +16,10 @@ use crate::{
         tree::{ProjectLocation, Roots},
     },
     render::route::Route,
-    services::{Daemon, discards, guard, off_thread, remote_paths, remote_paths::mapped, requests, requests::Origin},
+    services::{
+        Daemon, discards, guard, off_thread, remote_paths, remote_paths::mapped, requests, requests::Origin,
+        shell_targets,
+    },
 };
 
 /// The longest path of `hccctl` that is shown to a model. A longer one would crowd its context.
@@ -33,10 +36,19 @@ pub async fn report(daemon: &Daemon, origin: Origin, mut request: pb::ReportRequ
         return Ok(pb::Verdict::default());
     }
     request.paths = mapped(mapping.as_ref(), request.paths);
+    let written = mapped(mapping.as_ref(), std::mem::take(&mut request.shell_writes));
+    let removed = mapped(mapping.as_ref(), std::mem::take(&mut request.shell_removals));
+    written.iter().chain(&removed).try_for_each(|path| limits::PATH.check("path", path.len()))?;
     let mut discards = std::mem::take(&mut request.discards);
     // git can only be asked about directories that have the same path on this host.
     discards.retain(|discard| mapping.as_ref().is_none_or(|to| to.path(&discard.dir).as_ref() == Some(&discard.dir)));
-    let mut report = off_thread(move || gather(request, pid, &roots, received_at)).await?;
+    let engine = daemon.engine.clone();
+    let gathering = off_thread(move || {
+        let mut report = gather(request, pid, &roots, received_at)?;
+        report.edits.extend(shell_targets::find(&engine, &report, &written, &removed));
+        Ok(report)
+    });
+    let mut report = gathering.await?;
     let loss = discards::loss(daemon, &report, discards).await?;
     if let Some(place) = report.place.as_ref().filter(|_| report.moment == Moment::Start && !is_remote) {
         report.branch = git::branch(&place.tree).await;

@@ -12,6 +12,7 @@ pub mod lookups;
 pub mod registration;
 pub mod remote_paths;
 pub mod requests;
+pub mod shell_targets;
 pub mod streams;
 pub mod terminals;
 pub mod wakes;

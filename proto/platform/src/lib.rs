@@ -4,3 +4,4 @@ pub mod data_dir;
 pub mod locate;
 pub mod process;
 pub mod tls;
+pub mod walk;

@@ -144,6 +144,7 @@ impl EditClaims {
 pub mod tests {
     use super::*;
     use crate::domain::{
+        edits::Tool,
         locks::resource::tests::resource,
         peers::tests::{process, session},
         time::tests::up,
@@ -158,7 +159,7 @@ pub mod tests {
         let left_by = |filter: ClaimFilter| {
             let mut claims = EditClaims::default();
             for (name, file, ms) in [("a", "docs/x.md", 1), ("a", "src/x.rs", 2), ("b", "src/y.rs", 1)] {
-                let edit = Edit { file: resource(file), tree: "/".into() };
+                let edit = Edit { file: resource(file), tree: "/".into(), tool: Tool::Editor };
                 claims.take(&editor(name), &edit, Now { uptime: up(ms), ..Now::default() });
             }
             claims.end(&filter);

@@ -3,12 +3,17 @@
 pub mod claims;
 pub mod history;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::domain::{
     edits::claims::{EditClaim, EditClaims, Editor},
     ids::PeerId,
-    locks::{Lock, resource::Resource, table::LockTable},
+    locks::{
+        Lock,
+        resource::{Resource, ResourceKind},
+        table::LockTable,
+    },
+    peers::roster::Roster,
     time::Now,
 };
 
@@ -31,6 +36,16 @@ pub struct Edit {
     pub file: Resource,
     /// The working tree that the file is in.
     pub tree: PathBuf,
+    pub tool: Tool,
+}
+
+/// The kind of tool that makes an edit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tool {
+    Editor,
+    Shell,
+    /// A shell line, on a file that git ignores, such as a log.
+    ShellOnIgnored,
 }
 
 impl Edit {
@@ -54,9 +69,48 @@ pub enum EditRuling<'a> {
 /// Returns another peer's lock that keeps `peer` from changing `file`. A peer that holds the file under a scope of
 /// its own is not stopped by a lock with a different scope.
 pub fn blocking_lock<'a>(locks: &'a LockTable, peer: &PeerId, file: &Resource) -> Option<&'a Lock> {
+    blocking_lock_among(locks, peer, file, |_| true)
+}
+
+fn blocking_lock_among<'a>(
+    locks: &'a LockTable,
+    peer: &PeerId,
+    file: &Resource,
+    counts: impl Fn(&Lock) -> bool,
+) -> Option<&'a Lock> {
     let own: Vec<_> = exclusive_locks(locks, peer, file).collect();
-    let mut others = locks.overlapping(file).filter(|lock| !lock.terms.is_held_by(peer));
+    let mut others = locks.overlapping(file).filter(|lock| !lock.terms.is_held_by(peer) && counts(lock));
     others.find(|lock| own.iter().all(|mine| mine.terms.scopes_overlap(&lock.terms)))
+}
+
+/// A project's locks, with what is needed to tell which working tree each holder is in.
+#[derive(Clone, Copy)]
+pub struct Holders<'a> {
+    pub locks: &'a LockTable,
+    pub roster: &'a Roster,
+    /// A holder whose tree is not known is taken to work here.
+    pub root: &'a Path,
+}
+
+impl<'a> Holders<'a> {
+    /// Returns another peer's lock that stops `edit`. A lock stops an edit tool in every working tree, but a shell line
+    /// only in its holder's own. A folder's lock does not keep a shell line from the ignored files in it.
+    pub fn lock_against(self, peer: &PeerId, edit: &Edit) -> Option<&'a Lock> {
+        let counts = |lock: &Lock| match edit.tool {
+            Tool::Editor => true,
+            Tool::ShellOnIgnored if lock.resource.form == ResourceKind::Directory => false,
+            Tool::Shell | Tool::ShellOnIgnored => self.tree_of(lock) == Some(&edit.tree),
+        };
+        blocking_lock_among(self.locks, peer, &edit.file, counts)
+    }
+
+    /// Returns `None` for a holder on another node.
+    fn tree_of(self, lock: &Lock) -> Option<&'a Path> {
+        let holder = lock.terms.session_peer.as_ref().unwrap_or(&lock.terms.owner);
+        let known = self.roster.get(holder).and_then(|peer| peer.worktree.as_deref()).map(Path::new);
+        // `register --worktree` takes any text.
+        holder.is_local().then(|| known.filter(|tree| tree.is_absolute()).unwrap_or(self.root))
+    }
 }
 
 fn exclusive_locks<'a>(locks: &'a LockTable, peer: &'a PeerId, file: &'a Resource) -> impl Iterator<Item = &'a Lock> {
@@ -66,7 +120,7 @@ fn exclusive_locks<'a>(locks: &'a LockTable, peer: &'a PeerId, file: &'a Resourc
 /// Decides whether `editor` may make `edit`.
 pub fn judge<'a>(
     mode: GuardMode,
-    locks: &'a LockTable,
+    holders: Holders<'a>,
     claims: &'a EditClaims,
     editor: &Editor,
     edit: &Edit,
@@ -75,13 +129,14 @@ pub fn judge<'a>(
     if mode == GuardMode::Off {
         return EditRuling::Free;
     }
-    if let Some(lock) = blocking_lock(locks, &editor.peer, &edit.file) {
+    if let Some(lock) = holders.lock_against(&editor.peer, edit) {
         return EditRuling::Locked(lock);
     }
     if mode == GuardMode::Locks {
         return EditRuling::Free;
     }
     // If both peers hold a lock on the file, they have divided it by scope, so the claim does not count.
+    let locks = holders.locks;
     let is_divided = |claim: &EditClaim| {
         exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
             && locks.overlapping(&edit.file).any(|lock| lock.terms.is_held_by(&claim.editor.peer))
@@ -103,11 +158,12 @@ mod tests {
             resource::tests::resource,
             tests::{granted, request, table},
         },
+        peers::Peer,
         time::tests::{up, wall},
     };
 
     fn edit(tree: &str) -> Edit {
-        Edit { file: resource("src/a.rs"), tree: tree.into() }
+        Edit { file: resource("src/a.rs"), tree: tree.into(), tool: Tool::Editor }
     }
 
     /// Returns the ruling on `b`'s edit in `/main` at `running_ms`, after `a` edited in `claimed_in` at time 0.
@@ -116,12 +172,30 @@ mod tests {
         if let Some(tree) = claimed_in {
             claims.take(&editor("a"), &edit(tree), Now::default());
         }
-        match judge(mode, locks, &claims, &editor("b"), &edit("/main"), Now { wall: wall(0), uptime: up(running_ms) }) {
+        let holders = Holders { locks, roster: &Roster::default(), root: Path::new("/main") };
+        match judge(mode, holders, &claims, &editor("b"), &edit("/main"), Now { wall: wall(0), uptime: up(running_ms) })
+        {
             EditRuling::Free => "free",
             EditRuling::Elsewhere(_) => "elsewhere",
             EditRuling::Locked(_) => "locked",
             EditRuling::Claimed(_) => "claimed",
         }
+    }
+
+    #[test]
+    fn a_lock_stops_a_shell_line_only_in_its_holders_tree() {
+        let mut roster = Roster::default();
+        roster.put(Peer { worktree: Some("/other".into()), ..Peer::new("moved".into(), "claude", wall(0)) });
+        let stopped_in = |holder: &str, tool| {
+            let locks = table(&[&format!("{holder} src")]);
+            let holders = Holders { locks: &locks, roster: &roster, root: Path::new("/main") };
+            ["/main", "/other"].map(|tree| holders.lock_against(&"b".into(), &Edit { tool, ..edit(tree) }).is_some())
+        };
+        assert_eq!(stopped_in("a", Tool::Shell), [true, false]);
+        assert_eq!(stopped_in("moved", Tool::Shell), [false, true]);
+        assert_eq!(stopped_in("a@partner", Tool::Shell), [false, false]);
+        assert_eq!(stopped_in("a", Tool::ShellOnIgnored), [false, false]);
+        assert_eq!(stopped_in("moved", Tool::Editor), [true, true]);
     }
 
     #[test]

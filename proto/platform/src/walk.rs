@@ -1,0 +1,46 @@
+//! Applies git's ignore rules to the files of a working tree.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+};
+
+use ignore::{IncrementalIgnore, WalkBuilder};
+
+/// Returns a walk of the repository that `path` is in, or outside git of `path` itself. The path must be resolved.
+fn walk_around(path: &Path) -> WalkBuilder {
+    let mut walk = WalkBuilder::new(top_of(path));
+    walk.hidden(false).ignore(false);
+    walk
+}
+
+fn top_of(path: &Path) -> &Path {
+    path.ancestors().find(|above| above.join(".git").exists()).unwrap_or(path)
+}
+
+/// Returns the files and symlinks below `dir` that are not ignored. There are none if `dir` itself is ignored. A folder
+/// that cannot be read is left out, since a command could not empty it either.
+pub fn unignored_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let (given, real) = (dir.to_owned(), dir.canonicalize().unwrap_or_else(|_| dir.into()));
+    let wanted = real.clone();
+    let is_on_the_way = move |entry: &ignore::DirEntry| {
+        entry.file_name() != ".git" && (wanted.starts_with(entry.path()) || entry.path().starts_with(&wanted))
+    };
+    // The walk starts at the top of the repository, because the rules are not applied to where it starts.
+    let walk = walk_around(&real).filter_entry(is_on_the_way).build();
+    let files = walk.flatten().filter(|entry| entry.file_type().is_some_and(|kind| !kind.is_dir()));
+    files.filter_map(move |file| Some(given.join(file.path().strip_prefix(&real).ok()?)))
+}
+
+/// The ignore rules of working trees. They are read once, so keep one only briefly.
+#[derive(Default)]
+pub struct IgnoreRules(HashMap<PathBuf, (PathBuf, IncrementalIgnore)>);
+
+impl IgnoreRules {
+    /// Whether `path` in `tree`, or a folder above it, is ignored. It need not exist. Both paths must be resolved.
+    pub fn ignores(&mut self, tree: &Path, path: &Path, is_dir: bool) -> bool {
+        let load = || (top_of(tree).to_owned(), walk_around(tree).build_matchers().remove(0));
+        let (top, rules) = self.0.entry(tree.into()).or_insert_with(load);
+        path.strip_prefix(top).is_ok_and(|below| rules.matched(below, is_dir).is_ignore())
+    }
+}
