@@ -197,10 +197,10 @@ fn rows_from_before_registration_converge_and_a_new_table_is_copied_alone() {
 
 #[test]
 fn a_table_is_replicated_part_by_part_and_a_row_is_known_to_be_delivered() {
-    let mut nodes = pair(&format!("{NOTES}; CREATE TABLE parts (k PRIMARY KEY)"), &[]);
+    let mut nodes = pair(&format!("{NOTES}; CREATE TABLE parts (part PRIMARY KEY)"), &[]);
     nodes[0].run(1, "INSERT INTO notes VALUES ('a', 1), ('b', 2)");
     for node in &mut nodes {
-        node.replica.register_empty(&node.db, "notes", "r.k IN (SELECT k FROM parts)").unwrap();
+        node.replica.register_empty(&node.db, "notes", "k IN (SELECT part FROM parts)").unwrap();
     }
     sync(&nodes, 1);
     assert_eq!(nodes[1].one::<i64>("SELECT count(*) FROM notes"), 0);
