@@ -42,15 +42,18 @@ pub fn run(report: &mut Report) {
     ask_hcom("start --as editor", b"");
     ask_hcom("sessionstart", &agent.payload("SessionStart", serde_json::json!({"source": "startup"})));
     let edit = || agent.payload("PreToolUse", agent.edit_fields("src/a.rs"));
+    let line = "cd src && sed -i s/x/y/ a.rs && cargo test 2>&1 | tail";
+    let bash = serde_json::json!({"tool_name": "Bash", "tool_input": {"command": line}});
     // The real CLI is `/bin/true`, so the shim's own cost is its ratio minus one.
     world.shell("mkdir ../bin; ln -s /bin/true ../bin/claude; hccctl shim install").text();
     let mut shim = world.command(world.home.shims().join("claude"));
     // Without this variable, a shim that has no terminal would not even look for a project.
     shim.env("HCC_SHIM_NO_ATTACH", "1").current_dir(world.repository("outside"));
 
-    let [nothing, hook, send, shim, their_hook, their_send] = race([
+    let [nothing, hook, shell_hook, send, shim, their_hook, their_send] = race([
         Case::new(world.command("/bin/true"), "").fed(edit()),
         Case::new(agent.hook_command(), "").fed(edit()),
+        Case::new(agent.hook_command(), "").fed(agent.payload("PreToolUse", bash)),
         Case::new(world.hccctl("msg send --from sender --to holder --body 'the parser is ready'"), "message #"),
         Case::new(shim, ""),
         Case::new(hcom(&world, "pre"), "").fed(edit()),
@@ -64,8 +67,12 @@ pub fn run(report: &mut Report) {
     assert_eq!(["tool:Write", "the parser is ready"].map(|mark| theirs.matches(mark).count()), [RUNS; 2]);
 
     report.figure("/bin/true", median(&nothing), "ms", Target::None);
-    for (name, own, most) in [("edit hook", &hook, 3.0), ("durable msg send", &send, 4.5), ("shim and CLI", &shim, 4.0)]
-    {
+    for (name, own, most) in [
+        ("edit hook", &hook, 3.0),
+        ("shell hook", &shell_hook, 3.0),
+        ("durable msg send", &send, 4.5),
+        ("shim and CLI", &shim, 4.0),
+    ] {
         report.ratio(&format!("{name}, {:.2} ms", median(own)), "× /bin/true", own, &nothing, Target::AtMost(most));
     }
     for (name, theirs, own) in [("edit hook", &their_hook, &hook), ("send", &their_send, &send)] {
