@@ -19,9 +19,7 @@ pub async fn loss(daemon: &Daemon, report: &HookReport, discards: Vec<pb::Discar
     limits::check_items("git commands", discards.len())?;
     for mut discard in discards {
         let dir = discard.dir.clone();
-        let top = off_thread(move || {
-            Ok(locate::resolve(dir.as_ref()).ancestors().find(|dir| dir.join(".git").exists()).map(Path::to_owned))
-        });
+        let top = off_thread(move || Ok(locate::git_top(&locate::resolve(dir.as_ref())).map(Path::to_owned)));
         let Some(top) = top.await? else { continue };
         let mut files = guard::others_edits(&daemon.engine, report, &top).await;
         if files.is_empty() {

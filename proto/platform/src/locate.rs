@@ -127,7 +127,7 @@ fn checkout_at(dir: &Path) -> Option<Checkout> {
 }
 
 fn is_listed_submodule(dir: &Path) -> bool {
-    let Some(superproject) = dir.ancestors().skip(1).find(|above| above.join(".git").exists()) else {
+    let Some(superproject) = dir.parent().and_then(git_top) else {
         return false;
     };
     let listing = fs::read_to_string(superproject.join(".gitmodules")).unwrap_or_default();
@@ -135,6 +135,11 @@ fn is_listed_submodule(dir: &Path) -> bool {
         .lines()
         .filter_map(|line| line.split_once('='))
         .any(|(key, value)| key.trim() == "path" && superproject.join(value.trim().trim_matches('"')) == dir)
+}
+
+/// Returns the nearest directory at or above `path` that has a `.git`.
+pub fn git_top(path: &Path) -> Option<&Path> {
+    path.ancestors().find(|above| above.join(".git").exists())
 }
 
 /// Returns the file that writing to the absolute `path` would reach. Neither it nor a symlink's target has to exist.

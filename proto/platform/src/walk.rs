@@ -15,7 +15,7 @@ fn walk_around(path: &Path) -> WalkBuilder {
 }
 
 fn top_of(path: &Path) -> &Path {
-    path.ancestors().find(|above| above.join(".git").exists()).unwrap_or(path)
+    crate::locate::git_top(path).unwrap_or(path)
 }
 
 /// Returns the files and symlinks below `dir` that are not ignored. There are none if `dir` itself is ignored. A folder
