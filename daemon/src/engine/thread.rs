@@ -49,7 +49,7 @@ pub async fn start(
 }
 
 /// Serves the queue until `stop`, and then until it is empty. While it waits for jobs, this thread runs the daemon's
-/// tasks. If a batch panics it never ends, so the standby takes over then too.
+/// tasks. After a panic in a batch, the standby sees that batch as still running, and so takes the tasks over.
 fn serve(mut engine: Engine, standby: &Standby, stop: &CancellationToken) {
     while let Some(jobs) = standby.runtime().block_on(engine.next_jobs(stop)) {
         standby.cover(jobs.len(), || engine.run(jobs));

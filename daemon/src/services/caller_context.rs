@@ -20,7 +20,7 @@ const GOOD_FOR: Duration = Duration::from_millis(500);
 
 /// The inputs of a lookup. A cached result is used only for an equal key.
 #[derive(PartialEq)]
-pub struct SurroundingsKey {
+pub struct CallerContextKey {
     pub root: Option<String>,
     pub root_is_inherited: bool,
     pub cwd: String,
@@ -30,7 +30,7 @@ pub struct SurroundingsKey {
 
 /// A caller's directory, process ancestry and terminal.
 pub struct CallerContext {
-    key: SurroundingsKey,
+    key: CallerContextKey,
     found_at: Instant,
     pub cwd: PathBuf,
     /// The candidate roots above the given root, or else above the directory. Each call checks again which of them is a
@@ -46,7 +46,7 @@ pub struct CallerContextCache(Arc<Mutex<Option<Arc<CallerContext>>>>);
 
 impl CallerContextCache {
     /// Returns the cached result if it is fresh and has this key, and otherwise looks it up.
-    pub async fn look_around(&self, key: SurroundingsKey) -> Result<Arc<CallerContext>> {
+    pub async fn look_around(&self, key: CallerContextKey) -> Result<Arc<CallerContext>> {
         let last = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = last().clone().filter(|known| known.key == key && known.found_at.elapsed() < GOOD_FOR) {
             return Ok(known);
@@ -56,7 +56,7 @@ impl CallerContextCache {
     }
 }
 
-impl SurroundingsKey {
+impl CallerContextKey {
     fn look_around(self) -> Result<CallerContext> {
         let what = if self.root_is_inherited { "directory in HCC_ROOT" } else { "root" };
         let root = self.root.as_ref().map(|root| tree::existing_directory(what, root.as_ref())).transpose()?;

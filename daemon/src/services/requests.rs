@@ -20,7 +20,7 @@ use crate::{
     host::tree::{Finder, ProjectLocation, Reach, Roots},
     services::{
         Daemon,
-        caller_context::{CallerContextCache, SurroundingsKey},
+        caller_context::{CallerContextCache, CallerContextKey},
         lookups::Lookups,
         off_thread, remote_paths,
         remote_paths::{Localized, Mapping, mapped},
@@ -157,7 +157,7 @@ pub async fn context(
     let root_is_inherited = call.root.is_none();
     // A project whose folder is gone has nothing on disk to look at.
     let root = if without_folder.is_some() { Some("/".into()) } else { call.root.or(call.env_root) };
-    let key = SurroundingsKey { root, root_is_inherited, cwd: call.cwd, pid, is_remote };
+    let key = CallerContextKey { root, root_is_inherited, cwd: call.cwd, pid, is_remote };
     let (found, roots) = (cache.look_around(key).await?, daemon.engine.roots());
     let place = ProjectLocation::within(&roots, &found.ancestry).filter(|_| !is_remote || mapping.is_some());
     let place = without_folder.or(place).unwrap_or_else(|| {
