@@ -14,8 +14,20 @@ const ADDRESSES: [(&str, &[&str]); 7] = [
 ];
 
 /// What requests are made of. These and the requests can be read from JSON.
-const REQUEST_PARTS: [&str; 10] =
-    ["Call", "Checkout", "Discard", "Launch", "NewTask", "NodeName", "Page", "Session", "TeamSpec", "Want"];
+const REQUEST_PARTS: [&str; 12] = [
+    "Call",
+    "Checkout",
+    "FileEffect",
+    "GitEffect",
+    "Launch",
+    "NewTask",
+    "NodeName",
+    "Page",
+    "Session",
+    "TeamSpec",
+    "ToolCall",
+    "Want",
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=hcc");

@@ -24,13 +24,14 @@ install_needs() {
 }
 
 # Puts a program from outside the system's folders in target/tools/bin: the one on the PATH, else conda-forge's.
+# PROGRAM [CONDA_PACKAGE]
 need_tool() {
     [ ! -x "target/tools/bin/$1" ] || return 0
     mkdir -p target/tools/bin
     if command -v "$1" >/dev/null; then
         ln -sf "$(command -v "$1")" target/tools/bin/
     elif command -v micromamba >/dev/null; then
-        micromamba create --quiet --yes --prefix "$PWD/target/tools/$1" --channel conda-forge "$1"
+        micromamba create --quiet --yes --prefix "$PWD/target/tools/$1" --channel conda-forge "${2:-$1}"
         ln -sf "../$1/bin/$1" target/tools/bin/
     else
         echo "please install $1, or micromamba to fetch it" >&2

@@ -7,6 +7,7 @@ cd "$(dirname "$0")/.."
 
 need_program cc build-essential
 need_program git git
+need_program git-lfs git-lfs
 need_program curl curl
 need_program python3 python3
 need_program npm npm

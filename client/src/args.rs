@@ -7,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use clap::builder::{OsStringValueParser, TypedValueParser};
 pub use hcc_proto::duration::parse as duration;
 use hcc_proto::{Code, Failure, Result, limits};
 
@@ -60,6 +61,11 @@ pub fn attach_dashed_text(args: &[OsString]) -> Vec<OsString> {
         }
     }
     [&joined, for_a_command].concat()
+}
+
+/// Takes a path that need not be UTF-8. Its other bytes are replaced, as they are in the paths that hooks report.
+pub fn lossy() -> impl TypedValueParser<Value = String> {
+    OsStringValueParser::new().map(|path| path.to_string_lossy().into_owned())
 }
 
 /// Parses the number of a task or a message: `7`, or `#7` as lists show it.

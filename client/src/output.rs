@@ -1,7 +1,12 @@
 //! The one place that prints results and errors, and picks the exit code.
 
-use std::{io, io::Write, process::ExitCode};
+use std::{
+    io,
+    io::{IsTerminal, Write},
+    process::ExitCode,
+};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use hcc_proto::{Failure, Result, address, text::printable};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -11,6 +16,11 @@ pub enum Output {
     Result {
         data: Value,
         text: String,
+    },
+    /// A result whose text is a file's content or a patch, which must reach a pipe byte for byte.
+    Exact {
+        data: Value,
+        bytes: Vec<u8>,
     },
     /// A result that is printed as usual but exits 1, such as a failed `doctor`.
     Unhealthy(Box<Output>),
@@ -29,9 +39,19 @@ impl Output {
         Self::Result { data: json!(data), text }
     }
 
+    /// Creates an exact result. Its JSON has the bytes in `field` if they are UTF-8, and otherwise in `FIELD_base64`.
+    pub fn exact(mut data: Value, field: &str, bytes: Vec<u8>) -> Self {
+        match str::from_utf8(&bytes) {
+            Ok(text) => data[field] = text.into(),
+            Err(_) => data[format!("{field}_base64")] = BASE64_STANDARD.encode(&bytes).into(),
+        }
+        Self::Exact { data, bytes }
+    }
+
     pub fn into_text(self) -> String {
         match self {
             Self::Result { text, .. } => text,
+            Self::Exact { bytes, .. } => String::from_utf8_lossy(&bytes).into(),
             Self::Unhealthy(output) => output.into_text(),
             Self::Exit(_) => String::new(),
         }
@@ -39,8 +59,14 @@ impl Output {
 
     pub fn print(self, as_json: bool) -> Result<ExitCode> {
         match self {
-            Self::Result { data, .. } if as_json => write(&json_line(&json!({"ok": true, "data": data}), true))?,
+            Self::Result { data, .. } | Self::Exact { data, .. } if as_json => {
+                write(&json_line(&json!({"ok": true, "data": data}), true))?
+            }
             Self::Result { text, .. } => write(&text)?,
+            Self::Exact { bytes, .. } if io::stdout().is_terminal() => {
+                write(&printable(&String::from_utf8_lossy(&bytes)))?
+            }
+            Self::Exact { bytes, .. } => write(&bytes)?,
             Self::Unhealthy(output) => return output.print(as_json).map(|_| ExitCode::FAILURE),
             Self::Exit(code) => return Ok(code.into()),
         };
@@ -49,9 +75,9 @@ impl Output {
 }
 
 /// Writes to stdout and flushes. Returns false if the reader has closed the pipe.
-pub fn write(text: &str) -> Result<bool> {
+pub fn write(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<bool> {
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()) {
         Ok(()) => Ok(true),
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         Err(error) => Err(Failure::io("stdout", error)),

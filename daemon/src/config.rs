@@ -16,10 +16,39 @@ use crate::domain::edits::GuardMode;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub guard: GuardMode,
+    pub changes: ChangesConfig,
     pub sync: SyncConfig,
     pub remote: RemoteConfig,
     pub metrics: MetricsConfig,
     pub log: LogConfig,
+}
+
+/// The settings of the record of changes.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChangesConfig {
+    pub enabled: bool,
+    pub retention: Millis,
+    pub max_size: Bytes,
+}
+
+impl Default for ChangesConfig {
+    fn default() -> Self {
+        Self { enabled: true, retention: Millis(14 * 86_400_000), max_size: Bytes(1 << 30) }
+    }
+}
+
+/// A size such as `"512 MiB"`.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Bytes(pub u64);
+
+impl TryFrom<String> for Bytes {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        parse_size::parse_size(&text).map(Self).map_err(|_| format!("{text:?} is not a size such as \"512 MiB\""))
+    }
 }
 
 /// The TLS listener for remote callers. Without a certificate and key, the daemon makes its own.
@@ -106,6 +135,7 @@ impl Config {
                 tombstone_hard_cap.is_none_or(|cap| cap >= tombstone_retention),
                 "sync.tombstone_hard_cap is shorter than sync.tombstone_retention"
             );
+            ensure!(config.changes.max_size.0 >= 64 << 20, "changes.max_size is less than 64 MiB");
             let RemoteConfig { certificate, key, .. } = &config.remote;
             ensure!(certificate.is_some() == key.is_some(), "remote.certificate and remote.key go together");
             Ok(config)

@@ -8,6 +8,7 @@ mod host;
 mod logging;
 mod metrics;
 mod offline;
+mod record;
 mod render;
 mod server;
 mod services;

@@ -101,7 +101,8 @@ async fn serve(
 
     let pair = Pair::new(engine.clone(), readers.clone(), Box::new(readers.clone()), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
-    let daemon = Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), stop.clone());
+    let daemon =
+        Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), config.changes, stop.clone());
     tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_periodically(daemon.clone())));
     let authenticator = Authenticator::new(engine.clone(), &token);
     let remote = match config.remote.listen {

@@ -35,6 +35,8 @@ pub enum Code {
     LockOwned,
     /// Waiting would never end, because the holder waits for the caller.
     Deadlock,
+    /// The lines to undo or commit overlap somebody else's.
+    Conflict,
     /// Another peer owns the task.
     TaskOwned,
     /// The task is assigned to another peer.
@@ -107,7 +109,7 @@ impl Code {
         use Code::*;
         match self {
             BadArgs => 2,
-            _ if self.means_held() => 3,
+            _ if self == Conflict || self.means_held() => 3,
             RuntimeNotRunning | RuntimeStartFailed | RuntimeUnreachable => 4,
             _ => 1,
         }

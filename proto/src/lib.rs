@@ -22,7 +22,7 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 pub const VERSION: &str = concat!("hccd/", env!("CARGO_PKG_VERSION"));
 pub const VERSION_HEADER: &str = "server";
 
-/// The variable that makes the guard let a git command through, when it is set to 1 in front of that command.
+/// The variable that makes the guard let a discard or a commit through, when it is set to 1 in front of that command.
 pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
 
 /// The prefix of mail that is typed into a terminal, by which a hook tells it from the user's own words.

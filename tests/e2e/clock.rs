@@ -222,7 +222,8 @@ fn an_edit_claim_lapses_by_running_time() {
 
     machine.set_clock("+1d x40");
     machine.restart(true);
-    assert_eq!(machine.world.agent("a").denial("x.rs"), None);
+    machine.world.agent("a").write("x.rs", "new\n").ran();
+    machine.world.agent("b").read("x.rs");
     eventually("the claim lapses", || machine.world.column("lock list", "kind") == NOTHING);
     assert_eq!(machine.world.agent("b").denial("x.rs"), None);
 }

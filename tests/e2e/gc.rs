@@ -127,6 +127,7 @@ fn after_a_clock_jump_every_category_is_deferred() {
         pair.mend();
         pair.home.ok("pair remove");
         pair.home.write("../hcc/buffers/orphan.out", "");
+        pair.home.working_agent("writer", ".").bash("echo x > file && hccctl commit -m x").ran();
         pair.home.set_clock(jump);
         pair.home.restart();
         let report = pair.home.ok(&format!("gc --older-than {age} --history --yes"));

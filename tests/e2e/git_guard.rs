@@ -5,25 +5,24 @@ use serde_json::json;
 
 use crate::assert_has;
 
-/// `a` has changed `src/a.rs` and made `src/new.rs`, and its turn is over. `b` has changed `own.md`.
+/// `a` has changed `src/a.rs` and made `src/new.rs`, and is in its next turn. `b` has changed `own.md`.
 fn after_edits(world: &World) -> (Agent<'_>, Agent<'_>) {
-    world.write("own.md", "");
-    for line in ["add .", "commit -q -m second", "branch other", "worktree add -q ../tree"] {
+    world.commit_files(&[("own.md", "")]);
+    for line in ["branch other", "worktree add -q ../tree"] {
         world.git(&world.repo, line);
     }
-    let (a, b) = (world.started_agent("a"), world.started_agent("b"));
+    let (a, b) = (world.working_agent("a", "."), world.working_agent("b", "."));
     for (agent, path) in [(&a, "src/a.rs"), (&a, "src/new.rs"), (&b, "own.md")] {
-        assert_eq!(agent.denial(path), None);
-        world.write(path, "changed");
-        agent.hook("PostToolUse", agent.edit_fields(path));
+        agent.write(path, "changed").ran();
     }
     a.context("Stop");
+    a.context("UserPromptSubmit");
     (a, b)
 }
 
+/// Returns the guard's answer to a line, which is not run.
 fn denial(agent: &Agent, command: &str) -> Option<String> {
-    let answer = agent.hook("PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": command}}));
-    (!answer.is_null()).then(|| answer["hookSpecificOutput"]["permissionDecisionReason"].as_str().unwrap().into())
+    agent.call("Bash", json!({"command": command}), || true).denial
 }
 
 #[test]
@@ -38,8 +37,7 @@ fn what_would_reach_anothers_edit_is_denied_and_the_rest_passes() {
         ("git restore .", "src/a.rs"),
         ("git checkout -- '*.rs'", "src/a.rs"),
         ("git checkout src/a.rs", "src/a.rs"),
-        ("git checkout other", "src/a.rs"),
-        ("git switch other", "src/new.rs"),
+        ("git checkout -f other", "src/a.rs"),
         ("git clean -fd", "src/new.rs"),
         ("git stash -u -- src/new.rs", "src/new.rs"),
     ] {
@@ -51,6 +49,7 @@ fn what_would_reach_anothers_edit_is_denied_and_the_rest_passes() {
         "git -C ../tree clean -fd",
         "git restore own.md; git checkout own.md",
         "git checkout -b topic; git switch -c topic; git stash list",
+        "git checkout other; git switch main",
         "git clean -fd docs; git restore src/new.rs",
         "HCC_ALLOW_DISCARD=1 git reset --hard",
     ] {
@@ -60,41 +59,61 @@ fn what_would_reach_anothers_edit_is_denied_and_the_rest_passes() {
 }
 
 #[test]
-fn it_holds_across_a_restart_until_the_edit_is_committed_or_its_peer_is_dead() {
+fn it_holds_across_a_restart_until_the_edit_is_committed() {
     let world = World::ready();
-    let (a, b) = after_edits(&world);
+    let (_a, b) = after_edits(&world);
     world.ok("down");
     world.ok("status");
     assert!(denial(&b, "git reset --hard").is_some());
     world.git(&world.repo, "commit -q -m third src/a.rs");
     assert_eq!(denial(&b, "git reset --hard"), None);
-
-    assert!(denial(&b, "git clean -f").is_some());
-    a.hook("SessionEnd", json!({"reason": "other"}));
+    world.git(&world.repo, "add src/new.rs");
+    assert!(denial(&b, "git reset --hard").is_some());
     assert_eq!(denial(&b, "git clean -f"), None);
 }
 
 #[test]
-fn an_edit_is_protected_under_a_later_one_and_only_until_a_commit_has_touched_the_file() {
+fn an_edit_is_protected_under_a_later_one() {
     let world = World::ready();
     let (_a, b) = after_edits(&world);
-    assert_eq!(b.denial("src/a.rs"), None);
-    b.hook("PostToolUse", b.edit_fields("src/a.rs"));
+    b.edit("src/a.rs", "changed", "changed again").ran();
     assert!(denial(&b, "git restore src/a.rs").is_some());
     world.git(&world.repo, "branch own.md");
     assert!(denial(&b, "git checkout -f own.md").is_some(), "a branch beats a file of its name");
-
-    let later = r#"GIT_COMMITTER_DATE="$(($(date +%s) + 5)) +0000" \
-                   git -c user.name=t -c user.email=t@example.com commit -qm later src/a.rs"#;
-    world.shell(&format!("{later}; echo formatted >src/a.rs")).text();
-    assert_eq!(denial(&b, "git restore src/a.rs"), None);
 }
 
 #[test]
-fn a_git_that_fails_is_reported_and_not_taken_for_a_clean_tree() {
+fn a_denial_is_not_used_up_for_other_work_later() {
+    let world = World::ready();
+    let (a, b) = after_edits(&world);
+    a.context("Stop");
+    assert!(denial(&b, "git stash").is_some());
+    b.context("UserPromptSubmit");
+    a.edit("src/a.rs", "changed", "changed again").ran();
+    a.context("Stop");
+    assert!(denial(&b, "git stash").is_some());
+    b.context("UserPromptSubmit");
+    assert_eq!(denial(&b, "git stash"), None, "its user has said yes");
+}
+
+#[test]
+fn a_git_that_fails_is_not_taken_for_a_clean_tree() {
     let world = World::ready();
     let (_a, b) = after_edits(&world);
     world.write(".git/index", "damaged");
-    let answer = b.hook("PreToolUse", json!({"tool_name": "Bash", "tool_input": {"command": "git reset --hard"}}));
-    assert_has(answer["systemMessage"].as_str().unwrap(), "the edit guard is off: git status");
+    assert_has(denial(&b, "git reset --hard").unwrap(), r#""src/a.rs" by a"#);
+    assert_has(denial(&b, "git commit -m x").unwrap(), "cannot tell whether it is safe");
+}
+
+#[test]
+fn a_peer_of_the_same_name_in_another_project_does_not_keep_one_in_its_turn() {
+    let world = World::ready();
+    let (a, b) = after_edits(&world);
+    world.run_in(world.repository("other"), "init").data();
+    let mut namesake = world.agent("a");
+    namesake.session = "another session".into();
+    namesake.dir = world.top.join("other");
+    namesake.context("UserPromptSubmit");
+    a.context("Stop");
+    assert_has(denial(&b, "git stash").unwrap(), "make the same call again");
 }

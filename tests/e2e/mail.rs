@@ -78,7 +78,7 @@ fn a_handoff_lists_gits_changes_and_mails_its_recipient() {
         world.run_in("src", "handoff create --from a --to b --task 1 --summary done --tests 'unit, e2e'").data();
     assert_eq!(
         [&handoff["changed_files"], &handoff["tests"], &handoff["risks"]],
-        [r#"["src/a.rs","new dir/指南.md"]"#, r#"["unit","e2e"]"#, "[]"]
+        [r#"["new dir/指南.md","src/a.rs"]"#, r#"["unit","e2e"]"#, "[]"]
     );
     assert_eq!(world.column("msg inbox --peer b", "body"), ["Handoff #1: done"]);
     assert_eq!(world.column("task list", "owner"), ["a"]);

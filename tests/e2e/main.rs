@@ -43,6 +43,7 @@ mod terminals;
 mod tokens;
 mod waits;
 mod waking;
+mod work_loss;
 
 use std::path::PathBuf;
 
@@ -60,6 +61,13 @@ const NOTHING: [&str; 0] = [];
 #[track_caller]
 fn assert_has(text: impl std::fmt::Display, part: &str) {
     assert!(text.to_string().contains(part), "{part:?} is not in: {text}");
+}
+
+/// Returns the `change undo` command that a notice names, without `hccctl`.
+#[track_caller]
+fn undo_in(notice: &str) -> String {
+    let start = notice.find("change undo ").unwrap_or_else(|| panic!("no undo is named in: {notice}"));
+    notice[start..].split('`').next().unwrap().into()
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn each_tool_is_described_and_only_those_that_change_nothing_say_so() {
     };
     assert_eq!([hinted("destructiveHint"), hinted("openWorldHint")].concat(), ["note_set"]);
     let before = world.ok("event tail");
-    assert_eq!(hinted("readOnlyHint"), ["note_get", "status", "task_list"]);
+    assert_eq!(hinted("readOnlyHint"), ["change_list", "note_get", "status", "task_list"]);
     for tool in hinted("readOnlyHint") {
         server.call(tool, json!({})).unwrap();
     }

@@ -277,3 +277,86 @@ fn two_codex_terminals_on_one_server_are_two_peers_each_in_its_own_project() {
     assert_has(run.read("../up.txt"), "Codex: it does not trust hcc's hooks yet");
     assert_eq!([&run.kept("doctor-before")["healthy"], &run.kept("doctor-after")["healthy"]], [false, true]);
 }
+
+/// The owner adds a line to `src/a.rs`. The other is refused an edit and `sed -i`, runs a script, and undoes that.
+fn assert_lost_work_comes_back(
+    provider: &str,
+    edit: impl Fn(&World, &str) -> Vec<Value>,
+    shell: impl Fn(&str) -> Value,
+) {
+    let run = Run::of(&format!("lost_work.sh {provider}"), |world| {
+        let wait = [shell("echo >../edited; read -r <../finished"), shell("true")];
+        let script = "echo 'echo generated > src/a.rs' > ../generate.sh; bash ../generate.sh";
+        let tries = ["sed -i s/owned/sedded/ src/a.rs", script, "cp src/a.rs ../wrecked", "hccctl change undo 2"];
+        json!({
+            "OWNER": ([edit(world, "owned"), wait.into()].concat()),
+            "OTHER": ([edit(world, "taken"), tries.map(&shell).into()].concat()),
+        })
+    });
+    assert_eq!([run.read("../wrecked"), run.read("src/a.rs")], ["generated\n", "original\nowned\n"]);
+    assert_eq!(run.column("changes", "author"), ["other", "other", "owner"]);
+    assert_eq!(run.column("changes", "certainty"), ["named", "inferred", "named"]);
+    let (other, owner) = (run.conversation("You are the OTHER"), run.conversation("You are the OWNER"));
+    assert_eq!(other.matches("owner is editing it").count(), 2, "{other}");
+    ["Your call changed", "change undo 2`"].iter().for_each(|part| assert_has(&other, part));
+    ["A call by other changed", "change undo 2`"].iter().for_each(|part| assert_has(&owner, part));
+}
+
+fn claude_edit(world: &World, line: &str) -> Vec<Value> {
+    let (path, new) = (world.repo.join("src/a.rs"), format!("original\n{line}"));
+    vec![
+        tool("Read", json!({"file_path": path})),
+        tool("Edit", json!({"file_path": path, "old_string": "original", "new_string": new})),
+    ]
+}
+
+#[test]
+fn claude_code_hears_of_lost_work_and_undoes_it() {
+    assert_lost_work_comes_back("claude", claude_edit, bash);
+}
+
+#[test]
+fn codex_hears_of_lost_work_and_undoes_it() {
+    let edit = |_: &World, line: &str| vec![patch(&format!("*** Update File: src/a.rs\n@@\n original\n+{line}"))];
+    let shell = |line: &str| {
+        // Codex's shell has the system's PATH.
+        let line = line.replace("hccctl", &binary("hccctl").to_string_lossy());
+        codex("exec_command", json!({"cmd": line, "yield_time_ms": 120_000}))
+    };
+    assert_lost_work_comes_back("codex", edit, shell);
+}
+
+#[test]
+fn gemini_hears_of_lost_work_and_undoes_it() {
+    let edit = |_: &World, line: &str| {
+        let new = format!("original\n{line}");
+        vec![tool(
+            "replace",
+            json!({"file_path": "src/a.rs", "instruction": "Add", "old_string": "original", "new_string": new}),
+        )]
+    };
+    assert_lost_work_comes_back("gemini", edit, |line| tool("run_shell_command", json!({"command": line})));
+}
+
+#[test]
+fn two_subagents_of_claude_code_are_kept_apart() {
+    let run = Run::of("subagents.sh", |world| {
+        let subagent = |name: &str, is_in_background: bool| {
+            let prompt = format!("You are the {name}.");
+            tool("Agent", json!({"description": "work", "prompt": prompt, "run_in_background": is_in_background}))
+        };
+        let lock = bash("hccctl lock acquire --resource docs");
+        json!({
+            "FIRST": ([claude_edit(world, "first"), vec![lock.clone(), bash("echo >../edited; read -r <../finished")]].concat()),
+            "SECOND": ([claude_edit(world, "second"), vec![bash("git stash"), lock, write(world, "own.md")]].concat()),
+            "PARENT": [subagent("FIRST", true), bash("read -r <../edited"), subagent("SECOND", false), bash("echo >../finished")],
+        })
+    });
+    assert_eq!([run.read("src/a.rs"), run.read("own.md")], ["original\nfirst\n", "written\n"]);
+    let subagents = run.column("changes", "subagent");
+    assert!(subagents.iter().all(Value::is_string) && subagents[0] != subagents[1], "{subagents:?}");
+    let requests = run.read("../requests.jsonl");
+    for part in ["a subagent of parent is editing it", "would discard or move", "locked by another subagent"] {
+        assert!(requests.contains(part), "no model was told {part:?}");
+    }
+}

@@ -38,7 +38,7 @@ fn installing_twice_and_uninstalling_leaves_the_file_as_it_was() {
         assert_eq!(world.ok("install-hooks --status")["claude"], false);
         world.ok("install-hooks");
         let installed = read(&world);
-        assert_eq!(installed.matches("hook --provider claude").count(), 10);
+        assert_eq!(installed.matches("hook --provider claude").count(), 13);
         assert_eq!(installed.contains("my-check"), original.contains("my-check"));
         assert_eq!(fs::read_to_string(settings(&world).with_added_extension("hcc-backup")).unwrap(), original);
 
@@ -96,7 +96,7 @@ fn a_trailing_comma_is_named_by_line_and_the_file_is_untouched() {
 fn up_installs_only_for_a_provider_that_is_there() {
     let world = World::fresh();
     assert_has(&world.ok("up")["warnings"], "none of claude, codex and gemini was found");
-    assert_eq!(fs::read_dir(world.top.join("home")).unwrap().count(), 0);
+    assert_eq!(world.shell("ls -A ../home").text(), ".gitconfig\n");
 
     let elsewhere = world.top.join("claude config");
     fs::create_dir(&elsewhere).unwrap();

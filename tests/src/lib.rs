@@ -11,7 +11,7 @@ mod relay;
 mod served;
 mod world;
 
-pub use agent::Agent;
+pub use agent::{Agent, Called, OpenCall};
 pub use fill::Size;
 pub use pair::{Node, Pair};
 pub use process::{Outcome, Process, eventually};

@@ -49,6 +49,12 @@ impl Process {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_raw(self.pid() as i32).unwrap(), signal).unwrap();
+        // A signal takes a moment to reach every thread.
+        let is_stopped = |thread: std::fs::DirEntry| {
+            std::fs::read_to_string(thread.path().join("status")).map_or(true, |status| status.contains("State:\tT"))
+        };
+        let threads = || std::fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
+        eventually("the process has stopped", || signal != Signal::STOP || threads().all(is_stopped));
     }
 
     /// Makes the process's writes past this file size fail, as on a full disk. `None` lifts the limit.

@@ -56,6 +56,7 @@ impl World {
         let top = scratch.path().canonicalize().unwrap();
         let world = Self { repo: top.join("repo"), home: DataDir::at(top.join("hcc")), top, _scratch: scratch };
         fs::create_dir(world.top.join("home")).unwrap();
+        world.write("../home/.gitconfig", "[user]\nname = test\nemail = test@example.com\n");
         world.repository("repo");
         world
     }
@@ -78,9 +79,8 @@ impl World {
     }
 
     pub fn git(&self, dir: &Path, line: &str) {
-        let settings = ["user.name=test", "user.email=test@example.com", "protocol.file.allow=always"];
         let mut git = self.command("git");
-        git.current_dir(dir).args(settings.iter().flat_map(|setting| ["-c", setting])).args(line.split(' '));
+        git.current_dir(dir).args(["-c", "protocol.file.allow=always"]).args(line.split(' '));
         Process::piped(&mut git).finish().text();
     }
 
@@ -89,6 +89,19 @@ impl World {
         let path = self.repo.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents).unwrap();
+    }
+
+    /// Reads a text file. A relative path starts in the repository.
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.repo.join(&path)).unwrap_or_else(|error| panic!("{}: {error}", path.as_ref().display()))
+    }
+
+    /// Writes files and commits them, with whatever else has changed.
+    pub fn commit_files(&self, files: &[(&str, &str)]) {
+        files.iter().for_each(|(path, text)| self.write(path, text));
+        self.git(&self.repo, "add -A");
+        self.git(&self.repo, "commit -q -m files");
     }
 
     /// Returns a command that runs in the repository, with only this world's variables in its environment.

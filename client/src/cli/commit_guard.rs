@@ -21,6 +21,8 @@ use crate::{
 
 /// The name to which an existing hook is moved if hcc cannot add lines to it. hcc's hook then runs it.
 const SET_ASIDE: &str = "pre-commit.before-hcc";
+/// The git setting that remembers the install, so that `doctor` notices when another tool has replaced the hook.
+const INSTALLED_SETTING: &str = "hcc.commitGuard";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -35,14 +37,12 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let dir = client.root.clone().unwrap_or_else(|| ".".into());
-        // git is asked for the folder, because it would resolve a symlink if it were asked for the hook itself.
-        let folder = || git(&dir, "rev-parse --path-format=absolute --git-path hooks");
-        let hook = || folder().map(|folder| Path::new(folder.trim_end_matches('\n')).join("pre-commit"));
         let (hook, installed) = match self {
             Self::Check(actor) => return check(client.acting(actor), &dir).await,
-            Self::Install => (install(hook()?)?, true),
-            Self::Uninstall => (uninstall(hook()?)?, false),
+            Self::Install => (install(pre_commit_hook(&dir)?)?, true),
+            Self::Uninstall => (uninstall(pre_commit_hook(&dir)?)?, false),
         };
+        git(&dir, &format!("config --local {INSTALLED_SETTING} {installed}"))?;
         let text = format!(
             "commits are {} against others' locks by {}",
             if installed { "checked" } else { "not checked" },
@@ -54,6 +54,21 @@ impl Command {
             + if is_tracked { "\nwarning: git tracks that file, and it now names this machine's hccctl" } else { "" };
         Ok(Output::new(json!({"hook": hook.to_string_lossy(), "installed": installed}), text))
     }
+}
+
+fn pre_commit_hook(dir: &Path) -> Result<PathBuf> {
+    // git is asked for the folder, because it would resolve a symlink if it were asked for the hook itself.
+    let folder = git(dir, "rev-parse --path-format=absolute --git-path hooks")?;
+    Ok(Path::new(folder.trim_end_matches('\n')).join("pre-commit"))
+}
+
+/// Returns whether the pre-commit hook still has the check, or `None` if it was not installed in this repository.
+pub fn is_in_place(dir: &Path) -> Option<bool> {
+    git(dir, &format!("config --local {INSTALLED_SETTING}")).ok().filter(|value| value.trim() == "true")?;
+    let hook = pre_commit_hook(dir).ok()?;
+    // The pre-commit framework moves an earlier hook there, and goes on running it.
+    let has_check = |hook: &Path| fs::read_to_string(hook).is_ok_and(|text| text.contains(" guard check "));
+    Some(has_check(&hook) || has_check(&hook.with_extension("legacy")))
 }
 
 fn git(dir: &Path, line: &str) -> Result<String> {

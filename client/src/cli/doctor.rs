@@ -130,6 +130,8 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     };
     if project.registered {
         checks.ok("project", &project.root);
+        record(&project.changes.clone().unwrap_or_default(), checks);
+        commit_guard(project.root.as_ref(), checks);
     } else {
         checks.add(
             "project",
@@ -139,6 +141,40 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
         );
     }
     Ok(with(json!({"root": project.root, "db": daemon.db}), json!(database.ok())))
+}
+
+/// Checks the record of changes.
+fn record(status: &pb::RecordStatus, checks: &mut Checks) {
+    for warning in &status.warnings {
+        checks.problem("changes", warning, "mend what that names; recording then goes on by itself");
+    }
+    for note in &status.notes {
+        checks.add("changes", "note", note, None);
+    }
+    if !status.enabled {
+        checks.add(
+            "changes",
+            "note",
+            "they are not recorded",
+            Some("remove `enabled = false` under [changes] in config.toml"),
+        );
+    } else if status.warnings.is_empty() && status.notes.is_empty() {
+        checks.ok("changes", "recorded");
+    }
+}
+
+/// Checks that the pre-commit check still runs, if it was installed in this repository.
+fn commit_guard(root: &std::path::Path, checks: &mut Checks) {
+    match super::commit_guard::is_in_place(root) {
+        None => {}
+        Some(true) => checks.ok("commit guard", "installed"),
+        Some(false) => checks.problem(
+            "commit guard",
+            "the pre-commit hook no longer has hcc's check, as after a hook manager's install, so your own commits \
+             are not checked",
+            "run `hccctl guard install`",
+        ),
+    }
 }
 
 /// Checks the link to the partner. A laptop is often offline, so a link that is down is only a note.

@@ -24,7 +24,7 @@ pub enum Command {
         /// Mail it to this peer
         #[arg(long, value_name = "PEER")]
         to: Option<String>,
-        /// A JSON list, or items separated by commas [default: git's changed and untracked files]
+        /// A JSON list, or items separated by commas [default: the files that you changed]
         #[arg(long, value_name = "LIST")]
         changed_files: Option<String>,
         /// What was tested, as a list

@@ -72,7 +72,7 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Which {
     /// The path, glob or name
-    #[arg(long)]
+    #[arg(long, value_parser = args::lossy())]
     resource: String,
     /// The part of it
     #[arg(long)]
@@ -94,7 +94,7 @@ pub struct Lease {
 #[derive(clap::Args)]
 pub struct Acquire {
     /// A path, a glob such as 'src/**/*.rs', or a name such as port:3000; may be repeated
-    #[arg(long = "resource", value_name = "RESOURCE", required = true, num_args = 1..)]
+    #[arg(long = "resource", value_name = "RESOURCE", required = true, num_args = 1.., value_parser = args::lossy())]
     resources: Vec<String>,
     /// A part of it, such as a function. Different scopes coexist
     #[arg(long)]

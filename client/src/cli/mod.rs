@@ -1,6 +1,8 @@
 //! The command line. This file defines the top-level commands, parses the arguments and runs the chosen command. Each
 //! other file has the commands of one subject.
 
+mod changes;
+mod commit;
 mod commit_guard;
 mod contexts;
 mod copies;
@@ -80,6 +82,11 @@ enum Command {
     /// Hold files, directories, globs or names against other peers
     #[command(subcommand)]
     Lock(locks::Command),
+    /// List the recorded changes to files, and undo them
+    #[command(subcommand)]
+    Change(changes::Command),
+    /// Commit your own work and nobody else's, also where two peers changed one file
+    Commit(commit::Commit),
     /// Create, claim and finish tasks
     #[command(subcommand)]
     Task(tasks::Command),
@@ -250,6 +257,8 @@ impl Command {
             Self::State(state) => state.run(client).await,
             Self::Peers => peers::list(client).await,
             Self::Lock(command) => command.run(client).await,
+            Self::Change(command) => command.run(client).await,
+            Self::Commit(commit) => commit.run(client).await,
             Self::Task(command) => command.run(client).await,
             Self::Team(command) => command.run(client).await,
             Self::Msg(command) => command.run(client).await,

@@ -13,6 +13,7 @@ use crate::{
         status::ROWS_SHOWN,
     },
     output::{Output, with},
+    providers::{PROVIDERS, Provider},
     text::{
         events, handoffs,
         status::summary,
@@ -31,8 +32,22 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        status::overview(client.acting(self.actor)).await
+        let overview = status::overview(client.acting(self.actor)).await?;
+        let Output::Result { data, mut text } = overview else { return Ok(overview) };
+        let outdated: Vec<_> = PROVIDERS.into_iter().filter(|it| has_outdated_hooks(*it)).map(|it| it.name()).collect();
+        if !outdated.is_empty() {
+            let names = outdated.join(" and ");
+            text = format!(
+                "Warning: the hooks of {names} are outdated, so not every change is guarded; run `hccctl up`.\n\n{text}"
+            );
+        }
+        Ok(Output::verbatim(with(data, json!({"outdated_hooks": outdated})), text))
     }
+}
+
+/// Whether a provider's settings have some of hcc's hooks, but not the present set. `doctor` reports any other trouble.
+fn has_outdated_hooks(provider: &dyn Provider) -> bool {
+    provider.own_settings().is_ok_and(|files| files[0].has_outdated_hooks())
 }
 
 #[derive(clap::Args)]

@@ -1,27 +1,26 @@
 //! `hccctl hook`: reads one event of an agent CLI, reports it to the daemon, and prints at most one answer. Whatever
 //! goes wrong, it exits 0 within a second. Only `--wake` runs for longer.
 
-mod arguments;
 mod failsafe;
-mod file_commands;
-mod git_commands;
-mod shell_effects;
-mod shell_line;
+mod shell;
 mod waker;
 
 use std::{ffi::OsString, io, path::Path, process::ExitCode};
 
 use clap::Parser;
 use hcc_platform::{locate, locate::Ancestry};
-use hcc_proto::{Code, Result, limits, pb, pb::Moment};
+use hcc_proto::{Code, Result, limits, pb, pb::Moment, text::clip};
 
-use self::{failsafe::Failsafe, shell_effects::ShellEffects};
+use self::failsafe::Failsafe;
 use crate::{
     args, caller,
     caller::Roots,
     connection::{Autostart, Connection, DEADLINE},
     environment, providers,
-    providers::{Event, Host, PROVIDERS, Provider},
+    providers::{
+        Event, Host, PROVIDERS, Provider,
+        tools::{Action, ShellCall, Tool},
+    },
     runtime,
     target::Target,
 };
@@ -119,27 +118,34 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     let (target, host) = (choice.target()?, provider.host());
     let roots = target.roots();
     let call = call(provider, &event, host, &roots)?;
-    let in_project = |path: &str| caller::is_in_project(&roots, &Path::new(&call.cwd).join(path));
-    let shell = event.shell.as_ref().map(|shell| ShellEffects::of(shell, &call.cwd, &roots)).unwrap_or_default();
+    let is_before = event.moment == Moment::BeforeTool;
+    let mut tool = event.tool.as_ref().and_then(|tool| describe(tool, is_before, &call.cwd, &roots));
+    let in_project = |file: &pb::FileEffect| caller::is_in_project(&roots, &Path::new(&call.cwd).join(&file.path));
+    let reaches_a_project = |tool: &pb::ToolCall| match tool.command {
+        Some(_) => !tool.files.is_empty() || !tool.git.is_empty() || !tool.dirs.is_empty(),
+        None => tool.files.iter().any(in_project),
+    };
+    // A session outside every project can still have opened a call in one, with a line that leads there.
+    let ends_a_call = || {
+        event.tool.iter().filter_map(|tool| describe(tool, true, &call.cwd, &roots)).any(|it| reaches_a_project(&it))
+    };
     let concerns_a_project =
-        call.root.is_some() || !shell.is_empty() || event.paths.iter().any(|path| in_project(path));
+        call.root.is_some() || tool.as_ref().is_some_and(reaches_a_project) || (!is_before && ends_a_call());
     failsafe.set_in_project(concerns_a_project);
-    // A harmless shell command is not reported. A later hook updates the status and delivers mail.
-    if !concerns_a_project || (event.shell.is_some() && shell.is_empty()) {
+    // A tool that only reads is not reported before it runs. The hook after it updates the status and delivers mail.
+    if !concerns_a_project || (is_before && tool.is_none()) {
         return Ok(());
     }
-    let spelled = |paths: &[String]| paths.iter().map(|path| target.spelled(&call.cwd, path)).collect();
-    let (paths, shell_writes, shell_removals) =
-        (spelled(&event.paths), spelled(&shell.writes), spelled(&shell.removals));
+    for file in tool.iter_mut().flat_map(|tool| &mut tool.files) {
+        file.path = target.spelled(&call.cwd, &file.path);
+    }
     let (call, session) = (Some(target.complete(call)), Some(provider.session(&event.session_id)));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
         moment: event.moment.into(),
-        paths,
-        discards: shell.discards,
-        shell_writes,
-        shell_removals,
+        tool,
+        subagent: event.subagent.clone(),
         reaches_model: event.reaches_model && !stdout_is_discarded(),
         provider_pid: host.map(|host| host.pid),
         provider_is_shared: host.is_some_and(|host| host.shared),
@@ -148,13 +154,18 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     };
     runtime::block_on(async {
         let mut connection = Connection::new(target, Autostart::UnlessStopped);
-        let verdict = match connection.call(report, DEADLINE).await {
+        let mut verdict = match connection.call(report, DEADLINE).await {
             Err(failure) if event.moment != Moment::BeforeTool => failsafe.fail(&failure),
             verdict => verdict?,
         };
+        // A daemon of another version skips the fields that it does not know, and may let any call through.
+        if connection.other_version.is_some() && is_before {
+            verdict.warning =
+                Some("hccd and hccctl differ in version, so the guard may be off; see `hccctl doctor`".into());
+        }
         let answer = provider.answer(&event, &verdict);
         // A waker is needed from the start of the session too, since an interrupted turn sends no stop event.
-        let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && answer.is_none());
+        let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && verdict.context.is_none());
         if let Some(host) = host.filter(|_| needs_waker) {
             // A failure is ignored. Without a waker, senders are told that the agent was not woken.
             let _ = waker::leave_behind(provider, host, choice, &input);
@@ -169,6 +180,33 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
     })
 }
 
+/// Describes a tool call for the daemon. Returns `None` before a call that cannot write.
+fn describe(tool: &Tool, is_before: bool, cwd: &str, roots: &Roots) -> Option<pb::ToolCall> {
+    let mut call = pb::ToolCall::default();
+    match &tool.action {
+        Action::Edit(files) => call.files = files.clone(),
+        Action::Shell(ShellCall { command, dir_path }) => {
+            let dir = Path::new(cwd).join(dir_path.as_deref().unwrap_or(""));
+            if is_before {
+                call = shell::effects(command, &dir, roots)?;
+                call.dirs.extend(dir_path.as_ref().map(|_| dir.to_string_lossy().into()));
+            } else {
+                call.reads = shell::reads(command, &dir);
+            }
+            call.command = Some(clip(command, limits::TITLE.bytes).into());
+        }
+        Action::Read(_) | Action::Harmless if is_before => return None,
+        Action::Read(files) => call.reads = files.clone(),
+        Action::Harmless | Action::Lock => {}
+        Action::Unknown => call.may_write_anywhere = true,
+    }
+    Some(pb::ToolCall {
+        id: clip(&tool.id, limits::NAME.bytes).into(),
+        name: clip(&tool.name, limits::NAME.bytes).into(),
+        ..call
+    })
+}
+
 /// Builds the `Call` for a hook's event. Its `root` is a directory in the session's project, if it has one.
 fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
     let cwd = environment::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
@@ -176,7 +214,8 @@ fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Root
     let own_variable = |name| environment::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
     let places = [own_variable("HCC_ROOT"), Some(cwd.clone()), provider.project_dir()].into_iter().flatten();
     // Without the list of roots, as for a remote daemon, a checkout is the best guess.
-    let edited = event.paths.iter().filter_map(|path| Some(Path::new(&cwd).join(path).parent()?.display().to_string()));
+    let files = if let Some(Tool { action: Action::Edit(files), .. }) = &event.tool { &files[..] } else { &[] };
+    let edited = files.iter().filter_map(|file| Some(Path::new(&cwd).join(&file.path).parent()?.display().to_string()));
     let checkout = || places.clone().chain(edited).find(|dir| Ancestry::of(&locate::resolve(dir.as_ref())).in_git);
     let root = roots
         .is_err()

@@ -101,6 +101,12 @@ impl Tools {
         Self::answer(&context, async { tools::lock_release(&mut self.client(&context)?, given).await }).await
     }
 
+    /// List who changed which files, newest first. It shows no contents.
+    #[tool(annotations(read_only_hint = true, destructive_hint = false, open_world_hint = false))]
+    async fn change_list(&self, Parameters(given): Parameters<ChangeList>, context: Context) -> Answer {
+        Self::answer(&context, async { tools::change_list(&mut self.client(&context)?, given).await }).await
+    }
+
     /// List the open tasks, or show one with its body and handoffs.
     #[tool(annotations(read_only_hint = true, destructive_hint = false, open_world_hint = false))]
     async fn task_list(&self, Parameters(given): Parameters<TaskList>, context: Context) -> Answer {
@@ -143,7 +149,7 @@ impl Tools {
         Self::answer(&context, async { reading::read(&mut self.client(&context)?, given).await }).await
     }
 
-    /// Record what you did and what is left, for whoever goes on. git's changed files are added.
+    /// Record what you did and what is left, for whoever goes on. The files that you changed are added.
     #[tool(annotations(read_only_hint = false, destructive_hint = false, open_world_hint = false))]
     async fn handoff_create(&self, Parameters(given): Parameters<HandoffCreate>, context: Context) -> Answer {
         Self::answer(&context, async { tools::handoff_create(&mut self.client(&context)?, given).await }).await

@@ -36,6 +36,16 @@ parameters! {
         pub scope: Option<String>,
     }
 
+    pub struct ChangeList {
+        /// Only this file or folder.
+        pub path: Option<String>,
+        /// Only this peer's changes.
+        pub by: Option<String>,
+        /// Only those that are not committed yet.
+        #[serde(default)]
+        pub uncommitted: bool,
+    }
+
     pub struct TaskList {
         /// Show this task in full.
         pub id: Option<i64>,

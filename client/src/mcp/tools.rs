@@ -6,7 +6,7 @@ use hcc_proto::{Code, Result, pb};
 
 use crate::{
     mcp::parameters::*,
-    ops::{client::Client, handoffs, locks, mail, notes, tasks},
+    ops::{changes, client::Client, handoffs, locks, mail, notes, tasks},
     output::Output,
 };
 
@@ -27,6 +27,11 @@ pub async fn lock_release(client: &mut Client, given: LockRelease) -> Result<Str
         text += &locks::release(client, request).await?.into_text();
     }
     Ok(text)
+}
+
+pub async fn change_list(client: &mut Client, ChangeList { path, by, uncommitted }: ChangeList) -> Result<String> {
+    let request = pb::ListChangesRequest { path, by, uncommitted, ..Default::default() };
+    changes::list(client, request, changes::LISTED, false).await.map(Output::into_text)
 }
 
 pub async fn task_list(client: &mut Client, TaskList { id, all }: TaskList) -> Result<String> {

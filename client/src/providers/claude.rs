@@ -2,11 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use hcc_proto::pb::{Moment, Verdict};
+use hcc_proto::pb::{Effect, FileEffect, Moment, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Host, Provider, Resume, SetupProblem, Waking, user_folder, value_of, wire};
+use super::{
+    Event, Host, Provider, Resume, SetupProblem, Waking, tools, tools::Action, user_folder, value_of, wire,
+    wire::ToolNames,
+};
 use crate::{
     ancestors::{Running, ancestors},
     environment::variable,
@@ -14,6 +17,12 @@ use crate::{
 };
 
 const EDIT_TOOLS: &str = "Edit|MultiEdit|NotebookEdit|Write";
+const TOOLS: ToolNames = ToolNames {
+    shell: "Bash|Monitor|PowerShell",
+    harmless: "Agent|AskUserQuestion|BashOutput|Cron*|EnterPlanMode|ExitPlanMode|Glob|Grep|KillShell|LS|LSP|ListMcp*|\
+               ReadMcp*|SendMessage|Skill|Task*|Team*|Todo*|ToolSearch|Web*",
+    own_prefix: "mcp__hcc__",
+};
 const TIMEOUT_SEC: u32 = 5;
 /// The waker's timeout, about 23 days, which is close to the longest that Claude Code's timers can count.
 const WAKER_TIMEOUT_SEC: u32 = 2_000_000;
@@ -24,6 +33,20 @@ pub struct Claude;
 struct EditInput {
     file_path: Option<String>,
     notebook_path: Option<String>,
+    /// The whole new file, for `Write`.
+    content: Option<String>,
+    old_string: Option<String>,
+    new_string: Option<String>,
+}
+
+impl EditInput {
+    fn effect(self, is_before: bool) -> Option<FileEffect> {
+        let (path, old, new) = (self.file_path.or(self.notebook_path)?, self.old_string, self.new_string);
+        Some(match self.content {
+            Some(content) => tools::write(path, &content, is_before),
+            None => tools::edit(path, Effect::Patch, &old.unwrap_or_default(), &new.unwrap_or_default()),
+        })
+    }
 }
 
 impl Provider for Claude {
@@ -42,9 +65,8 @@ impl Provider for Claude {
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
         let waker = json!({"asyncRewake": true, "timeout": WAKER_TIMEOUT_SEC});
         let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
-            .on(&["SessionStart", "UserPromptSubmit"])
-            .on_match("PreToolUse", &format!("Bash|{EDIT_TOOLS}"))
-            .on(&["PostToolUse", "Stop", "SessionEnd"])
+            .on(&["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure"])
+            .on(&["Stop", "SubagentStop", "TeammateIdle", "SessionEnd"])
             .on_match("Notification", "idle_prompt")
             // A waker starts at each prompt too, since it exits when it wakes the agent, and an interrupted turn sends
             // no stop event.
@@ -70,9 +92,9 @@ impl Provider for Claude {
         // An interrupted turn sends no stop event, so this notification is the sign that the agent is idle.
         let idle = (input.notification_type.as_deref() == Some("idle_prompt")).then_some(Moment::Idle);
         let Some(moment) = input.moment(&input.hook_event_name).or(idle) else { return Ok(None) };
-        let edit = input.tool::<EditInput>(EDIT_TOOLS)?;
-        let paths = edit.into_iter().flat_map(|edit| [edit.file_path, edit.notebook_path]).flatten().collect();
-        input.event(moment, paths, "Bash").map(Some)
+        let edit = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| edit.effect(moment == Moment::BeforeTool));
+        let read = input.tool::<EditInput>("Read")?.map(|read| Action::Read(Vec::from_iter(read.file_path)));
+        input.event(moment, edit.map(|file| Action::Edit(Vec::from_iter(file))).or(read), &TOOLS).map(Some)
     }
 
     fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {

@@ -14,7 +14,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Event, Host, Provider, Resume, SetupProblem, WAKE_TEXT, Waking, patch::patched_files, user_folder, value_of, wire,
+    Event, Host, Provider, Resume, SetupProblem, WAKE_TEXT, Waking, patch::patched_files, tools::Action, user_folder,
+    value_of, wire, wire::ToolNames,
 };
 use crate::{
     ancestors::Running,
@@ -25,6 +26,11 @@ use crate::{
 /// The longest timeout that Codex allows a SessionEnd hook. The user's trust in a hook covers its timeout, so changing
 /// this revokes that trust.
 const TIMEOUT_SEC: u32 = 3;
+const TOOLS: ToolNames = ToolNames {
+    shell: "Bash",
+    harmless: "collaboration*|list_mcp*|read_mcp*|request_user_input|spawn_agent|tool_search|update_plan|view_image|wait*|web*",
+    own_prefix: "mcp__hcc__",
+};
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 pub struct Codex;
@@ -49,9 +55,8 @@ impl Provider for Codex {
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
         let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
-            .on(&["SessionStart", "UserPromptSubmit"])
-            .on_match("PreToolUse", "Bash|apply_patch")
-            .on(&["PostToolUse", "Stop", "SessionEnd"]);
+            .on(&["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"])
+            .on(&["Stop", "SubagentStop", "SessionEnd"]);
         vec![
             Settings::new(folder.join("hooks.json"), vec![Box::new(hooks)]),
             Settings::new(folder.join("config.toml"), vec![Box::new(TomlServer::new(program))]),
@@ -73,8 +78,8 @@ impl Provider for Codex {
     fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
         let input: wire::Input = serde_json::from_slice(input)?;
         let Some(moment) = input.moment(&input.hook_event_name) else { return Ok(None) };
-        let paths = input.tool::<PatchInput>("apply_patch")?.map(|patch| patched_files(&patch.command));
-        input.event(moment, paths.unwrap_or_default(), "Bash").map(Some)
+        let edit = input.tool::<PatchInput>("apply_patch")?.map(|patch| Action::Edit(patched_files(&patch.command)));
+        input.event(moment, edit, &TOOLS).map(Some)
     }
 
     fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
@@ -186,6 +191,9 @@ mod tests {
     fn a_patch_names_its_files_and_not_those_that_its_text_mentions() {
         let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n\
                      *** Update File: /x/指南\r\n*** End Patch";
-        assert_eq!(super::patched_files(patch), ["a b.md", "/x/指南"]);
+        assert_eq!(
+            Vec::from_iter(super::patched_files(patch).into_iter().map(|file| file.path)),
+            ["a b.md", "/x/指南"]
+        );
     }
 }

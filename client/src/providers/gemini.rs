@@ -5,11 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::pb::{Moment, Verdict};
+use hcc_proto::pb::{Effect, Moment, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Host, Provider, Resume, user_folder, value_of, wire};
+use super::{Event, Host, Provider, Resume, tools, tools::Action, user_folder, value_of, wire, wire::ToolNames};
 use crate::{
     ancestors::Running,
     environment::variable,
@@ -17,6 +17,12 @@ use crate::{
 };
 
 const EDIT_TOOLS: &str = "replace|write_file";
+const TOOLS: ToolNames = ToolNames {
+    shell: "run_shell_command",
+    harmless: "activate_skill|ask_user|enter_plan_mode|exit_plan_mode|glob|google_web_search|grep_search|invoke_agent|\
+               list_directory|read_many_files|search_file_content|web_fetch|write_todos",
+    own_prefix: "mcp_hcc_",
+};
 const TIMEOUT_MS: u32 = 5000;
 /// How many directories are searched for an edited file. Gemini itself searches 50, but in another order.
 const DIRECTORIES_SEARCHED: usize = 500;
@@ -28,6 +34,9 @@ struct EditInput {
     file_path: String,
     /// The text to replace. Only the `replace` tool has it, and an empty one creates the file.
     old_string: Option<String>,
+    new_string: Option<String>,
+    /// The whole new file, for `write_file`.
+    content: Option<String>,
 }
 
 impl Provider for Gemini {
@@ -44,11 +53,14 @@ impl Provider for Gemini {
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
-        let hooks = Hooks::new(program, self.name(), TIMEOUT_MS, Dialect::WithComments)
-            .on(&["SessionStart", "BeforeAgent"])
-            .on_match("BeforeTool", &format!("{EDIT_TOOLS}|run_shell_command"))
-            .on_match("AfterTool", EDIT_TOOLS)
-            .on(&["AfterAgent", "SessionEnd"]);
+        let hooks = Hooks::new(program, self.name(), TIMEOUT_MS, Dialect::WithComments).on(&[
+            "SessionStart",
+            "BeforeAgent",
+            "BeforeTool",
+            "AfterTool",
+            "AfterAgent",
+            "SessionEnd",
+        ]);
         vec![Settings::new(
             folder.join("settings.json"),
             vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments))],
@@ -67,10 +79,20 @@ impl Provider for Gemini {
             return Ok(None);
         };
         let cwd = Path::new(input.cwd.as_deref().unwrap_or("."));
-        let paths = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| meant_by(&edit, cwd)).unwrap_or_default();
+        let effects = |edit: EditInput| {
+            let (old, new) =
+                (edit.old_string.as_deref().unwrap_or_default(), edit.new_string.as_deref().unwrap_or_default());
+            let effect = |path| match &edit.content {
+                Some(content) => tools::write(path, content, moment == Moment::BeforeTool),
+                None => tools::edit(path, Effect::Patch, old, new),
+            };
+            Action::Edit(meant_by(&edit, cwd).into_iter().map(effect).collect())
+        };
+        let read = input.tool::<EditInput>("read_file")?.map(|read| Action::Read(meant_by(&read, cwd)));
+        let action = input.tool(EDIT_TOOLS)?.map(effects).or(read);
         // A subagent's tool calls look like its parent's, so no tool hook may deliver mail.
         let reaches_model = !matches!(moment, Moment::BeforeTool | Moment::AfterTool);
-        Ok(Some(Event { reaches_model, ..input.event(moment, paths, "run_shell_command")? }))
+        Ok(Some(Event { reaches_model, ..input.event(moment, action, &TOOLS)? }))
     }
 
     fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {

@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod gemini;
 mod patch;
+pub mod tools;
 mod wire;
 
 use std::{
@@ -44,20 +45,11 @@ pub struct Event {
     pub name: String,
     pub session_id: String,
     pub cwd: Option<String>,
-    /// The files that the tool edits.
-    pub paths: Vec<String>,
-    /// The shell command that the tool is about to run.
-    pub shell: Option<ShellCall>,
+    pub tool: Option<tools::Tool>,
+    /// The subagent or teammate that the event comes from.
+    pub subagent: Option<String>,
     /// Whether the hook's output reaches the session's main model.
     pub reaches_model: bool,
-}
-
-/// The input of a provider's shell tool.
-#[derive(Debug, PartialEq, serde::Deserialize)]
-pub struct ShellCall {
-    pub command: String,
-    /// The directory that it runs in, if that is not the event's `cwd`.
-    pub dir_path: Option<String>,
 }
 
 /// The process of an agent CLI that runs a session.
@@ -250,12 +242,15 @@ mod tests {
             ("claude/PreToolUse.Edit", Some((BeforeTool, "/srv/demo/a.txt", true))),
             ("claude/PreToolUse.NotebookEdit", Some((BeforeTool, "/srv/demo/n.ipynb", true))),
             ("claude/PreToolUse.Write.subagent", Some((BeforeTool, "/srv/demo/sub.txt", false))),
-            ("claude/PostToolUse.Bash", Some((AfterTool, "", true))),
-            ("claude/PostToolUse.mcp", Some((AfterTool, "", true))),
+            ("claude/PostToolUse.Bash", Some((AfterTool, "echo hi > c.txt", true))),
+            ("claude/PostToolUseFailure.Bash", Some((AfterTool, "exit 3", true))),
+            ("claude/PreToolUse.Agent", Some((BeforeTool, "Harmless", true))),
+            ("claude/TeammateIdle", Some((SubagentStop, "", false))),
+            ("claude/PostToolUse.mcp", Some((AfterTool, "Unknown", true))),
             ("claude/Stop", Some((Stop, "", true))),
             ("claude/SessionEnd", Some((End, "", true))),
             ("claude/SessionEnd.clear", Some((Clearing, "", true))),
-            ("claude/SubagentStop", None),
+            ("claude/SubagentStop", Some((SubagentStop, "", false))),
             ("claude/Notification", None),
             ("codex/SessionStart", Some((Start, "", true))),
             ("codex/PreToolUse.Bash", Some((BeforeTool, "echo hi > c.txt", true))),
@@ -274,8 +269,13 @@ mod tests {
             let payload =
                 std::fs::read(format!("{}/../tests/providers/payloads/{name}.json", env!("CARGO_MANIFEST_DIR")));
             let event = named(name.split('/').next().unwrap()).unwrap().parse(&payload.unwrap()).unwrap();
-            let subject = |event: &Event| {
-                event.shell.as_ref().map_or_else(|| event.paths.join(" "), |shell| shell.command.clone())
+            let subject = |event: &Event| match event.tool.as_ref().map(|tool| &tool.action) {
+                Some(tools::Action::Edit(files)) => {
+                    Vec::from_iter(files.iter().map(|file| file.path.as_str())).join(" ")
+                }
+                Some(tools::Action::Shell(shell)) => shell.command.clone(),
+                Some(other) => format!("{other:?}"),
+                None => String::new(),
             };
             let found = event.map(|event| (event.moment, subject(&event), event.reaches_model));
             assert_eq!(

@@ -1,11 +1,40 @@
 //! Finds the files that a patch in Codex's `apply_patch` format changes.
 
-const FILE_LINES: [&str; 4] = ["*** Add File:", "*** Update File:", "*** Delete File:", "*** Move to:"];
+use hcc_proto::{pb, pb::Effect};
 
-/// Returns the paths that the patch's headers name. Codex trims each line first, so an indented header counts too.
-pub fn patched_files(patch: &str) -> Vec<String> {
-    let file = |line: &str| {
-        FILE_LINES.iter().find_map(|start| line.trim().strip_prefix(start)).map(|path| path.trim().to_owned())
-    };
-    patch.lines().filter_map(file).filter(|path| !path.is_empty()).collect()
+use super::tools;
+
+const HEADERS: [(&str, Effect); 3] =
+    [("*** Add File:", Effect::Replace), ("*** Update File:", Effect::Patch), ("*** Delete File:", Effect::Discard)];
+const MOVE_HEADER: &str = "*** Move to:";
+
+/// One file's part of a patch, with the text that it removes and adds.
+struct Section {
+    path: String,
+    effect: Effect,
+    old: String,
+    new: String,
+}
+
+/// Returns what the patch does to each file. Codex trims each line first, so an indented header counts too.
+pub fn patched_files(patch: &str) -> Vec<pb::FileEffect> {
+    let mut sections: Vec<Section> = Vec::new();
+    for line in patch.lines() {
+        let named = |header| line.trim().strip_prefix(header).map(|path| path.trim().to_owned());
+        let mut header = HEADERS.iter().find_map(|(header, effect)| Some((named(header)?, *effect)));
+        if let (Some(path), Some(moved)) = (named(&MOVE_HEADER), sections.last_mut()) {
+            moved.effect = Effect::Discard;
+            header = Some((path, Effect::Replace));
+        }
+        match (header, sections.last_mut(), line.split_at_checked(1)) {
+            (Some((path, effect)), ..) => {
+                sections.push(Section { path, effect, old: String::new(), new: String::new() })
+            }
+            (_, Some(section), Some(("+", text))) => section.new.extend([text, "\n"]),
+            (_, Some(section), Some(("-" | " ", text))) => section.old.extend([text, "\n"]),
+            _ => {}
+        }
+    }
+    sections.retain(|section| !section.path.is_empty());
+    sections.into_iter().map(|Section { path, effect, old, new }| tools::edit(path, effect, &old, &new)).collect()
 }

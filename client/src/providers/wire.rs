@@ -1,5 +1,7 @@
 //! The JSON format of hook input and output that the providers have in common.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
 use hcc_proto::{
     TYPED_MAIL,
     pb::{Moment, Verdict},
@@ -7,7 +9,31 @@ use hcc_proto::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use super::{Event, WAKE_TEXT};
+use super::{
+    Event, WAKE_TEXT,
+    tools::{Action, Tool},
+};
+
+/// A provider's names for its tools. Each list is separated by `|`.
+pub struct ToolNames {
+    /// The tools that run a shell line.
+    pub shell: &'static str,
+    /// The tools that write no file themselves. A name that ends in `*` matches as a prefix.
+    pub harmless: &'static str,
+    /// How the names of hcc's own MCP tools start.
+    pub own_prefix: &'static str,
+}
+
+impl ToolNames {
+    fn action_of(&self, name: &str) -> Action {
+        let matches = |listed: &str| listed.strip_suffix('*').map_or(listed == name, |prefix| name.starts_with(prefix));
+        match name.strip_prefix(self.own_prefix) {
+            Some(own) if own.starts_with("lock") => Action::Lock,
+            None if !self.harmless.split('|').any(matches) => Action::Unknown,
+            _ => Action::Harmless,
+        }
+    }
+}
 
 /// The fields of a hook's input that hcc reads.
 #[derive(Deserialize)]
@@ -21,6 +47,7 @@ pub struct Input<'a> {
     /// Present only for an event inside a subagent.
     agent_id: Option<String>,
     tool_name: Option<String>,
+    tool_use_id: Option<String>,
     /// This and `prompt` stay unparsed, since they can be large and each tool's input has its own shape.
     #[serde(borrow)]
     tool_input: Option<&'a RawValue>,
@@ -35,8 +62,9 @@ impl Input<'_> {
             |prompt: &RawValue| prompt.get().contains(WAKE_TEXT) || prompt.get().starts_with("\"<task-notification>");
         Some(match (event, self.source.as_deref().or(self.reason.as_deref())) {
             ("PreToolUse", _) => Moment::BeforeTool,
-            ("PostToolUse", _) => Moment::AfterTool,
-            // A subagent's other events, such as its start or end, say nothing about its parent's session.
+            ("PostToolUse" | "PostToolUseFailure", _) => Moment::AfterTool,
+            ("SubagentStop" | "TeammateIdle", _) if self.agent_id.is_some() => Moment::SubagentStop,
+            // A subagent's other events, such as its start, say nothing about its parent's session.
             _ if self.agent_id.is_some() => return None,
             ("SessionStart", Some("clear")) => Moment::Cleared,
             ("SessionStart", Some("compact")) => Moment::Compacted,
@@ -59,13 +87,27 @@ impl Input<'_> {
         self.tool_input.filter(|_| is_one).map(|raw| serde_json::from_str(raw.get())).transpose()
     }
 
-    /// Builds the [`Event`]. `shell_tool` is the provider's name for the tool that runs shell commands.
-    pub fn event(self, moment: Moment, paths: Vec<String>, shell_tool: &str) -> serde_json::Result<Event> {
+    /// Builds the [`Event`]. `action` is given for the provider's edit and read tools.
+    pub fn event(self, moment: Moment, action: Option<Action>, names: &ToolNames) -> serde_json::Result<Event> {
+        let mut tool = None;
+        if let Some(name) = self.tool_name.clone().filter(|_| matches!(moment, Moment::BeforeTool | Moment::AfterTool))
+        {
+            let action =
+                action.or(self.tool(names.shell)?.map(Action::Shell)).unwrap_or_else(|| names.action_of(&name));
+            // Gemini gives a call no id, but repeats its input afterwards.
+            let by_input = || {
+                format!(
+                    "{:x}",
+                    BuildHasherDefault::<DefaultHasher>::new().hash_one((&name, self.tool_input.map(RawValue::get)))
+                )
+            };
+            tool = Some(Tool { id: self.tool_use_id.clone().unwrap_or_else(by_input), name, action });
+        }
         Ok(Event {
             moment,
-            paths,
-            shell: self.tool(shell_tool)?.filter(|_| moment == Moment::BeforeTool),
+            tool,
             reaches_model: self.agent_id.is_none(),
+            subagent: self.agent_id,
             name: self.hook_event_name,
             session_id: self.session_id.ok_or_else(|| serde::de::Error::missing_field("session_id"))?,
             cwd: self.cwd,
@@ -82,11 +124,17 @@ pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Valu
     if let Some(denial) = &verdict.denial {
         return Some(deny(event, defused(denial)));
     }
-    let context = verdict.context.as_ref().map(defused)?;
-    Some(match event.moment {
-        Moment::Stop => json!({"decision": "block", "reason": context}),
-        _ => json!({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}),
-    })
+    let mut answer = match (verdict.context.as_ref().map(defused), event.moment) {
+        (None, _) => verdict.warning.as_ref().map(|_| json!({}))?,
+        (Some(context), Moment::Stop) => json!({"decision": "block", "reason": context}),
+        (Some(context), _) => {
+            json!({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}})
+        }
+    };
+    if let Some(warning) = &verdict.warning {
+        answer["systemMessage"] = format!("hcc: {}", hcc_proto::text::one_line(warning, 500)).into();
+    }
+    Some(answer)
 }
 
 /// Builds a denial for Claude Code or Codex. With any further key in it, Codex would let the edit through.

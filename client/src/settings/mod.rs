@@ -54,6 +54,13 @@ impl Settings {
         Ok(self.added_to(&text).map_err(|cause| self.refused(cause))? == text)
     }
 
+    /// Returns whether the file has hooks of hcc's that differ from the present ones, as after an upgrade.
+    pub fn has_outdated_hooks(&self) -> bool {
+        let (Ok(Some(text)), hooks) = (self.read(), &self.patches[0]) else { return false };
+        let differs = |edited: Edited<String>| edited.is_ok_and(|edited| edited != text);
+        differs(hooks.removed_from(&text)) && differs(hooks.added_to(&text))
+    }
+
     fn added_to(&self, text: &str) -> Edited<String> {
         self.patches.iter().try_fold(text.to_owned(), |text, patch| patch.added_to(&text))
     }

@@ -1,5 +1,6 @@
 //! Formats the daemon's replies as text for people and models.
 
+pub mod changes;
 pub mod events;
 pub mod handoffs;
 pub mod locks;

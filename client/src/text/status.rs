@@ -2,7 +2,7 @@
 
 use hcc_proto::pb;
 
-use crate::text::table::from_now;
+use crate::text::{changes::record_lines, table::from_now};
 
 /// Returns a line about the link to the partner, after a newline. It is empty if the project has no partner.
 pub fn link_line(status: &pb::ProjectStatus) -> String {
@@ -25,8 +25,9 @@ pub fn summary(status: &pb::ProjectStatus, how_to_get_a_project: &str) -> String
         .map(|until| format!("\nThe clock jumped. No lease ends until the grace does, {}.", from_now(until)));
     format!(
         "{root}\nYou are {peer}, with {unread} unread.\nPeers: {active_peers} active, {stale_peers} gone. \
-         Locks: {active_locks}. Tasks: {tasks}.{}{}",
+         Locks: {active_locks}. Tasks: {tasks}.{}{}{}",
         link_line(status),
-        grace.unwrap_or_default()
+        grace.unwrap_or_default(),
+        status.changes.as_ref().map(record_lines).unwrap_or_default()
     )
 }

@@ -134,7 +134,8 @@ impl Replica {
                  FROM (SELECT DISTINCT * FROM ({keys})) r, replica_state s
                  WHERE NOT EXISTS (SELECT 1 FROM replica_ledger WHERE tbl = {id} AND key = {key})"
             );
-            let advance = "UPDATE replica_state SET clock = clock + 1, written = clock + 1, position = position + ?1 WHERE ?1 > 0";
+            let advance = "UPDATE replica_state SET clock = clock + 1, written = clock + 1, position = position + ?1 \
+                WHERE ?1 > 0";
             Ok(db.execute(advance, [db.execute(&sql, [])? as i64]).map(drop)?)
         })
     }

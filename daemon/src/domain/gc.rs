@@ -24,6 +24,7 @@ pub enum Category {
     Messages,
     Tasks,
     Peers,
+    Changes,
 }
 
 impl Category {
@@ -182,8 +183,11 @@ mod tests {
     #[test]
     fn history_needs_asking_for_and_a_jump_defers_everything() {
         let calm = Conditions::default();
-        assert_eq!(deleted(PLAN, calm).len(), 9);
-        assert_eq!(deleted(Plan { history: false, ..PLAN }, calm), ["tombstones", "requests", "buffers", "peers"]);
+        assert_eq!(deleted(PLAN, calm).len(), 10);
+        assert_eq!(
+            deleted(Plan { history: false, ..PLAN }, calm),
+            ["tombstones", "requests", "buffers", "peers", "changes"]
+        );
         assert!(deleted(PLAN, Conditions { in_grace: true, ..calm }).is_empty());
         assert!(deleted(Plan { follows_a_jump: true, ..PLAN }, calm).is_empty());
     }

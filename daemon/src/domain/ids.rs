@@ -60,7 +60,7 @@ impl RequestId {
 
 /// Identifies a peer within a project, by its name and its node. It prints as `name`, or `name@node` for a peer of
 /// another node. `Nodes` converts it to and from the stored name and node id.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub struct PeerId(Arc<str>);
 

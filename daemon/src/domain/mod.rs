@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod authority;
+pub mod changes;
 pub mod clock;
 pub mod edits;
 pub mod gc;

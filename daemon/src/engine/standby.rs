@@ -1,8 +1,8 @@
 //! Lets a second thread serve the connections while the engine is busy.
 //!
-//! Waking another thread costs more than a small call does. So the engine's thread also runs the daemon's tasks, between
-//! its batches. When a batch is large or takes long, the standby thread takes those tasks over. That keeps the edit
-//! guard answering, and lets the next requests be read during a commit.
+//! Waking another thread costs more than a small call does. So the engine's thread also runs the daemon's tasks,
+//! between its batches. When a batch is large or takes long, the standby thread takes those tasks over. That keeps the
+//! edit guard answering, and lets the next requests be read during a commit.
 
 use std::{
     io,

@@ -10,12 +10,16 @@ pub mod folder_watch;
 pub mod git;
 pub mod listen;
 pub mod pane;
+pub mod patches;
 pub mod process;
+pub mod repository;
 pub mod socket;
 pub mod system;
 pub mod tls;
 pub mod tmux;
 pub mod tree;
+pub mod watcher;
+pub mod worktree;
 
 use std::{io, os::fd::OwnedFd};
 

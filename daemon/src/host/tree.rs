@@ -101,7 +101,8 @@ impl Finder {
         ProjectLocation::within(roots, &self.survey.ancestry(path))
     }
 
-    fn relative(&mut self, place: &ProjectLocation, path: &Path, form: ResourceKind) -> Resource {
+    /// Returns the resource for a resolved path in the project at `place`.
+    pub fn relative(&mut self, place: &ProjectLocation, path: &Path, form: ResourceKind) -> Resource {
         let below = path.strip_prefix(&place.tree).unwrap_or(path);
         Resource::path(&below.to_string_lossy(), form, self.folds_names.about(&place.tree, folds_names))
     }
@@ -135,7 +136,9 @@ impl Finder {
         spelled: &str,
         reach: Reach,
     ) -> Result<Resource> {
-        let spelled = input::line("resource", spelled, limits::PATH)?;
+        let trimmed = input::line("resource", spelled, limits::PATH)?;
+        // Spaces around a name are a slip, unless a file has them.
+        let spelled = if trimmed != spelled && from.join(spelled).is_file() { spelled } else { trimmed };
         if looks_like_a_name(spelled) {
             return Ok(Resource::name(spelled));
         }

@@ -1,5 +1,7 @@
 //! Builds the text for agents and people from domain values. Nothing here does I/O.
 
 pub mod advice;
+pub mod changes;
 pub mod context;
+pub mod guard;
 pub mod route;

@@ -11,7 +11,26 @@ pub enum Route {
     Mcp,
 }
 
+impl Default for Route {
+    fn default() -> Self {
+        Self::Shell("hccctl".into())
+    }
+}
+
 impl Route {
+    /// Returns the route of an agent whose shell runs hccctl as `program`, or cannot run it.
+    pub fn of(program: &Option<String>) -> Self {
+        program.clone().map_or(Self::Mcp, Self::Shell)
+    }
+
+    /// Says how to run a command that writes files, and so has no MCP tool.
+    pub fn command(&self, arguments: &str) -> String {
+        match self {
+            Self::Shell(program) => format!("run `{program} {arguments}`"),
+            Self::Mcp => format!("ask for approval to run `hccctl {arguments}` outside your sandbox"),
+        }
+    }
+
     pub fn program(&self) -> &str {
         match self {
             Self::Shell(program) => program,

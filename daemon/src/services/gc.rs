@@ -16,7 +16,7 @@ use crate::{
     },
     host::buffers::Buffers,
     metrics::METRICS,
-    services::{Daemon, off_thread, requests::RequestContext, terminals},
+    services::{Daemon, changes::deletion, off_thread, requests::RequestContext, terminals},
     sync::status,
 };
 
@@ -46,10 +46,14 @@ pub async fn collect(
             tokio::time::timeout(CAUGHT_UP_WITHIN, status::exchange_rounds(&daemon.pair)).await,
             Ok(Some(Ok(())))
         );
+    let is_for_all = request.all;
     let (plan, projects) = daemon.engine.submit(BeginGc { request, project, is_caught_up }).await?;
     let mut report = pb::GarbageReport { dry_run: !plan.apply, cutoff: plan.cutoff.seconds(), ..Default::default() };
     for category in categories.iter().copied() {
         let mut tally = report.categories.entry(category.to_string()).or_default().clone();
+        if category == Category::Changes {
+            tally = deletion::collect_garbage(daemon, plan, (!is_for_all).then_some(&projects)).await?;
+        }
         for project in if category.is_per_project() { projects.clone() } else { vec![ProjectId::NONE] } {
             let buffers = if category == Category::Buffers { list_buffers(daemon).await? } else { None };
             let mut slice = GcSlice::first(plan, category, project, buffers, tally);

@@ -1,10 +1,13 @@
 //! Work that takes more than one step of the engine, or that needs the file system, git or tmux.
 
+pub mod agents;
 pub mod caller_context;
+pub mod changes;
+pub mod commit_check;
 pub mod copies;
-pub mod discards;
 pub mod gc;
 pub mod guard;
+pub mod handoffs;
 pub mod hooks;
 pub mod import;
 pub mod lock_waits;
@@ -12,20 +15,32 @@ pub mod lookups;
 pub mod registration;
 pub mod remote_paths;
 pub mod requests;
-pub mod shell_targets;
 pub mod streams;
+pub mod subagents;
 pub mod terminals;
 pub mod wakes;
 pub mod watch;
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    path::PathBuf,
+    sync::{Arc, MutexGuard, PoisonError},
+};
 
 use hcc_platform::data_dir::DataDir;
 use hcc_proto::{Code, Result, limits};
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::handle::EngineHandle, services::lookups::Lookups, store::readers::Readers, sync::Pair};
+use crate::{
+    config::ChangesConfig,
+    domain::ids::{PeerId, ProjectId},
+    engine::handle::EngineHandle,
+    record::Record,
+    services::lookups::Lookups,
+    store::readers::Readers,
+    sync::Pair,
+};
 
 /// The parts of the running daemon that its services work with. A clone shares them.
 #[derive(Clone)]
@@ -36,6 +51,7 @@ pub struct Parts {
     pub engine: EngineHandle,
     pub readers: Readers,
     pub pair: Pair,
+    pub record: Record,
     pub data_dir: DataDir,
     pub stop: CancellationToken,
     lookups: Lookups,
@@ -43,7 +59,13 @@ pub struct Parts {
     streams: Arc<Semaphore>,
     /// This mutex lets one terminal change run at a time, since each takes several steps outside the engine.
     terminal_changes: Mutex<()>,
+    /// This mutex lets one subagent at a time ask for locks, since the engine cannot tell subagents apart.
+    subagent_requests: Mutex<()>,
+    claim_waits: std::sync::Mutex<ClaimWaits>,
 }
+
+/// The agents that get mail when the claim on a file ends, each with its project and that file.
+type ClaimWaits = BTreeSet<(ProjectId, PeerId, PathBuf)>;
 
 impl std::ops::Deref for Daemon {
     type Target = Parts;
@@ -54,17 +76,31 @@ impl std::ops::Deref for Daemon {
 }
 
 impl Daemon {
-    pub fn new(engine: EngineHandle, readers: Readers, pair: Pair, data_dir: DataDir, stop: CancellationToken) -> Self {
+    pub fn new(
+        engine: EngineHandle,
+        readers: Readers,
+        pair: Pair,
+        data_dir: DataDir,
+        changes: ChangesConfig,
+        stop: CancellationToken,
+    ) -> Self {
         Self(Arc::new(Parts {
             engine,
             readers,
             pair,
+            record: Record::new(&data_dir, changes),
             data_dir,
             stop,
             lookups: Lookups::default(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
             terminal_changes: Mutex::default(),
+            subagent_requests: Mutex::default(),
+            claim_waits: Default::default(),
         }))
+    }
+
+    fn claim_waits(&self) -> MutexGuard<'_, ClaimWaits> {
+        self.claim_waits.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Returns the sizes of the database file and of its WAL.

@@ -27,6 +27,20 @@ impl Mapping {
         let below = locate::tidy(spelled.as_ref()).strip_prefix(&self.theirs).ok()?.to_owned();
         Some(self.ours.join(below).display().to_string())
     }
+
+    /// Whether the caller's tree has the same path here, so that it is taken to be the same folder.
+    pub fn is_same_folder(&self) -> bool {
+        self.theirs == self.ours
+    }
+
+    /// Translates the paths of a tool call, and leaves out those that have no counterpart here.
+    pub fn localize_tool(&self, tool: &mut pb::ToolCall) {
+        tool.files.retain_mut(|file| self.path(&file.path).map(|path| file.path = path).is_some());
+        tool.reads = mapped(Some(self), std::mem::take(&mut tool.reads));
+        // git can only be asked about directories that have the same path on this host.
+        tool.git.retain(|git| self.path(&git.dir).as_ref() == Some(&git.dir));
+        tool.dirs.retain(|dir| self.path(dir).as_ref() == Some(dir));
+    }
 }
 
 /// Translates `paths` if there is a mapping, and leaves out those that have no counterpart here.

@@ -5,19 +5,24 @@ use std::{
     sync::Arc,
 };
 
-use hcc_platform::locate::{Ancestry, Candidate};
+use hcc_platform::{
+    locate,
+    locate::{Ancestry, Candidate},
+};
 use hcc_proto::{Code, Failure, Result, limits, pb};
 use uuid::Uuid;
 
 use crate::{
     domain::{
+        edits::Edit,
         ids::ProjectId,
         input,
         locks::resource::{Resource, looks_like_a_name},
         peers::{Session, identity::IdentityHints},
     },
-    engine::commands::{Caller, DecisionMode, hooks::EditTarget},
+    engine::commands::{Caller, DecisionMode},
     host::tree::{Finder, ProjectLocation, Reach, Roots},
+    record::tree::Location,
     services::{
         Daemon,
         caller_context::{CallerContextCache, CallerContextKey},
@@ -69,7 +74,8 @@ impl RequestContext {
 
     pub fn not_a_project(&self) -> Failure {
         if self.is_remote {
-            return Code::NotFound.because("the remote daemon has no project for this directory; name one with --project, from `hccctl project list`");
+            return Code::NotFound.because("the remote daemon has no project for this directory; name one with \
+                --project, from `hccctl project list`");
         }
         Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
     }
@@ -80,10 +86,45 @@ impl RequestContext {
         named.or(here).ok_or_else(|| self.not_a_project())
     }
 
-    /// Resolves each file in the project that it belongs to. Files outside every project are left out.
-    pub async fn targets(&self, paths: Vec<String>) -> Result<Vec<EditTarget>> {
+    /// Resolves each file, and returns it with its project's root. Files outside every project are left out.
+    pub async fn edits(&self, paths: Vec<String>) -> Result<Vec<(PathBuf, Edit)>> {
+        paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
         let (roots, cwd, paths) = (self.roots.clone(), self.cwd.clone(), mapped(self.mapping.as_ref(), paths));
-        off_thread(move || targets(&roots, &cwd, &paths)).await
+        off_thread(move || {
+            let mut finder = Finder::default();
+            Ok(paths
+                .iter()
+                .filter_map(|path| finder.edit(&roots, &cwd, path))
+                .map(|(at, edit)| (at.root, edit))
+                .collect())
+        })
+        .await
+    }
+
+    /// Resolves a file or folder of the caller's project to its absolute path. A symlink at its end is not followed.
+    pub async fn entry(&self, spelled: &str) -> Result<(ProjectLocation, PathBuf)> {
+        let spelled = input::filled("path", spelled, limits::PATH)?.to_owned();
+        let here = self.mapping.as_ref().and_then(|mapping| mapping.path(&spelled)).unwrap_or(spelled.clone());
+        let (roots, own, cwd) = (self.roots.clone(), self.caller.place.clone(), self.cwd.clone());
+        off_thread(move || {
+            let place_of = |path: &Path| ProjectLocation::of(&roots, path).filter(|place| place.project == own.project);
+            let path = if place_of(&cwd).is_some() { &cwd } else { &own.tree }.join(here);
+            let path = match path.parent().zip(path.file_name()) {
+                Some((folder, name)) => locate::resolve(folder).join(name),
+                None => locate::resolve(&path),
+            };
+            let outside =
+                || Code::BadArgs.because(format!("{spelled} is not in the project at {}", own.root.display()));
+            Ok((place_of(&path).ok_or_else(outside)?, path))
+        })
+        .await
+    }
+
+    /// Returns the working tree or submodule that the caller is in, as the record of changes knows it.
+    pub async fn location(&self) -> Result<Location> {
+        let (place, cwd) =
+            (ProjectLocation { tree: self.tree().await?, ..self.caller.place.clone() }, self.cwd.clone());
+        off_thread(move || Ok(Location::of(&place, &cwd.join("any")))).await
     }
 
     /// Returns the project's working tree that the caller is in.
@@ -178,17 +219,6 @@ pub async fn context(
         lookups: daemon.lookups.clone(),
     };
     Ok(context)
-}
-
-/// Resolves each file in the project that it belongs to, and leaves out those outside every project. It blocks.
-pub fn targets(roots: &Roots, cwd: &Path, paths: &[String]) -> Result<Vec<EditTarget>> {
-    paths.iter().try_for_each(|path| limits::PATH.check("path", path.len()))?;
-    let mut finder = Finder::default();
-    Ok(paths
-        .iter()
-        .filter_map(|path| finder.edit(roots, cwd, path))
-        .map(|(place, edit)| EditTarget { place, edit })
-        .collect())
 }
 
 /// Checks and converts the session that a request names.

@@ -4,6 +4,7 @@
 //! the engine's own thread. The [`readers::Readers`] use sqlx. A query in [`read`] runs on either.
 
 pub mod by_number;
+pub mod changes;
 pub mod errors;
 pub mod hello_cc;
 pub mod maintenance;

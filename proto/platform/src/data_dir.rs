@@ -72,6 +72,7 @@ impl DataDir {
             .chain(self.certificate_and_key())
             .chain([self.contexts(), self.service_marker(), self.log().with_extension("old")])
             .chain([self.token(), self.roots(), self.config.clone(), self.backups(), self.damaged_marker()])
+            .chain([self.changes()])
             .collect()
     }
 
@@ -109,6 +110,11 @@ impl DataDir {
 
     pub fn backups(&self) -> PathBuf {
         self.data.join("backups")
+    }
+
+    /// The folder with the record of changes.
+    pub fn changes(&self) -> PathBuf {
+        self.data.join("changes")
     }
 
     /// A file that exists from when the daemon finds damage in the database until a start finds none.

@@ -34,13 +34,33 @@ pub fn unignored_files(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// The ignore rules of working trees. They are read once, so keep one only briefly.
 #[derive(Default)]
-pub struct IgnoreRules(HashMap<PathBuf, (PathBuf, IncrementalIgnore)>);
+pub struct IgnoreRules {
+    /// The file that a repository's own `core.excludesFile` names. The library reads only the user's setting.
+    excludes_file: Option<PathBuf>,
+    by_tree: HashMap<PathBuf, (PathBuf, IncrementalIgnore)>,
+}
 
 impl IgnoreRules {
+    pub fn with_excludes(excludes_file: Option<PathBuf>) -> Self {
+        Self { excludes_file, by_tree: HashMap::new() }
+    }
+
+    /// Makes later questions read the rules again.
+    pub fn reload(&mut self) {
+        self.by_tree.clear();
+    }
+
     /// Whether `path` in `tree`, or a folder above it, is ignored. It need not exist. Both paths must be resolved.
     pub fn ignores(&mut self, tree: &Path, path: &Path, is_dir: bool) -> bool {
-        let load = || (top_of(tree).to_owned(), walk_around(tree).build_matchers().remove(0));
-        let (top, rules) = self.0.entry(tree.into()).or_insert_with(load);
+        let load = || {
+            let mut walk = walk_around(tree);
+            if let Some(file) = &self.excludes_file {
+                // As for git, a file that cannot be read has no rules.
+                walk.current_dir(top_of(tree)).add_ignore(file);
+            }
+            (top_of(tree).to_owned(), walk.build_matchers().remove(0))
+        };
+        let (top, rules) = self.by_tree.entry(tree.into()).or_insert_with(load);
         path.strip_prefix(top).is_ok_and(|below| rules.matched(below, is_dir).is_ignore())
     }
 }

@@ -14,6 +14,9 @@ mod resource;
 #[expect(dead_code)]
 #[path = "../../../daemon/src/domain/secret.rs"]
 mod secret;
+#[expect(dead_code)]
+#[path = "../../../client/src/providers/tools.rs"]
+mod tools;
 
 use std::sync::LazyLock;
 
@@ -37,7 +40,7 @@ fn patches(bytes: &[u8]) {
     assert_eq!(files, patch::patched_files(&text.replace('\n', "\r\n")));
     // Nothing before a file's line can hide it from the guard.
     let longer = patch::patched_files(&format!("{text}\n*** Update File: last"));
-    assert_eq!(longer.split_last(), Some((&"last".into(), &files[..])));
+    assert_eq!(longer.split_last().map(|(last, rest)| (last.path.as_str(), rest)), Some(("last", &files[..])));
 }
 
 /// As the daemon makes it of a path that does not exist.

@@ -1,33 +1,67 @@
-//! Decides whether an agent may edit a file, given other peers' locks and edit claims.
+//! The guard's rules. This file decides whether other agents' locks and edit claims stop an edit, and [`uncommitted`]
+//! whether their uncommitted work does.
 
+pub mod activity;
+pub mod authors;
+pub mod calls;
 pub mod claims;
-pub mod history;
+pub mod pathspec;
+pub mod uncommitted;
 
 use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     edits::claims::{EditClaim, EditClaims, Editor},
     ids::PeerId,
     locks::{
-        Lock,
+        GrantKey, Lock,
         resource::{Resource, ResourceKind},
         table::LockTable,
     },
-    peers::roster::Roster,
+    peers::{Session, roster::Roster},
     time::Now,
 };
 
 /// The `guard` setting, which says what stops an edit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GuardMode {
-    /// Other peers' locks and edit claims both stop an edit.
+    /// Other peers' locks, edit claims and uncommitted work all stop an edit.
     #[default]
     Claims,
     /// Only other peers' locks stop an edit.
     Locks,
     /// Nothing stops an edit.
     Off,
+}
+
+/// What a call does to a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Effect {
+    /// It changes a part, and keeps the rest.
+    Patch,
+    /// It writes a whole new content.
+    Replace,
+    /// It removes the file or its uncommitted changes.
+    Discard,
+    /// It puts the file's uncommitted changes in a commit.
+    Commit,
+}
+
+/// Identifies a session's main agent, or one of its subagents or teammates.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct AgentId {
+    pub session: Session,
+    pub subagent: Option<String>,
+}
+
+impl AgentId {
+    /// Whether it is `peer` in the project that has this roster. Other projects may have peers of the same name.
+    pub fn acts_as(&self, roster: &Roster, peer: &PeerId) -> bool {
+        roster.of_session(&self.session).is_some_and(|own| own.id == *peer)
+    }
 }
 
 /// The file that an agent edits.
@@ -90,6 +124,8 @@ pub struct Holders<'a> {
     pub roster: &'a Roster,
     /// A holder whose tree is not known is taken to work here.
     pub root: &'a Path,
+    /// The locks that the editor's running sibling subagents took. They are its peer's, but not its own.
+    pub siblings_locks: &'a [GrantKey],
 }
 
 impl<'a> Holders<'a> {
@@ -101,7 +137,9 @@ impl<'a> Holders<'a> {
             Tool::ShellOnIgnored if lock.resource.form == ResourceKind::Directory => false,
             Tool::Shell | Tool::ShellOnIgnored => self.tree_of(lock) == Some(&edit.tree),
         };
+        let mut of_siblings = self.siblings_locks.iter().filter_map(|grant| self.locks.get(*grant));
         blocking_lock_among(self.locks, peer, &edit.file, counts)
+            .or_else(|| of_siblings.find(|lock| lock.resource.overlaps(&edit.file) && counts(lock)))
     }
 
     /// Returns `None` for a holder on another node.
@@ -129,7 +167,13 @@ pub fn judge<'a>(
     if mode == GuardMode::Off {
         return EditRuling::Free;
     }
-    if let Some(lock) = holders.lock_against(&editor.peer, edit) {
+    // A claim that is older than a lock may finish. Otherwise each would block the other.
+    let is_older = |claim: &EditClaim, lock: &Lock| {
+        claim.editor.is_same_as(editor) && claim.edit.tree == edit.tree && claim.taken_at <= lock.created_at
+    };
+    if let Some(lock) = holders.lock_against(&editor.peer, edit)
+        && !claims.on(&edit.file, now).any(|claim| is_older(claim, lock))
+    {
         return EditRuling::Locked(lock);
     }
     if mode == GuardMode::Locks {
@@ -138,10 +182,11 @@ pub fn judge<'a>(
     // If both peers hold a lock on the file, they have divided it by scope, so the claim does not count.
     let locks = holders.locks;
     let is_divided = |claim: &EditClaim| {
-        exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
+        claim.editor.peer != editor.peer
+            && exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
             && locks.overlapping(&edit.file).any(|lock| lock.terms.is_held_by(&claim.editor.peer))
     };
-    let rivals = claims.on(&edit.file, now).filter(|claim| !claim.editor.is_same_as(editor) && !is_divided(claim));
+    let rivals = claims.on(&edit.file, now).filter(|claim| !editor.may_share(&claim.editor) && !is_divided(claim));
     match rivals.max_by_key(|claim| claim.edit.tree == edit.tree) {
         Some(claim) if claim.edit.tree == edit.tree => EditRuling::Claimed(claim),
         Some(claim) => EditRuling::Elsewhere(claim),
@@ -150,7 +195,7 @@ pub fn judge<'a>(
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use super::*;
     use crate::domain::{
         edits::claims::{CLAIM_MS, tests::editor},
@@ -158,9 +203,13 @@ mod tests {
             resource::tests::resource,
             tests::{granted, request, table},
         },
-        peers::Peer,
+        peers::{Peer, tests::session},
         time::tests::{up, wall},
     };
+
+    pub fn agent(name: &str, subagent: Option<&str>) -> AgentId {
+        AgentId { session: session(name), subagent: subagent.map(String::from) }
+    }
 
     fn edit(tree: &str) -> Edit {
         Edit { file: resource("src/a.rs"), tree: tree.into(), tool: Tool::Editor }
@@ -170,9 +219,9 @@ mod tests {
     fn ruling(mode: GuardMode, locks: &LockTable, claimed_in: Option<&str>, running_ms: i64) -> &'static str {
         let mut claims = EditClaims::default();
         if let Some(tree) = claimed_in {
-            claims.take(&editor("a"), &edit(tree), Now::default());
+            claims.take(&editor("a"), &edit(tree), false, Now::default());
         }
-        let holders = Holders { locks, roster: &Roster::default(), root: Path::new("/main") };
+        let holders = Holders { locks, roster: &Roster::default(), root: Path::new("/main"), siblings_locks: &[] };
         match judge(mode, holders, &claims, &editor("b"), &edit("/main"), Now { wall: wall(0), uptime: up(running_ms) })
         {
             EditRuling::Free => "free",
@@ -188,7 +237,7 @@ mod tests {
         roster.put(Peer { worktree: Some("/other".into()), ..Peer::new("moved".into(), "claude", wall(0)) });
         let stopped_in = |holder: &str, tool| {
             let locks = table(&[&format!("{holder} src")]);
-            let holders = Holders { locks: &locks, roster: &roster, root: Path::new("/main") };
+            let holders = Holders { locks: &locks, roster: &roster, root: Path::new("/main"), siblings_locks: &[] };
             ["/main", "/other"].map(|tree| holders.lock_against(&"b".into(), &Edit { tool, ..edit(tree) }).is_some())
         };
         assert_eq!(stopped_in("a", Tool::Shell), [true, false]);

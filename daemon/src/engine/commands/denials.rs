@@ -9,7 +9,7 @@ use crate::{
         locks::{LockRequest, LockTerms, resource::Resource},
     },
     engine::{
-        commands::{Work, waiters},
+        commands::{Work, mail, waiters},
         transaction::Transaction,
     },
 };
@@ -18,7 +18,8 @@ use crate::{
 pub struct RecordDenial {
     pub project: ProjectId,
     pub peer: PeerId,
-    pub holder: PeerId,
+    /// The peer that is in the way. It is `None` for uncommitted changes that are no peer's work.
+    pub holder: Option<PeerId>,
     pub subject: Denied,
 }
 
@@ -26,10 +27,10 @@ pub struct RecordDenial {
 pub enum Denied {
     LockedFile(Resource),
     ClaimedFile(Resource),
-    /// A git command that would have destroyed the holder's work in this file.
-    Discard {
-        file: String,
-        command: String,
+    /// A call that would have destroyed or committed the holder's work. `command` names it if it is a git command.
+    Work {
+        file: Option<String>,
+        command: Option<String>,
     },
 }
 
@@ -41,15 +42,69 @@ impl Work for RecordDenial {
         let mut tx = tx.project(*project)?;
         let payload = match subject {
             Denied::LockedFile(file) | Denied::ClaimedFile(file) => json!({"resource": file.text, "holder": holder}),
-            Denied::Discard { file, command } => json!({"resource": file, "holder": holder, "command": command}),
+            Denied::Work { file, command } => json!({"resource": file, "holder": holder, "command": command}),
         };
         tx.record_for(Some(peer), "guard.denied", None, payload);
-        if let Denied::LockedFile(file) = subject {
+        if let (Denied::LockedFile(file), Some(holder)) = (subject, holder.as_ref().filter(|holder| *holder != peer)) {
             let request = LockRequest::for_one(RequestId::default(), file.clone(), LockTerms::exclusive(peer.clone()));
             waiters::remember_refusal(&mut tx, request.into(), holder.clone());
             // The lock may have ended since the guard saw it, and the agent was promised mail when it does.
             tx.recheck_waiters();
         }
+        Ok(())
+    }
+}
+
+/// Records that an agent has used the guard's override.
+pub struct RecordOverride {
+    pub project: ProjectId,
+    pub peer: PeerId,
+    /// The kind of command, without its arguments.
+    pub command: String,
+}
+
+impl Work for RecordOverride {
+    type Reply = ();
+
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        tx.project(self.project)?.record_for(
+            Some(&self.peer),
+            "guard.overridden",
+            None,
+            json!({"command": self.command}),
+        );
+        Ok(())
+    }
+}
+
+/// Tells an agent that the claim which stopped its edit has ended.
+pub struct ClaimEnded {
+    pub project: ProjectId,
+    pub peer: PeerId,
+    pub holder: PeerId,
+    pub file: Resource,
+}
+
+impl Work for ClaimEnded {
+    type Reply = ();
+
+    fn run(&self, tx: &mut Transaction) -> Result<()> {
+        let (mut tx, Self { peer, holder, file, .. }) = (tx.project(self.project)?, self);
+        if tx.project().locks.overlapping(file).any(|lock| lock.terms.is_held_by(peer)) {
+            mail::notify_on_behalf_of(
+                &mut tx,
+                holder.clone(),
+                peer,
+                "lock.free",
+                &format!("{} is free now", file.text),
+                None,
+            );
+            return Ok(());
+        }
+        let request = LockRequest::for_one(RequestId::default(), file.clone(), LockTerms::exclusive(peer.clone()));
+        // If the file has been locked meanwhile, the mail waits for that lock to end.
+        waiters::remember_refusal(&mut tx, request.into(), holder.clone());
+        tx.recheck_waiters();
         Ok(())
     }
 }

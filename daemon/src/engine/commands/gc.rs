@@ -65,6 +65,33 @@ impl Work for BeginGc {
     }
 }
 
+/// Decides whether a run may delete old changes. They are in a database of their own, so the caller deletes them.
+pub struct MayDeleteChanges(pub Plan);
+
+impl Work for MayDeleteChanges {
+    type Reply = Verdict;
+
+    fn run(&self, tx: &mut Transaction) -> Result<Verdict> {
+        let in_grace = tx.project(ProjectId::NONE)?.view().clock_recently_jumped();
+        Ok(self.0.verdict(Category::Changes, Verdict::Delete, Conditions { in_grace, shared: None }))
+    }
+}
+
+/// Adds `rows` items with this verdict to a tally.
+pub fn count(tally: &mut pb::GarbageCount, verdict: Verdict, rows: u64) {
+    let (total, reason) = match verdict {
+        Verdict::Delete => (&mut tally.deleted, None),
+        Verdict::Protect(reason) => (&mut tally.protected, Some(reason)),
+        Verdict::Defer(reason) => (&mut tally.deferred, Some(reason)),
+    };
+    *total += rows;
+    if let Some(reason) = reason
+        && rows > 0
+    {
+        *tally.reasons.entry(reason.into()).or_default() += rows;
+    }
+}
+
 /// Collects one slice of one category. The reply is the next slice.
 #[derive(Clone)]
 pub struct GcSlice {
@@ -92,6 +119,7 @@ impl Work for GcSlice {
         while !slice.is_done && started.elapsed() < SLICE {
             slice.is_done = match slice.category {
                 Category::Tombstones | Category::Conflicts if !has_ledger => true,
+                Category::Changes => true,
                 Category::Tombstones => slice.tombstones(&mut tx)?,
                 Category::Conflicts => slice.conflicts(&mut tx)?,
                 Category::Requests => slice.requests(&mut tx)?,
@@ -126,24 +154,10 @@ impl GcSlice {
         self.plan.verdict(self.category, own, Conditions { in_grace: view.clock_recently_jumped(), shared })
     }
 
-    fn count(&mut self, verdict: Verdict, rows: u64) {
-        let (total, reason) = match verdict {
-            Verdict::Delete => (&mut self.tally.deleted, None),
-            Verdict::Protect(reason) => (&mut self.tally.protected, Some(reason)),
-            Verdict::Defer(reason) => (&mut self.tally.deferred, Some(reason)),
-        };
-        *total += rows;
-        if let Some(reason) = reason
-            && rows > 0
-        {
-            *self.tally.reasons.entry(reason.into()).or_default() += rows;
-        }
-    }
-
     /// Counts one row, and returns whether to delete it.
     fn should_delete(&mut self, view: &View, own: Verdict) -> bool {
         let verdict = self.verdict(view, own);
-        self.count(verdict, 1);
+        count(&mut self.tally, verdict, 1);
         self.plan.apply && verdict == Verdict::Delete
     }
 
@@ -232,9 +246,9 @@ impl GcSlice {
         let (part, verdict) = self.next_part(&tx.view());
         let retention = tx.node().config().sync.retention();
         let swept = ledger::prune_tombstones(tx.store(), retention, self.plan.started_at, part)?;
-        self.count(verdict, swept.due);
-        self.count(gc::UNDELIVERED, swept.undelivered);
-        self.count(gc::RETAINED, swept.retained);
+        count(&mut self.tally, verdict, swept.due);
+        count(&mut self.tally, gc::UNDELIVERED, swept.undelivered);
+        count(&mut self.tally, gc::RETAINED, swept.retained);
         self.cursor = swept.next.unwrap_or_default();
         Ok(swept.next.is_none())
     }
@@ -242,7 +256,7 @@ impl GcSlice {
     fn conflicts(&mut self, tx: &mut ProjectTx) -> Result<bool> {
         let (part, verdict) = self.next_part(&tx.view());
         let swept = ledger::expire_conflicts(tx.store(), self.plan.cutoff, part)?;
-        self.count(verdict, swept.due);
+        count(&mut self.tally, verdict, swept.due);
         self.cursor = swept.next.unwrap_or_default();
         Ok(swept.next.is_none())
     }

@@ -6,7 +6,7 @@ use hcc_proto::{Result, pb, pb::Moment};
 
 use crate::{
     domain::{
-        edits::{Edit, claims::ClaimFilter},
+        edits::{AgentId, claims::ClaimFilter},
         ids::{PeerId, ProjectId},
         mail::ReadMark,
         peers::{
@@ -24,22 +24,17 @@ use crate::{
     render::{context::AgentContext, route::Route},
 };
 
-/// A file that a tool is about to edit, and the project that the file belongs to.
-#[derive(Clone)]
-pub struct EditTarget {
-    pub place: ProjectLocation,
-    pub edit: Edit,
-}
-
 /// One call of a hook. The reply has the text for the agent's model.
 #[derive(Clone)]
 pub struct HookReport {
     pub session: Session,
+    pub subagent: Option<String>,
     pub moment: Moment,
     pub received_at: Uptime,
     /// The project that the session works in.
     pub place: Option<ProjectLocation>,
-    pub edits: Vec<EditTarget>,
+    /// The other projects whose files its tool concerns.
+    pub other_places: Vec<ProjectLocation>,
     /// The agent CLI's process, if the hook found it.
     pub process: Option<Process>,
     /// Whether that process is a server that several sessions share.
@@ -61,6 +56,10 @@ impl Work for HookReport {
             self.in_each_project(tx, Self::end_session)?;
             return Ok(pb::Verdict::default());
         }
+        if self.moment == Moment::SubagentStop {
+            self.in_each_project(tx, Self::end_claims)?;
+            return Ok(pb::Verdict::default());
+        }
         if self.moment == Moment::Cleared {
             self.in_each_project(tx, Self::succeed_cleared_session)?;
         }
@@ -70,20 +69,27 @@ impl Work for HookReport {
             self.note_activity(&mut tx);
             context = self.context_for_model(&mut tx)?;
         }
-        for target in
-            self.edits.iter().filter(|target| self.place.as_ref().is_none_or(|own| own.project != target.place.project))
-        {
-            self.enter(tx, &target.place)?;
+        for place in &self.other_places {
+            self.enter(tx, place)?;
         }
         // If there is mail to show, the agent keeps going and its turn does not end.
         if matches!(self.moment, Moment::Stop | Moment::Idle) && context.text().is_none() {
             self.in_each_project(tx, Self::end_turn)?;
         }
-        Ok(pb::Verdict { denial: None, context: context.text(), shown: context.shown, previewed: context.previewed })
+        Ok(pb::Verdict {
+            context: context.text(),
+            shown: context.shown,
+            previewed: context.previewed,
+            ..Default::default()
+        })
     }
 }
 
 impl HookReport {
+    pub fn agent(&self) -> AgentId {
+        AgentId { session: self.session.clone(), subagent: self.subagent.clone() }
+    }
+
     fn observed<'a>(&'a self, offer: NameOffer<'a>) -> ObservedSession<'a> {
         ObservedSession {
             session: &self.session,
@@ -178,10 +184,16 @@ impl HookReport {
         }
     }
 
-    fn end_turn(&self, tx: &mut ProjectTx) {
+    /// Ends the agent's claims. Those of its subagents end with the session or with their own stop.
+    fn end_claims(&self, tx: &mut ProjectTx) {
+        let agent = (!matches!(self.moment, Moment::End | Moment::Clearing)).then(|| self.agent());
         // If this report waited in the queue, the agent may already be in its next turn, and have claimed files there.
         let (session, taken_by) = (Some(self.session.clone()), Some(self.received_at));
-        tx.end_claims(ClaimFilter { session, taken_by, ..ClaimFilter::default() });
+        tx.end_claims(ClaimFilter { session, agent, taken_by, ..ClaimFilter::default() });
+    }
+
+    fn end_turn(&self, tx: &mut ProjectTx) {
+        self.end_claims(tx);
         let Some(id) = tx.project().roster.of_session(&self.session).map(|peer| peer.id.clone()) else { return };
         if tx
             .project()

@@ -12,6 +12,7 @@ pub mod importing;
 pub mod leases;
 pub mod link;
 pub mod locks;
+pub mod losses;
 pub mod mail;
 pub mod merging;
 pub mod notes;

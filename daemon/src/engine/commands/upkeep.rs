@@ -16,7 +16,7 @@ use crate::{
         state::timers::Timer,
         transaction::{Transaction, resources::Resources},
     },
-    store::{read, replication::ledger, write},
+    store::{read, replication::ledger},
 };
 
 const TOMBSTONES_PER_SLICE: usize = 2000;
@@ -113,26 +113,20 @@ pub fn run_chores(resources: &mut Resources, now: Now) {
     }
 }
 
-/// Stores when peers were last heard from, and who last edited each file. With `stores_clock` it also stores the clock,
+/// Stores when peers were last heard from. With `stores_clock` it also stores the clock,
 /// so there is always something to write.
 pub fn save_activity(resources: &mut Resources, now: Now, stores_clock: bool) {
-    let edits = resources.shared().published().history.unsaved();
-    let saved = Transaction::run(resources, now, |tx| {
+    // After a failure the timer stays set, so this is tried again.
+    let _ = Transaction::run(resources, now, |tx| {
         tx.timers().clear(Timer::SaveActivity);
         if stores_clock {
             tx.store_clock();
-        }
-        for (path, edits) in &edits {
-            edits.iter().for_each(|edit| write::peers::put_last_edit(tx.store(), path, edit));
         }
         tx.each_project(|tx| {
             tx.save_peers();
             Ok(())
         })
     });
-    if saved.is_ok() {
-        resources.shared().published().history.mark_saved(edits);
-    }
 }
 
 /// Prunes one slice of tombstones, and plans the next.

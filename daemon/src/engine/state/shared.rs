@@ -10,12 +10,10 @@ use tokio::sync::watch;
 use crate::{
     domain::{
         edits::{
-            Edit, GuardMode,
-            claims::{ClaimFilter, EditClaims, Editor},
-            history::{EditHistory, LastEdit},
+            GuardMode,
+            claims::{ClaimFilter, EditClaims},
         },
-        ids::{PeerId, ProjectId},
-        time::Now,
+        ids::ProjectId,
     },
     engine::state::{State, signals::Signals, status::NodeStatus},
     host::clock::Clock,
@@ -26,6 +24,8 @@ pub struct Shared {
     published: Mutex<Published>,
     status: watch::Sender<Arc<NodeStatus>>,
     is_storing: watch::Sender<bool>,
+    /// It is notified when claims may have ended before their time.
+    pub claims_ended: watch::Sender<()>,
     pub signals: Signals,
     pub clock: Arc<dyn Clock>,
     pub guard_mode: GuardMode,
@@ -38,13 +38,11 @@ pub struct Shared {
 pub struct Published {
     pub state: Arc<State>,
     pub claims: BTreeMap<ProjectId, EditClaims>,
-    pub history: EditHistory,
 }
 
-/// A change to the guard's edit claims or edit history. It takes effect only if its transaction commits.
+/// A change to the guard's edit claims. It takes effect only if its transaction commits.
 pub enum EditChange {
-    EndClaims(ProjectId, ClaimFilter),
-    ForgetPeer(ProjectId, PeerId),
+    EndClaims(ProjectId, Box<ClaimFilter>),
     /// The project was merged into `heir`, or was purged if there is none.
     EndProject {
         project: ProjectId,
@@ -53,11 +51,12 @@ pub enum EditChange {
 }
 
 impl Shared {
-    pub fn new(state: Arc<State>, history: EditHistory, clock: Arc<dyn Clock>, guard_mode: GuardMode) -> Self {
+    pub fn new(state: Arc<State>, clock: Arc<dyn Clock>, guard_mode: GuardMode) -> Self {
         Self {
             status: watch::Sender::new(state.status.clone()),
-            published: Mutex::new(Published { state, claims: BTreeMap::new(), history }),
+            published: Mutex::new(Published { state, claims: BTreeMap::new() }),
             is_storing: watch::Sender::new(true),
+            claims_ended: watch::Sender::new(()),
             signals: Signals::default(),
             clock,
             guard_mode,
@@ -88,40 +87,33 @@ impl Shared {
     }
 
     /// Makes `state` the committed state that others see, and applies `changes` under the same lock.
-    pub(in crate::engine) fn publish(&self, state: Arc<State>, changes: Vec<EditChange>, now: Now) {
+    pub(in crate::engine) fn publish(&self, state: Arc<State>, changes: Vec<EditChange>) {
         let status = state.status.clone();
         let mut published = self.published();
         published.state = state;
+        let ends_claims = !changes.is_empty();
         for change in changes {
-            published.apply(change, now);
+            published.apply(change);
         }
         drop(published);
+        if ends_claims {
+            self.claims_ended.send_replace(());
+        }
         self.status.send_if_modified(|old| !Arc::ptr_eq(&std::mem::replace(old, status.clone()), &status));
     }
 }
 
 impl Published {
-    /// Remembers an edit that the guard has let through.
-    pub fn note_edit(&mut self, mode: GuardMode, project: ProjectId, editor: &Editor, edit: &Edit, now: Now) {
-        if mode == GuardMode::Claims {
-            self.claims.entry(project).or_default().take(editor, edit, now);
-        }
-        self.history.record(edit.path(), LastEdit { project, peer: editor.peer.clone(), edited_at: now.wall });
-    }
-
-    fn apply(&mut self, change: EditChange, now: Now) {
+    fn apply(&mut self, change: EditChange) {
         match change {
             EditChange::EndClaims(project, filter) => {
                 if let Some(claims) = self.claims.get_mut(&project) {
                     claims.end(&filter);
                 }
             }
-            EditChange::ForgetPeer(project, peer) => self.history.forget_peer(project, &peer),
             EditChange::EndProject { project, heir } => {
-                self.history.end_project(project, heir);
-                let Some((claims, heir)) = self.claims.remove(&project).zip(heir) else { return };
-                for claim in claims.current(now) {
-                    self.claims.entry(heir).or_default().take(&claim.editor, &claim.edit, claim.last_edit);
+                if let Some((claims, heir)) = self.claims.remove(&project).zip(heir) {
+                    self.claims.entry(heir).or_default().absorb(claims);
                 }
             }
         }

@@ -129,10 +129,10 @@ impl<'r> Transaction<'r> {
 
     /// Makes the new state visible, and then sends the notifications and answers.
     fn publish(self) {
-        let Self { resources, state, effects, now } = self;
+        let Self { resources, state, effects, .. } = self;
         resources.replies.commit();
         resources.committed = Arc::new(state);
-        resources.shared.publish(resources.committed.clone(), effects.edit_changes, now);
+        resources.shared.publish(resources.committed.clone(), effects.edit_changes);
         effects.counters.iter().for_each(|counter| counter.inc());
         resources.shared.signals.raise(effects.topics);
         for (answerer, answer) in effects.answers {

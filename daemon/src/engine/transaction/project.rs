@@ -231,11 +231,6 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
 
     pub fn delete_peer(&mut self, peer: &PeerId) {
         write::peers::delete(self.tx.store(), self.id, peer);
-        let edited = self.tx.shared().published().history.paths_edited_by(self.id, peer);
-        for path in edited {
-            write::peers::delete_last_edit(self.tx.store(), &path, self.id, peer);
-        }
-        self.tx.change_edits(EditChange::ForgetPeer(self.id, peer.clone()));
         self.project_mut().roster.remove(peer);
     }
 
@@ -349,7 +344,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
 
     /// Ends edit claims once this transaction has committed.
     pub fn end_claims(&mut self, filter: ClaimFilter) {
-        self.tx.change_edits(EditChange::EndClaims(self.id, filter));
+        self.tx.change_edits(EditChange::EndClaims(self.id, filter.into()));
     }
 
     /// Whether this transaction ends `claim`.

@@ -10,14 +10,13 @@ use uuid::Uuid;
 use crate::{
     config::Config,
     domain::{
-        edits::history::EditHistory,
         ids::ProjectId,
         peers::Process,
         time::{Now, Uptime},
     },
     engine::state::{State, load, project::Project, shared::Shared, view::View},
     host::{clock::Clock, system::Host},
-    store::{read, replies::Replies, writer::Writer},
+    store::{replies::Replies, writer::Writer},
 };
 
 /// The committed state, the database connection and the other things that each transaction borrows.
@@ -47,8 +46,7 @@ impl Resources {
         let committed = Arc::new(load::at_start(&mut store, clock.now())?);
         watch_processes(&committed, &mut *host)?;
         host.publish_roots(&committed.roots)?;
-        let history = EditHistory::from_stored(store.all(read::edits::all())?);
-        let shared = Arc::new(Shared::new(committed.clone(), history, clock, config.guard));
+        let shared = Arc::new(Shared::new(committed.clone(), clock, config.guard));
         Ok(Self { replies: Replies::load(&mut store)?, committed, store, host, link: None, shared, config })
     }
 

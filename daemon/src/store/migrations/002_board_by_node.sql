@@ -94,3 +94,6 @@ INSERT INTO task_refresh SELECT uuid FROM tasks;
 
 CREATE INDEX imported_by_project ON imported (project);
 CREATE INDEX imported_standings_by_project ON imported_standings (project);
+
+-- The record of changes, in a database of its own, knows whose work each file holds.
+DROP TABLE last_edits;

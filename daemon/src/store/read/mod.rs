@@ -1,7 +1,6 @@
 //! The queries, by subject. Each function returns a query to run on the writer or on a reader.
 
 pub mod claims;
-pub mod edits;
 pub mod events;
 pub mod export;
 pub mod handoffs;

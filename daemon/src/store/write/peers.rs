@@ -1,12 +1,9 @@
-//! Writes peers, their terminals and their last edits.
-
-use std::path::Path;
+//! Writes peers and their terminals.
 
 use uuid::Uuid;
 
 use crate::{
     domain::{
-        edits::history::LastEdit,
         ids::{PeerId, ProjectId},
         peers::Peer,
         terminals::Terminal,
@@ -25,7 +22,6 @@ const PEERS: Table = Table {
 };
 const BINDINGS: Table = Table { name: "peer_bindings", key: "project, name", rest: "bindings" };
 const TERMINALS: Table = Table { name: "terminals", key: "id", rest: "project, terminal" };
-const LAST_EDITS: Table = Table { name: "last_edits", key: "path, project, peer", rest: "edited_ms" };
 
 /// Stores a local peer, and leaves its bindings as they are.
 pub fn put(store: &mut Writer, project: ProjectId, peer: &Peer) {
@@ -65,12 +61,4 @@ pub fn put_terminal(store: &mut Writer, project: ProjectId, terminal: &Terminal)
 
 pub fn delete_terminal(store: &mut Writer, id: Uuid) {
     store.delete(&TERMINALS, row![id]);
-}
-
-pub fn put_last_edit(store: &mut Writer, path: &Path, edit: &LastEdit) {
-    store.put(&LAST_EDITS, row![path.display().to_string(), edit.project, edit.peer.name(), edit.edited_at]);
-}
-
-pub fn delete_last_edit(store: &mut Writer, path: &Path, project: ProjectId, peer: &PeerId) {
-    store.delete(&LAST_EDITS, row![path.display().to_string(), project, peer.name()]);
 }

@@ -7,7 +7,7 @@ use crate::{
     domain::{input, locks::checked_scope},
     engine::{commands, commands::advice::AdviceRequest, state::describe},
     host::tree::Reach,
-    services::{Daemon, streams},
+    services::{Daemon, changes::status, streams},
     store::read,
     transport::grpc::{Reply, Stream, reply, reply_stream, run, unpack},
 };
@@ -29,6 +29,7 @@ impl pb::board_server::Board for BoardService {
             registered: caller.place.is_registered(),
             db: self.daemon.data_dir.database().display().to_string(),
             tasks: self.daemon.readers.all(read::tasks::counts(caller.place.project)).await?,
+            changes: Some(status::describe(&self.daemon, caller.place.project).await),
             ..live
         }))
     }

@@ -5,9 +5,9 @@ use strum::VariantArray;
 use tonic::Request;
 
 use crate::{
-    domain::gc::Category,
+    domain::{gc::Category, input},
     engine::commands::merging::{Merge, Purge},
-    services::{Daemon, copies, copies::send_file, gc, gc::check_age, import, streams},
+    services::{Daemon, changes::deletion, copies, copies::send_file, gc, gc::check_age, import, streams},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
 
@@ -54,7 +54,10 @@ impl pb::data_server::Data for DataService {
             .submit(Purge { project: context.project_or(request.project)?, is_backed_up: false })
             .await?;
         let backup = copies::keep_backup(&self.daemon, "before-purge").await?;
+        let id = input::id("project id", &project.id)?;
+        let recorded = deletion::trees_of(&self.daemon, id).await?;
         let project = self.daemon.engine.submit(Purge { project: project.id, is_backed_up: true }).await?;
+        deletion::purge(&self.daemon, id, recorded).await?;
         reply(Ok(pb::Purged { project: Some(project), backup }))
     }
 

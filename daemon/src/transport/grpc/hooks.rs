@@ -4,9 +4,13 @@ use hcc_proto::{limits, pb};
 use tonic::Request;
 
 use crate::{
+    domain::tokens::Scope,
     engine::commands::{hooks::Confirm, wakes::WakeEnded},
     services::{Daemon, hooks, streams, wakes},
-    transport::grpc::{Reply, Stream, origin, reply, reply_stream},
+    transport::{
+        grpc::{Reply, Stream, origin, reply, reply_stream},
+        middleware::auth::scope,
+    },
 };
 
 pub struct HooksService {
@@ -18,7 +22,8 @@ impl pb::hooks_server::Hooks for HooksService {
     type AwaitWakeStream = Stream<pb::WakeCall>;
 
     async fn report(&self, request: Request<pb::ReportRequest>) -> Reply<pb::Verdict> {
-        reply(hooks::report(&self.daemon, origin(&request), request.into_inner()).await)
+        let may_see_contents = scope(&request) == Scope::Admin;
+        reply(hooks::report(&self.daemon, origin(&request), request.into_inner(), may_see_contents).await)
     }
 
     async fn confirm(&self, request: Request<pb::ConfirmRequest>) -> Reply<pb::Done> {

@@ -15,7 +15,10 @@ use crate::{
         state::describe,
     },
     host::tree::Reach,
-    services::{Daemon, guard, lock_waits::LockWait, requests::RequestContext, streams},
+    services::{
+        Daemon, commit_check, lock_waits::LockWait, requests::RequestContext, streams, subagents,
+        subagents::SubagentRequest,
+    },
     sync::{forwarding, resolved},
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, unpack, unpack_write},
@@ -31,7 +34,9 @@ impl LocksService {
     async fn grant(&self, context: RequestContext, acquire: Acquire) -> Result<pb::Grant> {
         let strict = acquire.wanted.want.strict;
         let for_home = |acquire: &Acquire| Command::Acquire(resolved(&acquire.wanted, false));
-        forwarding::decide_locks(&self.daemon.pair, context.caller, acquire, strict, for_home).await
+        let (caller, resources) = (context.caller.clone(), acquire.wanted.resources.clone());
+        let deciding = forwarding::decide_locks(&self.daemon.pair, context.caller, acquire, strict, for_home);
+        subagents::acquire(&self.daemon, &caller, &resources, deciding).await
     }
 }
 
@@ -56,7 +61,12 @@ impl pb::locks_server::Locks for LocksService {
         }
         let deadline = Instant::now() + streams::timeout(request.timeout_ms);
         // The wait runs as its own task, so that it can clean up after a caller that disconnects.
-        tokio::spawn(LockWait { daemon: self.daemon.clone(), caller: context.caller, wanted, deadline, sender }.run());
+        let subagent = SubagentRequest::check(&self.daemon, &context.caller, &wanted.resources, Code::LockHeld)?;
+        let wait = LockWait { daemon: self.daemon.clone(), caller: context.caller, wanted, deadline, sender };
+        tokio::spawn(async move {
+            wait.run().await;
+            subagent.into_iter().for_each(SubagentRequest::note_grant);
+        });
         reply_stream(stream)
     }
 
@@ -72,6 +82,9 @@ impl pb::locks_server::Locks for LocksService {
         let (resource, scope) = (context.resource(request.resource).await?, checked_scope(request.scope.as_deref())?);
         let reason =
             request.reason.map(|text| input::line("reason", &text, limits::TITLE).map(String::from)).transpose()?;
+        if !request.force {
+            SubagentRequest::check(&self.daemon, &context.caller, std::slice::from_ref(&resource), Code::LockOwned)?;
+        }
         let holder = request.holder.as_deref().map(PeerId::from_address);
         let (project, release) = (
             context.project(),
@@ -99,8 +112,8 @@ impl pb::locks_server::Locks for LocksService {
     async fn check_files(&self, request: Request<pb::CheckFilesRequest>) -> Reply<pb::Done> {
         let (context, request) = unpack(&self.daemon, request).await?;
         limits::check_items("paths", request.paths.len())?;
-        let targets = context.targets(request.paths).await?;
-        guard::check_commit(&self.daemon.engine, &context.caller.hints, &targets).await?;
+        let files = context.edits(request.paths).await?;
+        commit_check::check_locks(&self.daemon.engine, &context.caller.hints, &files, &[]).await?;
         reply(Ok(pb::Done {}))
     }
 

@@ -6,8 +6,7 @@ use tonic::Request;
 use crate::{
     domain::{ids::PeerId, tokens::Scope},
     engine::{commands::peers::OpenInbox, state::signals::Topic},
-    host::git,
-    services::{Daemon, streams, wakes},
+    services::{Daemon, handoffs, streams, wakes},
     store::read,
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack, unpack_write},
@@ -97,11 +96,8 @@ impl pb::mail_server::Mail for MailService {
     }
 
     async fn create_handoff(&self, request: Request<pb::CreateHandoffRequest>) -> Reply<pb::Handoff> {
-        let (context, mut request) = unpack_write(&self.daemon, request).await?;
-        if request.changed_files_from_git && context.ancestry.in_git && !context.is_remote {
-            request.changed_files = git::changed_files(&context.tree().await?).await?;
-        }
-        reply(self.daemon.engine.command(context.caller, request).await)
+        let (context, request) = unpack_write(&self.daemon, request).await?;
+        reply(handoffs::create(&self.daemon, context, request).await)
     }
 
     async fn list_handoffs(&self, request: Request<pb::ListHandoffsRequest>) -> Reply<pb::HandoffList> {

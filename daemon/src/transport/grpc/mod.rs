@@ -1,6 +1,7 @@
 //! The gRPC services. Each method unpacks its request, calls a service or the engine, and decides nothing.
 
 pub mod board;
+pub mod changes;
 pub mod daemon;
 pub mod data;
 pub mod hooks;
@@ -29,6 +30,7 @@ use crate::{
     },
     transport::grpc::{
         board::BoardService,
+        changes::ChangesService,
         daemon::DaemonService,
         data::DataService,
         hooks::HooksService,
@@ -60,6 +62,7 @@ pub fn routes(daemon: &Daemon, remote_access: RemoteAccess) -> Routes {
         .add_service(server!(mail_server::MailServer, MailService { daemon: daemon() }))
         .add_service(server!(board_server::BoardServer, BoardService { daemon: daemon() }))
         .add_service(server!(hooks_server::HooksServer, HooksService { daemon: daemon() }))
+        .add_service(server!(changes_server::ChangesServer, ChangesService { daemon: daemon() }))
         .add_service(server!(terminals_server::TerminalsServer, TerminalsService { daemon: daemon() }))
         .add_service(server!(sync_server::SyncServer, SyncService { daemon: daemon() }))
         .add_service(server!(data_server::DataServer, DataService { daemon: daemon() }))

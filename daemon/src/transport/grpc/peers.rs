@@ -27,7 +27,7 @@ impl pb::peers_server::Peers for PeersService {
         let process = if request.launch { caller } else { named_process(request.pid, caller)? };
         let tree = context.tree().await?;
         if request.branch.is_none() && !context.is_remote {
-            request.branch = git::branch(&tree).await;
+            request.branch = git::branch(&tree).await.ok().flatten();
         }
         request.worktree.get_or_insert_with(|| tree.display().to_string());
         reply(self.daemon.engine.command(context.caller, Join { request, process }).await)

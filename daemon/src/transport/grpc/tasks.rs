@@ -5,12 +5,15 @@ use tonic::Request;
 use uuid::Uuid;
 
 use crate::{
-    domain::{ids::ProjectId, input},
+    domain::{
+        ids::{PeerId, ProjectId},
+        input,
+    },
     engine::{
         commands::team,
         state::{describe, view::View},
     },
-    services::{Daemon, wakes},
+    services::{Daemon, changes::handover, wakes},
     store::{
         read,
         read::tasks::{StoredTask, TaskFilter},
@@ -75,12 +78,12 @@ impl pb::tasks_server::Tasks for TasksService {
     async fn take_over_task(&self, request: Request<pb::TakeOverTaskRequest>) -> Reply<pb::Task> {
         check_force(&request, |request| request.force || request.policy.as_deref() == Some("any"))?;
         let (context, takeover) = unpack_write(&self.daemon, request).await?;
-        reply(
-            forwarding::decide_claims(&self.daemon.pair, context.caller, takeover, Command::TakeOverTask, |task| {
-                vec![task]
-            })
-            .await,
-        )
+        let (pair, caller) = (&self.daemon.pair, context.caller.clone());
+        let task = forwarding::decide_claims(pair, caller, takeover, Command::TakeOverTask, |task| vec![task]).await?;
+        if let Some(owner) = &task.owner {
+            handover::pass_on(&self.daemon, &context, None, Some(task.id), PeerId::from_address(owner)).await;
+        }
+        reply(Ok(task))
     }
 
     async fn update_task(&self, request: Request<pb::UpdateTaskRequest>) -> Reply<pb::Task> {

@@ -12,18 +12,20 @@ const RUNS_PER_ROUND: usize = 50;
 pub const RUNS: usize = WARM_UP + ROUNDS * RUNS_PER_ROUND;
 
 /// A command to time.
-pub struct Case {
+pub struct Case<'a> {
     command: Command,
     input: Vec<u8>,
     /// Text that the output must contain. If it is empty, the output must be empty too.
     prints: &'static str,
     /// A command that runs after each run, and is not timed.
     undo: Option<Command>,
+    /// Work that comes before each run and is not timed. It returns the run's input.
+    prepare: Option<Box<dyn FnMut() -> Vec<u8> + 'a>>,
 }
 
-impl Case {
+impl<'a> Case<'a> {
     pub fn new(command: Command, prints: &'static str) -> Self {
-        Self { command, input: Vec::new(), prints, undo: None }
+        Self { command, input: Vec::new(), prints, undo: None, prepare: None }
     }
 
     pub fn fed(self, input: Vec<u8>) -> Self {
@@ -34,7 +36,14 @@ impl Case {
         Self { undo: Some(undo), ..self }
     }
 
-    fn time_ms(&mut self) -> f64 {
+    pub fn prepared_by(self, prepare: impl FnMut() -> Vec<u8> + 'a) -> Self {
+        Self { prepare: Some(Box::new(prepare)), ..self }
+    }
+
+    pub fn time_ms(&mut self) -> f64 {
+        if let Some(prepare) = &mut self.prepare {
+            self.input = prepare();
+        }
         let start = Instant::now();
         let outcome = Process::piped(&mut self.command).feed(&self.input).finish();
         let (elapsed, text) = (ms_since(start), outcome.text());

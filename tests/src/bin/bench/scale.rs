@@ -23,7 +23,7 @@ fn project(size: &Size) -> Node {
     node
 }
 
-fn case(node: &Node, name: &str) -> Case {
+fn case(node: &Node, name: &str) -> Case<'static> {
     match name {
         "edit hook" => {
             let agent = node.started_agent("editor");

@@ -21,7 +21,8 @@ pub struct Arguments {
     pub after_dashes: Option<Vec<Word>>,
 }
 
-fn is_among(name: &str, names: &str) -> bool {
+/// Whether `name` is one of the space-separated `names`.
+pub fn is_among(name: &str, names: &str) -> bool {
     names.split(' ').any(|listed| listed == name)
 }
 
@@ -65,6 +66,11 @@ impl Arguments {
     /// Returns the value of the last of the options in `names` that was given.
     pub fn value(&self, names: &str) -> Option<&Word> {
         self.options.iter().rfind(|(name, _)| is_among(name, names)).map(|(_, value)| value)
+    }
+
+    /// Returns the value of each of the options in `names` that was given.
+    pub fn values<'a>(&'a self, names: &'a str) -> impl Iterator<Item = &'a Word> {
+        self.options.iter().filter(move |(name, _)| is_among(name, names)).map(|(_, value)| value)
     }
 
     /// Returns the operands before and after `--`.

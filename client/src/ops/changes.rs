@@ -1,0 +1,22 @@
+//! Listing the recorded changes to files.
+
+use hcc_proto::{Result, pb};
+
+use crate::{ops::client::Client, output::Output, text::changes::change_table};
+
+/// How many changes a list shows by default.
+pub const LISTED: usize = 30;
+
+/// Lists changes. Their shell lines may hold secrets, and are left out unless `with_commands`.
+pub async fn list(
+    client: &mut Client,
+    request: pb::ListChangesRequest,
+    limit: usize,
+    with_commands: bool,
+) -> Result<Output> {
+    let mut changes = client.list(request, limit).await?;
+    for change in changes.rows.iter_mut().filter(|_| !with_commands) {
+        change.command = None;
+    }
+    Ok(Output::new(&changes.rows, change_table(&changes.rows) + changes.footer()))
+}

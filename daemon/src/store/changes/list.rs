@@ -1,0 +1,114 @@
+//! Finds recorded changes.
+
+use std::path::PathBuf;
+
+use hcc_proto::pb;
+use rusqlite::{Connection, Result, Row, named_params};
+
+use super::{TreeId, bytes, json_in, path_in, to_json};
+use crate::domain::{
+    changes::{Owners, Version},
+    ids::PeerId,
+    secret::Digest,
+    time::WallTime,
+};
+
+/// A change as it is stored.
+#[derive(Clone, Debug)]
+pub struct StoredChange {
+    pub row: pb::Change,
+    pub tree: TreeId,
+    pub path: PathBuf,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+    /// The owners of the uncommitted lines that it destroyed, unless it has been undone.
+    pub lost: Owners,
+}
+
+/// Selects changes. Each field that is set narrows the selection.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub trees: Vec<TreeId>,
+    pub id: Option<i64>,
+    pub below_id: Option<i64>,
+    /// A file or a folder, relative to its tree.
+    pub path: Option<PathBuf>,
+    /// The author, or one of the candidates.
+    pub by: Option<PeerId>,
+    pub task: Option<i64>,
+    pub only_uncommitted: bool,
+    /// Selects the changes since then that destroyed uncommitted lines.
+    pub losses_since: Option<WallTime>,
+}
+
+/// Returns up to `limit` changes, newest first.
+pub fn find(db: &Connection, filter: &Filter, limit: usize) -> Result<Vec<StoredChange>> {
+    let path = filter.path.as_deref().map(bytes).filter(|path| !path.is_empty());
+    // Each clause that an index can serve is written out only when it applies, so that SQLite does use that index.
+    let (index, narrowing) = match (filter.id, filter.losses_since, path) {
+        (Some(_), ..) => ("", "c.id = :id"),
+        (_, Some(_), _) => ("INDEXED BY changes_with_losses", "lost IS NOT NULL AND created_ms >= :since"),
+        (.., Some(_)) => ("INDEXED BY changes_by_path", "path >= :path AND path < :after_folder"),
+        _ => ("NOT INDEXED", "TRUE"),
+    };
+    let sql = format!(
+        "SELECT c.*, dir FROM changes c {index} CROSS JOIN trees t ON t.id = tree
+         WHERE {narrowing} AND tree IN (SELECT value FROM json_each(:trees)) AND c.id < :below
+           AND (:id IS NULL OR c.id = :id) AND (:since IS NULL OR created_ms >= :since)
+           AND (:path IS NULL OR path = :path OR (path > :folder AND path < :after_folder))
+           AND (:by IS NULL OR author = :by OR :by IN (SELECT value FROM json_each(candidates)))
+           AND (:task IS NULL OR task = :task) AND (is_uncommitted OR NOT :uncommitted)
+         ORDER BY c.id DESC LIMIT :limit"
+    );
+    let values = named_params! {
+        ":trees": to_json(&filter.trees)?,
+        ":id": filter.id,
+        ":below": filter.below_id.unwrap_or(i64::MAX),
+        ":since": filter.losses_since.map(WallTime::millis),
+        ":path": path,
+        ":folder": path.map(|path| [path, b"/"].concat()),
+        // This is the byte after a slash.
+        ":after_folder": path.map(|path| [path, b"0"].concat()),
+        ":by": filter.by.as_ref().map(PeerId::address),
+        ":task": filter.task,
+        ":uncommitted": filter.only_uncommitted,
+        ":limit": i64::try_from(limit).unwrap_or(i64::MAX),
+    };
+    db.prepare_cached(&sql)?.query_map(values, stored_change)?.collect()
+}
+
+fn stored_change(row: &Row) -> Result<StoredChange> {
+    let version = |digest: &str, mode: &str| -> Result<_> {
+        let found: Option<([u8; 32], u32)> = row.get::<_, Option<_>>(digest)?.zip(row.get(mode)?);
+        Ok(found.map(|(digest, mode)| Version { digest: Digest(digest), mode }))
+    };
+    let (before, after) = (version("before", "before_mode")?, version("after", "after_mode")?);
+    let path = path_in(row, "path")?;
+    let listed = pb::Change {
+        id: row.get("id")?,
+        path: path.to_string_lossy().into(),
+        tree: path_in(row, "dir")?.to_string_lossy().into(),
+        kind: kind(before, after).into(),
+        author: row.get("author")?,
+        subagent: row.get("subagent")?,
+        certainty: row.get("certainty")?,
+        candidates: json_in(row, "candidates")?,
+        tool: row.get("tool")?,
+        command: row.get("command")?,
+        task_id: row.get("task")?,
+        added: row.get("added")?,
+        removed: row.get("removed")?,
+        created_at: WallTime::from_millis(row.get("created_ms")?).seconds(),
+    };
+    let lost = json_in::<Option<Owners>>(row, "lost")?.unwrap_or_default();
+    Ok(StoredChange { row: listed, tree: row.get("tree")?, path, before, after, lost })
+}
+
+/// Returns the API's word for a change between these versions.
+pub fn kind(before: Option<Version>, after: Option<Version>) -> &'static str {
+    match (before, after) {
+        (None, _) => "added",
+        (_, None) => "deleted",
+        _ => "modified",
+    }
+}
