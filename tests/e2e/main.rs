@@ -1,8 +1,10 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
 mod backups;
+mod changes;
 mod cli;
 mod clock;
+mod commit;
 mod commit_guard;
 mod console;
 mod crashes;
