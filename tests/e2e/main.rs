@@ -1,6 +1,7 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
 mod backups;
+mod change_store;
 mod changes;
 mod cli;
 mod clock;
