@@ -17,6 +17,7 @@ mod faults;
 mod gc;
 mod git_guard;
 mod guard;
+mod guard_truth;
 mod guard_under_load;
 mod hook_failures;
 mod hook_mail;
