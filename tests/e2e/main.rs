@@ -33,6 +33,7 @@ mod pair_decisions;
 mod pair_link;
 mod pair_rows;
 mod projects;
+mod quiet_guard;
 mod races;
 mod real_agents;
 mod reference;
