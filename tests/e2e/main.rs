@@ -11,6 +11,7 @@ mod console;
 mod crashes;
 mod daemon;
 mod doctor;
+mod editing;
 mod endurance;
 mod evidence;
 mod faults;

@@ -3,6 +3,7 @@
 
 mod agent;
 mod clock;
+pub mod editing;
 pub mod faults;
 mod fill;
 mod pair;

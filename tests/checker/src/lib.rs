@@ -1,5 +1,6 @@
 //! Checks a history against hcc's guarantees. It reads only the history, and shares no code with the daemon.
 
+pub mod changes;
 mod history;
 
 use std::collections::{BTreeMap, BTreeSet};
