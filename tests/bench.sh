@@ -10,11 +10,16 @@ need_program curl curl
 need_program tmux tmux
 need_program ip iproute2
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
+need_program npm npm
 install_needs
+need_tool jj jujutsu
+need_tool node
+[ -d target/safety-net ] || npm install --silent --prefix target/safety-net cc-safety-net@2.4.5
 [ -x target/hcom/bin/hcom ] || { python3 -m venv target/hcom && target/hcom/bin/pip install --quiet hcom==0.7.31; }
 
 PROFILE=release deploy/build.sh
 cargo build --release --locked -p hcc-tests
 # shellcheck disable=SC2016 # for the inner shell
-HCOM=$PWD/target/hcom/bin/hcom unshare --map-root-user --net \
+SAFETY_NET="$PWD/target/tools/bin/node $PWD/target/safety-net/node_modules/.bin/cc-safety-net" JJ=$PWD/target/tools/bin/jj \
+    HCOM=$PWD/target/hcom/bin/hcom unshare --map-root-user --net \
     sh -c 'ip link set lo up && exec "$@"' - target/release/hcc-bench "$@"

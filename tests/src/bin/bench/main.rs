@@ -6,6 +6,7 @@ mod flood;
 mod gc;
 mod pair;
 mod processes;
+mod record;
 mod report;
 mod scale;
 mod throughput;
@@ -20,6 +21,7 @@ type Part = (&'static str, fn(&mut Report));
 
 const PARTS: &[Part] = &[
     ("commands", commands::run),
+    ("record", record::run),
     ("throughput", throughput::run),
     ("waits", waits::run),
     ("scale", scale::run),
