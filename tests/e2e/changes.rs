@@ -300,3 +300,26 @@ fn neither_a_hook_nor_the_daemon_runs_a_filter_of_a_repository_that_an_agent_mad
     world.shell("git -C inner status").text();
     assert!(world.top.join("ran").exists());
 }
+
+#[test]
+fn a_checkout_is_not_listed_when_hooks_run_in_the_middle_of_it() {
+    let world = World::ready();
+    let write_all =
+        |text: &str| (0..3000).for_each(|number| world.write(format!("many/{}/{number}", number / 50), text));
+    write_all("main\n");
+    world.commit_files(&[]);
+    world.git(&world.repo, "switch -qc other");
+    write_all("other\n");
+    world.commit_files(&[]);
+    let (a, b) = (world.working_agent("a", "."), world.working_agent("b", "."));
+    world.ok("change diff");
+    std::thread::scope(|scope| {
+        let switching = scope.spawn(|| a.bash("git switch -q main").ran());
+        while !switching.is_finished() {
+            b.read("src/a.rs");
+        }
+    });
+    world.ok("change diff");
+    // A git that is kept off the CPU just after its first files can still get those listed.
+    assert!(world.column("change list --limit 10000", "path").len() < 200);
+}

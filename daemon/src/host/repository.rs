@@ -105,8 +105,17 @@ impl Repository {
 
     /// Whether a git command is changing the index now. A lock that a crash has left behind does not count.
     pub fn is_writing(&self) -> bool {
-        let modified = fs::metadata(self.git_dir.join("index.lock")).and_then(|lock| lock.modified());
-        modified.is_ok_and(|time| time.elapsed().is_ok_and(|age| age < Duration::from_secs(30)))
+        self.was_written_within("index.lock", Duration::from_secs(30))
+    }
+
+    /// Whether the index has just been written, so that a checkout may be about to move the head.
+    pub fn has_new_index(&self) -> bool {
+        self.was_written_within("index", Duration::from_millis(500))
+    }
+
+    fn was_written_within(&self, name: &str, time: Duration) -> bool {
+        let modified = fs::metadata(self.git_dir.join(name)).and_then(|file| file.modified());
+        modified.is_ok_and(|modified| modified.elapsed().is_ok_and(|age| age < time))
     }
 
     pub async fn head(&self) -> Result<Head> {

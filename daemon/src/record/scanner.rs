@@ -26,6 +26,7 @@ use crate::{
 
 /// How long a look waits for a checkout that is under way, so as not to list half of it.
 const CHECKOUT_WAIT: Duration = Duration::from_secs(10);
+const CHECKOUT_POLL: Duration = Duration::from_millis(20);
 
 /// The files that a look reads, with what git has said about them.
 #[derive(Default)]
@@ -91,7 +92,8 @@ impl Scanner {
         if self.history.repository.is_none() && self.history.head(old.is_some())?.is_some() {
             self.learn_settings()?;
         }
-        let Touched { mut files, needs_scan } = self.touched();
+        let Touched { mut files, needs_scan } =
+            self.touched(|path| states.contains_key(path) || reader.ahead(path).is_some());
         let head = self.history.head(old.is_some())?;
         let moved = previous.and_then(|old| self.history.moved(old, head.as_ref()));
         let mut is_scan = was_due || needs_scan;
@@ -120,16 +122,29 @@ impl Scanner {
         Ok(())
     }
 
-    fn touched(&mut self) -> Touched {
+    /// Returns the watcher's events. If a checkout is under way, it waits for its end.
+    fn touched(&mut self, is_known: impl Fn(&Path) -> bool) -> Touched {
         let Some(repository) = &self.history.repository else { return self.watcher.look() };
         let stamps = repository.exclude_stamps();
         if std::mem::replace(&mut self.exclude_stamps, stamps) != self.exclude_stamps {
             self.watcher.start_over_with(repository.excludes_file.clone());
         }
-        let (mut touched, started) = (self.watcher.look(), Instant::now());
-        while touched.files.len() > PATHS_AT_ONCE && repository.is_writing() && started.elapsed() < CHECKOUT_WAIT {
+        let mut touched = self.watcher.look();
+        let has_committed_files = |touched: &Touched| touched.files.keys().any(|path| !is_known(path));
+        let mut is_checkout = touched.files.len() > PATHS_AT_ONCE;
+        // A commit holds the index too, while its hooks run. Only a checkout goes on changing files.
+        if !is_checkout && has_committed_files(&touched) && repository.is_writing() {
+            std::thread::sleep(CHECKOUT_POLL);
+            let more = self.watcher.look();
+            is_checkout = has_committed_files(&more);
+            touched.add(more);
+        }
+        // Git writes the files, then the index, and moves the head last.
+        let is_under_way = || repository.is_writing() || (self.history.is_current() && repository.has_new_index());
+        let started = Instant::now();
+        while is_checkout && is_under_way() && started.elapsed() < CHECKOUT_WAIT {
             touched.needs_scan = true;
-            std::thread::sleep(Duration::from_millis(20));
+            std::thread::sleep(CHECKOUT_POLL);
         }
         touched
     }

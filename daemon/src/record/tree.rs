@@ -138,8 +138,7 @@ impl LockedTree {
         if recorder.is_partial() {
             notes.push(format!(
                 "it has over {MOST_FILES} files or {} MiB that git does not hold, so of the rest only those that a \
-                 tool \
-                 names are covered",
+                 tool names are covered",
                 MOST_COPIED_BYTES >> 20
             ));
         }

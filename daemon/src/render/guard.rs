@@ -147,8 +147,7 @@ fn files_at_stake(refusals: &[Refusal], effect: Effect, me: &PeerId, route: &Rou
         }
         Effect::Commit => format!(
             "It would commit the work of others: {files}. To commit only your own, {}; with `--by PEER` it commits \
-             that \
-             peer's instead.",
+             that peer's instead.",
             route.command("commit -m TEXT")
         ),
         Effect::Replace => format!(

@@ -74,8 +74,10 @@ impl RequestContext {
 
     pub fn not_a_project(&self) -> Failure {
         if self.is_remote {
-            return Code::NotFound.because("the remote daemon has no project for this directory; name one with \
-                --project, from `hccctl project list`");
+            return Code::NotFound.because(
+                "the remote daemon has no project for this directory; name one with \
+                --project, from `hccctl project list`",
+            );
         }
         Code::NotFound.because(format!("{} is not a project; run `hccctl up` there", self.caller.place.root.display()))
     }

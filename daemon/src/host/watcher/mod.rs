@@ -45,6 +45,16 @@ pub struct Touched {
     pub needs_scan: bool,
 }
 
+impl Touched {
+    /// Adds what a later look has found.
+    pub fn add(&mut self, later: Self) {
+        self.needs_scan |= later.needs_scan;
+        for path in later.files.into_keys() {
+            self.files.entry(path).or_insert(false);
+        }
+    }
+}
+
 /// A watch on the folders of one working tree that git does not ignore.
 pub struct Watcher {
     tree: PathBuf,

@@ -70,8 +70,7 @@ impl Choice {
         Code::Conflict
             .because(format!(
                 "nothing was committed: in {}, the lines to commit cannot be told apart from those of {names}. To \
-                 commit \
-                 both, run `{command}` at the top of the tree",
+                 commit both, run `{command}` at the top of the tree",
                 path.display()
             ))
             .with("path", path.to_string_lossy().as_ref())

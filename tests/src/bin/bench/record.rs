@@ -112,10 +112,11 @@ fn switch_and_build(report: &mut Report, node: &Node, agent: &Agent) {
     let listed = changes();
     let longest = longest_hook_during(agent, || drop(agent.bash("git switch -q main").ran()));
     report.figure("longest hook during a switch of 20,000 files", longest, "ms", Target::AtMost(HOOK_MS));
-    report.figure("changes that the switch has listed", changes() - listed, "", Target::None);
+    report.figure("changes that the switch has listed", changes() - listed, "", Target::AtMost(0.0));
 
     let script = format!(
-        "import os\nfor n in range({BUILT_FILES}):\n os.makedirs(f'target/{{n // 100}}', exist_ok=True); open(f'target/{{n // 100}}/{{n}}.o', 'w').write('x')"
+        "import os\nfor n in range({BUILT_FILES}):\n os.makedirs(f'target/{{n // 100}}', exist_ok=True); \
+         open(f'target/{{n // 100}}/{{n}}.o', 'w').write('x')"
     );
     node.write("../build.py", script);
     let pid = node.process().pid().to_string();
