@@ -323,3 +323,16 @@ fn a_checkout_is_not_listed_when_hooks_run_in_the_middle_of_it() {
     // A git that is kept off the CPU just after its first files can still get those listed.
     assert!(world.column("change list --limit 10000", "path").len() < 200);
 }
+
+#[test]
+fn a_line_whose_end_the_daemon_missed_is_not_named_for_a_later_change() {
+    let world = World::ready();
+    let (a, b) = (world.working_agent("a", "."), world.working_agent("b", "."));
+    let call = a.begin("Bash", serde_json::json!({"command": "echo a >>src/a.rs"})).unwrap();
+    world.ok("down");
+    call.end(false);
+    world.ok("status");
+    world.write("src/a.rs", "typed\n");
+    b.read("src/a.rs");
+    assert_eq!(world.column("change list", "certainty"), ["inferred"]);
+}

@@ -129,7 +129,7 @@ impl Record {
                 *activity.agents.enter(&id, last_hook) = agent;
             }
             for call in calls {
-                activity.calls.open(call.into(), true);
+                activity.calls.reopen(call.into());
             }
         });
     }

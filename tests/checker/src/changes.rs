@@ -86,7 +86,10 @@ pub fn check(truth: &Truth, record: &[Recorded]) -> Findings {
             if change.is_by_shell && truth.shell_calls.iter().any(was_open) {
                 findings.collisions += 1;
             } else {
-                findings.faults.push(format!("change {} of {file} names {author}, who did not make it", change.id));
+                let [before, after] =
+                    [&change.before, &change.after].map(|it| it.as_deref().map(String::from_utf8_lossy));
+                let what = format!("change {} of {file}, from {before:?} to {after:?},", change.id);
+                findings.faults.push(format!("{what} names {author}, who did not make it"));
             }
         }
     }

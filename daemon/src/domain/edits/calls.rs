@@ -98,8 +98,9 @@ struct Entry {
     ended: Option<Tick>,
     /// Whether the changes from before the call were recorded by the time that it opened.
     opened_cleanly: bool,
-    /// Whether it was closed without its own hook, so that it may never have run.
-    is_abandoned: bool,
+    /// Whether it may not have run at all lately: it was closed without its own hook, or it dates from before a
+    /// restart, which its second hook may have missed.
+    is_unconfirmed: bool,
     /// The trees that it turned out to concern, besides its own.
     more_trees: Vec<PathBuf>,
 }
@@ -126,9 +127,17 @@ impl Calls {
             opened,
             ended: None,
             opened_cleanly,
-            is_abandoned: false,
+            is_unconfirmed: false,
             more_trees: Vec::new(),
         });
+    }
+
+    /// Opens a call that was open when the daemon last stored its calls.
+    pub fn reopen(&mut self, call: Arc<ToolCall>) {
+        self.open(call, true);
+        if let Some(entry) = self.entries.last_mut() {
+            entry.is_unconfirmed = true;
+        }
     }
 
     /// Ends the open calls that `selects` picks, and returns them. `has_run` is true if their own hook reported that.
@@ -137,7 +146,7 @@ impl Calls {
         let open = self.entries.iter_mut().filter(|entry| entry.ended.is_none() && selects(&entry.call));
         open.map(|entry| {
             entry.ended = Some(now);
-            entry.is_abandoned = !has_run;
+            entry.is_unconfirmed = !has_run;
             entry.call.clone()
         })
         .collect()
@@ -174,7 +183,9 @@ impl Calls {
         };
         let described = |entry: &Entry| OpenCall {
             call: entry.call.clone(),
-            is_doubtful: entry.is_abandoned || entry.opened > began || (!entry.opened_cleanly && entry.opened > since),
+            is_doubtful: entry.is_unconfirmed
+                || entry.opened > began
+                || (!entry.opened_cleanly && entry.opened > since),
         };
         self.entries.iter().filter(was_open).map(described).collect()
     }
