@@ -1,11 +1,13 @@
 //! Describes a provider's tool calls in hcc's terms.
 
-use std::collections::HashSet;
+use std::{cmp::Reverse, collections::HashSet};
 
 use hcc_proto::{pb, pb::Effect};
 
 /// The most bytes of an edit's new text that the daemon is told.
 const EXCERPT_BYTES: usize = 200;
+/// How many of the longest new lines are tried as the excerpt.
+const LINES_TRIED: usize = 8;
 
 /// One call of a tool.
 #[derive(Debug, PartialEq)]
@@ -42,10 +44,13 @@ pub struct ShellCall {
 
 /// Describes an edit that puts `new` text in the place of `old` in the file at `path`.
 pub fn edit(path: String, effect: Effect, old: &str, new: &str) -> pb::FileEffect {
-    let old: HashSet<_> = old.lines().map(str::trim).collect();
-    let added = new.lines().map(str::trim).filter(|line| !old.contains(line) && line.contains(char::is_alphanumeric));
-    let excerpt =
-        added.max_by_key(|line| line.len()).map(|line| line[..line.floor_char_boundary(EXCERPT_BYTES)].into());
+    let old_lines: HashSet<_> = old.lines().map(str::trim).collect();
+    let is_added = |line: &&str| !old_lines.contains(line) && line.contains(char::is_alphanumeric);
+    let mut added: Vec<_> = new.lines().map(str::trim).filter(is_added).collect();
+    added.sort_by_key(|line| Reverse(line.len()));
+    // A line that was only shortened is in the old text too, and would prove nothing.
+    let starts = added.iter().take(LINES_TRIED).map(|line| &line[..line.floor_char_boundary(EXCERPT_BYTES)]);
+    let excerpt = starts.map(String::from).find(|start| !old.contains(start));
     pb::FileEffect { path, effect: effect.into(), excerpt, ..pb::FileEffect::default() }
 }
 

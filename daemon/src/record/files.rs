@@ -19,7 +19,6 @@ use crate::{
         edits::{
             Effect, authors,
             authors::{Author, Certainty, OpenCall},
-            calls::ToolCall,
         },
         ids::PeerId,
         secret::Digest,
@@ -85,8 +84,6 @@ pub struct Files {
     pub has_pruned_work: bool,
     /// The files in which a new commit has taken a peer's work, each with that peer. The recorder collects them.
     pub committed: Vec<(PathBuf, PeerId)>,
-    /// The edit tool that was last named as each file's author.
-    last_writers: HashMap<PathBuf, Arc<ToolCall>>,
 }
 
 impl Files {
@@ -103,7 +100,6 @@ impl Files {
             failure: None,
             has_pruned_work: false,
             committed: Vec::new(),
-            last_writers: HashMap::new(),
         })
     }
 
@@ -143,7 +139,6 @@ impl Files {
         if sightings.is_empty() {
             return Ok(Vec::new());
         }
-        self.last_writers.retain(|_, call| open.iter().any(|open| Arc::ptr_eq(&open.call, call)));
         let moved = self.owners_of_removed(&sightings);
         let mut updates: Vec<_> =
             sightings.into_iter().map(|it| self.compare(it, &moved, open, now)).collect::<Result<_>>()?;
@@ -163,10 +158,6 @@ impl Files {
         let mut found = Vec::new();
         for Update { path, state, recorded, committed_peers, .. } in updates {
             self.committed.extend(committed_peers.into_iter().map(|peer| (path.clone(), peer)));
-            let author = recorded.as_ref().map(|recorded| &recorded.change.author);
-            if let Some(call) = author.filter(|author| author.certainty == Certainty::Named).and_then(Author::call) {
-                self.last_writers.insert(path.clone(), call.clone());
-            }
             match state {
                 Some(state) => self.states.insert(path, state.into()),
                 None => self.states.remove(&path),
@@ -190,13 +181,8 @@ impl Files {
             Some(state) => (stored(state.committed)?, stored(state.current)?, state.work.clone()),
             None => (seen.earlier.clone(), seen.earlier, Work::default()),
         };
-        let has_written =
-            |call: &ToolCall| self.last_writers.get(&seen.path).is_some_and(|it| std::ptr::eq(&**it, call));
-        let author = if seen.is_first {
-            Author::OUTSIDE
-        } else {
-            authors::attribute(open, &full_path, &seen.content, has_written)
-        };
+        let author =
+            if seen.is_first { Author::OUTSIDE } else { authors::attribute(open, &full_path, &before, &seen.content) };
         let (mut authors, is_named) = (author.owners(), author.certainty == Certainty::Named);
         if let (None, Some(owners)) = (&before, seen.content.as_ref().and_then(|file| moved.get(&file.version.digest)))
         {

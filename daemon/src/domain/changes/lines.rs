@@ -82,12 +82,14 @@ pub fn resembles(old: &[Line], new: &HashSet<&[u8]>) -> bool {
     gone.is_empty() || kept.len() > gone.len()
 }
 
-/// Whether `text` holds `excerpt`. Only ASCII letters and digits are compared, since a formatter may have run, and the
-/// tool may have changed quotes or kept another encoding.
-pub fn has_excerpt(text: &[u8], excerpt: &str) -> bool {
+/// Whether `after` holds `excerpt` more often than `before` does. It is enough that the ASCII letters and digits match,
+/// since a formatter may have run, and the tool may have changed quotes or kept another encoding.
+pub fn adds_excerpt(before: &[u8], after: &[u8], excerpt: &str) -> bool {
     let letters = |text: &[u8]| Vec::from_iter(text.iter().copied().filter(u8::is_ascii_alphanumeric));
-    memchr::memmem::find(text, excerpt.as_bytes()).is_some()
-        || memchr::memmem::find(&letters(text), &letters(excerpt.as_bytes())).is_some()
+    let adds = |before: &[u8], after: &[u8], part: &[u8]| {
+        memchr::memmem::find_iter(after, part).count() > memchr::memmem::find_iter(before, part).count()
+    };
+    adds(before, after, excerpt.as_bytes()) || adds(&letters(before), &letters(after), &letters(excerpt.as_bytes()))
 }
 
 #[cfg(test)]

@@ -74,23 +74,16 @@ impl Author {
     }
 }
 
-/// Returns the author of the change that gave the file at `path` the content `after`.
+/// Returns the author of the change of the file at `path` from `before` to `after`.
 ///
-/// An edit tool writes once, and says what. So it is not named for a content that lacks its text, nor for a second
-/// change of the file; `has_written` says whether it was named for one already.
-pub fn attribute(
-    open: &[OpenCall],
-    path: &Path,
-    after: &Option<Snapshot>,
-    has_written: impl Fn(&ToolCall) -> bool,
-) -> Author {
+/// An edit tool says what it writes, so it is named only for a change that adds that text.
+pub fn attribute(open: &[OpenCall], path: &Path, before: &Option<Snapshot>, after: &Option<Snapshot>) -> Author {
+    let earlier = before.as_ref().and_then(|file| file.bytes.as_deref()).unwrap_or_default();
     let (mut naming, mut possible) = (Vec::new(), Vec::new());
     for OpenCall { call, is_doubtful } in open {
         let target = call.target(path);
         let is_proven = |target: &&Target| match (&target.excerpt, after) {
-            (Some(excerpt), Some(Snapshot { bytes: Some(bytes), .. })) => {
-                !has_written(call) && lines::has_excerpt(bytes, excerpt)
-            }
+            (Some(excerpt), Some(Snapshot { bytes: Some(bytes), .. })) => lines::adds_excerpt(earlier, bytes, excerpt),
             (Some(_), None) => false,
             _ => !is_doubtful,
         };
@@ -119,18 +112,17 @@ mod tests {
     use super::*;
     use crate::domain::{changes::tests::file, edits::calls::tests::call};
 
-    /// Each call is a peer, then `script` or a path, then perhaps `doubtful`, `written` or an excerpt.
+    /// Each call is a peer, then `script` or a path, then perhaps `doubtful` or an excerpt.
     fn author_of_x(calls: &[&str]) -> String {
         let open = |text: &&str| {
             let words: Vec<_> = text.split(' ').collect();
-            let mut call =
-                ToolCall { id: text.to_string(), may_write_anywhere: words[1] == "script", ..call(words[0]) };
+            let mut call = ToolCall { may_write_anywhere: words[1] == "script", ..call(words[0]) };
             let excerpt = words.get(2).filter(|word| **word != "doubtful").map(|word| word.to_string());
             call.targets.insert(words[1].into(), Target { excerpt, ..Target::new(Effect::Patch) });
             OpenCall { call: call.into(), is_doubtful: words.contains(&"doubtful") }
         };
         let open: Vec<_> = calls.iter().map(open).collect();
-        let author = attribute(&open, Path::new("/d/x"), &file("f( new )"), |call| call.id.ends_with("written"));
+        let author = attribute(&open, Path::new("/d/x"), &file("old"), &file("old f( new )"));
         let peers = author.calls.iter().map(|call| call.peer.address());
         Vec::from_iter([author.certainty.into()].into_iter().chain(peers)).join(" ")
     }
@@ -148,7 +140,7 @@ mod tests {
             (&["a /d/x doubtful"], "inferred a"),
             (&["a /d/x f(new) doubtful"], "named a"),
             (&["a /d/x other", "b script"], "unsure a b"),
-            (&["a /d/x new written"], "inferred a"),
+            (&["a /d/x old"], "inferred a"),
         ] {
             assert_eq!(author_of_x(calls), expected, "{calls:?}");
         }
