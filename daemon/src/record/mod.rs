@@ -16,7 +16,7 @@ pub mod tree;
 
 use std::{
     collections::BTreeMap,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{Arc, Mutex, MutexGuard, Once, PoisonError},
 };
 
@@ -92,6 +92,13 @@ impl Record {
     /// Returns the open trees that `selects` picks, in the order of their paths.
     pub fn open_trees(&self, selects: impl Fn(&Location) -> bool) -> Vec<Arc<Tree>> {
         self.trees().values().filter(|tree| selects(&tree.location)).cloned().collect()
+    }
+
+    /// Whether the tree at `dir` is watched, and its file `path` was not ignored at the last look. It is false if the
+    /// tree is busy. It blocks.
+    pub fn watches(&self, dir: &Path, path: &Path) -> bool {
+        let tree = self.trees().get(dir).cloned();
+        tree.and_then(Tree::try_lock).is_some_and(|mut tree| tree.watches(path))
     }
 
     /// Stops watching the trees that `selects` picks, unless they are in use. What is stored of them stays.

@@ -125,6 +125,12 @@ impl LockedTree {
         (findings, outcome)
     }
 
+    /// Whether the tree is watched, and does not ignore `path`.
+    pub fn watches(&mut self, path: &Path) -> bool {
+        let watcher = self.recorder.as_mut().map(|recorder| &mut recorder.scanner.watcher);
+        watcher.is_some_and(|watcher| watcher.why_unwatched().is_none() && !watcher.ignores(path))
+    }
+
     /// Shows the recorder's present state to the guard.
     pub fn publish(&self) {
         let Some(recorder) = &*self.recorder else { return };

@@ -181,7 +181,7 @@ fn gather(
     daemon.record.restore_activity();
     let (place, tool) = (
         session_place(roots, &call),
-        ResolvedCall::new(roots, Path::new(&call.cwd), request.tool.unwrap_or_default())?,
+        ResolvedCall::new(&daemon.record, roots, Path::new(&call.cwd), request.tool.unwrap_or_default())?,
     );
     let mut other_places: Vec<ProjectLocation> = Vec::new();
     for other in tool.trees.iter().map(|tree| &tree.place) {

@@ -16,7 +16,7 @@ use crate::{
     },
     engine::commands::hooks::HookReport,
     host::tree::{Finder, ProjectLocation, Roots},
-    record::tree::Location,
+    record::{Record, tree::Location},
     services::{Daemon, subagents},
 };
 
@@ -83,7 +83,7 @@ pub struct ResolvedCall {
 
 impl ResolvedCall {
     /// Resolves the paths of a call. Relative ones start at `cwd`. It blocks.
-    pub fn new(roots: &Roots, cwd: &Path, mut call: pb::ToolCall) -> Result<Self> {
+    pub fn new(record: &Record, roots: &Roots, cwd: &Path, mut call: pb::ToolCall) -> Result<Self> {
         let dirs = call.git.iter().map(|git| &git.dir).chain(&call.dirs);
         let mut paths = call.files.iter().map(|file| &file.path).chain(dirs).chain(&call.reads);
         paths.try_for_each(|path| limits::PATH.check("path", path.len()))?;
@@ -92,7 +92,7 @@ impl ResolvedCall {
 
         let (mut finder, mut rules, mut resolved) = (Finder::default(), IgnoreRules::default(), Self::default());
         for file in std::mem::take(&mut call.files) {
-            resolved.add_file(roots, &mut finder, call.command.is_some().then_some(&mut rules), cwd, file);
+            resolved.add_file(record, roots, &mut finder, call.command.is_some().then_some(&mut rules), cwd, file);
         }
         for effect in std::mem::take(&mut call.git) {
             let dir = locate::resolve(&cwd.join(&effect.dir));
@@ -114,6 +114,7 @@ impl ResolvedCall {
     /// `target/x`, are nobody's work and are left out.
     fn add_file(
         &mut self,
+        record: &Record,
         roots: &Roots,
         finder: &mut Finder,
         rules: Option<&mut IgnoreRules>,
@@ -139,7 +140,10 @@ impl ResolvedCall {
         };
         let Some((place, resource)) = found else { return };
         let (path, mut tool) = (place.tree.join(&resource.text), Tool::Editor);
-        if let Some(rules) = rules {
+        // Reading the rules would take a tenth of the hook's time, and the record usually has them.
+        if rules.is_some() && record.watches(&place.tree, resource.text.as_ref()) {
+            tool = Tool::Shell;
+        } else if let Some(rules) = rules {
             if path.parent().is_some_and(|folder| rules.ignores(&place.tree, folder, true)) {
                 return;
             }
