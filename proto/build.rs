@@ -3,7 +3,9 @@
 use std::{env, error::Error, fmt::Write, fs, path::PathBuf};
 
 /// The fields that hold a peer's address, by message.
-const ADDRESSES: [(&str, &[&str]); 7] = [
+const ADDRESSES: [(&str, &[&str]); 9] = [
+    ("Need", &["peer"]),
+    ("LoadedTask", &["assignee"]),
     ("Delivery", &["peer"]),
     ("Task", &["owner", "assignee", "created_by"]),
     ("Dispatched", &["target", "previous_assignee"]),
@@ -14,15 +16,17 @@ const ADDRESSES: [(&str, &[&str]); 7] = [
 ];
 
 /// What requests are made of. These and the requests can be read from JSON.
-const REQUEST_PARTS: [&str; 12] = [
+const REQUEST_PARTS: [&str; 14] = [
     "Call",
     "Checkout",
+    "EventFilter",
     "FileEffect",
     "GitEffect",
     "Launch",
     "NewTask",
     "NodeName",
     "Page",
+    "PlannedTask",
     "Session",
     "TeamSpec",
     "ToolCall",
@@ -90,6 +94,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute(".hcc.v1.Peer.id", name_alone)
         .field_attribute(".hcc.v1.Lock.owner", name_alone)
         .field_attribute(".hcc.v1.Task.standing", "#[serde(flatten)]")
+        .field_attribute(".hcc.v1.Task.still_held", "#[serde(skip_serializing_if = \"Vec::is_empty\")]")
         .field_attribute(".hcc.v1.CreatedTask.task", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.Sent.message", "#[serde(flatten)]")
         .compile_fds(descriptors)?;

@@ -3,6 +3,7 @@
 use std::{
     ffi::{OsStr, OsString},
     io::Read,
+    path::Path,
     str::FromStr,
     time::Duration,
 };
@@ -91,9 +92,23 @@ pub fn limit(text: &str) -> Result<usize, String> {
 
 /// Reads all of stdin. Fails as soon as the input exceeds `limit`, without reading the rest.
 pub fn read_stdin(what: &str, limit: limits::Limit) -> Result<Vec<u8>> {
+    read_within(std::io::stdin(), "stdin", what, limit)
+}
+
+/// Like [`read_stdin`], but reads the file at `path` unless that is `-`.
+pub fn read_file(path: &Path, what: &str, limit: limits::Limit) -> Result<Vec<u8>> {
+    if path == Path::new("-") {
+        return read_stdin(what, limit);
+    }
+    let file =
+        std::fs::File::open(path).map_err(|error| Code::BadArgs.because(format!("{}: {error}", path.display())))?;
+    read_within(file, &path.display().to_string(), what, limit)
+}
+
+fn read_within(source: impl Read, name: &str, what: &str, limit: limits::Limit) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let read = std::io::stdin().take(limit.bytes as u64 + 1).read_to_end(&mut bytes);
-    limit.check(what, read.map_err(|error| Failure::io("stdin", error))?)?;
+    let read = source.take(limit.bytes as u64 + 1).read_to_end(&mut bytes);
+    limit.check(what, read.map_err(|error| Failure::io(name, error))?)?;
     Ok(bytes)
 }
 

@@ -18,7 +18,8 @@ pub struct Target {
     pub home: DataDir,
     /// The remote daemon, or `None` for this host's.
     pub remote: Option<Remote>,
-    project: Option<String>,
+    /// The name or id of the project, if one was named.
+    pub project: Option<String>,
 }
 
 impl Target {

@@ -17,6 +17,7 @@ use crate::domain::edits::GuardMode;
 pub struct Config {
     pub guard: GuardMode,
     pub changes: ChangesConfig,
+    pub notify: NotifyConfig,
     pub sync: SyncConfig,
     pub remote: RemoteConfig,
     pub metrics: MetricsConfig,
@@ -36,6 +37,14 @@ impl Default for ChangesConfig {
     fn default() -> Self {
         Self { enabled: true, retention: Millis(14 * 86_400_000), max_size: Bytes(1 << 30) }
     }
+}
+
+/// How a person is called.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct NotifyConfig {
+    /// The program to run for each new need, and its arguments. An empty list runs nothing.
+    pub command: Vec<String>,
 }
 
 /// A size such as `"512 MiB"`.

@@ -15,7 +15,7 @@ use crate::{
     engine::standby::Standby,
     host::{certificate::Certificate, files, listen::Listener, socket},
     logging::Logging,
-    services::{Daemon, caller_context::CallerContextCache, gc},
+    services::{Daemon, caller_context::CallerContextCache, gc, notify},
     store,
     store::{errors, readers::Readers},
     supervisor,
@@ -104,6 +104,11 @@ async fn serve(
     let daemon =
         Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), config.changes, stop.clone());
     tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_periodically(daemon.clone())));
+    if !config.notify.command.is_empty() {
+        tokio::spawn(
+            stop.clone().run_until_cancelled_owned(notify::run(daemon.clone(), config.notify.command.clone())),
+        );
+    }
     let authenticator = Authenticator::new(engine.clone(), &token);
     let remote = match config.remote.listen {
         Some(address) => Some(Listener::bind(address, Some(certificate.follow()?)).await.context("remote.listen")?),

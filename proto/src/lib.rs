@@ -25,6 +25,9 @@ pub const VERSION_HEADER: &str = "server";
 /// The variable that makes the guard let a discard or a commit through, when it is set to 1 in front of that command.
 pub const DISCARD_OVERRIDE: &str = "HCC_ALLOW_DISCARD";
 
+/// The peer that stands for the user. It can be mailed in every project, and its unread mail is listed as a need.
+pub const HUMAN: &str = "human";
+
 /// The prefix of mail that is typed into a terminal, by which a hook tells it from the user's own words.
 pub const TYPED_MAIL: &str = "[hcc] Typed by hcc, not by your user.";
 

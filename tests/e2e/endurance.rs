@@ -30,7 +30,8 @@ fn load(world: &World, calls_each: usize) {
             callers.spawn_local(async move {
                 let call = || Some(pb::Call { request_id: uuid::Uuid::new_v4().to_string(), ..call.clone() });
                 while let Some(mut watcher) = watchers.pop() {
-                    let mut events = watcher.stream(pb::WatchRequest { call: call(), since: None }).await.unwrap();
+                    let mut events =
+                        watcher.stream(pb::WatchRequest { call: call(), since: None, filter: None }).await.unwrap();
                     events.message().await.unwrap();
                     for _ in 0..10 {
                         let send = pb::SendRequest {

@@ -76,15 +76,16 @@ fn what_open_tasks_readers_and_live_owners_need_stays() {
     }
     world.ok("task claim 7 --peer live");
     world.ok("task done 7 --peer live");
+    world.ok("msg ack 1 --peer a");
     [1, 2, 4, 6, 8].iter().for_each(|task| drop(world.ok(&format!("task done {task} --peer a --force"))));
     world.ok("msg send --peer a --to live --body read-but-answered");
-    world.ok("msg reply 1 --peer live --body unread");
+    world.ok("msg reply 2 --peer live --body unread");
     world.ok("msg send --peer a --to live --body read");
-    world.ok("msg ack 3 --peer live");
+    world.ok("msg ack 4 --peer live");
     world.ok("gc --older-than 0 --history --yes");
     assert_eq!(world.column("task list --all", "id"), ["3", "5", "1", "2", "4", "6", "7"]);
-    assert_eq!(world.ok("msg thread 2")["messages"].as_array().unwrap().len(), 2);
-    world.run("msg show 3").error(1, "NOT_FOUND");
+    assert_eq!(world.ok("msg thread 3")["messages"].as_array().unwrap().len(), 2);
+    world.run("msg show 4").error(1, "NOT_FOUND");
 }
 
 #[test]

@@ -99,10 +99,10 @@ fn during_a_merge_and_a_purge() {
     add_small_project(&node);
     node.run_in(node.repository("heir"), "init").data();
     probe_during(&node, || drop(node.ok("project merge repo heir --yes")));
-    assert_eq!(node.count("messages"), messages());
+    assert_eq!(node.count("messages WHERE kind = 'note'"), messages());
     node.ok("project forget");
     probe_during(&node, || drop(node.run_in("../heir", "project forget --purge --yes").data()));
-    assert_eq!(node.count("messages"), 0);
+    assert_eq!(node.count("messages WHERE kind = 'note'"), 0);
 }
 
 #[test]
@@ -117,7 +117,7 @@ fn during_a_first_sync_and_the_sharing_of_another_project() {
             while joiner.run("sync wait --timeout 30").code != Some(0) {}
         })
     });
-    assert_eq!(joiner.count("messages"), messages());
+    assert_eq!(joiner.count("messages WHERE kind = 'note'"), messages());
 
     let pair = Pair { home, joiner, relay: relay.unwrap() };
     probe_during(&pair.home, || {

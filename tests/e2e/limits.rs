@@ -64,8 +64,12 @@ fn at_most_1024_watches_and_waits_are_open() {
         let (mut connections, mut watches) = ([(); 16].map(|()| world.connect()), Vec::new());
         for connection in &mut connections {
             for _ in 0..64 {
-                watches
-                    .push(connection.stream(pb::WatchRequest { call: world.caller("a"), since: None }).await.unwrap());
+                watches.push(
+                    connection
+                        .stream(pb::WatchRequest { call: world.caller("a"), since: None, filter: None })
+                        .await
+                        .unwrap(),
+                );
             }
         }
         for line in ["watch", "msg inbox --wait 1", "lock acquire --resource x --wait 1"] {
@@ -74,7 +78,7 @@ fn at_most_1024_watches_and_waits_are_open() {
         world.ok("note set other calls-go-on");
 
         drop(watches);
-        let one_more = pb::WatchRequest { call: world.caller("a"), since: None };
+        let one_more = pb::WatchRequest { call: world.caller("a"), since: None, filter: None };
         let reopened = async { while connections[0].stream(one_more.clone()).await.is_err() {} };
         tokio::time::timeout(DEADLINE, reopened).await.expect("closed watches give their places back");
     });

@@ -40,6 +40,7 @@ mod real_agents;
 mod reference;
 mod remote;
 mod restores;
+mod scenario;
 mod service;
 mod settings;
 mod shell_guard;

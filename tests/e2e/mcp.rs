@@ -120,3 +120,25 @@ fn outside_a_project_it_leaves_no_trace_and_it_ends_with_its_input() {
     assert!(!world.home.data.exists());
     server.0.feed(b"").finish().text();
 }
+
+#[test]
+fn a_lead_loads_a_plan_and_ends_its_reviews() {
+    let world = World::ready();
+    let mut server = Server::start(&world);
+    let tasks = json!([{"key": "a", "title": "First"}, {"title": "Second", "after": ["a"]}]);
+    assert_has(server.call("task_load", json!({"tasks": tasks})).unwrap(), "Tasks created: 2. Ready now: 1.");
+    assert_has(server.call("task_load", json!({"tasks": [tasks[1]]})).unwrap_err(), "unknown key");
+    world.ok("task review 1 --peer w");
+    assert_has(server.call("task_review", json!({"id": 1, "approve": false})).unwrap_err(), "the reason is empty");
+    server.call("task_review", json!({"id": 1, "approve": true})).unwrap();
+    assert_has(server.call("task_claim", json!({"wait_seconds": 50})).unwrap(), "Second");
+    server.call("lock_acquire", json!({"resources": ["a", "b"]})).unwrap();
+    assert_eq!(server.call("lock_release", json!({"all": true})).unwrap(), "released a\nreleased b");
+    std::thread::scope(|scope| {
+        let asking =
+            scope.spawn(|| server.call("send_message", json!({"to": "human", "body": "Why?", "wait_seconds": 50})));
+        hcc_tests::eventually("it is asked", || world.needs() == [format!("question {ME} Why?")]);
+        world.ok(&format!("msg reply {} Because", world.ok("needs")[0]["message_id"]));
+        assert_has(asking.join().unwrap().unwrap(), "> Because");
+    });
+}

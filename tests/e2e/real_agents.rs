@@ -1,82 +1,14 @@
 //! The real Claude Code, Codex and Gemini CLI against the mock model, in a namespace that has only loopback.
 
-use std::fs;
-
-use hcc_tests::{Process, World, binary};
+use hcc_tests::{World, binary};
 use serde_json::{Value, json};
 
-use crate::{assert_has, in_tests};
-
-struct Run(World);
+use crate::{
+    assert_has,
+    scenario::{Run, bash, codex, patch, tool, write},
+};
 
 impl Run {
-    /// `script` gives the model's steps for each prompt's marker.
-    fn of(scenario: &str, script: impl Fn(&World) -> Value) -> Self {
-        assert!(
-            in_tests("providers/node_modules/.bin/codex").exists(),
-            "the agent CLIs are not installed; tests/run.sh does that"
-        );
-        let world = World::fresh();
-        world.repository("other");
-        world.write("../script.json", script(&world).to_string());
-        let node =
-            std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|dir| dir.join("node").exists()).unwrap();
-        // Only node itself, since its folder may hold the user's own agent CLIs.
-        fs::create_dir(world.top.join("bin")).unwrap();
-        std::os::unix::fs::symlink(node.join("node"), world.top.join("bin/node")).unwrap();
-        let path = std::env::join_paths([
-            binary("hccctl").parent().unwrap(),
-            &world.top.join("bin"),
-            &in_tests("providers/node_modules/.bin"),
-        ]);
-
-        let mut words = scenario.split(' ');
-        let mut run = world.command(in_tests("providers/run.sh"));
-        run.arg(in_tests("scenarios").join(words.next().unwrap())).arg(&world.top).args(words);
-        Process::piped(run.env("EXTRA_PATH", path.unwrap()).env("LIMIT", "180")).finish().text();
-        Self(world)
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.0.repo.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
-    }
-
-    fn kept(&self, name: &str) -> Value {
-        serde_json::from_str::<Value>(&self.read(&format!("../{name}.json"))).unwrap()["data"].take()
-    }
-
-    fn column(&self, name: &str, field: &str) -> Vec<Value> {
-        self.kept(name).as_array().unwrap().iter().map(|row| row[field].clone()).collect()
-    }
-
-    /// As `actor type`.
-    fn events(&self) -> Vec<String> {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        self.kept("events")
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|event| text(&event["actor"]) + " " + &text(&event["type"]))
-            .collect()
-    }
-
-    #[track_caller]
-    fn assert_events_in_order(&self, expected: &[&str]) {
-        let events = self.events();
-        let mut rest = events.iter();
-        expected
-            .iter()
-            .for_each(|event| assert!(rest.any(|found| found == event), "no {event} in its place: {events:#?}"));
-    }
-
-    /// All that the model was sent in the conversation with this marker: its longest request.
-    fn conversation(&self, marker: &str) -> String {
-        let requests = self.read("../requests.jsonl");
-        let bodies = requests.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["body"].take());
-        let turns = bodies.map(|body| ["messages", "input", "contents"].map(|field| body[field].to_string()).concat());
-        turns.filter(|text| text.contains(marker)).max_by_key(String::len).unwrap()
-    }
-
     fn assert_was_guarded_and_got_its_mail(&self) {
         assert_eq!([self.read("src/a.rs"), self.read("b.md")], ["original\n", "written\n"]);
         let conversation = self.conversation("You are the AGENT");
@@ -85,27 +17,6 @@ impl Run {
             .for_each(|part| assert_has(&conversation, part));
         assert_eq!((conversation.matches("GNIP").count(), self.kept("unread")), (1, json!([])));
     }
-}
-
-fn tool(name: &str, input: Value) -> Value {
-    json!({"tool": name, "input": input})
-}
-
-fn bash(command: &str) -> Value {
-    tool("Bash", json!({"command": command}))
-}
-
-fn write(world: &World, path: &str) -> Value {
-    tool("Write", json!({"file_path": world.repo.join(path), "content": "written\n"}))
-}
-
-/// Codex's model calls its tools from JavaScript.
-fn codex(name: &str, input: Value) -> Value {
-    tool("exec", format!("text(await tools.{name}({input}))").into())
-}
-
-fn patch(lines: &str) -> Value {
-    codex("apply_patch", format!("*** Begin Patch\n{lines}\n*** End Patch").into())
 }
 
 const CHANGE_A: &str = "*** Update File: src/a.rs\n@@\n-original\n+written";

@@ -44,7 +44,11 @@ fn readiness_the_watchdog_and_journal_fields_arrive() {
         socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         let receive = || {
             let mut datagram = [0; 4096];
-            let size = socket.recv(&mut datagram).expect(part);
+            // A socket with a timeout is interrupted when another test's child is stopped or exits.
+            let size = match socket.recv(&mut datagram) {
+                Err(error) if error.kind() == std::io::ErrorKind::Interrupted => 0,
+                size => size.expect(part),
+            };
             String::from_utf8_lossy(&datagram[..size]).into_owned()
         };
         std::iter::repeat_with(receive).find(|datagram| datagram.contains(part)).unwrap()

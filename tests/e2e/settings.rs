@@ -38,7 +38,7 @@ fn installing_twice_and_uninstalling_leaves_the_file_as_it_was() {
         assert_eq!(world.ok("install-hooks --status")["claude"], false);
         world.ok("install-hooks");
         let installed = read(&world);
-        assert_eq!(installed.matches("hook --provider claude").count(), 13);
+        assert_eq!(installed.matches("hook --provider claude").count(), 15);
         assert_eq!(installed.contains("my-check"), original.contains("my-check"));
         assert_eq!(fs::read_to_string(settings(&world).with_added_extension("hcc-backup")).unwrap(), original);
 

@@ -67,7 +67,7 @@ fn dependencies_hold_a_task_back_and_cycles_are_refused() {
 #[test]
 fn only_the_owner_moves_a_task_and_a_finished_one_needs_reopening() {
     let world = board(&["task create --title t", "task claim 1 --peer a"]);
-    world.run("task done 1 --peer b --force").error(3, "TASK_OWNED");
+    world.run("task done 1 --peer b").error(3, "TASK_OWNED");
     assert_eq!(world.ok("task edit 1 --peer b --title better --body more")["owner"], "a");
     assert_eq!(world.ok("task update --id 1 --status pending --peer a")["owner"], Value::Null);
     assert_eq!(world.ok("task running 1 --peer b")["owner"], "b");

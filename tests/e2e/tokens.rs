@@ -11,10 +11,11 @@ use crate::assert_has;
 /// All others need admin.
 const READ: &str = "Info ListProjects Identify ListPeers ListLocks CheckFiles GetTask ListTasks PlanTeam Inbox \
     GetMessage ListMessages ListHandoffs GetStatus Advise GetNote ListNotes Search ListEvents Watch GetSyncStatus \
-    WaitForSync ListConflicts ListDeadLetters Export ListChanges";
+    WaitForSync ListConflicts ListDeadLetters Export ListChanges ListNeeds WatchOverview";
 const AGENT: &str = "RegisterProject Join Heartbeat Acquire Wait Renew Release TakeOverLock CreateTask DispatchTask \
     EditTask ClaimTasks NextTasks TakeOverTask UpdateTask ReopenTask StartTeam Send Ack WaitForMail CreateHandoff \
-    SetNote RemoveNote Report Confirm AwaitWake ReportWake";
+    SetNote RemoveNote Report Confirm AwaitWake ReportWake ReleaseAll LoadTasks WaitForTask ApproveTask RejectTask \
+    WaitForReply";
 const PERMISSION_DENIED: &str = "7";
 const UNAUTHENTICATED: &str = "16";
 
@@ -102,7 +103,8 @@ fn a_read_token_changes_nothing() {
 fn revocation_and_expiry_end_open_streams() {
     let served = Served::start();
     let watch = async |connection: &mut Connection| {
-        let mut events = connection.stream(pb::WatchRequest { call: served.caller("w"), since: None }).await.unwrap();
+        let mut events =
+            connection.stream(pb::WatchRequest { call: served.caller("w"), since: None, filter: None }).await.unwrap();
         events.message().await.unwrap().unwrap();
         events
     };

@@ -2,12 +2,10 @@
 
 use std::fs;
 
-use hcc_tests::{Process, World, eventually};
+use hcc_tests::{Process, WAKE_PROMPT, World, eventually};
 use serde_json::{Value, json};
 
 use crate::assert_has;
-
-const WAKE_PROMPT: &str = "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
 
 #[track_caller]
 fn assert_wakes(waker: Process) {

@@ -5,7 +5,6 @@
 hccctl up >../up.txt
 (cd ../other && hccctl up)
 keep doctor-before doctor
-user() { tmux -S ../user.sock "$@"; }
 
 user new-session -d -s first -x 120 -y 40 -e HCC_PEER=launched -e "HCC_ROOT=$PWD" codex "You are FIRST."
 eventually prints "Trust all" user capture-pane -p -t first

@@ -18,6 +18,20 @@ headless() {
     esac </dev/null
 }
 
+user() { tmux -S ../user.sock "$@"; }
+
+# NAME COMMAND...: starts an interactive agent as the peer NAME, in the user's tmux session of that name.
+interactive() {
+    user new-session -d -s "$1" -x 120 -y 40 hccctl run --peer "$1" -- "${@:2}"
+}
+
+# NAME TEXT: types a prompt into that session, and sends it once it is on the screen.
+prompt() {
+    user send-keys -t "$1" -l "$2"
+    eventually prints "$2" user capture-pane -p -t "$1"
+    user send-keys -t "$1" Enter
+}
+
 # TEXT COMMAND...
 prints() {
     [[ $("${@:2}") == *"$1"* ]]

@@ -5,7 +5,6 @@
 mkfifo ../go
 hccctl up
 hccctl shim install
-user() { tmux -S ../user.sock "$@"; }
 HCC_PEER=sleeper user new-session -d -x 120 -y 40 'bash -ic "claude --permission-mode acceptEdits --allowedTools Bash -- READY; echo exit code \$?; read"'
 stops() { [ "$(hccctl --json peers | grep -c '"status": "idle"')" = "$1" ]; }
 eventually prints "done" hccctl peer tail sleeper

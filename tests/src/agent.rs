@@ -21,6 +21,10 @@ pub struct Agent<'a> {
     pub subagent: Option<String>,
 }
 
+/// The text with which a waker wakes its agent.
+pub const WAKE_PROMPT: &str =
+    "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
+
 /// What became of a tool call.
 #[derive(Debug, Default)]
 pub struct Called {
@@ -100,6 +104,37 @@ impl Agent<'_> {
     /// Starts a waker, as Claude Code does at the end of a turn.
     pub fn waker(&self) -> Process {
         Process::piped(self.hook_command().arg("--wake")).feed(&self.payload("Stop", Value::Null))
+    }
+
+    /// Waits until `waker` wakes this session, starts the turn, and returns what the model is told.
+    #[track_caller]
+    pub fn woken_by(&self, waker: Process) -> String {
+        let outcome = waker.finish();
+        assert_eq!((outcome.code, outcome.stderr.trim_end()), (Some(2), WAKE_PROMPT));
+        let answer = self.hook("UserPromptSubmit", json!({"prompt": WAKE_PROMPT}));
+        answer["hookSpecificOutput"]["additionalContext"].as_str().unwrap_or_default().into()
+    }
+
+    /// Sends the hook of a permission prompt for a shell line.
+    #[track_caller]
+    pub fn ask_permission(&self, line: &str) {
+        let answer = self.hook("PermissionRequest", json!({"tool_name": "Bash", "tool_input": {"command": line}}));
+        assert_eq!(answer, Value::Null);
+    }
+
+    /// Ends the turn, also if the first stop brings a reminder.
+    #[track_caller]
+    pub fn stop(&self) {
+        if let Some(told) = self.context("Stop") {
+            assert!(told.contains("Before you stop"), "{told}");
+            assert_eq!(self.context("Stop"), None);
+        }
+    }
+
+    /// Runs `hccctl --json LINE` from this agent's shell, and returns its `data`.
+    #[track_caller]
+    pub fn ok(&self, line: &str) -> Value {
+        self.shell(&format!("hccctl --json {line}")).data()
     }
 
     pub fn hook_command(&self) -> Command {

@@ -12,7 +12,7 @@ mod relay;
 mod served;
 mod world;
 
-pub use agent::{Agent, Called, OpenCall};
+pub use agent::{Agent, Called, OpenCall, WAKE_PROMPT};
 pub use fill::Size;
 pub use pair::{Node, Pair};
 pub use process::{Outcome, Process, eventually};

@@ -167,6 +167,14 @@ impl World {
         self.ok(line).as_array().unwrap().iter().map(text).collect()
     }
 
+    /// Returns each need as its reason, its peer and its detail.
+    #[track_caller]
+    pub fn needs(&self) -> Vec<String> {
+        let line =
+            |need: &Value| ["reason", "peer", "detail"].map(|field| need[field].as_str().unwrap_or("-")).join(" ");
+        self.ok("needs").as_array().unwrap().iter().map(line).collect()
+    }
+
     /// Returns the payloads of the events of one type, oldest first.
     pub fn events(&self, kind: &str) -> Vec<Value> {
         let events = self.ok("event tail --limit 1000000");

@@ -145,13 +145,7 @@ async fn show(client: &mut Client, id: i64, before: bool, after: bool) -> Result
 }
 
 async fn diff(client: &mut Client, request: pb::DiffWorkRequest) -> Result<Output> {
-    let (mut patch, mut too_large) = (Vec::new(), Vec::new());
-    let take = |part: pb::PatchPart| {
-        patch.extend(part.patch);
-        too_large.extend(part.too_large);
-        Ok(part.is_last.then_some(()))
-    };
-    client.follow(client.addressed(request)?, take).await?;
+    let (patch, too_large) = changes::diff(client, client.addressed(request)?).await?;
     let output = Output::exact(json!({"too_large": too_large}), "patch", patch);
     if too_large.is_empty() {
         return Ok(output);

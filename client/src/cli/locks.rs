@@ -21,17 +21,8 @@ use crate::{
 pub enum Command {
     /// Take locks, all of them or none. Exits 3 if another peer is in the way
     Acquire(Acquire),
-    /// Give a lock back
-    Release {
-        #[command(flatten)]
-        which: Which,
-        /// Release it whoever holds it. The holder is told
-        #[arg(long)]
-        force: bool,
-        /// What the holder is told
-        #[arg(long, requires = "force")]
-        reason: Option<String>,
-    },
+    /// Give locks back
+    Release(Release),
     /// Start a lock's lease afresh
     Renew {
         #[command(flatten)]
@@ -72,13 +63,51 @@ pub enum Command {
 #[derive(clap::Args)]
 pub struct Which {
     /// The path, glob or name
-    #[arg(long, value_parser = args::lossy())]
-    resource: String,
+    #[arg(value_name = "RESOURCE", required_unless_present = "resource", value_parser = args::lossy())]
+    named: Option<String>,
+    /// The same as RESOURCE
+    #[arg(long, conflicts_with = "named", value_parser = args::lossy())]
+    resource: Option<String>,
     /// The part of it
     #[arg(long)]
     scope: Option<String>,
     #[command(flatten)]
     actor: Actor,
+}
+
+#[derive(clap::Args)]
+pub struct Release {
+    /// The paths, globs or names
+    #[arg(value_name = "RESOURCE", required_unless_present_any = ["resources", "all"], value_parser = args::lossy())]
+    named: Vec<String>,
+    /// The same as RESOURCE; may be repeated
+    #[arg(long = "resource", value_name = "RESOURCE", value_parser = args::lossy())]
+    resources: Vec<String>,
+    /// All of your locks, except those of a `lock run`
+    #[arg(long, conflicts_with_all = ["named", "resources", "scope", "force"])]
+    all: bool,
+    /// The part of each
+    #[arg(long)]
+    scope: Option<String>,
+    /// Release them whoever holds them. The holder is told
+    #[arg(long)]
+    force: bool,
+    /// What the holder is told
+    #[arg(long, requires = "force")]
+    reason: Option<String>,
+    #[command(flatten)]
+    actor: Actor,
+}
+
+impl Release {
+    async fn run(self, client: &mut Client) -> Result<Output> {
+        let Self { named, resources, all, scope, force, reason, actor } = self;
+        if all {
+            return locks::release_all(client.acting(actor)).await;
+        }
+        let request = pb::ReleaseRequest { scope, force, reason, ..Default::default() };
+        locks::release(client.acting(actor), [named, resources].concat(), request).await
+    }
 }
 
 #[derive(clap::Args)]
@@ -93,8 +122,11 @@ pub struct Lease {
 
 #[derive(clap::Args)]
 pub struct Acquire {
-    /// A path, a glob such as 'src/**/*.rs', or a name such as port:3000; may be repeated
-    #[arg(long = "resource", value_name = "RESOURCE", required = true, num_args = 1.., value_parser = args::lossy())]
+    /// Paths, globs such as 'src/**/*.rs', or names such as port:3000
+    #[arg(value_name = "RESOURCE", required_unless_present = "resources", value_parser = args::lossy())]
+    named: Vec<String>,
+    /// The same as RESOURCE; may be repeated
+    #[arg(long = "resource", value_name = "RESOURCE", num_args = 1.., value_parser = args::lossy())]
     resources: Vec<String>,
     /// A part of it, such as a function. Different scopes coexist
     #[arg(long)]
@@ -120,8 +152,9 @@ pub struct Acquire {
 impl Acquire {
     /// Sets the acting peer, and returns the locks that are wanted and how long to wait for them.
     fn into_request(self, client: &mut Client, for_process: bool) -> (pb::Want, Option<Duration>) {
-        let Self { resources, scope, reason, shared, lease: Lease { task, ttl }, strict, wait, actor } = self;
+        let Self { named, resources, scope, reason, shared, lease: Lease { task, ttl }, strict, wait, actor } = self;
         client.acting(actor);
+        let resources = [named, resources].concat();
         (pb::Want { resources, scope, shared, ttl_sec: ttl, reason, task_id: task, for_process, strict }, wait)
     }
 }
@@ -138,17 +171,15 @@ impl Command {
                 let locks = locks::grant(client, want, wait).await?.locks;
                 Ok(command.replace_this_process(&[("HCC_PEER", locks.first().map_or("", |lock| &lock.owner))]))
             }
-            Self::Release { which: Which { resource, scope, actor }, force, reason } => {
-                let request = pb::ReleaseRequest { call: None, resource, scope, force, reason, holder: None };
-                locks::release(client.acting(actor), request).await
-            }
-            Self::Renew { which: Which { resource, scope, actor }, ttl } => {
+            Self::Release(release) => release.run(client).await,
+            Self::Renew { which: Which { named, resource, scope, actor }, ttl } => {
+                let resource = named.or(resource).unwrap_or_default();
                 let lock =
                     client.acting(actor).call(pb::RenewRequest { call: None, resource, scope, ttl_sec: ttl }).await?;
                 Ok(Output::new(&lock, held(&lock)))
             }
-            Self::Takeover { which: Which { resource, scope, actor }, reason, force, lease } => {
-                let (resources, reason) = (vec![resource], Some(reason));
+            Self::Takeover { which: Which { named, resource, scope, actor }, reason, force, lease } => {
+                let (resources, reason) = (Vec::from_iter(named.or(resource)), Some(reason));
                 let want = pb::Want {
                     resources,
                     scope,

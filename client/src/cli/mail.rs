@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 use serde_json::json;
 
 use super::typing::Typing;
@@ -26,12 +26,8 @@ use crate::{
 pub enum Command {
     /// Send a message
     Send {
-        /// A peer, or all [default: all]
-        #[arg(long, value_name = "PEER")]
-        to: Option<String>,
-        /// The text, or - for stdin
-        #[arg(long, value_name = "TEXT")]
-        body: Body,
+        #[command(flatten)]
+        addressed: Addressed,
         #[command(flatten)]
         envelope: Envelope,
     },
@@ -63,8 +59,11 @@ pub enum Command {
         #[command(flatten)]
         id: Id,
         /// The text, or - for stdin
-        #[arg(long, value_name = "TEXT")]
-        body: Body,
+        #[arg(value_name = "TEXT", required_unless_present = "body")]
+        words: Vec<String>,
+        /// The same as TEXT
+        #[arg(long, value_name = "TEXT", conflicts_with = "words")]
+        body: Option<Body>,
         /// A peer, or all [default: the message's sender]
         #[arg(long, value_name = "PEER")]
         to: Option<String>,
@@ -79,6 +78,35 @@ pub enum Command {
         #[arg(long, default_value = "50", value_name = "N", value_parser = args::limit)]
         limit: usize,
     },
+}
+
+// A recipient and a text, each given by its place or by its option.
+#[derive(clap::Args)]
+pub struct Addressed {
+    /// A peer, `human` for the user, or `all`
+    #[arg(value_name = "PEER")]
+    whom: Option<String>,
+    /// The text, or - for stdin
+    #[arg(value_name = "TEXT")]
+    words: Vec<String>,
+    /// The same as PEER. With only --body, `msg send` goes to all
+    #[arg(long, value_name = "PEER")]
+    to: Option<String>,
+    /// The same as TEXT
+    #[arg(long, value_name = "TEXT", conflicts_with = "words")]
+    body: Option<Body>,
+}
+
+impl Addressed {
+    fn split(self) -> Result<(Option<String>, Body)> {
+        let mut words = self.whom.into_iter().chain(self.words);
+        let to = self.to.or_else(|| words.next());
+        let words: Vec<_> = words.collect();
+        if self.body.is_none() && words.is_empty() {
+            return Err(Code::BadArgs.because("give a peer and a text, such as: alice 'is the parser ready?'"));
+        }
+        Ok((to, Body::one_of(self.body, words)?))
+    }
 }
 
 #[derive(clap::Args)]
@@ -120,8 +148,13 @@ impl Envelope {
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         match self {
-            Self::Send { to, body, envelope } => envelope.send(client, to, body, None, None).await,
-            Self::Reply { id, body, to, envelope } => envelope.send(client, to, body, Some(id.get()), None).await,
+            Self::Send { addressed, envelope } => {
+                let (to, body) = addressed.split()?;
+                envelope.send(client, to, body, None, None).await
+            }
+            Self::Reply { id, words, body, to, envelope } => {
+                envelope.send(client, to, Body::one_of(body, words)?, Some(id.get()), None).await
+            }
             Self::Inbox { wait, all, limit, actor } => {
                 let inbox = inbox(client.acting(actor), wait.filter(|timeout| !timeout.is_zero()), all, limit).await?;
                 Ok(Output::new(&inbox.rows, each_in_full(&inbox)))
@@ -164,18 +197,11 @@ async fn inbox(client: &mut Client, wait: Option<Duration>, all: bool, limit: us
 
 #[derive(clap::Args)]
 pub struct Ask {
-    /// Whom to ask
-    #[arg(value_name = "PEER", required_unless_present = "to")]
-    whom: Option<String>,
-    /// The question, or - for stdin
-    #[arg(value_name = "TEXT")]
-    words: Vec<String>,
-    /// The same as PEER
-    #[arg(long, value_name = "PEER")]
-    to: Option<String>,
-    /// The same as TEXT
-    #[arg(long, value_name = "TEXT", conflicts_with = "words")]
-    body: Option<Body>,
+    #[command(flatten)]
+    addressed: Addressed,
+    /// Wait this long for the answer, and print it
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    wait: Option<Duration>,
     #[command(flatten)]
     typing: Typing,
     #[command(flatten)]
@@ -184,11 +210,13 @@ pub struct Ask {
 
 impl Ask {
     pub async fn run(mut self, client: &mut Client) -> Result<Output> {
-        let mut words = self.whom.into_iter().chain(self.words);
-        let to = self.to.or_else(|| words.next());
-        let body = Body::one_of(self.body, words.collect())?;
+        let (to, body) = self.addressed.split()?;
+        let to = to.ok_or_else(|| Code::BadArgs.because("name whom to ask"))?;
         self.envelope.kind.get_or_insert_with(|| "ask".into());
-        self.envelope.send(client, to, body, None, Some(self.typing)).await
+        let sent = self.envelope.send(client, Some(to), body, None, Some(self.typing)).await?;
+        let (Some(timeout), Output::Result { data, text }) = (self.wait, &sent) else { return Ok(sent) };
+        let (reply, answer) = mail::await_reply(client, data["id"].as_i64().unwrap_or_default(), timeout).await?;
+        Ok(Output::new(with(data, json!({"reply": reply})), format!("{text}{answer}")))
     }
 }
 

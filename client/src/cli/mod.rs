@@ -10,10 +10,12 @@ mod doctor;
 mod events;
 mod gc;
 mod handoffs;
+mod help;
 mod import;
 pub(crate) mod launch;
 mod locks;
 mod mail;
+mod needs;
 mod notes;
 mod pair;
 mod peers;
@@ -28,6 +30,7 @@ mod tasks;
 mod team;
 pub(crate) mod terminals;
 mod tokens;
+mod top;
 mod typing;
 mod web;
 
@@ -73,8 +76,12 @@ enum Command {
     Down,
     /// Register this very directory as a project, and nothing else
     Init(projects::Init),
-    /// Show who is active, what is held, and the latest events
+    /// Show who is active, the open tasks, the locks and the latest events
     Status(status::Status),
+    /// List what waits for a person, in all projects
+    Needs,
+    /// Watch what needs you and what each agent does, and answer them
+    Top,
     /// Show the project's timeline and your next action
     State(status::State),
     /// List the agents and people of the project
@@ -96,7 +103,7 @@ enum Command {
     /// Send and read mail
     #[command(subcommand)]
     Msg(mail::Command),
-    /// Send a peer a question that asks for a reply
+    /// Ask a peer or `human` a question
     Ask(mail::Ask),
     /// Send a message to every peer that is neither dead nor long silent
     Broadcast(mail::Broadcast),
@@ -220,7 +227,7 @@ fn parse(args: Vec<OsString>) -> Result<Cli, clap::Error> {
     let all = Cli::command();
     let meant = args.iter().skip(1).find(|word| *word != "--json").and_then(|word| all.find_subcommand(word));
     let only = |meant: &clap::Command| clap::Command::new("hccctl").args(all.get_arguments()).subcommand(meant.clone());
-    Cli::from_arg_matches_mut(&mut meant.map(only).unwrap_or(all).try_get_matches_from(args)?)
+    Cli::from_arg_matches_mut(&mut meant.map(only).unwrap_or_else(|| help::in_groups(all)).try_get_matches_from(args)?)
 }
 
 /// Prints a usage error, the help or the version, and returns the exit code.
@@ -254,6 +261,8 @@ impl Command {
             Self::Down => setup::down(client).await,
             Self::Init(init) => init.run(client).await,
             Self::Status(status) => status.run(client).await,
+            Self::Needs => needs::list(client).await,
+            Self::Top => top::run(client).await,
             Self::State(state) => state.run(client).await,
             Self::Peers => peers::list(client).await,
             Self::Lock(command) => command.run(client).await,

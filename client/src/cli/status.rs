@@ -17,7 +17,7 @@ use crate::{
     text::{
         events, handoffs,
         status::summary,
-        table::{ago, or_blank, table},
+        table::{ago, or_blank, table, wrapped},
         tasks,
     },
 };
@@ -37,9 +37,9 @@ impl Status {
         let outdated: Vec<_> = PROVIDERS.into_iter().filter(|it| has_outdated_hooks(*it)).map(|it| it.name()).collect();
         if !outdated.is_empty() {
             let names = outdated.join(" and ");
-            text = format!(
-                "Warning: the hooks of {names} are outdated, so not every change is guarded; run `hccctl up`.\n\n{text}"
-            );
+            let warning =
+                format!("Warning: the hooks of {names} are outdated, so not every change is guarded; run `hccctl up`.");
+            text = format!("{}\n\n{text}", wrapped(&warning));
         }
         Ok(Output::verbatim(with(data, json!({"outdated_hooks": outdated})), text))
     }
@@ -75,7 +75,7 @@ impl State {
         let locks = client.list(pb::ListLocksRequest::default(), ALL).await?.rows;
         let messages = client.list(pb::ListMessagesRequest::default(), 50).await?.rows;
         let handoffs = client.list(pb::ListHandoffsRequest::default(), 50).await?.rows;
-        let events = status::latest_events(client, 80).await?;
+        let events = status::latest_events(client, None, 80).await?;
 
         let timeline = timeline(&events, &messages, &handoffs);
         let latest = timeline.iter().skip(timeline.len().saturating_sub(ROWS_SHOWN));

@@ -1,13 +1,15 @@
 //! `task`: creates, assigns, claims, updates and lists tasks.
 
-use hcc_proto::{Result, pb};
+use std::{path::PathBuf, time::Duration};
+
+use hcc_proto::{Result, limits, pb};
 use serde_json::json;
 
 use super::typing::Typing;
 use crate::{
     args,
     args::{Actor, Body, Id},
-    ops::{client::Client, tasks},
+    ops::{client::Client, plan::Plan, tasks},
     output::{Output, with},
     text::{
         mail::wake_fields,
@@ -20,17 +22,25 @@ use crate::{
 pub enum Command {
     /// Add a task
     Create(Create),
+    /// Add a whole plan of tasks, or none if any is faulty
+    Load {
+        /// JSON or TOML, or - for stdin: {"tasks": [{"key", "title", "body", "after": [KEY], "parent", "to",
+        /// "priority"}]}
+        file: PathBuf,
+        #[command(flatten)]
+        actor: Actor,
+    },
     /// Assign a new or existing task to a peer, and mail it
     Dispatch(Dispatch),
     /// List open tasks
     List(List),
-    /// Show one task with its body
+    /// Show one task with its body, its summary and the results of the tasks before it
     Show(Id),
     /// Change a task's text, priority or dependencies. Anyone may
     Edit(Edit),
     /// Claim tasks, all of them or none. Exits 3 if another peer has one
     Claim(Claim),
-    /// Claim the next ready task, unless you hold one
+    /// Claim the next ready task, unless you hold one that needs work
     Next(Next),
     /// Take a task, with its locks, from an owner that is gone or blocked
     Takeover(Takeover),
@@ -46,6 +56,23 @@ pub enum Command {
     Running(Update),
     /// Say that a task awaits review
     Review(Update),
+    /// Finish a task that is in review
+    Approve {
+        #[command(flatten)]
+        id: Id,
+        #[command(flatten)]
+        actor: Actor,
+    },
+    /// Send a task that is in review back to its owner
+    Reject {
+        #[command(flatten)]
+        id: Id,
+        /// What has to change. The owner is told
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        actor: Actor,
+    },
     /// Say that you cannot go on. Others may then take it over
     Blocked(Update),
     /// Finish a task and free its locks
@@ -68,6 +95,12 @@ impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         match self {
             Self::Create(create) => create.run(client).await,
+            Self::Load { file, actor } => {
+                let plan = Plan::parse(&file.to_string_lossy(), &args::read_file(&file, "plan", limits::REQUEST)?)?;
+                tasks::load(client.acting(actor), plan).await
+            }
+            Self::Approve { id, actor } => tasks::review(client.acting(actor), id.get(), None).await,
+            Self::Reject { id, reason, actor } => tasks::review(client.acting(actor), id.get(), Some(reason)).await,
             Self::Dispatch(dispatch) => dispatch.run(client).await,
             Self::List(list) => list.run(client).await,
             Self::Show(id) => tasks::show(client, id.get()).await,
@@ -111,8 +144,11 @@ impl Details {
 #[derive(clap::Args)]
 pub struct Create {
     /// One line
-    #[arg(long, value_name = "TEXT")]
-    title: String,
+    #[arg(value_name = "TITLE", required_unless_present = "title")]
+    words: Vec<String>,
+    /// The same as TITLE
+    #[arg(long, value_name = "TEXT", conflicts_with = "words")]
+    title: Option<String>,
     #[command(flatten)]
     details: Details,
     /// Assign it to this peer, which need not have joined yet
@@ -134,7 +170,7 @@ impl Create {
             assignee: self.to,
             parent_id: self.parent,
             team_role: self.team_role,
-            ..self.details.new_task(self.title)?
+            ..self.details.new_task(self.title.unwrap_or(self.words.join(" ")))?
         };
         tasks::create(client.acting(self.actor), task).await
     }
@@ -278,6 +314,9 @@ pub struct Next {
     /// Claim up to this many, at most 50
     #[arg(long, default_value = "1", value_name = "N")]
     count: u32,
+    /// If none is ready, wait this long for one
+    #[arg(long, value_name = "DURATION", value_parser = args::duration)]
+    wait: Option<Duration>,
     /// Claim more even though you hold a task
     #[arg(long)]
     force: bool,
@@ -287,7 +326,7 @@ pub struct Next {
 
 impl Next {
     async fn run(self, client: &mut Client) -> Result<Output> {
-        tasks::next(client.acting(self.actor), self.count, self.force).await
+        tasks::next(client.acting(self.actor), self.count, self.force, self.wait).await
     }
 }
 
@@ -324,7 +363,7 @@ impl Takeover {
 pub struct Update {
     #[command(flatten)]
     id: Id,
-    /// What happened, for the timeline
+    /// The result, or the reason. The task's creator is told
     #[arg(long, visible_alias = "reason", value_name = "TEXT")]
     summary: Option<String>,
     /// Also mail this, or - for stdin
@@ -333,7 +372,7 @@ pub struct Update {
     /// Whom to mail it [default: all]
     #[arg(long, value_name = "PEER")]
     to: Option<String>,
-    /// Finish it even though it has open subtasks
+    /// Finish it even though it has open subtasks. A person can so finish another's task
     #[arg(long)]
     force: bool,
     #[command(flatten)]

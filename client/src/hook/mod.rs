@@ -151,6 +151,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
         provider_is_shared: host.is_some_and(|host| host.shared),
         program: environment::program(),
         use_mcp: provider.needs_mcp(),
+        detail: event.detail.as_deref().map(|detail| clip(detail, limits::TITLE.bytes).into()),
     };
     runtime::block_on(async {
         let mut connection = Connection::new(target, Autostart::UnlessStopped);

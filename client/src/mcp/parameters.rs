@@ -19,7 +19,7 @@ parameters! {
         pub resources: Vec<String>,
         /// Why. Others see it when they are refused.
         pub reason: Option<String>,
-        /// Free the locks when this task is finished.
+        /// Your task. Give it if you have one, so that the locks are freed when it is finished.
         pub task: Option<i64>,
         /// A part of the file, such as a function. Different scopes coexist.
         pub scope: Option<String>,
@@ -32,8 +32,12 @@ parameters! {
 
     pub struct LockRelease {
         /// As you locked them.
+        #[serde(default)]
         pub resources: Vec<String>,
         pub scope: Option<String>,
+        /// Release all of your locks instead.
+        #[serde(default)]
+        pub all: bool,
     }
 
     pub struct ChangeList {
@@ -73,18 +77,28 @@ parameters! {
         pub id: Option<i64>,
         /// With an id: take the task from an owner that is gone or blocked, for this reason.
         pub takeover_reason: Option<String>,
+        /// Without an id: if no task is ready, wait up to this long for one, at most 50.
+        pub wait_seconds: Option<u32>,
+    }
+
+    pub struct TaskReview {
+        pub id: i64,
+        /// True finishes the task. False sends it back to its owner.
+        pub approve: bool,
+        /// What has to change. Needed unless you approve.
+        pub reason: Option<String>,
     }
 
     pub struct TaskUpdate {
         pub id: i64,
         /// running, review, blocked, done, abandoned, or pending to give it up.
         pub status: String,
-        /// What happened, for the timeline.
+        /// The result, or why it is blocked. Its creator and the tasks after it get this.
         pub summary: Option<String>,
     }
 
     pub struct SendMessage {
-        /// A peer's name, or all. Needed unless you give reply_to.
+        /// A peer's name, human for your user, or all. Needed unless you give reply_to.
         pub to: Option<String>,
         pub body: String,
         /// The number of the message that this answers.
@@ -92,6 +106,8 @@ parameters! {
         /// Ask the recipient for an answer.
         #[serde(default)]
         pub wants_reply: bool,
+        /// Wait up to this long for the answer, at most 50.
+        pub wait_seconds: Option<u32>,
         /// The task it is about.
         pub task: Option<i64>,
     }

@@ -6,27 +6,30 @@ use hcc_proto::{Code, Result, pb};
 
 use crate::{
     mcp::parameters::*,
-    ops::{changes, client::Client, handoffs, locks, mail, notes, tasks},
+    ops::{changes, client::Client, handoffs, locks, mail, notes, plan::Plan, tasks},
     output::Output,
 };
 
-/// The longest wait for a lock, because providers give up on a tool after about a minute.
+/// The longest wait, because providers give up on a tool after about a minute.
 const MAX_WAIT_SEC: u32 = 50;
+
+fn wait(seconds: Option<u32>) -> Option<Duration> {
+    seconds.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_SEC).into()))
+}
 
 pub async fn lock_acquire(client: &mut Client, given: LockAcquire) -> Result<String> {
     let LockAcquire { resources, reason, task, scope, shared, wait_seconds } = given;
     let want = pb::Want { resources, reason, task_id: task, scope, shared, ..Default::default() };
-    let wait = wait_seconds.map(|seconds| Duration::from_secs(seconds.min(MAX_WAIT_SEC).into()));
-    locks::acquire(client, want, wait).await.map(Output::into_text)
+    locks::acquire(client, want, wait(wait_seconds)).await.map(Output::into_text)
 }
 
-pub async fn lock_release(client: &mut Client, given: LockRelease) -> Result<String> {
-    let mut text = String::new();
-    for resource in given.resources {
-        let request = pb::ReleaseRequest { resource, scope: given.scope.clone(), ..Default::default() };
-        text += &locks::release(client, request).await?.into_text();
-    }
-    Ok(text)
+pub async fn lock_release(client: &mut Client, LockRelease { resources, scope, all }: LockRelease) -> Result<String> {
+    let output = match (resources.is_empty(), all) {
+        (true, true) => locks::release_all(client).await,
+        (false, false) => locks::release(client, resources, pb::ReleaseRequest { scope, ..Default::default() }).await,
+        _ => Err(Code::BadArgs.because("give either `resources` or `all`")),
+    };
+    output.map(Output::into_text)
 }
 
 pub async fn change_list(client: &mut Client, ChangeList { path, by, uncommitted }: ChangeList) -> Result<String> {
@@ -52,7 +55,7 @@ pub async fn task_create(client: &mut Client, given: TaskCreate) -> Result<Strin
 
 pub async fn task_claim(client: &mut Client, given: TaskClaim) -> Result<String> {
     let output = match (given.id, given.takeover_reason) {
-        (None, None) => tasks::next(client, 1, false).await,
+        (None, None) => tasks::next(client, 1, false, wait(given.wait_seconds)).await,
         (Some(id), None) => tasks::claim(client, vec![id], false).await,
         (Some(id), Some(reason)) => {
             tasks::take_over(client, pb::TakeOverTaskRequest { id, reason, ..Default::default() }).await
@@ -67,14 +70,25 @@ pub async fn task_update(client: &mut Client, TaskUpdate { id, status, summary }
     tasks::update(client, request).await.map(Output::into_text)
 }
 
+pub async fn task_load(client: &mut Client, plan: Plan) -> Result<String> {
+    tasks::load(client, plan).await.map(Output::into_text)
+}
+
+pub async fn task_review(client: &mut Client, TaskReview { id, approve, reason }: TaskReview) -> Result<String> {
+    tasks::review(client, id, (!approve).then(|| reason.unwrap_or_default())).await.map(Output::into_text)
+}
+
 pub async fn send_message(client: &mut Client, given: SendMessage) -> Result<String> {
-    let SendMessage { to, body, reply_to, wants_reply, task } = given;
+    let SendMessage { to, body, reply_to, wants_reply, wait_seconds, task } = given;
     if to.is_none() && reply_to.is_none() {
         return Err(Code::BadArgs.because("give `to` or `reply_to`"));
     }
-    let kind = wants_reply.then(|| "ask".into());
-    let (sent, text) =
+    let kind = (wants_reply || wait_seconds.is_some()).then(|| "ask".into());
+    let (sent, mut text) =
         mail::send(client, pb::SendRequest { call: None, to, body, kind, task_id: task, reply_to }).await?;
+    if let Some((timeout, question)) = wait(wait_seconds).zip(sent.message.as_ref()) {
+        text = format!("{text}\n{}", mail::await_reply(client, question.id, timeout).await?.1);
+    }
     Ok(Output::new(sent, text).into_text())
 }
 

@@ -20,3 +20,15 @@ pub async fn list(
     }
     Ok(Output::new(&changes.rows, change_table(&changes.rows) + changes.footer()))
 }
+
+/// Fetches uncommitted work as a patch. Also returns the files that are too large to be in it.
+pub async fn diff(client: &mut Client, request: pb::DiffWorkRequest) -> Result<(Vec<u8>, Vec<String>)> {
+    let (mut patch, mut too_large) = (Vec::new(), Vec::new());
+    let take = |part: pb::PatchPart| {
+        patch.extend(part.patch);
+        too_large.extend(part.too_large);
+        Ok(part.is_last.then_some(()))
+    };
+    client.follow(request, take).await?;
+    Ok((patch, too_large))
+}

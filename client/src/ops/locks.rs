@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use hcc_platform::locate::Ancestry;
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Failure, Result, pb};
+use serde_json::json;
 
 use crate::{
     ops::client::Client,
@@ -35,15 +36,41 @@ pub async fn acquire(client: &mut Client, want: pb::Want, wait: Option<Duration>
     Ok(if several { Output::new(locks, text) } else { Output::new(locks.first(), text) })
 }
 
-pub async fn release(client: &mut Client, request: pb::ReleaseRequest) -> Result<Output> {
-    let released = client.call(request).await?;
+/// Releases each of `resources` as `request` says. One that fails does not keep the others from being released.
+pub async fn release(client: &mut Client, resources: Vec<String>, request: pb::ReleaseRequest) -> Result<Output> {
+    let (several, mut released, mut failure) = (resources.len() > 1, Vec::new(), None);
+    for resource in resources {
+        match client.call(pb::ReleaseRequest { resource, ..request.clone() }).await {
+            Ok(one) => released.push(one),
+            Err(other) if other.code == Code::RuntimeUnreachable => {
+                failure = Some(other);
+                break;
+            }
+            Err(other) => failure = failure.or(Some(other)),
+        }
+    }
+    let text = released.iter().map(describe).collect::<Vec<_>>().join("\n");
+    match failure {
+        Some(failure) if released.is_empty() => Err(failure),
+        Some(failure) => {
+            Err(Failure { message: format!("{failure}\n{text}"), ..failure }.with("others", json!(released)))
+        }
+        None if several => Ok(Output::new(released, text)),
+        None => Ok(Output::new(released.first(), text)),
+    }
+}
+
+pub async fn release_all(client: &mut Client) -> Result<Output> {
+    let released = client.call(pb::ReleaseAllRequest::default()).await?.locks;
+    let text = released.iter().map(describe).collect::<Vec<_>>().join("\n");
+    Ok(Output::new(&released, if released.is_empty() { "you hold no lock" } else { &text }))
+}
+
+fn describe(released: &pb::Released) -> String {
     let outcome = if released.released { "released" } else { "there was no lock on" };
     let kept =
         released.still_held.iter().map(|lock| format!("\nyou still hold {}", scoped(&lock.resource, &lock.scope)));
-    Ok(Output::new(
-        &released,
-        format!("{outcome} {}{}", scoped(&released.resource, &released.scope), kept.collect::<String>()),
-    ))
+    format!("{outcome} {}{}", scoped(&released.resource, &released.scope), kept.collect::<String>())
 }
 
 /// Returns a warning if the path does not exist here but does from the top of the working tree. Lists show paths from

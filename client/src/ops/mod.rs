@@ -7,5 +7,6 @@ pub mod handoffs;
 pub mod locks;
 pub mod mail;
 pub mod notes;
+pub mod plan;
 pub mod status;
 pub mod tasks;

@@ -49,6 +49,21 @@ impl EditInput {
     }
 }
 
+/// The fields of a `StopFailure`.
+#[derive(Deserialize)]
+struct FailedTurn {
+    /// The kind of error, such as `rate_limit`.
+    error: Option<String>,
+    /// The text that the user sees in the place of an answer.
+    last_assistant_message: Option<String>,
+}
+
+impl FailedTurn {
+    fn describe(self) -> String {
+        Vec::from_iter(self.error.into_iter().chain(self.last_assistant_message)).join(": ")
+    }
+}
+
 impl Provider for Claude {
     fn name(&self) -> &'static str {
         "claude"
@@ -66,8 +81,8 @@ impl Provider for Claude {
         let waker = json!({"asyncRewake": true, "timeout": WAKER_TIMEOUT_SEC});
         let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
             .on(&["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure"])
-            .on(&["Stop", "SubagentStop", "TeammateIdle", "SessionEnd"])
-            .on_match("Notification", "idle_prompt")
+            .on(&["PermissionRequest", "Stop", "StopFailure", "SubagentStop", "TeammateIdle", "SessionEnd"])
+            .on_match("Notification", "idle_prompt|permission_prompt")
             // A waker starts at each prompt too, since it exits when it wakes the agent, and an interrupted turn sends
             // no stop event.
             .with_waker(&["SessionStart", "UserPromptSubmit", "Stop"], &waker);
@@ -87,11 +102,23 @@ impl Provider for Claude {
         })
     }
 
-    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
-        let input: wire::Input = serde_json::from_slice(input)?;
-        // An interrupted turn sends no stop event, so this notification is the sign that the agent is idle.
-        let idle = (input.notification_type.as_deref() == Some("idle_prompt")).then_some(Moment::Idle);
-        let Some(moment) = input.moment(&input.hook_event_name).or(idle) else { return Ok(None) };
+    fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
+        let input: wire::Input = serde_json::from_slice(json)?;
+        let notified = match input.notification_type.as_deref() {
+            // An interrupted turn sends no stop event, so this is the sign that the agent is idle.
+            Some("idle_prompt") => Some(Moment::Idle),
+            Some("permission_prompt") => Some(Moment::Permission),
+            _ => None,
+        };
+        let Some(moment) = input.moment(&input.hook_event_name).or(notified) else { return Ok(None) };
+        // A headless run refuses the tool by itself.
+        if moment == Moment::Permission && variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("0") {
+            return Ok(None);
+        }
+        if moment == Moment::Failed {
+            let detail = Some(serde_json::from_slice::<FailedTurn>(json)?.describe());
+            return Ok(Some(Event { detail, ..input.event(moment, None, &TOOLS)? }));
+        }
         let edit = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| edit.effect(moment == Moment::BeforeTool));
         let read = input.tool::<EditInput>("Read")?.map(|read| Action::Read(Vec::from_iter(read.file_path)));
         input.event(moment, edit.map(|file| Action::Edit(Vec::from_iter(file))).or(read), &TOOLS).map(Some)

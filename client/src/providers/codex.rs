@@ -28,7 +28,8 @@ use crate::{
 const TIMEOUT_SEC: u32 = 3;
 const TOOLS: ToolNames = ToolNames {
     shell: "Bash",
-    harmless: "collaboration*|list_mcp*|read_mcp*|request_user_input|spawn_agent|tool_search|update_plan|view_image|wait*|web*",
+    harmless: "collaboration*|list_mcp*|read_mcp*|request_user_input|spawn_agent|tool_search|update_plan|\
+               view_image|wait*|web*",
     own_prefix: "mcp__hcc__",
 };
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
@@ -56,7 +57,7 @@ impl Provider for Codex {
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
         let hooks = Hooks::new(program, self.name(), TIMEOUT_SEC, Dialect::Strict)
             .on(&["SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse"])
-            .on(&["Stop", "SubagentStop", "SessionEnd"]);
+            .on(&["PermissionRequest", "Interrupt", "Stop", "SubagentStop", "SessionEnd"]);
         vec![
             Settings::new(folder.join("hooks.json"), vec![Box::new(hooks)]),
             Settings::new(folder.join("config.toml"), vec![Box::new(TomlServer::new(program))]),

@@ -39,6 +39,20 @@ struct EditInput {
     content: Option<String>,
 }
 
+/// The fields of a `Notification` of a permission prompt.
+#[derive(Deserialize)]
+struct PermissionPrompt {
+    message: Option<String>,
+    #[serde(default)]
+    details: PromptDetails,
+}
+
+#[derive(Default, Deserialize)]
+struct PromptDetails {
+    /// The shell line, if the prompt is for one.
+    command: Option<String>,
+}
+
 impl Provider for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
@@ -58,6 +72,7 @@ impl Provider for Gemini {
             "BeforeAgent",
             "BeforeTool",
             "AfterTool",
+            "Notification",
             "AfterAgent",
             "SessionEnd",
         ]);
@@ -67,8 +82,13 @@ impl Provider for Gemini {
         )]
     }
 
-    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
-        let input: wire::Input = serde_json::from_slice(input)?;
+    fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
+        let input: wire::Input = serde_json::from_slice(json)?;
+        if input.notification_type.as_deref() == Some("ToolPermission") {
+            let PermissionPrompt { message, details } = serde_json::from_slice(json)?;
+            let detail = details.command.map(|command| format!("{}: {command}", TOOLS.shell)).or(message);
+            return Ok(Some(Event { detail, ..input.event(Moment::Permission, None, &TOOLS)? }));
+        }
         let Some(moment) = input.moment(match input.hook_event_name.as_str() {
             "BeforeAgent" => "UserPromptSubmit",
             "BeforeTool" => "PreToolUse",

@@ -50,6 +50,8 @@ pub struct Event {
     pub subagent: Option<String>,
     /// Whether the hook's output reaches the session's main model.
     pub reaches_model: bool,
+    /// What a permission prompt asks, or why a turn failed.
+    pub detail: Option<String>,
 }
 
 /// The process of an agent CLI that runs a session.
@@ -251,18 +253,23 @@ mod tests {
             ("claude/SessionEnd", Some((End, "", true))),
             ("claude/SessionEnd.clear", Some((Clearing, "", true))),
             ("claude/SubagentStop", Some((SubagentStop, "", false))),
-            ("claude/Notification", None),
+            ("claude/Notification", Some((Permission, "", false))),
+            ("claude/PermissionRequest.Write", Some((Permission, "Write: /srv/demo/silent.txt", false))),
             ("codex/SessionStart", Some((Start, "", true))),
             ("codex/PreToolUse.Bash", Some((BeforeTool, "echo hi > c.txt", true))),
             ("codex/PreToolUse.apply_patch.multi_move", Some((BeforeTool, "b.txt from.txt to.txt gone.txt", true))),
             ("codex/PreToolUse.apply_patch.via_shell", Some((BeforeTool, "k.txt", true))),
             ("codex/PreToolUse.apply_patch.subagent", Some((BeforeTool, "subagent.txt", false))),
+            ("codex/PermissionRequest.apply_patch", Some((Permission, "apply_patch: allow.txt", false))),
+            ("codex/PermissionRequest.mcp", Some((Permission, "mcp__demo__ping: {}", false))),
+            ("codex/Interrupt", Some((Interrupted, "", false))),
             ("codex/Stop", Some((Stop, "", true))),
             ("gemini/SessionStart", Some((Start, "", true))),
             ("gemini/BeforeAgent", Some((Prompt, "", true))),
             ("gemini/BeforeTool.write_file", Some((BeforeTool, "/srv/demo/b.txt", false))),
             ("gemini/BeforeTool.run_shell_command", Some((BeforeTool, "echo hi > c.txt", false))),
             ("gemini/AfterTool.replace", Some((AfterTool, "/srv/demo/a.txt", false))),
+            ("gemini/Notification", Some((Permission, "Tool Confirm Write: allow.txt requires editing", false))),
             ("gemini/AfterAgent", Some((Stop, "", true))),
             ("gemini/SessionEnd", Some((End, "", true))),
         ] {
@@ -275,7 +282,7 @@ mod tests {
                 }
                 Some(tools::Action::Shell(shell)) => shell.command.clone(),
                 Some(other) => format!("{other:?}"),
-                None => String::new(),
+                None => event.detail.clone().unwrap_or_default(),
             };
             let found = event.map(|event| (event.moment, subject(&event), event.reaches_model));
             assert_eq!(

@@ -33,6 +33,18 @@ pub enum Action {
     Unknown,
 }
 
+impl Action {
+    /// Returns the shell line or the files that a person is asked to allow.
+    pub fn subject(&self) -> Option<String> {
+        match self {
+            Self::Edit(files) => Some(Vec::from_iter(files.iter().map(|file| file.path.as_str())).join(", ")),
+            Self::Shell(shell) => Some(shell.command.clone()),
+            Self::Read(files) => Some(files.join(", ")),
+            Self::Harmless | Self::Lock | Self::Unknown => None,
+        }
+    }
+}
+
 /// The input of a provider's shell tool.
 #[derive(Debug, PartialEq, serde::Deserialize)]
 pub struct ShellCall {

@@ -44,6 +44,8 @@ pub struct Input<'a> {
     source: Option<String>,
     reason: Option<String>,
     pub notification_type: Option<String>,
+    /// Whether a tool failed because the user interrupted it.
+    is_interrupt: Option<bool>,
     /// Present only for an event inside a subagent.
     agent_id: Option<String>,
     tool_name: Option<String>,
@@ -62,7 +64,10 @@ impl Input<'_> {
             |prompt: &RawValue| prompt.get().contains(WAKE_TEXT) || prompt.get().starts_with("\"<task-notification>");
         Some(match (event, self.source.as_deref().or(self.reason.as_deref())) {
             ("PreToolUse", _) => Moment::BeforeTool,
+            // The interrupt has ended the turn too, and no stop event follows.
+            ("PostToolUseFailure", _) if self.is_interrupt == Some(true) && self.agent_id.is_none() => Moment::Idle,
             ("PostToolUse" | "PostToolUseFailure", _) => Moment::AfterTool,
+            ("PermissionRequest", _) => Moment::Permission,
             ("SubagentStop" | "TeammateIdle", _) if self.agent_id.is_some() => Moment::SubagentStop,
             // A subagent's other events, such as its start, say nothing about its parent's session.
             _ if self.agent_id.is_some() => return None,
@@ -75,6 +80,8 @@ impl Input<'_> {
             }
             ("UserPromptSubmit", _) => Moment::Prompt,
             ("Stop", _) => Moment::Stop,
+            ("StopFailure", _) => Moment::Failed,
+            ("Interrupt", _) => Moment::Interrupted,
             ("SessionEnd", Some("clear")) => Moment::Clearing,
             ("SessionEnd", _) => Moment::End,
             _ => return None,
@@ -89,11 +96,16 @@ impl Input<'_> {
 
     /// Builds the [`Event`]. `action` is given for the provider's edit and read tools.
     pub fn event(self, moment: Moment, action: Option<Action>, names: &ToolNames) -> serde_json::Result<Event> {
-        let mut tool = None;
-        if let Some(name) = self.tool_name.clone().filter(|_| matches!(moment, Moment::BeforeTool | Moment::AfterTool))
-        {
-            let action =
-                action.or(self.tool(names.shell)?.map(Action::Shell)).unwrap_or_else(|| names.action_of(&name));
+        let (mut tool, mut detail) = (None, None);
+        let action = action.or(self.tool(names.shell)?.map(Action::Shell));
+        if let (Some(name), Moment::Permission) = (&self.tool_name, moment) {
+            let subject = action.as_ref().and_then(Action::subject);
+            detail = Some(format!(
+                "{name}: {}",
+                subject.as_deref().or(self.tool_input.map(RawValue::get)).unwrap_or_default()
+            ));
+        } else if let (Some(name), Moment::BeforeTool | Moment::AfterTool) = (self.tool_name.clone(), moment) {
+            let action = action.unwrap_or_else(|| names.action_of(&name));
             // Gemini gives a call no id, but repeats its input afterwards.
             let by_input = || {
                 format!(
@@ -106,7 +118,9 @@ impl Input<'_> {
         Ok(Event {
             moment,
             tool,
-            reaches_model: self.agent_id.is_none(),
+            detail,
+            reaches_model: self.agent_id.is_none()
+                && !matches!(moment, Moment::Permission | Moment::Failed | Moment::Interrupted),
             subagent: self.agent_id,
             name: self.hook_event_name,
             session_id: self.session_id.ok_or_else(|| serde::de::Error::missing_field("session_id"))?,

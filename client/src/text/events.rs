@@ -3,7 +3,7 @@
 use hcc_proto::{pb, text::one_line};
 use serde_json::{Map, Value};
 
-use crate::text::table::{ago, or_blank, table};
+use crate::text::table::{clock, or_blank, table};
 
 const DETAIL_BYTES: usize = 60;
 
@@ -22,7 +22,13 @@ pub fn details(event: &pb::Event) -> String {
 
 pub fn event_table(events: &[pb::Event]) -> String {
     let row = |event: &pb::Event| {
-        [event.id.to_string(), ago(event.created_at), or_blank(&event.actor), event.r#type.clone(), details(event)]
+        [event.id.to_string(), clock(event.created_at), or_blank(&event.actor), event.r#type.clone(), details(event)]
     };
     table(["ID", "WHEN", "WHO", "EVENT", "DETAILS"], events.iter().map(row))
+}
+
+/// Formats an event as one line of `watch`.
+pub fn event_line(event: &pb::Event) -> String {
+    let (time, actor) = (clock(event.created_at), event.actor.as_deref().unwrap_or("-"));
+    one_line(&format!("{} {time} {} {actor} {}", event.id, event.r#type, details(event)), 1000) + "\n"
 }

@@ -24,16 +24,20 @@ pub fn held(lock: &pb::Lock) -> String {
     format!("{} {how} {} ({standing}, ends {})", lock.owner, scoped(&lock.resource, &lock.scope), ends(lock))
 }
 
+pub fn kind(lock: &pb::Lock) -> String {
+    format!(
+        "{}{}",
+        if lock.shared { "shared" } else { &lock.kind },
+        if lock.provisional { ", provisional" } else { "" }
+    )
+}
+
 pub fn lock_table(locks: &[pb::Lock]) -> String {
     let row = |lock: &pb::Lock| {
         [
             scoped(&lock.resource, &lock.scope),
             lock.owner.clone(),
-            format!(
-                "{}{}",
-                if lock.shared { "shared" } else { &lock.kind },
-                if lock.provisional { ", provisional" } else { "" }
-            ),
+            kind(lock),
             numbered(lock.task_id),
             ends(lock),
             lock.waiters.join(", "),

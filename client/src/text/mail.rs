@@ -28,6 +28,7 @@ pub fn wake_text(wake: &str) -> &'static str {
         "waiting" => "stored; they were waiting for it",
         "failed" => "stored, not woken: waking them failed",
         "limit" => "stored, not woken: agents have woken them too often in a row, so it waits for a person",
+        "needs_person" => "stored, not woken: it waits for a person, who sees that in `hccctl needs`",
         "exited" => "stored, not woken: they have exited, and get it on returning",
         "queued" => "stored; their node is not connected, and gets it at the next sync",
         _ => "stored, not woken",

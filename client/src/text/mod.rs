@@ -5,6 +5,7 @@ pub mod events;
 pub mod handoffs;
 pub mod locks;
 pub mod mail;
+pub mod needs;
 pub mod peers;
 pub mod status;
 pub mod table;

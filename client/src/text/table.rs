@@ -3,13 +3,28 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use hcc_proto::text::{one_line, printable};
+use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
 
 const NONE: &str = "(none)";
 const CELL_BYTES: usize = 200;
 
+/// The width of a standard terminal.
+pub const WIDTH: usize = 80;
+/// The spaces between two columns.
+const GAP: usize = 2;
+
 /// Lays out rows in aligned columns, with each cell cut to one line. Returns `(none)` if there are no rows.
 pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    table_within(usize::MAX, headings, rows)
+}
+
+/// Like [`table`], but it narrows the widest columns until the lines fit in `width`.
+pub fn table_within<const N: usize>(
+    width: usize,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
     let cell =
         |text: String| Some(one_line(&text, CELL_BYTES)).filter(|text| !text.is_empty()).unwrap_or_else(|| "-".into());
     let rows: Vec<_> =
@@ -17,12 +32,20 @@ pub fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item =
     if rows.len() == 1 {
         return NONE.into();
     }
-    let widths: [usize; N] =
+    let mut widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    for _ in width..widths.iter().sum::<usize>() + GAP * (N - 1) {
+        if let Some(widest) = widths.iter_mut().max().filter(|widest| **widest > 1) {
+            *widest -= 1;
+        }
+    }
     let line = |row: &[String; N]| {
-        let padded =
-            row.iter().zip(widths).map(|(text, width)| format!("{text}{}", " ".repeat(width + 2 - text.width())));
-        padded.collect::<String>().trim_end().to_owned()
+        let padded = |(text, width): (&String, usize)| {
+            let text =
+                if text.width() > width { format!("{}…", text.unicode_truncate(width - 1).0) } else { text.clone() };
+            format!("{text}{}", " ".repeat((width + GAP).saturating_sub(text.width())))
+        };
+        row.iter().zip(widths).map(padded).collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -53,6 +76,19 @@ pub fn ago(time: i64) -> String {
 /// Formats a Unix time in seconds as, for example, `in 5m`, or as `overdue` if it has passed.
 pub fn from_now(time: i64) -> String {
     if time < now() { "overdue".into() } else { format!("in {}", span(time - now())) }
+}
+
+/// Formats a Unix time in seconds as the local time of day, with the date unless it is today's.
+pub fn clock(time: i64) -> String {
+    let local = |time| jiff::Timestamp::from_second(time).unwrap_or_default().to_zoned(jiff::tz::TimeZone::system());
+    let format = if local(time).date() == local(now()).date() { "%H:%M:%S" } else { "%Y-%m-%dT%H:%M:%S" };
+    local(time).strftime(format).to_string()
+}
+
+/// Breaks each line of `text` between words, so that it fits a standard terminal.
+pub fn wrapped(text: &str) -> String {
+    let options = textwrap::Options::new(WIDTH).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options)
 }
 
 fn now() -> i64 {

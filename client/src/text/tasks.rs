@@ -4,7 +4,7 @@ use hcc_proto::{address, limits, pb, text::one_line};
 
 use crate::{
     output::Output,
-    text::table::{ago, blocks, or_blank, quote, table},
+    text::table::{ago, blocks, numbered, or_blank, quote, table},
 };
 
 /// Describes a task in one line: its number, status, owner or assignee, and title.
@@ -18,7 +18,7 @@ pub fn headline(task: &pb::Task) -> String {
     format!("task #{} ({}{who}): {}", task.id, status(task), one_line(&task.title, limits::TITLE.bytes))
 }
 
-fn status(task: &pb::Task) -> String {
+pub fn status(task: &pb::Task) -> String {
     if task.ready || task.completed_at.is_some() {
         task.status.clone()
     } else {
@@ -32,7 +32,12 @@ fn after(task: &pb::Task) -> String {
 
 /// Returns the output of a command that changed `task`.
 pub fn changed(task: pb::Task) -> Output {
-    Output::new(&task, headline(&task))
+    let mut text = headline(&task);
+    if !task.still_held.is_empty() {
+        let holder = task.owner.as_ref().map_or("you still hold".into(), |owner| format!("{owner} still holds"));
+        text += &format!("\n{holder} {}; `lock release` frees what is no longer needed", task.still_held.join(", "));
+    }
+    Output::new(&task, text)
 }
 
 /// Describes a new or dispatched task, and whether its assignee has been told.
@@ -59,7 +64,33 @@ pub fn in_full(task: &pb::Task) -> String {
     facts.extend(task.team_role.as_ref().map(|role| format!("role {role}")));
     facts.extend((!task.after.is_empty()).then(|| format!("after {}", after(task))));
     let body = if task.body.is_empty() { String::new() } else { format!("\n{}", quote(&task.body)) };
-    format!("{}\n  {}{body}", headline(task), facts.join(", "))
+    let label = if ["blocked", "abandoned"].contains(&task.status.as_str()) { "reason" } else { "summary" };
+    let summary = task.summary.iter().map(|summary| format!("\n  {label}:\n{}", quote(summary)));
+    let results = task.results.iter().map(|it| format!("\n  result of #{}:\n{}", it.id, quote(&it.summary)));
+    format!("{}\n  {}{body}{}", headline(task), facts.join(", "), String::from_iter(summary.chain(results)))
+}
+
+/// Warns whoever has claimed `task` if it is not ready.
+pub fn claim_warning(task: &pb::Task) -> Option<String> {
+    (!task.ready)
+        .then(|| format!("task #{} is not ready: it comes after {}, and not all of that is done", task.id, after(task)))
+}
+
+pub fn loaded_table(tasks: &[pb::LoadedTask]) -> String {
+    let row = |task: &pb::LoadedTask| {
+        let after = Vec::from_iter(task.after.iter().map(|id| format!("#{id}"))).join(" ");
+        [
+            task.id.to_string(),
+            task.key.clone(),
+            numbered(task.parent_id),
+            after,
+            or_blank(&task.assignee),
+            task.title.clone(),
+        ]
+    };
+    let ready = tasks.iter().filter(|task| task.ready).count();
+    let rows = table(["ID", "KEY", "PARENT", "AFTER", "ASSIGNEE", "TITLE"], tasks.iter().map(row));
+    format!("{rows}\nTasks created: {}. Ready now: {ready}.", tasks.len())
 }
 
 pub fn each_in_full(tasks: &[pb::Task]) -> String {

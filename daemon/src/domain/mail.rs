@@ -36,11 +36,13 @@ impl fmt::Display for Recipient {
     }
 }
 
-/// Who sent a message that should wake its recipient. Agents may wake each other only so many times in a row.
+/// What caused a message that should wake its recipient. Agents may wake each other only so many times in a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum WakeSource {
     Agent,
+    /// A task was finished. That cannot go on for ever, so it resets the count as a person does.
+    Progress,
     Person,
 }
 
@@ -75,6 +77,8 @@ pub struct Delivery {
 /// How much of a message its recipient has seen.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum ReadMark {
+    /// The turn that it was printed in has failed, so it is to be delivered again.
+    Unread,
     /// A hook has shown the start of a long message.
     Previewed,
     Read,
@@ -90,6 +94,7 @@ impl Delivery {
     /// Returns the delivery with the mark, or `None` if the mark would change nothing.
     pub fn marked(self, mark: ReadMark, now: WallTime) -> Option<Self> {
         match mark {
+            ReadMark::Unread => Some(Self { previewed_at: None, read_at: None, ..self }).filter(|new| *new != self),
             _ if self.read_at.is_some() => None,
             ReadMark::Previewed if self.previewed_at.is_some() => None,
             ReadMark::Previewed => Some(Self { previewed_at: Some(now), ..self }),

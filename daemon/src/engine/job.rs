@@ -4,7 +4,7 @@ use hcc_proto::{Code, Failure, Result};
 use tokio::sync::oneshot;
 
 use crate::engine::{
-    commands::{Work, waiters},
+    commands::{Work, offers, waiters},
     transaction::{Transaction, resources::ReadTx},
 };
 
@@ -53,7 +53,7 @@ impl<W: Work> PendingWrite for Pending<W> {
             Err(failure) if failure.code == Code::StorageFailed => Err(failure.clone()),
             _ => {
                 waiters::serve_all(tx);
-                Ok(())
+                offers::offer_all(tx)
             }
         }
     }

@@ -9,6 +9,7 @@ pub mod files;
 pub mod folder_watch;
 pub mod git;
 pub mod listen;
+pub mod notify_command;
 pub mod pane;
 pub mod patches;
 pub mod process;

@@ -57,6 +57,9 @@ impl Situation<'_> {
         match (self.intent, self.task) {
             (Intent::Finish | Intent::Stop, Some(task)) => ("handoff", self.hand_off(task)),
             (Intent::Finish | Intent::Stop, None) => ("idle", none("you hold no task")),
+            (_, Some(task)) if task.status.parse() == Ok(TaskStatus::Review) && self.has_other_work() => {
+                self.about_mail().unwrap_or_else(|| self.find_work())
+            }
             (_, Some(task)) => {
                 self.about_locks(task).or_else(|| self.about_mail()).unwrap_or_else(|| self.work_on(task))
             }
@@ -118,6 +121,10 @@ impl Situation<'_> {
             self.action("msg.ack", &reason, &format!("msg ack --id {id}"), &[])
         };
         Some(("reply_message", pb::Action { message_id: Some(id), ..action }))
+    }
+
+    fn has_other_work(&self) -> bool {
+        self.assigned_task.or(self.orphaned_task).or(self.unassigned_task).is_some()
     }
 
     fn find_work(&self) -> (&'static str, pb::Action) {

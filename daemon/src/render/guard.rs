@@ -67,11 +67,18 @@ pub struct Refusal<'a> {
 }
 
 /// Tells an agent why its call was not run. With `is_once`, the same call passes when it is repeated. `diff` has the
-/// uncommitted changes of the first file that it would replace.
-pub fn denial(refusals: &[Refusal], is_once: bool, diff: Option<&str>, me: &PeerId, route: &Route) -> String {
+/// uncommitted changes of the first file that it would replace, and `task` is the agent's own.
+pub fn denial(
+    refusals: &[Refusal],
+    is_once: bool,
+    diff: Option<&str>,
+    me: &PeerId,
+    task: Option<i64>,
+    route: &Route,
+) -> String {
     for refusal in refusals.iter().filter(|refusal| refusal.git_command.is_none() && !is_once) {
         match (refusal.obstacle, refusal.file) {
-            (Obstacle::Lock(lock), Some((edit, _))) => return locked_notice(edit, lock, me, route),
+            (Obstacle::Lock(lock), Some((edit, _))) => return locked_notice(edit, lock, me, task, route),
             (Obstacle::Claim(claim), _) => return claimed_notice(claim, me, route),
             _ => {}
         }
@@ -167,7 +174,7 @@ pub fn work_notice(file: &str, owner: &Owner) -> String {
 }
 
 /// Tells an agent that a lock stopped its edit.
-fn locked_notice(edit: &Edit, lock: &Lock, me: &PeerId, route: &Route) -> String {
+fn locked_notice(edit: &Edit, lock: &Lock, me: &PeerId, own_task: Option<i64>, route: &Route) -> String {
     let why = lock.terms.reason.as_deref().map(|reason| format!(", reason: {}", quoted(reason))).unwrap_or_default();
     let task = lock.terms.task.map(|task| format!(", task #{}", task.number)).unwrap_or_default();
     format!(
@@ -177,7 +184,7 @@ fn locked_notice(edit: &Edit, lock: &Lock, me: &PeerId, route: &Route) -> String
         named(lock.terms.owner.address()),
         held(lock),
         alternatives(&lock.terms.owner, me, route),
-        route.wait_for(&edit.path().to_string_lossy())
+        route.wait_for(&edit.path().to_string_lossy(), own_task)
     )
 }
 

@@ -4,4 +4,5 @@ pub mod advice;
 pub mod changes;
 pub mod context;
 pub mod guard;
+pub mod needs;
 pub mod route;

@@ -42,9 +42,9 @@ impl Route {
     pub fn overview(&self) -> String {
         match self {
             Self::Shell(program) => format!(
-                "From your shell, `{program}` takes: `lock acquire --resource PATH --reason WHY`, \
-                 `lock release --resource PATH`, `msg send --to PEER --body TEXT`, `task list`, `task claim ID`, \
-                 `task done ID`, `status`, `--help`. If a sandbox blocks it, use the tools of the MCP server hcc."
+                "From your shell, `{program}` takes: `lock acquire PATH --reason WHY`, `lock release PATH`, \
+                 `msg send PEER TEXT`, `task list`, `task next`, `task done ID --summary TEXT`, `status`, `--help`. \
+                 If a sandbox blocks it, use the tools of the MCP server hcc."
             ),
             Self::Mcp => {
                 "Use the tools of the MCP server hcc, such as status, lock_acquire, lock_release, send_message, \
@@ -58,11 +58,66 @@ impl Route {
         self.either(&format!("msg send --to {} --body TEXT", shell_word(peer)), "send_message")
     }
 
-    pub fn wait_for(&self, path: &str) -> String {
+    /// Says how to queue for a lock on `path`, tied to the agent's `task` if it has one.
+    pub fn wait_for(&self, path: &str, task: Option<i64>) -> String {
+        let (flag, parameter) = task.map(|id| (format!(" --task {id}"), format!(" and task {id}"))).unwrap_or_default();
         self.either(
-            &format!("lock acquire --resource {} --wait 90s", shell_word(path)),
-            "lock_acquire with wait_seconds",
+            &format!("lock acquire --resource {} --wait 90s{flag}", shell_word(path)),
+            &format!("lock_acquire with wait_seconds{parameter}"),
         )
+    }
+
+    pub fn lock_for(&self, task: i64) -> String {
+        self.either(&format!("lock acquire PATH --task {task}"), &format!("lock_acquire with task {task}"))
+    }
+
+    pub fn release_all(&self) -> String {
+        self.either("lock release --all", "lock_release with all")
+    }
+
+    /// Tells a lead how to plan work and pass knowledge on.
+    pub fn plan(&self) -> &'static str {
+        match self {
+            Self::Shell(_) => {
+                "load a plan of tasks with `task load FILE`; pass results on with `handoff create`, and shared facts \
+                 with `note set`"
+            }
+            Self::Mcp => {
+                "load a plan of tasks with task_load; pass results on with handoff_create, and shared facts \
+                 with note_set"
+            }
+        }
+    }
+
+    pub fn ask_human(&self) -> &'static str {
+        match self {
+            Self::Shell(_) => "call your user with `ask human TEXT`",
+            Self::Mcp => "call your user with send_message to human, with wants_reply",
+        }
+    }
+
+    pub fn next_task(&self) -> String {
+        self.either("task next", "task_claim")
+    }
+
+    pub fn take_over(&self, id: i64) -> String {
+        self.either(
+            &format!("task takeover {id} --reason TEXT"),
+            &format!("task_claim with id {id} and a takeover_reason"),
+        )
+    }
+
+    pub fn finish(&self, id: i64) -> String {
+        self.either(&format!("task done|review|blocked {id} --summary TEXT"), &format!("task_update with id {id}"))
+    }
+
+    pub fn review(&self, id: i64) -> String {
+        match self {
+            Self::Shell(program) => {
+                format!("`{program} task approve {id}` or `{program} task reject {id} --reason TEXT`")
+            }
+            Self::Mcp => format!("the hcc tool task_review with id {id}"),
+        }
     }
 
     pub fn reply(&self, id: i64) -> String {
@@ -82,7 +137,7 @@ impl Route {
             (_, "none") => return None,
             (Self::Shell(_), _) => return Some(format!("`{}`", action.command)),
             (Self::Mcp, "task.claim") => format!("task_claim with id {}", action.task_id()),
-            (Self::Mcp, "task.takeover") => format!("task_claim with id {} and a takeover_reason", action.task_id()),
+            (Self::Mcp, "task.takeover") => return Some(self.take_over(action.task_id())),
             (Self::Mcp, "task.next") => "task_claim".into(),
             (Self::Mcp, "task.update") => format!("task_update with id {} and status running", action.task_id()),
             (Self::Mcp, "team.plan") => format!("task_create with parent {}", action.task_id()),

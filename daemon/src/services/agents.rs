@@ -19,7 +19,8 @@ pub fn note_hook(daemon: &Daemon, report: &HookReport) -> Vec<Arc<ToolCall>> {
     let (state, now, id) = (daemon.engine.snapshot(), daemon.engine.now().wall, report.agent());
     let is_tool = matches!(report.moment, Moment::BeforeTool | Moment::AfterTool);
     let ends_session = matches!(report.moment, Moment::End | Moment::Clearing);
-    let ends_calls = !is_tool && report.moment != Moment::Compacted;
+    // A command may go on after an interrupt.
+    let ends_calls = !is_tool && !matches!(report.moment, Moment::Compacted | Moment::Permission | Moment::Interrupted);
     if ends_calls {
         daemon.engine.shared().published().claims.values_mut().for_each(|claims| claims.close_all(&id));
     }
@@ -33,12 +34,12 @@ pub fn note_hook(daemon: &Daemon, report: &HookReport) -> Vec<Arc<ToolCall>> {
         agent.program = if let Route::Shell(program) = &report.route { Some(program.clone()) } else { None };
         agent.is_in_turn = match report.moment {
             Moment::Prompt | Moment::Woken | Moment::Typed | Moment::BeforeTool | Moment::AfterTool => true,
-            Moment::Compacted => was_in_turn,
+            Moment::Compacted | Moment::Permission => was_in_turn,
             _ => false,
         };
         if is_tool {
             agent.lacks_mail_at_tools = !report.reaches_model;
-        } else {
+        } else if report.moment != Moment::Permission {
             agent.note_new_turn();
         }
         if was_in_turn != agent.is_in_turn && report.moment != Moment::BeforeTool {
@@ -77,6 +78,10 @@ pub fn add_news(
         if report.moment == Moment::End {
             looks::close_unused_trees(daemon);
         }
+        return verdict;
+    }
+    // Neither the model nor the user sees what these hooks print.
+    if matches!(report.moment, Moment::Permission | Moment::Failed | Moment::Interrupted) {
         return verdict;
     }
     let Some(agent) = activity.agents.get_mut(&id) else { return verdict };

@@ -209,6 +209,7 @@ fn gather(
         reaches_model: request.reaches_model,
         route: if request.use_mcp { Route::Mcp } else { Route::Shell(text::shell_word(program.unwrap_or("hccctl"))) },
         session,
+        detail: request.detail.map(|detail| text::one_line(&detail, limits::TITLE.bytes)),
     };
     Ok((report, tool))
 }

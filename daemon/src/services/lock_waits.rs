@@ -74,7 +74,7 @@ impl LockWait {
                 .await;
             let hints = caller.hints.clone();
             let peer = daemon.engine.view(caller.place.project, move |view| view.who(&hints)).await?;
-            let _keeps_its_leases = daemon.engine.listen(Topic::WaitAtHome(caller.place.project, peer));
+            let _keeps_its_leases = daemon.engine.listen(Topic::OpenWait(caller.place.project, peer));
             let timed_out = |_| Code::LockHeld.because(WAIT_TIMED_OUT);
             match sender.while_open(async { timeout_at(*deadline, answers.next()).await.map_err(timed_out) }).await {
                 Ok(last) => answer = last,

@@ -12,11 +12,15 @@ pub mod hooks;
 pub mod import;
 pub mod lock_waits;
 pub mod lookups;
+pub mod needs;
+pub mod notify;
+pub mod overview;
 pub mod registration;
 pub mod remote_paths;
 pub mod requests;
 pub mod streams;
 pub mod subagents;
+pub mod task_waits;
 pub mod terminals;
 pub mod wakes;
 pub mod watch;
@@ -54,6 +58,8 @@ pub struct Parts {
     pub record: Record,
     pub data_dir: DataDir,
     pub stop: CancellationToken,
+    /// Why the notify command failed when it last ran, if it did.
+    notify_failure: tokio::sync::watch::Sender<Option<String>>,
     lookups: Lookups,
     /// One permit for each wait or watch that may still be opened.
     streams: Arc<Semaphore>,
@@ -91,6 +97,7 @@ impl Daemon {
             record: Record::new(&data_dir, changes),
             data_dir,
             stop,
+            notify_failure: Default::default(),
             lookups: Lookups::default(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
             terminal_changes: Mutex::default(),

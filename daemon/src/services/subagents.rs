@@ -70,6 +70,16 @@ pub async fn acquire<T>(
     Ok(granted)
 }
 
+/// Returns the locks that the caller of a `lock release --all` took itself, if it is a subagent.
+pub fn locks_of_calling_subagent(daemon: &Daemon, caller: &Caller) -> Option<Vec<GrantKey>> {
+    let (peer, state) = (own_locks(daemon, caller, &[]).0, daemon.engine.snapshot());
+    let activity = daemon.record.activity();
+    let agent =
+        callers(&activity, &state.project(caller.place.project).ok()?.roster, &peer, &["lock", "release"]).pop()?;
+    agent.subagent.as_ref()?;
+    Some(activity.agents.get(&agent)?.locks.clone())
+}
+
 fn any_is_calling(daemon: &Daemon) -> bool {
     let is_subagents = |call: &Arc<ToolCall>| call.agent.as_ref().is_some_and(|agent| agent.subagent.is_some());
     daemon.record.activity().calls.still_open().any(is_subagents)

@@ -14,6 +14,7 @@ use crate::{
         commands::{
             Caller,
             locks::{Acquire, Release, Renew, ResolvedLockSpec},
+            task_updates::UpdateTask,
         },
         handle::EngineHandle,
         state::describe,
@@ -66,7 +67,8 @@ impl Node {
     }
 
     pub async fn set_status(&self, caller: Caller, id: i64, status: &str) -> Result<pb::Task> {
-        let update = pb::UpdateTaskRequest { id, status: status.into(), ..Default::default() };
+        let request = pb::UpdateTaskRequest { id, status: status.into(), ..Default::default() };
+        let update = UpdateTask { request, is_admin: false };
         forwarding::decide_update(&self.pair, caller, update).await
     }
 }

@@ -22,6 +22,7 @@ use crate::{
         Caller, Command, DecisionMode,
         link::link_closed,
         locks::{Acquire, ResolvedLockSpec, TakeOver},
+        needs,
         waiters::Wait,
     },
     host::tree::ProjectLocation,
@@ -44,6 +45,7 @@ pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Futu
         Some(About::Digests(_)) => Ok(one(async move { reports::digests(&readers).await })),
         Some(About::Decision(decision)) => decide(pair, *decision),
         Some(About::Wake(wake)) => follow_wake(pair, wake),
+        Some(About::Needs(_)) => Ok(own_needs(pair)),
         None => Err(unknown()),
     };
     replies.unwrap_or_else(|failure| stream::once(ready(Err(failure))).boxed()).for_each(move |reply| {
@@ -111,6 +113,15 @@ fn follow_wake(pair: &Pair, pb::WakeQuestion { project, peer }: pb::WakeQuestion
     }
     let decided = one(async move { outcome(wakes::outcome_here(&engine, project, PeerId::local(&peer)).await) });
     Ok(one(ready(outcome(WakeOutcome::Waking))).chain(decided).boxed())
+}
+
+/// Reports the needs in shared projects that the partner cannot see in its own rows.
+fn own_needs(pair: &Pair) -> Replies {
+    let (engine, shared) = (pair.engine.clone(), pair.engine.snapshot().shared_projects());
+    one(async move {
+        let survey = engine.read(move |tx| needs::survey(tx, &shared)).await?;
+        Ok(pb::PartnerNeeds { needs: survey.own, changes_in_ms: survey.changes_in_ms })
+    })
 }
 
 fn unknown() -> hcc_proto::Failure {

@@ -11,6 +11,8 @@ use crate::{
     engine::commands::{
         Caller, Command,
         forwarding::{Introduce, Withdraw},
+        offers::AskForWork,
+        task_updates::UpdateTask,
     },
     sync::{Pair, home_unreachable, link::Answers},
 };
@@ -110,7 +112,10 @@ pub async fn decide_claims<C: Command + Clone>(
     if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, command).await;
     }
-    match ask_home(pair, &caller, for_home(command.clone())).await? {
+    let forwarded = for_home(command.clone());
+    let takes_any = matches!(forwarded, decision::Command::NextTasks(_));
+    pair.engine.command(caller.without_kept_reply(), AskForWork { takes_any }).await?;
+    match ask_home(pair, &caller, forwarded).await? {
         HomeDecision::Granted(mut reply) => {
             for task in tasks(&mut reply) {
                 let addresses = task.owner.iter_mut().chain(&mut task.assignee).chain([&mut task.created_by]);
@@ -124,13 +129,13 @@ pub async fn decide_claims<C: Command + Clone>(
 }
 
 /// Runs a task update. Starting a task that has no owner claims it, and only that claim goes to the home.
-pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRequest) -> Result<pb::Task> {
+pub async fn decide_update(pair: &Pair, caller: Caller, update: UpdateTask) -> Result<pb::Task> {
     if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, update).await;
     }
     let outcome = match pair.engine.command(caller.decided(home_unreachable()), update.clone()).await {
         Err(failure) if failure.code == Code::HomeUnreachable => {
-            let claim = pb::ClaimTasksRequest { call: None, ids: vec![update.id], force: false };
+            let claim = pb::ClaimTasksRequest { call: None, ids: vec![update.request.id], force: false };
             match ask_home::<pb::Done>(pair, &caller, decision::Command::ClaimTasks(claim)).await? {
                 HomeDecision::Refused(failure) => refuse(pair, &caller, update, failure).await,
                 _ => pair.engine.command(caller.clone(), update).await,
@@ -139,6 +144,15 @@ pub async fn decide_update(pair: &Pair, caller: Caller, update: pb::UpdateTaskRe
         outcome => outcome,
     };
     flush_to_home(pair, caller.place.project, outcome).await
+}
+
+/// Runs a change of a task that grants nothing. A joiner catches up with the home before it and after it.
+pub async fn in_step_with_home<C: Command>(pair: &Pair, caller: Caller, command: C) -> Result<C::Reply> {
+    if must_forward(pair, &caller).await? {
+        // If this fails, the change is judged by what this node knows.
+        let _ = pair.catch_up_with_home().await;
+    }
+    flush_to_home(pair, caller.place.project, pair.engine.command(caller, command).await).await
 }
 
 /// Waits briefly for a joiner's change to reach the home, so that what it released is free there when the caller gets

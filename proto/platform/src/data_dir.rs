@@ -72,7 +72,7 @@ impl DataDir {
             .chain(self.certificate_and_key())
             .chain([self.contexts(), self.service_marker(), self.log().with_extension("old")])
             .chain([self.token(), self.roots(), self.config.clone(), self.backups(), self.damaged_marker()])
-            .chain([self.changes()])
+            .chain([self.changes(), self.notified()])
             .collect()
     }
 
@@ -91,6 +91,11 @@ impl DataDir {
     /// The file with the registered roots as a JSON list, which hooks read without the daemon.
     pub fn roots(&self) -> PathBuf {
         self.data.join("roots")
+    }
+
+    /// The file that says which needs the notify command has been run for.
+    pub fn notified(&self) -> PathBuf {
+        self.data.join("notified")
     }
 
     /// The file with the remote daemons that the client knows, and their tokens.

@@ -1,6 +1,8 @@
 //! Tracks what an agent has been told, so that a hook sends only what is new.
 
-use crate::domain::time::Uptime;
+use std::collections::BTreeSet;
+
+use crate::domain::{locks::GrantKey, time::Uptime};
 
 /// Mail can keep an agent from stopping at most this many times in a row.
 const MAX_STOPS_BLOCKED: u32 = 3;
@@ -22,6 +24,13 @@ pub struct ContextVersion {
     pub link: Option<bool>,
 }
 
+/// Something that an agent should not stop with unawares.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Held {
+    Task(i64),
+    Lock(GrantKey),
+}
+
 /// What one agent has been told so far, and which messages its hooks are printing.
 #[derive(Clone, Debug, Default)]
 pub struct Briefing {
@@ -32,6 +41,12 @@ pub struct Briefing {
     /// The numbers of the messages that hooks are printing, each with the time at which its reservation ends.
     offered: Vec<(i64, Uptime)>,
     stops_blocked: u32,
+    /// The messages that were printed before the model's latest request, with no sign yet that it was answered.
+    sent_before_a_request: Vec<i64>,
+    /// The messages that were printed after a tool in this turn. The next tool may be from the same answer of the
+    /// model, so only the end of the turn proves that the model has seen them.
+    sent_after_a_tool: Vec<i64>,
+    reminded_of: BTreeSet<Held>,
 }
 
 impl Briefing {
@@ -79,6 +94,34 @@ impl Briefing {
     /// Ends the reservation of these messages.
     pub fn withdraw_offers(&mut self, numbers: &[i64]) {
         self.offered.retain(|(number, _)| !numbers.contains(number));
+    }
+
+    /// Notes messages that a hook prints, and that the model has yet to see.
+    pub fn note_sent(&mut self, numbers: impl Iterator<Item = i64>, is_after_a_tool: bool) {
+        if is_after_a_tool { &mut self.sent_after_a_tool } else { &mut self.sent_before_a_request }.extend(numbers);
+    }
+
+    /// Notes that the model has called a tool, and so has seen what was printed before its request.
+    pub fn note_tool_call(&mut self) {
+        self.sent_before_a_request.clear();
+    }
+
+    /// Notes that the agent itself has answered or acknowledged a message.
+    pub fn note_seen(&mut self, number: i64) {
+        self.sent_before_a_request.retain(|sent| *sent != number);
+        self.sent_after_a_tool.retain(|sent| *sent != number);
+    }
+
+    /// Ends the turn, and returns the messages that the model may not have seen if the turn failed.
+    pub fn take_unproven(&mut self) -> Vec<i64> {
+        [std::mem::take(&mut self.sent_before_a_request), std::mem::take(&mut self.sent_after_a_tool)].concat()
+    }
+
+    /// Notes what the agent holds as it stops. Returns whether it has yet to be reminded of any of that.
+    pub fn remind_of(&mut self, held: BTreeSet<Held>) -> bool {
+        let is_due = !held.is_subset(&self.reminded_of);
+        self.reminded_of = held;
+        is_due
     }
 
     /// Whether new mail may keep the agent from stopping.

@@ -45,6 +45,8 @@ pub enum WakeOutcome {
     /// No process is listening that could wake the recipient.
     Unreachable,
     Exited,
+    /// The recipient is a person, or waits for one.
+    NeedsPerson,
     /// The recipient's node is cut off, and gets the mail when the link is back.
     Queued,
 }
@@ -59,6 +61,8 @@ pub struct WakeState {
     is_pending: bool,
     failed: bool,
     in_a_row: u32,
+    /// Whether the latest turn was started by a wake, and not by the user.
+    was_woken: bool,
     turn_started_at: Uptime,
 }
 
@@ -71,12 +75,28 @@ impl WakeState {
         self.waker = Some(waker);
     }
 
-    /// Notes that mail which should wake the agent has arrived. Mail from a person resets the count of wakes.
+    /// Notes that mail which should wake the agent has arrived. Mail from a person, or about a finished task, resets
+    /// the count of wakes.
     pub fn note_mail(&mut self, source: WakeSource) {
         (self.is_pending, self.failed) = (true, false);
-        if source == WakeSource::Person {
+        if source != WakeSource::Agent {
             self.in_a_row = 0;
         }
+    }
+
+    /// Notes that the agent has finished a task, which resets the count of wakes.
+    pub fn note_progress(&mut self) {
+        self.in_a_row = 0;
+    }
+
+    /// Whether the agent is between turns as far as is known, and no wake is under way.
+    pub fn is_between_turns(&self) -> bool {
+        matches!(self.activity, Activity::Idle | Activity::Unknown)
+    }
+
+    /// Whether mail would wake the agent if other agents had not woken it too often.
+    pub fn is_held_by_limit(&self) -> bool {
+        self.is_between_turns() && self.is_pending && self.in_a_row >= MAX_IN_A_ROW
     }
 
     /// Notes that a hook has shown the agent to be in a turn.
@@ -96,11 +116,13 @@ impl WakeState {
     /// Notes that the user started a turn, which resets the count of wakes.
     pub fn prompted_by_its_user(&mut self, now: Uptime) {
         (self.activity, self.in_a_row) = (Activity::Working(now), 0);
+        self.was_woken = false;
     }
 
     /// Notes that mail typed into the agent's terminal started a turn. That counts as a wake.
     pub fn prompted_by_typed_mail(&mut self, now: Uptime) {
         (self.activity, self.in_a_row) = (Activity::Working(now), self.in_a_row + 1);
+        self.was_woken = true;
     }
 
     /// Notes a subagent's activity. The session stops counting as idle, because the subagent may put a question on the
@@ -133,6 +155,7 @@ impl WakeState {
         let due = self.outcome(true, now) == WakeOutcome::Waking && self.is_asleep(now);
         if due {
             (self.activity, self.is_pending, self.in_a_row) = (Activity::Waking(now), false, self.in_a_row + 1);
+            self.was_woken = true;
         }
         due
     }
@@ -149,7 +172,7 @@ impl WakeState {
     /// Returns what to tell a sender. `has_channel` says whether a process is listening that can wake the agent.
     pub fn outcome(&self, has_channel: bool, now: Uptime) -> WakeOutcome {
         match self.activity {
-            Activity::Working(_) if self.in_a_row > 0 && !self.is_pending => WakeOutcome::Woken,
+            Activity::Working(_) if self.was_woken && !self.is_pending => WakeOutcome::Woken,
             Activity::Working(_) if !(self.is_asleep(now) && has_channel && self.is_pending) => WakeOutcome::Working,
             Activity::Waking(_) if !self.is_asleep(now) => WakeOutcome::Waking,
             Activity::Woken(_) if !self.is_asleep(now) => WakeOutcome::Woken,

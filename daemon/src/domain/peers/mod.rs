@@ -1,12 +1,13 @@
 //! Defines peers, which are the agents and scripts in a project, and the evidence of whether each is alive.
 
+pub mod attention;
 pub mod identity;
 pub mod roster;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::domain::{ids::PeerId, time::WallTime};
+use crate::domain::{ids::PeerId, peers::attention::Attention, time::WallTime};
 
 /// How long a peer that is not known to be alive or dead counts as active after its last call.
 pub const ACTIVE_SEC: i64 = 600;
@@ -103,6 +104,9 @@ pub struct Peer {
     pub bindings: Vec<Binding>,
     /// What is known of a peer of another node. It is `None` for a local peer.
     pub remote: Option<RemoteEvidence>,
+    pub attention: Option<Attention>,
+    /// Whether the agent has asked for a task, and so is offered the next one that is ready.
+    pub wants_work: bool,
 }
 
 impl Peer {
@@ -121,6 +125,8 @@ impl Peer {
             ended: None,
             bindings: Vec::new(),
             remote: None,
+            attention: None,
+            wants_work: false,
         }
     }
 
@@ -177,6 +183,15 @@ impl Peer {
             (None, Evidence::Live) => "process_identity_match",
             (None, _) if self.remote == Some(RemoteEvidence::Disconnected) => "link_down",
             (None, _) => "no_process",
+        }
+    }
+
+    /// Returns the status that the API reports.
+    pub fn shown_status(&self) -> &str {
+        match (self.ended, self.attention) {
+            (Some(_), _) => "exited",
+            (None, Some(_)) => "waiting",
+            (None, None) => &self.status,
         }
     }
 
@@ -244,6 +259,8 @@ impl Peer {
         let closed: Vec<_> = self.bindings.extract_if(.., |binding| binding.open && closes(binding)).collect();
         if !closed.is_empty() && self.open_bindings().next().is_none() {
             self.ended = Some(ending);
+            self.attention = None;
+            self.wants_work = false;
         }
         for session in closed.into_iter().filter_map(|binding| binding.session) {
             self.bindings.push(Binding {

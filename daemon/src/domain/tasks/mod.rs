@@ -1,6 +1,7 @@
 //! Decides who may claim a task, take it over or change its status.
 
 pub mod claims;
+pub mod plan;
 
 use hcc_proto::{Code, Failure, Result};
 use uuid::Uuid;
@@ -33,6 +34,15 @@ pub enum TaskStatus {
 impl TaskStatus {
     pub fn is_finished(self) -> bool {
         matches!(self, Self::Done | Self::Abandoned)
+    }
+
+    /// Whether a task's summary still holds after it has moved from this status to `next`.
+    pub fn keeps_summary_in(self, next: Self) -> bool {
+        match next {
+            Self::Pending | Self::Claimed | Self::Running => self != Self::Blocked && !self.is_finished(),
+            Self::Done => self == Self::Review,
+            Self::Review | Self::Blocked | Self::Abandoned => self == next,
+        }
     }
 }
 
@@ -129,11 +139,28 @@ impl Task {
             TaskStatus::Claimed | TaskStatus::Running | TaskStatus::Review => {
                 self.check_assignee(peer).map(|()| Some(peer.clone()))
             }
-            TaskStatus::Done | TaskStatus::Abandoned if open_children > 0 && !force => Err(self
-                .refusal(Code::BadState, format!("has open subtasks ({open_children}); finish them, or use --force"))
-                .with("open_children", open_children)),
+            TaskStatus::Done | TaskStatus::Abandoned if !force => {
+                self.check_subtasks(open_children).map(|()| self.owner.clone())
+            }
             TaskStatus::Blocked | TaskStatus::Done | TaskStatus::Abandoned => Ok(self.owner.clone()),
         }
+    }
+
+    /// Fails unless the task is in review.
+    pub fn check_in_review(&self) -> Result<()> {
+        if self.status != TaskStatus::Review {
+            return Err(self.refusal(Code::BadState, format!("is {}, not in review", self.status)));
+        }
+        Ok(())
+    }
+
+    /// Fails if the task has open subtasks, which keep it from being finished.
+    pub fn check_subtasks(&self, open_children: i64) -> Result<()> {
+        if open_children > 0 {
+            let why = format!("has open subtasks ({open_children}); finish them, or use `task done --force`");
+            return Err(self.refusal(Code::BadState, why).with("open_children", open_children));
+        }
+        Ok(())
     }
 
     /// Fails unless `policy` lets `peer` take the task from its owner.

@@ -6,7 +6,7 @@ use crate::{
     domain::{
         ids::PeerId,
         locks::{LockTerms, resource::Resource},
-        tasks::DEFAULT_STALE_AFTER_SEC,
+        tasks::{DEFAULT_STALE_AFTER_SEC, TaskStatus},
     },
     engine::{
         commands::Caller,
@@ -14,7 +14,7 @@ use crate::{
         transaction::resources::ReadTx,
     },
     render::advice::{Availability, Intent, Situation},
-    store::{read, writer::Writer},
+    store::{read, read::tasks::StoredTask, writer::Writer},
 };
 
 const UNREAD_CONSIDERED: usize = 50;
@@ -106,13 +106,14 @@ impl TaskOptions {
     }
 }
 
-/// Looks up the task that `peer` holds, or else the tasks that it could take.
+/// Looks up the task that `peer` holds, and the tasks that it could take if that needs no work.
 pub fn task_options(view: &View, store: &mut Writer, peer: &PeerId) -> Result<TaskOptions> {
     let project = view.project.id;
     if view.project.counters.task == 0 {
         return Ok(TaskOptions::default());
     }
-    if let Some(held) = store.optional(read::tasks::current(project, peer))? {
+    let held = store.optional(read::tasks::current(project, peer))?;
+    if let Some(held) = held.clone().filter(|held| held.task.status != TaskStatus::Review) {
         let (_, open_children) = store.one(read::tasks::children(held.task.key.uuid))?;
         return Ok(TaskOptions {
             held: Some(held.row),
@@ -120,12 +121,15 @@ pub fn task_options(view: &View, store: &mut Writer, peer: &PeerId) -> Result<Ta
             ..TaskOptions::default()
         });
     }
+    let needs_work =
+        |held: Option<StoredTask>| Some(held.filter(|held| held.task.status != TaskStatus::Review)?.row.id);
     let is_gone = |id: &&PeerId| view.is_stale(id, DEFAULT_STALE_AFTER_SEC) && view.project.locks.count_of(id) == 0;
     let mut gone = view.project.roster.all().map(|peer| &peer.id).filter(is_gone);
     Ok(TaskOptions {
+        held: held.map(|held| held.row),
         assigned: store.optional(read::tasks::ready(project, Some(peer), 1))?,
         orphaned: gone
-            .find_map(|owner| store.optional(read::tasks::held_by(project, owner)).transpose())
+            .find_map(|owner| store.optional(read::tasks::current(project, owner)).map(needs_work).transpose())
             .transpose()?,
         unassigned: store.optional(read::tasks::ready(project, None, 1))?,
         ..TaskOptions::default()

@@ -5,8 +5,15 @@ use std::sync::Arc;
 use hcc_proto::Result;
 
 use crate::{
-    domain::agents::briefing::{Briefing, Sections},
-    engine::{commands::advice, state::describe, transaction::project::ProjectTx},
+    domain::{
+        agents::briefing::{Briefing, Held, Sections},
+        mail::ReadMark,
+    },
+    engine::{
+        commands::{advice, mail, offers},
+        state::describe,
+        transaction::project::ProjectTx,
+    },
     render::{
         context,
         context::{AgentContext, Board, LISTED},
@@ -24,7 +31,7 @@ pub fn of_caller<'t>(tx: &'t mut ProjectTx) -> &'t mut Briefing {
 }
 
 /// Returns what the acting agent has not been told yet. If there is nothing new, it does not touch the disk.
-pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
+pub fn brief(tx: &mut ProjectTx, route: &Route, is_after_a_tool: bool) -> Result<AgentContext> {
     let (me, version) = (tx.me(), tx.view().context_version());
     let known = tx.project().transient.briefings.get(&me);
     let is_introduced = known.is_some_and(|briefing| briefing.is_introduced());
@@ -33,7 +40,7 @@ pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
     let mut context = AgentContext::default();
     if is_introduced {
         // Mail goes before the changed sections, which might otherwise always crowd out a long message.
-        offer_mail(tx, &mut context, route)?;
+        offer_mail(tx, &mut context, route, is_after_a_tool)?;
     } else {
         let others = tx.project().roster.local().filter(|peer| peer.id != me && peer.is_active(tx.now()));
         let others: Vec<_> = others.map(|peer| peer.id.address()).collect();
@@ -44,23 +51,49 @@ pub fn brief(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
         of_caller(tx).update(version, sections, |section| context.add(section));
     }
     if !is_introduced {
-        offer_mail(tx, &mut context, route)?;
+        offer_mail(tx, &mut context, route, is_after_a_tool)?;
     }
     Ok(context)
 }
 
-/// Returns the new mail that keeps the acting agent from stopping.
-pub fn mail_before_stopping(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
+/// Returns what keeps the acting agent from stopping: new mail, a task that is ready for it, or a reminder.
+pub fn before_stopping(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext> {
     let mut context = AgentContext::default();
+    // The model has answered, so it has seen all that was printed in this turn.
+    of_caller(tx).take_unproven();
     if of_caller(tx).may_block_stop() {
-        offer_mail(tx, &mut context, route)?;
+        offers::offer_at_stop(tx)?;
+        offer_mail(tx, &mut context, route, false)?;
+        if context.text().is_none() {
+            remind(tx, &mut context, route)?;
+        }
     }
     of_caller(tx).count_stop(context.text().is_some());
     Ok(context)
 }
 
+/// Reminds the acting agent of the tasks and locks that it holds, unless it has been reminded of them all.
+fn remind(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> Result<()> {
+    let (project, me) = (tx.id(), tx.me());
+    let tasks = tx.store().all(read::tasks::under_way(project, &me))?;
+    let locks = Vec::from_iter(tx.view().releasable_locks(&me).cloned());
+    let held = tasks.iter().map(|(id, _)| Held::Task(*id)).chain(locks.iter().map(|lock| Held::Lock(lock.grant)));
+    if of_caller(tx).remind_of(held.collect()) {
+        context.add(&context::reminder(&tasks, &locks, route));
+    }
+    Ok(())
+}
+
+/// Makes the mail that a failed turn may never have shown to the model unread again, and starts the briefing over.
+pub fn take_back_unproven(tx: &mut ProjectTx) -> Result<()> {
+    let (me, numbers) = (tx.me(), of_caller(tx).take_unproven());
+    of_caller(tx).withdraw_offers(&numbers);
+    of_caller(tx).start_over();
+    numbers.into_iter().try_for_each(|number| mail::mark(tx, &me, number, ReadMark::Unread).map(drop))
+}
+
 /// Adds the new mail that no other hook is printing to `context`, and reserves it for this hook.
-fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> Result<()> {
+fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route, is_after_a_tool: bool) -> Result<()> {
     let (project, me, now) = (tx.id(), tx.me(), tx.uptime());
     if tx.project().unread_of(&me).new == 0 {
         return Ok(());
@@ -70,7 +103,9 @@ fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> 
         tx.store().all(read::mail::oldest_unread(project, &me, false, MESSAGES_AT_ONCE + offered.len()))?;
     messages.retain(|unread| !offered.contains(&unread.message.id));
     context.add_mail(&messages, route);
-    of_caller(tx).offer(context.shown.iter().chain(&context.previewed).copied(), now);
+    let printed = || context.shown.iter().chain(&context.previewed).copied();
+    of_caller(tx).offer(printed(), now);
+    of_caller(tx).note_sent(printed(), is_after_a_tool);
     Ok(())
 }
 

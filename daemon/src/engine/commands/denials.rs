@@ -10,11 +10,12 @@ use crate::{
     },
     engine::{
         commands::{Work, mail, waiters},
-        transaction::Transaction,
+        transaction::{Transaction, project::ProjectTx},
     },
 };
 
-/// Records a `guard.denied` event. For a locked file, it also arranges mail to the agent when the file is free.
+/// Records a `guard.denied` event. For a locked file, it also tells the holder, and arranges mail to the agent when the
+/// file is free.
 pub struct RecordDenial {
     pub project: ProjectId,
     pub peer: PeerId,
@@ -48,10 +49,27 @@ impl Work for RecordDenial {
         if let (Denied::LockedFile(file), Some(holder)) = (subject, holder.as_ref().filter(|holder| *holder != peer)) {
             let request = LockRequest::for_one(RequestId::default(), file.clone(), LockTerms::exclusive(peer.clone()));
             waiters::remember_refusal(&mut tx, request.into(), holder.clone());
+            tell_holder(&mut tx, peer, file);
             // The lock may have ended since the guard saw it, and the agent was promised mail when it does.
             tx.recheck_waiters();
         }
         Ok(())
+    }
+}
+
+/// Tells the holder of each lock on `file` that it has stopped an edit by `peer`, once for each lock and peer.
+fn tell_holder(tx: &mut ProjectTx, peer: &PeerId, file: &Resource) {
+    let in_the_way = tx.project().locks.overlapping(file).filter(|lock| !lock.terms.is_held_by(peer));
+    for lock in Vec::from_iter(in_the_way.filter(|lock| lock.terms.process.is_none()).cloned()) {
+        if tx.transient().wanted_locks.entry(lock.grant).or_default().insert(peer.clone()).is_none() {
+            let (name, locked) = (peer.name(), &lock.resource.text);
+            let body = format!(
+                "{name} could not edit {} because of your lock on {locked}; release it when you are done",
+                file.text
+            );
+            let holder = lock.terms.session_peer.as_ref().unwrap_or(&lock.terms.owner);
+            mail::notify_on_behalf_of(tx, peer.clone(), holder, "lock.wanted", &body, None);
+        }
     }
 }
 

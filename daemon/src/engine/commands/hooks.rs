@@ -16,7 +16,7 @@ use crate::{
         time::{Uptime, WallTime},
     },
     engine::{
-        commands::{Work, briefing, mail, peers, sessions, terminals, wakes},
+        commands::{Work, attention, briefing, mail, offers, peers, sessions, terminals, wakes},
         state::{State, project::Project},
         transaction::{Transaction, project::ProjectTx},
     },
@@ -46,6 +46,8 @@ pub struct HookReport {
     /// Whether the model will see what the hook prints.
     pub reaches_model: bool,
     pub route: Route,
+    /// What a permission prompt asks, or why a turn failed.
+    pub detail: Option<String>,
 }
 
 impl Work for HookReport {
@@ -57,6 +59,7 @@ impl Work for HookReport {
             return Ok(pb::Verdict::default());
         }
         if self.moment == Moment::SubagentStop {
+            attention::note_hook(tx, self)?;
             self.in_each_project(tx, Self::end_claims)?;
             return Ok(pb::Verdict::default());
         }
@@ -67,13 +70,17 @@ impl Work for HookReport {
         if let Some(place) = &self.place {
             let mut tx = self.enter(tx, place)?;
             self.note_activity(&mut tx);
+            if self.moment == Moment::Failed {
+                briefing::take_back_unproven(&mut tx)?;
+            }
             context = self.context_for_model(&mut tx)?;
         }
         for place in &self.other_places {
             self.enter(tx, place)?;
         }
+        attention::note_hook(tx, self)?;
         // If there is mail to show, the agent keeps going and its turn does not end.
-        if matches!(self.moment, Moment::Stop | Moment::Idle) && context.text().is_none() {
+        if self.ends_turn() && context.text().is_none() {
             self.in_each_project(tx, Self::end_turn)?;
         }
         Ok(pb::Verdict {
@@ -88,6 +95,10 @@ impl Work for HookReport {
 impl HookReport {
     pub fn agent(&self) -> AgentId {
         AgentId { session: self.session.clone(), subagent: self.subagent.clone() }
+    }
+
+    fn ends_turn(&self) -> bool {
+        matches!(self.moment, Moment::Stop | Moment::Idle | Moment::Failed | Moment::Interrupted)
     }
 
     fn observed<'a>(&'a self, offer: NameOffer<'a>) -> ObservedSession<'a> {
@@ -152,6 +163,7 @@ impl HookReport {
         match self.moment {
             Moment::Start | Moment::Cleared => {
                 briefing::of_caller(tx).start_over();
+                offers::start_over(tx);
                 terminals::session_started_under(tx, &self.lineage);
                 wakes::wake_state(tx, &me).idle(false);
             }
@@ -167,7 +179,10 @@ impl HookReport {
                     _ => wake_state.working(now),
                 }
             }
-            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => wakes::wake_state(tx, &me).working(now),
+            Moment::BeforeTool | Moment::AfterTool if self.reaches_model => {
+                briefing::of_caller(tx).note_tool_call();
+                wakes::wake_state(tx, &me).working(now);
+            }
             // The hook comes from a subagent, which may be working in the background of an idle session.
             Moment::BeforeTool | Moment::AfterTool => wakes::wake_state(tx, &me).note_subagent_activity(),
             _ => {}
@@ -178,9 +193,10 @@ impl HookReport {
         match self.moment {
             _ if !self.reaches_model => Ok(AgentContext::default()),
             // Before a tool call, the model might not see the text. That depends on the user's permission for the tool.
-            Moment::BeforeTool | Moment::Idle => Ok(AgentContext::default()),
-            Moment::Stop => briefing::mail_before_stopping(tx, &self.route),
-            _ => briefing::brief(tx, &self.route),
+            Moment::BeforeTool => Ok(AgentContext::default()),
+            Moment::Idle | Moment::Permission | Moment::Failed | Moment::Interrupted => Ok(AgentContext::default()),
+            Moment::Stop => briefing::before_stopping(tx, &self.route),
+            _ => briefing::brief(tx, &self.route, self.moment == Moment::AfterTool),
         }
     }
 
@@ -205,7 +221,7 @@ impl HookReport {
             return;
         }
         tx.unstored_roster().set_working(&id, false);
-        if matches!(self.moment, Moment::Stop | Moment::Idle) {
+        if self.ends_turn() {
             wakes::fall_idle(tx, &id);
         }
     }
@@ -243,12 +259,13 @@ impl Work for Confirm {
         let Some(peer) = tx.project().roster.of_session(&self.session).filter(|peer| peer.ended.is_none()) else {
             return Ok(pb::Done {});
         };
-        tx.act_as(Actor { id: peer.id.clone(), kind: peer.kind.clone(), session_peer: None });
+        let me = peer.id.clone();
+        tx.act_as(Actor { id: me.clone(), kind: peer.kind.clone(), session_peer: None });
         for (numbers, mark) in [(shown, ReadMark::Read), (previewed, ReadMark::Previewed)] {
             briefing::of_caller(&mut tx).withdraw_offers(numbers);
             if *delivered {
                 for number in numbers {
-                    mail::mark(&mut tx, *number, mark)?;
+                    mail::mark(&mut tx, &me, *number, mark)?;
                 }
             }
         }

@@ -11,7 +11,7 @@ use crate::{
         ids::PeerId,
         input,
         locks::{
-            DEFAULT_TTL_SEC, Lock, LockRequest, LockTerms, checked_scope, lifetime,
+            DEFAULT_TTL_SEC, GrantKey, Lock, LockRequest, LockTerms, checked_scope, lifetime,
             lifetime::{EndReason, ReleaseSpec},
             queue,
             queue::{Obstacle, QueuePosition},
@@ -171,6 +171,36 @@ impl Command for Release {
             scope: spec.scope.clone(),
             still_held: still_held.take(STILL_HELD_SHOWN).map(|lock| describe::lock(&view, lock)).collect(),
         })
+    }
+}
+
+/// Releases the caller's locks, except those that last as long as a command.
+pub struct ReleaseAll {
+    /// The locks that a subagent took, if it is the caller. The others are its parent's or its siblings'.
+    pub only: Option<Vec<GrantKey>>,
+}
+
+impl Command for ReleaseAll {
+    type Reply = pb::AllReleased;
+
+    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::AllReleased> {
+        let (me, project, mut locks) = (tx.me(), tx.id(), Vec::new());
+        let is_meant = |lock: &&Lock| self.only.as_ref().is_none_or(|only| only.contains(&lock.grant));
+        for lock in Vec::from_iter(tx.view().releasable_locks(&me).filter(is_meant).cloned()) {
+            if tx.authority().awaits_sync_after_restore() {
+                write::locks::put_early_release(tx.store(), project, &me, &lock.resource, &lock.terms.scope);
+            }
+            tx.end_lock(&lock, &EndReason::Released);
+            let (resource, scope) = (lock.resource.text, lock.terms.scope);
+            locks.push(pb::Released {
+                released: true,
+                base_resource: resource.clone(),
+                resource,
+                scope,
+                still_held: Vec::new(),
+            });
+        }
+        Ok(pb::AllReleased { locks })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Sends mail and marks it as read. That includes handoffs, and the notices that other commands send.
 
-use hcc_proto::{Code, Result, limits, pb, text};
+use hcc_proto::{Code, HUMAN, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
@@ -13,14 +13,18 @@ use crate::{
         tasks::TaskKey,
     },
     engine::{
-        commands::{Caller, Command, peers, tasks, wakes},
+        commands::{Caller, Command, briefing, peers, tasks, wakes},
         transaction::project::ProjectTx,
     },
     store::{read, read::mail::StoredMessage, write, write::mail::NewMessage},
 };
 
-/// The kind of the notice that tells an owner who tried to get its task. It is not worth a turn, so it wakes nobody.
+/// The kind of the notice that tells an owner who tried to get its task.
 pub const OWNER_CONFLICT: &str = "task.owner-conflict";
+/// The kind of the notice that tells a worker that its task has passed the review.
+pub const APPROVED: &str = "task.approved";
+/// The kinds of notices that are not worth a turn, and so wake nobody.
+const QUIET_KINDS: [&str; 2] = [OWNER_CONFLICT, APPROVED];
 
 /// A message from the acting peer that has not been sent yet.
 pub struct Draft<'a> {
@@ -34,7 +38,7 @@ pub struct Draft<'a> {
 impl Command for pb::SendRequest {
     type Reply = pb::Sent;
 
-    fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Sent> {
+    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Sent> {
         let body = input::filled("message", &self.body, limits::BODY)?;
         let kind = input::label("kind", self.kind.as_deref())?;
         let project = tx.id();
@@ -48,7 +52,12 @@ impl Command for pb::SendRequest {
         };
         let task = tasks::find_key(tx, self.task_id)?.or(original.as_ref().and_then(|original| original.task));
         if let Some(original) = &original {
-            mark(tx, original.row.id, ReadMark::Read)?;
+            let is_unnamed = caller.hints.named.is_none() && caller.hints.env_peer.is_none();
+            // The answer then comes from `human`, so that any further question is listed as a need too.
+            if is_unnamed && humans_inbox(tx, &original.row).is_some() {
+                tx.act_as(Actor { id: PeerId::local(HUMAN), kind: HUMAN.into(), session_peer: None });
+            }
+            acknowledge(tx, &original.row)?;
         }
         let kind = kind.as_deref().unwrap_or(if original.is_some() { "reply" } else { "note" });
         send(tx, &to, Draft { kind, body, task, answers: original.as_ref() })
@@ -60,8 +69,9 @@ impl Command for pb::AckRequest {
 
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Acked> {
         let (project, peer, id) = (tx.id(), tx.me(), self.id);
-        if !mark(tx, id, ReadMark::Read)? {
-            let to = tx.store().by_number(read::mail::get(project, id))?.row.recipient;
+        let message = tx.store().by_number(read::mail::get(project, id))?.row;
+        if !acknowledge(tx, &message)? {
+            let to = message.recipient;
             return Err(
                 Code::NotFound.because(format!("message #{id} is not in the inbox of {peer}; it was sent to {to}"))
             );
@@ -109,7 +119,7 @@ pub fn recipient(tx: &ProjectTx, text: &str) -> Result<Recipient> {
     }
     let (me, roster) = (tx.me(), &tx.project().roster);
     let peer = if text.trim() == me.address() { me.clone() } else { tx.view().resolve_peer(text)? };
-    if peer == me || roster.get(&peer).is_some() {
+    if peer == me || peer.name() == HUMAN || roster.get(&peer).is_some() {
         return Ok(Recipient::Peer(peer));
     }
     let suggestion = roster.closest(peer.name()).map(PeerId::address);
@@ -143,11 +153,15 @@ fn broadcast_recipients(tx: &mut ProjectTx) -> Result<Vec<PeerId>> {
     Ok(recipients)
 }
 
-/// Sends a message to one peer, and asks for that peer to be woken unless the kind is [`OWNER_CONFLICT`].
+/// Sends a message to one peer, and asks for that peer to be woken unless its kind is a quiet one.
 pub fn send_to_peer(tx: &mut ProjectTx, to: &PeerId, draft: Draft) -> pb::Sent {
-    let is_a_person = |actor: &Actor| actor.session_peer.is_none() && !tx.project().has_session(&actor.id);
-    let source = if tx.actor().is_some_and(is_a_person) { WakeSource::Person } else { WakeSource::Agent };
-    let source = (draft.kind != OWNER_CONFLICT).then_some(source);
+    let source = if tx.is_a_person() { WakeSource::Person } else { WakeSource::Agent };
+    send_from(tx, source, to, draft)
+}
+
+/// Like [`send_to_peer`], but `source` says how the wake counts.
+pub fn send_from(tx: &mut ProjectTx, source: WakeSource, to: &PeerId, draft: Draft) -> pb::Sent {
+    let source = (!QUIET_KINDS.contains(&draft.kind)).then_some(source);
     let mut sent = post(tx, &Recipient::Peer(to.clone()), std::slice::from_ref(to), source, draft);
     if let Some(source) = source {
         wakes::note_mail(tx, to, source);
@@ -232,14 +246,33 @@ pub fn notify_on_behalf_of(
     notify(&mut tx, to, kind, body, task);
 }
 
-/// Marks a message in the acting peer's inbox as read or previewed. Returns false if the message is not there.
-pub fn mark(tx: &mut ProjectTx, number: i64, mark: ReadMark) -> Result<bool> {
-    let (project, me) = (tx.id(), tx.me());
+/// Returns the inbox of `human` that a message went to, if the acting peer is a person and so may answer for it.
+fn humans_inbox(tx: &ProjectTx, message: &pb::Message) -> Option<PeerId> {
+    Some(PeerId::from_address(&message.recipient)).filter(|to| to.name() == HUMAN && tx.is_a_person())
+}
+
+/// Marks a message read because the acting peer has answered or acknowledged it. Returns false if it is not that
+/// peer's.
+fn acknowledge(tx: &mut ProjectTx, message: &pb::Message) -> Result<bool> {
+    let inbox = humans_inbox(tx, message).unwrap_or(tx.me());
+    if tx.project().transient.briefings.contains_key(&inbox) {
+        briefing::of_caller(tx).note_seen(message.id);
+    }
+    mark(tx, &inbox, message.id, ReadMark::Read)
+}
+
+/// Changes the mark of a message in a peer's inbox. Returns false if the message is not there.
+pub fn mark(tx: &mut ProjectTx, inbox: &PeerId, number: i64, mark: ReadMark) -> Result<bool> {
+    let project = tx.id();
     // If two messages share the number, neither is marked, because it could be the wrong one.
-    let [old] = tx.store().all(read::mail::delivered(project, &me, number))?[..] else { return Ok(false) };
+    let [old] = tx.store().all(read::mail::delivered(project, inbox, number))?[..] else { return Ok(false) };
     if let Some(marked) = old.marked(mark, tx.now()) {
-        tx.put_delivery(&me, marked, Some(old));
-        let event = if mark == ReadMark::Read { "message.ack" } else { "message.previewed" };
+        tx.put_delivery(inbox, marked, Some(old));
+        let event = match mark {
+            ReadMark::Unread => "message.unread",
+            ReadMark::Previewed => "message.previewed",
+            ReadMark::Read => "message.ack",
+        };
         tx.record(event, None, json!({"message_id": number}));
     }
     Ok(true)

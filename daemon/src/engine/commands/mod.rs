@@ -2,6 +2,7 @@
 //! and then makes its changes through the transaction.
 
 pub mod advice;
+pub mod attention;
 pub mod briefing;
 pub mod denials;
 pub mod forwarding;
@@ -15,9 +16,12 @@ pub mod locks;
 pub mod losses;
 pub mod mail;
 pub mod merging;
+pub mod needs;
 pub mod notes;
+pub mod offers;
 pub mod pairing;
 pub mod peers;
+pub mod plans;
 pub mod projects;
 pub mod replication;
 pub mod restoring;
@@ -25,6 +29,8 @@ pub mod sessions;
 pub mod settling;
 pub mod sync_repairs;
 pub mod task_moves;
+pub mod task_notices;
+pub mod task_updates;
 pub mod tasks;
 pub mod team;
 pub mod terminals;

@@ -158,8 +158,11 @@ pub fn close_bindings(tx: &mut ProjectTx, id: &PeerId, ending: Ending, closes: i
     let transient = tx.transient();
     transient.briefings.remove(id);
     transient.wake_states.remove(id);
+    transient.offers.remove(id);
+    transient.attention_details.remove(id);
     Arc::make_mut(&mut transient.refusals).retain(|refusal| refusal.request.terms.owner != *id);
     grants::end_for(tx, Cause::OwnerEnded(id, ending));
+    tx.recheck_workers();
 }
 
 /// Whether a peer has a lock, a running terminal, an open task or an open wait.

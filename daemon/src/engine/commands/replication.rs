@@ -10,7 +10,7 @@ use crate::{
         time::WallTime,
     },
     engine::{
-        commands::{mail, restoring, settling, wakes},
+        commands::{mail, restoring, settling, task_notices, wakes},
         state::signals::Topic,
         transaction::{Transaction, project::ProjectTx},
     },
@@ -62,6 +62,7 @@ pub fn apply_to_memory(tx: &mut Transaction, changes: &ReplicatedChanges, ends_r
             update_inbox(&mut tx, peer, inbox)?;
         }
         note_changed_tables(&mut tx, changes);
+        task_notices::announce_ready(&mut tx, &changes.finished_tasks, &changes.freed_tasks)?;
         if ends_round && tx.authority().decider().is_some() {
             settling::settle(&mut tx, becomes_synced)?;
         }
@@ -128,6 +129,9 @@ fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
         // The partner sent an old row of one of this node's own peers. What this node knows is newer.
         (_, Some(own)) | (Some(own), None) if id.is_local() => tx.put_peer(own),
         (Some(peer), _) => {
+            if peer.ended.is_some() {
+                tx.recheck_workers();
+            }
             let contact = tx.authority().contact(id);
             tx.unstored_roster().put(peer.with_contact(contact));
         }

@@ -1,4 +1,4 @@
-//! Changes a task's status and owner.
+//! Claims tasks and takes them over, and writes any change of a task's status or owner.
 
 use std::collections::HashSet;
 
@@ -9,17 +9,12 @@ use crate::{
     domain::{
         ids::{PeerId, RequestId},
         input,
-        locks::{LockRequest, lifetime::Cause},
-        mail::EVERYONE,
+        locks::LockRequest,
         peers::Peer,
         tasks::{DEFAULT_STALE_AFTER_SEC, Policy, Task, TaskStatus, claims::TaskClaim},
     },
     engine::{
-        commands::{
-            Caller, Command, grants, mail,
-            mail::{Draft, OWNER_CONFLICT},
-            tasks,
-        },
+        commands::{Caller, Command, grants, mail, mail::OWNER_CONFLICT, offers, tasks},
         transaction::project::ProjectTx,
     },
     store::{read, read::tasks::StoredTask, write},
@@ -43,6 +38,7 @@ impl Command for pb::ClaimTasksRequest {
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::TaskList> {
         check_count(self.ids.len())?;
+        offers::note_request(tx, false);
         let claimed = already_claimed(tx, caller)?;
         let (me, mut seen, mut wanted) = (tx.me(), HashSet::new(), Vec::new());
         for number in self.ids.iter().filter(|number| seen.insert(**number)) {
@@ -74,12 +70,14 @@ impl Command for pb::NextTasksRequest {
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::NextTasksReply> {
         let (project, me, count) = (tx.id(), tx.me(), check_count(self.count as usize)?);
         tx.register_caller();
+        offers::note_request(tx, true);
         let mut reply = pb::NextTasksReply { tasks: already_claimed(tx, caller)?, ..pb::NextTasksReply::default() };
         if !reply.tasks.is_empty() {
             return Ok(reply);
         }
         if !self.force
             && let Some(held) = tx.store().optional(read::tasks::current(project, &me))?
+            && held.task.status != TaskStatus::Review
         {
             let provisional = held.row.provisional || tx.authority().awaits_sync_after_restore();
             return Ok(pb::NextTasksReply { current: Some(pb::Task { provisional, ..held.row }), ..reply });
@@ -109,6 +107,7 @@ impl Command for pb::TakeOverTaskRequest {
         let policy = if self.force { Policy::Any } else { policy };
         let stale_after_sec =
             input::seconds("stale-after time", self.stale_after_sec.unwrap_or(DEFAULT_STALE_AFTER_SEC), 0)?;
+        offers::note_request(tx, false);
         if let Some(claimed) = already_claimed(tx, caller)?.pop() {
             return Ok(claimed);
         }
@@ -136,57 +135,6 @@ impl Command for pb::TakeOverTaskRequest {
         evidence["reason"] = reason.into();
         evidence["policy"] = policy.to_string().into();
         claim(tx, task, "task.takeover", evidence, caller)
-    }
-}
-
-impl Command for pb::UpdateTaskRequest {
-    type Reply = pb::Task;
-
-    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
-        let status: TaskStatus = input::word("status", &self.status)?;
-        let summary = input::any("summary", self.summary.as_deref().unwrap_or_default(), limits::BODY)?;
-        let body = self.body.as_deref().map(|body| input::filled("message", body, limits::BODY)).transpose()?;
-        let to = mail::recipient(tx, self.to.as_deref().unwrap_or(EVERYONE))?;
-        let task = tasks::find(tx, self.id)?.task;
-        let key = task.key;
-        let (_, open_children) = tx.store().one(read::tasks::children(key.uuid))?;
-        let owner = task.owner_after_update(&tx.me(), status, open_children, self.force);
-        if owner.as_ref().is_err_and(|failure| failure.code == Code::TaskOwned) {
-            tx.authority().check_synced_after_restore(Code::PartnerUnreachable, "it may not know of your claim")?;
-        }
-        let owner = tell_owner_if_refused(tx, &task, "update", owner)?;
-        if owner.is_some() && owner != task.owner {
-            caller.check_may_grant()?;
-        }
-
-        let moved = move_task(tx, task, status, owner, caller.request)?;
-        tx.record(&format!("task.{status}"), Some(key), json!({"summary": summary}));
-        if status.is_finished() {
-            grants::end_for(tx, Cause::TaskFinished(key.uuid));
-        } else if status == TaskStatus::Pending {
-            grants::end_for(tx, Cause::TaskGivenUp(key.uuid));
-        }
-        if let Some(body) = body {
-            mail::send(tx, &to, Draft { kind: "task.update", body, task: Some(key), answers: None })?;
-        }
-        Ok(moved.row)
-    }
-}
-
-impl Command for pb::ReopenTaskRequest {
-    type Reply = pb::Task;
-
-    fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
-        let reason = self.reason.as_deref().map(|reason| input::any("reason", reason, limits::TITLE)).transpose()?;
-        let task = tasks::find(tx, self.id)?.task;
-        if !task.status.is_finished() {
-            return Err(Code::BadState.because(format!("task #{} is {}, not finished", self.id, task.status)));
-        }
-        let payload =
-            json!({"reason": reason, "previous_status": task.status.to_string(), "previous_owner": task.owner});
-        let reopened = move_task(tx, task, TaskStatus::Pending, None, caller.request)?;
-        tx.record("task.reopened", Some(reopened.task.key), payload);
-        Ok(reopened.row)
     }
 }
 

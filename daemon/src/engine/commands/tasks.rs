@@ -14,7 +14,7 @@ use crate::{
         tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus},
     },
     engine::{
-        commands::{Caller, Command, grants, mail, mail::Draft, task_moves, team},
+        commands::{Caller, Command, grants, mail, mail::Draft, task_moves, task_notices, team},
         transaction::project::ProjectTx,
     },
     store::{
@@ -26,14 +26,14 @@ use crate::{
 };
 
 /// A new task that has passed every check and has no number yet.
-struct CheckedTask {
+pub struct CheckedTask {
     title: String,
     body: String,
     priority: i64,
     team_role: Option<String>,
     assignee: Option<PeerId>,
-    parent: Option<TaskKey>,
-    after: Vec<TaskKey>,
+    pub parent: Option<TaskKey>,
+    pub after: Vec<TaskKey>,
 }
 
 impl Command for pb::CreateTaskRequest {
@@ -106,6 +106,9 @@ impl Command for pb::EditTaskRequest {
             "not_after": self.remove_after,
         });
         tx.record("task.edited", Some(key), payload);
+        if !stored.row.ready {
+            task_notices::announce_ready(tx, &[], &[key.uuid])?;
+        }
         Ok(read_back(tx, key)?.row)
     }
 }
@@ -164,7 +167,7 @@ pub fn read_back(tx: &mut ProjectTx, key: TaskKey) -> Result<StoredTask> {
     tx.store().one(read::tasks::by_uuid(key.uuid))
 }
 
-fn check_new_task(tx: &mut ProjectTx, new: &pb::NewTask) -> Result<CheckedTask> {
+pub fn check_new_task(tx: &mut ProjectTx, new: &pb::NewTask) -> Result<CheckedTask> {
     let title = input::filled("title", new.title.trim(), limits::TITLE)?.into();
     let body = input::any("task body", &new.body, limits::BODY)?.into();
     let assignee = new.assignee.as_deref().map(|to| tx.view().resolve_peer(to)).transpose()?;
@@ -203,9 +206,17 @@ fn prerequisites(tx: &mut ProjectTx, numbers: &[i64], dependent: Option<TaskKey>
     Ok(keys)
 }
 
+pub fn new_key(tx: &mut ProjectTx) -> TaskKey {
+    TaskKey { uuid: tx.node().new_id(), number: tx.next_number(Numbered::Task) }
+}
+
 fn create(tx: &mut ProjectTx, checked: CheckedTask) -> Result<StoredTask> {
+    let key = new_key(tx);
+    create_as(tx, key, checked)
+}
+
+pub fn create_as(tx: &mut ProjectTx, key: TaskKey, checked: CheckedTask) -> Result<StoredTask> {
     let CheckedTask { title, body, priority, team_role, assignee, parent, after } = checked;
-    let key = TaskKey { uuid: tx.node().new_id(), number: tx.next_number(Numbered::Task) };
     let task = Task { key, status: TaskStatus::Pending, claim: None, owner: None, assignee };
     let (project, me, now, store) = (tx.id(), tx.me(), tx.now(), tx.task_store());
     let new = NewTask {
@@ -216,8 +227,9 @@ fn create(tx: &mut ProjectTx, checked: CheckedTask) -> Result<StoredTask> {
         fields: TaskFields { title: Some(&title), body: Some(&body), priority: Some(priority) },
     };
     write::tasks::put_new(store, project, key, new);
-    write::tasks::put_state(store, project, &task, now);
+    // The state comes last. Until then the task is not on the board, so each dependency costs no refresh.
     after.iter().for_each(|after| write::tasks::put_dependency(store, project, key.uuid, after.uuid));
+    write::tasks::put_state(store, project, &task, now);
     let payload = json!({
         "title": title,
         "assignee": task.assignee,
@@ -262,7 +274,7 @@ fn reassign(
 }
 
 /// Mails the assignee, if there is one. Returns the message and its text.
-fn tell_assignee(tx: &mut ProjectTx, stored: &StoredTask, message: Option<&str>) -> Option<(pb::Sent, String)> {
+pub fn tell_assignee(tx: &mut ProjectTx, stored: &StoredTask, message: Option<&str>) -> Option<(pb::Sent, String)> {
     let (to, key) = (stored.task.assignee.as_ref()?, stored.task.key);
     let body = message.map_or_else(|| format!("Task #{} assigned: {}", key.number, stored.row.title), String::from);
     let sent = mail::send_to_peer(tx, to, Draft { kind: "task", body: &body, task: Some(key), answers: None });

@@ -12,7 +12,7 @@ use crate::{
         time::{Now, WallTime},
     },
     engine::{
-        commands::{leases, link, peers, restoring, waiters},
+        commands::{leases, link, offers, peers, restoring, waiters},
         state::timers::Timer,
         transaction::{Transaction, resources::Resources},
     },
@@ -62,7 +62,14 @@ pub fn catch_up(tx: &mut Transaction, exited: &[Process]) -> Result<()> {
         start_grace(tx, jump, now.wall - expected)?;
     }
     waiters::serve_all(tx);
-    Ok(())
+    if tx.timers().is_due(Timer::OfferWork, now) {
+        tx.timers().clear(Timer::OfferWork);
+        tx.each_project(|tx| {
+            tx.recheck_workers();
+            Ok(())
+        })?;
+    }
+    offers::offer_all(tx)
 }
 
 fn start_grace(tx: &mut Transaction, jump: Jump, by_ms: i64) -> Result<()> {

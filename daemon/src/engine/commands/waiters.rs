@@ -60,7 +60,8 @@ impl Command for Wait {
         if place.is_none() {
             announce(tx, &request, &awaited)?;
         }
-        let waiter = Waiter { request: request.into(), answerer: self.answerer.clone() };
+        let since = place.map_or(tx.now(), |place| tx.project().transient.waiters[place].since);
+        let waiter = Waiter { request: request.into(), answerer: self.answerer.clone(), since };
         let waiters = Arc::make_mut(&mut tx.transient().waiters);
         match place {
             Some(place) => waiters[place] = waiter,
@@ -166,14 +167,16 @@ pub fn remember_refusal(tx: &mut ProjectTx, request: Arc<LockRequest>, holder: P
         return;
     }
     let is_own = |old: &Refusal| old.request.terms.owner == peer;
+    let now = tx.now();
     let refusals = Arc::make_mut(&mut tx.transient().refusals);
-    refusals.retain(|old| !is_own(old) || old.request.resources != request.resources);
+    let earlier = refusals.iter().position(|old| is_own(old) && old.request.resources == request.resources);
+    let since = earlier.map_or(now, |place| refusals.remove(place).since);
     if refusals.iter().filter(|old| is_own(old)).count() >= REFUSALS_PER_PEER
         && let Some(oldest) = refusals.iter().position(is_own)
     {
         refusals.remove(oldest);
     }
-    refusals.push(Refusal { request, holder });
+    refusals.push(Refusal { request, holder, since });
 }
 
 /// Tells each agent whose refused request would now be granted.
@@ -192,7 +195,7 @@ fn notify_lock_freed(tx: &mut ProjectTx) {
         !request.resources.iter().all(is_held)
     });
     tx.transient().refusals = Arc::new(blocked);
-    for Refusal { request, holder } in freed {
+    for Refusal { request, holder, .. } in freed {
         let resources: Vec<_> = request.resources.iter().map(|resource| resource.text.as_str()).collect();
         let body = format!("{} is free now", text::clip(&resources.join(", "), limits::TITLE.bytes));
         mail::notify_on_behalf_of(tx, holder, &request.terms.owner, "lock.free", &body, None);

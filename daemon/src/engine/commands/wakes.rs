@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Code, HUMAN, Result, pb};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -15,7 +15,7 @@ use crate::{
         peers::Session,
     },
     engine::{
-        commands::Work,
+        commands::{Work, offers},
         state::{project::Project, signals::Topic, view::View},
         transaction::{Transaction, project::ProjectTx},
     },
@@ -50,6 +50,7 @@ impl Work for RegisterWaker {
             }
         }
         wake_state(&mut tx, &peer).set_waker(*id);
+        tx.recheck_workers();
         tx.raise(Topic::Wake, &peer);
         Ok(peer)
     }
@@ -75,10 +76,11 @@ impl Work for CheckWake {
         let mut tx = tx.project(*project)?;
         let Some(peer) = peer_of(tx.project(), session) else { return Ok(WakerOrder::Leave) };
         let (has_mail, now) = (tx.project().unread_of(&peer).new > 0, tx.uptime());
+        let needs_person = tx.project().roster.get(&peer).is_some_and(|peer| peer.attention.is_some());
         let wake_state = wake_state(&mut tx, &peer);
         Ok(if wake_state.waker() != Some(*id) {
             WakerOrder::Leave
-        } else if !has_mail {
+        } else if !has_mail || needs_person {
             WakerOrder::Wait(None)
         } else if wake_state.start_wake_if_due(now) {
             WakerOrder::Wake
@@ -104,6 +106,9 @@ impl Work for WakeEnded {
             wake_state(&mut tx, &peer).wake_ended(self.woken);
             tx.record_for(Some(&peer), if self.woken { "peer.woken" } else { "peer.wake_failed" }, None, json!({}));
             tx.raise(Topic::WakeOutcome, &peer);
+            if !self.woken {
+                offers::withdraw(&mut tx, &peer);
+            }
         }
         Ok(pb::Done {})
     }
@@ -121,9 +126,12 @@ pub fn wake_state<'t>(tx: &'t mut ProjectTx, peer: &PeerId) -> &'t mut WakeState
 
 /// Returns what a sender of mail to `peer` is told about waking it.
 pub fn outcome(view: &View, peer: &PeerId) -> WakeOutcome {
+    let known = view.project.roster.get(peer);
     match view.project.transient.wake_states.get(peer) {
+        _ if known.is_some_and(|peer| peer.id.is_local() && peer.attention.is_some()) => WakeOutcome::NeedsPerson,
         _ if view.listens_to(Topic::Inbox, peer) => WakeOutcome::Waiting,
-        _ if view.project.roster.get(peer).is_some_and(|peer| peer.ended.is_some()) => WakeOutcome::Exited,
+        _ if peer.name() == HUMAN && peer.is_local() && !view.project.has_session(peer) => WakeOutcome::NeedsPerson,
+        _ if known.is_some_and(|peer| peer.ended.is_some()) => WakeOutcome::Exited,
         // Only a remote peer's own node knows the outcome.
         _ if !peer.is_local() => WakeOutcome::Waking,
         Some(wake_state) => wake_state.outcome(view.listens_to(Topic::Wake, peer), view.now.uptime),
@@ -143,5 +151,6 @@ pub fn note_mail(tx: &mut ProjectTx, peer: &PeerId, source: WakeSource) {
 pub fn fall_idle(tx: &mut ProjectTx, peer: &PeerId) {
     let has_new_mail = tx.project().unread_of(peer).new > 0;
     wake_state(tx, peer).idle(has_new_mail);
+    offers::withdraw(tx, peer);
     tx.raise(Topic::Wake, peer);
 }

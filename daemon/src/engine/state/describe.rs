@@ -12,7 +12,7 @@ use crate::{
         edits::claims::{CLAIM_MS, EditClaim},
         ids::PeerId,
         locks::{GrantKey, Lock, WHOLE, resource::Resource},
-        peers::{ACTIVE_SEC, Peer, identity::IdentityHints},
+        peers::{ACTIVE_SEC, Peer, attention::Attention, identity::IdentityHints},
         tasks::DEFAULT_STALE_AFTER_SEC,
         terminals::{Terminal, tmux_session},
         time::WallTime,
@@ -105,7 +105,7 @@ pub fn peer(view: &View, peer: &Peer) -> pb::Peer {
         branch: peer.branch.clone(),
         pid: process.map(|process| process.pid),
         pid_start_token: process.map(|process| format!("{}:{}", process.boot, process.start)),
-        status: if peer.ended.is_some() { "exited".into() } else { peer.status.clone() },
+        status: peer.shown_status().into(),
         capabilities: peer.capabilities.clone(),
         created_at: peer.created_at.seconds(),
         last_seen_at: peer.last_seen_at.seconds(),
@@ -115,6 +115,10 @@ pub fn peer(view: &View, peer: &Peer) -> pb::Peer {
         active,
         stale: !active,
         session_id: peer.session().map(|session| session.id.clone()),
+        attention: peer.attention.map(|Attention { reason, since }| pb::Attention {
+            reason: <&str>::from(reason).into(),
+            since: since.seconds(),
+        }),
     }
 }
 

@@ -8,13 +8,14 @@ use tokio::sync::mpsc;
 use uuid::Uuid;
 
 use crate::domain::{
-    agents::{briefing::Briefing, wake::WakeState},
+    agents::{briefing::Briefing, offers::Offers, wake::WakeState},
     ids::{PeerId, ProjectId},
     locks::{GrantKey, LockRequest, table::LockTable},
     mail::Unread,
     numbers::Counters,
-    peers::{Peer, Process, roster::Roster},
+    peers::{Peer, Process, attention::Details, roster::Roster},
     terminals::Terminal,
+    time::WallTime,
 };
 
 /// One project's in-memory state. Its tasks, messages and events are only in the database.
@@ -47,6 +48,11 @@ pub struct Transient {
     pub refusals: Arc<Vec<Refusal>>,
     pub wake_states: OrdMap<PeerId, WakeState>,
     pub briefings: OrdMap<PeerId, Arc<Briefing>>,
+    pub offers: OrdMap<PeerId, Offers>,
+    /// What each agent that waits for a person is waiting for.
+    pub attention_details: OrdMap<PeerId, Details>,
+    /// Each lock, with the peers of whose refused edits its holder has been told.
+    pub wanted_locks: OrdMap<GrantKey, OrdSet<PeerId>>,
     /// The firm locks whose TTL this node, as the joiner, has raised since the link came up.
     pub raised_ttls: OrdSet<GrantKey>,
     pub unsettled: Unsettled,
@@ -68,6 +74,7 @@ pub type GrantSender = mpsc::Sender<Result<pb::Grant>>;
 pub struct Waiter {
     pub request: Arc<LockRequest>,
     pub answerer: GrantSender,
+    pub since: WallTime,
 }
 
 /// A lock request or an edit that an agent was refused. The agent gets mail when the resources are free.
@@ -75,6 +82,8 @@ pub struct Waiter {
 pub struct Refusal {
     pub request: Arc<LockRequest>,
     pub holder: PeerId,
+    /// When it was first refused.
+    pub since: WallTime,
 }
 
 impl Project {

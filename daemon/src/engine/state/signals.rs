@@ -19,8 +19,12 @@ pub enum Topic {
     Wake(ProjectId, PeerId),
     /// An attempt to wake the peer has ended. Senders listen to this to learn the outcome.
     WakeOutcome(ProjectId, PeerId),
-    /// This topic is never raised. Having a listener shows that the peer is waiting for a lock at the home.
-    WaitAtHome(ProjectId, PeerId),
+    /// This topic is never raised. Having a listener shows that the peer is waiting for a task, for a reply, or for a
+    /// lock at the home.
+    OpenWait(ProjectId, PeerId),
+    Tasks(ProjectId),
+    /// A transaction has ended, and may have changed memory without writing a row.
+    Published,
     /// A transaction has written rows of any kind.
     Committed,
 }

@@ -7,7 +7,7 @@ use crate::domain::{
     time::{Now, Uptime, WallTime},
 };
 
-/// How long the times of a peer's last call and last edits may stay unsaved.
+/// How long the times of a peer's last call may stay unsaved.
 pub const SAVE_ACTIVITY_WITHIN_MS: i64 = 5000;
 
 /// The timers that run on uptime.
@@ -15,11 +15,13 @@ pub const SAVE_ACTIVITY_WITHIN_MS: i64 = 5000;
 pub enum Timer {
     /// End the grace period after a clock jump, so that leases can expire again.
     GraceEnd,
-    /// Store when peers were last heard from and who last edited each file. After a failed write, this also finds out
-    /// whether the store works again.
+    /// Store when peers were last heard from. After a failed write, this also finds out whether
+    /// the store works again.
     SaveActivity,
     /// Prune a slice of the replica's old tombstones.
     PruneTombstones,
+    /// Offer to other workers the tasks whose offers have not been answered.
+    OfferWork,
 }
 
 /// When each [`Timer`] and the next review of the leases are due.

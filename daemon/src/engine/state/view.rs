@@ -59,11 +59,11 @@ impl<'a> View<'a> {
         self.shared.signals.has_listener(&topic(self.project.id, peer.clone()))
     }
 
-    /// Whether the peer is waiting for a lock or for mail. An open wait counts as a call in progress.
+    /// Whether the peer is waiting for a lock, a task or mail. An open wait counts as a call in progress.
     pub fn is_waiting(&self, peer: &PeerId) -> bool {
         self.project.transient.waiters.iter().any(|waiter| waiter.request.terms.owner == *peer)
             || self.listens_to(Topic::Inbox, peer)
-            || self.listens_to(Topic::WaitAtHome, peer)
+            || self.listens_to(Topic::OpenWait, peer)
     }
 
     /// Whether ages cannot be trusted, because the clock has jumped recently.
@@ -82,6 +82,11 @@ impl<'a> View<'a> {
         let is_disconnected = owner.is_some_and(|owner| owner.remote == Some(RemoteEvidence::Disconnected));
         !(is_disconnected && self.authority().asks_the_home())
             && tasks::is_stale(owner, stale_after_sec, self.now.wall, self.clock_recently_jumped())
+    }
+
+    /// Returns the locks that `peer` holds, under any name, and that do not end with a command.
+    pub fn releasable_locks(&self, peer: &PeerId) -> impl Iterator<Item = &'a Lock> {
+        self.project.locks.all().filter(move |lock| lock.terms.is_held_by(peer) && lock.terms.process.is_none())
     }
 
     /// Returns the owner of one of the locks that overlap `resource`.

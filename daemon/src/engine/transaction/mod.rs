@@ -73,6 +73,8 @@ struct Effects {
     checkpoints: bool,
     /// The projects in which a waiting lock request may have become grantable.
     queues_to_serve: BTreeSet<ProjectId>,
+    /// The projects in which a ready task and an idle worker may have come together.
+    work_to_offer: BTreeSet<ProjectId>,
     /// The peers that called. Their leases are renewed even if the commit fails.
     callers: Vec<(ProjectId, PeerId)>,
     edit_changes: Vec<EditChange>,
@@ -134,7 +136,7 @@ impl<'r> Transaction<'r> {
         resources.committed = Arc::new(state);
         resources.shared.publish(resources.committed.clone(), effects.edit_changes);
         effects.counters.iter().for_each(|counter| counter.inc());
-        resources.shared.signals.raise(effects.topics);
+        resources.shared.signals.raise(effects.topics.into_iter().chain([Topic::Published]));
         for (answerer, answer) in effects.answers {
             // The caller may have gone.
             let _ = answerer.try_send(answer);
@@ -219,6 +221,11 @@ impl<'r> Transaction<'r> {
     /// Returns the projects that [`ProjectTx::recheck_waiters`] has marked, and clears the marks.
     pub fn take_queues_to_serve(&mut self) -> BTreeSet<ProjectId> {
         std::mem::take(&mut self.effects.queues_to_serve)
+    }
+
+    /// Returns the projects that [`ProjectTx::recheck_workers`] has marked, and clears the marks.
+    pub fn take_work_to_offer(&mut self) -> BTreeSet<ProjectId> {
+        std::mem::take(&mut self.effects.work_to_offer)
     }
 
     /// Wakes the listeners of `topic` after the commit.

@@ -81,9 +81,16 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.store()
     }
 
-    /// Notes that the tasks have changed, so that agents' briefings are rebuilt.
+    /// Notes that the tasks have changed, so that agents' briefings are rebuilt and waiting workers hear of it.
     pub fn tasks_changed(&mut self) {
         self.project_mut().tasks_revision += 1;
+        self.tx.raise(Topic::Tasks(self.id));
+        self.recheck_workers();
+    }
+
+    /// Marks the project's ready tasks to be offered to its idle workers at the end of this job.
+    pub fn recheck_workers(&mut self) {
+        self.tx.effects.work_to_offer.insert(self.id);
     }
 
     pub fn project(&self) -> &Project {
@@ -140,6 +147,11 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
 
     pub fn is_on_behalf(&self) -> bool {
         self.is_on_behalf
+    }
+
+    /// Whether the acting peer is a person or a script, and not an agent.
+    pub fn is_a_person(&self) -> bool {
+        self.actor.as_ref().is_some_and(|actor| actor.session_peer.is_none() && !self.project().has_session(&actor.id))
     }
 
     /// Returns the acting peer, or `hcc` when the daemon acts by itself.
@@ -339,6 +351,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         let project = self.project_mut();
         project.suspended_locks.remove(grant);
         project.transient.raised_ttls.remove(&grant);
+        project.transient.wanted_locks.remove(&grant);
         project.locks.remove(grant)
     }
 

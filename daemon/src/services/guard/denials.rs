@@ -20,8 +20,8 @@ use crate::{
     services::{Daemon, changes, changes::looks},
 };
 
-/// Denies the call of `hook`, which came at `tick`.
-pub async fn deny(daemon: &Daemon, hook: &ToolHook, judgment: Judgment, tick: Tick) -> pb::Verdict {
+/// Denies the call of `hook`, which came at `tick`. `task` is its agent's current task.
+pub async fn deny(daemon: &Daemon, hook: &ToolHook, judgment: Judgment, tick: Tick, task: Option<i64>) -> pb::Verdict {
     let (report, ruling, stakes, key) = (&hook.report, judgment.ruling(), judgment.stakes(), hook.call.key());
     let mut objections = judgment.objections;
     objections.retain(|objection| objection.ruling == ruling);
@@ -46,7 +46,7 @@ pub async fn deny(daemon: &Daemon, hook: &ToolHook, judgment: Judgment, tick: Ti
     let refusals: Vec<_> = objections.iter().map(refusal).collect();
     let record = objections.iter().find_map(|objection| event(daemon, hook, objection));
     let me = record.as_ref().map(|record| record.peer.clone()).unwrap_or_default();
-    let text = denial(&refusals, ruling == Ruling::DenyOnce, diff.as_deref(), &me, &report.route);
+    let text = denial(&refusals, ruling == Ruling::DenyOnce, diff.as_deref(), &me, task, &report.route);
 
     if let Some(record) = record {
         if let (Obstacle::Claim(claim), Denied::ClaimedFile(_), Ruling::Deny) =

@@ -94,7 +94,7 @@ pub async fn before_tool(daemon: &Daemon, hook: ToolHook) -> pb::Verdict {
         timeout_at(hook.arrived + GIT_TIMEOUT, git_commands::in_conflict(locked)).await.unwrap_or_default();
     match try_to_open(daemon, &hook, &findings, tick, is_recorded) {
         Ok(verdict) => verdict,
-        Err(judgment) => denials::deny(daemon, &hook, judgment, tick).await,
+        Err(judgment) => denials::deny(daemon, &hook, judgment, tick, findings.task).await,
     }
 }
 

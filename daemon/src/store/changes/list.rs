@@ -8,7 +8,7 @@ use rusqlite::{Connection, Result, Row, named_params};
 use super::{TreeId, bytes, json_in, path_in, to_json};
 use crate::domain::{
     changes::{Owners, Version},
-    ids::PeerId,
+    ids::{PeerId, ProjectId},
     secret::Digest,
     time::WallTime,
 };
@@ -75,6 +75,22 @@ pub fn find(db: &Connection, filter: &Filter, limit: usize) -> Result<Vec<Stored
         ":limit": i64::try_from(limit).unwrap_or(i64::MAX),
     };
     db.prepare_cached(&sql)?.query_map(values, stored_change)?.collect()
+}
+
+/// Returns each author's last change in each project, as far as it is among the newest few thousand.
+pub fn last_of_each_author(db: &Connection) -> Result<Vec<(ProjectId, PeerId, pb::LastChange)>> {
+    let sql = "SELECT project, author, dir, path, created_ms, max(c.id)
+               FROM (SELECT id, tree, author, path, created_ms FROM changes ORDER BY id DESC LIMIT 5000) c
+               CROSS JOIN trees t ON t.id = tree WHERE author IS NOT NULL GROUP BY project, author";
+    let last_change = |row: &Row| {
+        let change = pb::LastChange {
+            tree: path_in(row, "dir")?.to_string_lossy().into(),
+            path: path_in(row, "path")?.to_string_lossy().into(),
+            created_at: WallTime::from_millis(row.get("created_ms")?).seconds(),
+        };
+        Ok((row.get("project")?, PeerId::from(row.get::<_, String>("author")?), change))
+    };
+    db.prepare_cached(sql)?.query_map([], last_change)?.collect()
 }
 
 fn stored_change(row: &Row) -> Result<StoredChange> {

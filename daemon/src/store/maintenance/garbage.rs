@@ -35,8 +35,8 @@ macro_rules! is_unread {
     ($row:literal) => {
         concat!(
             "EXISTS (SELECT 1 FROM deliveries d
-                     CROSS JOIN peers p ON (p.project, p.node, p.name) = (d.project, d.node, d.peer)
-                     WHERE d.message = ",
+                     LEFT JOIN peers p ON (p.project, p.node, p.name) = (d.project, d.node, d.peer)
+                     WHERE (p.name IS NOT NULL OR d.peer = 'human') AND d.message = ",
             $row,
             ".uuid AND d.read_ms IS NULL)"
         )

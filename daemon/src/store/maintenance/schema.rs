@@ -13,8 +13,11 @@ use crate::{
 };
 
 /// The migration scripts. Format N is the result of the first N.
-const MIGRATIONS: &[&str] =
-    &[include_str!("../migrations/001_initial.sql"), include_str!("../migrations/002_board_by_node.sql")];
+const MIGRATIONS: &[&str] = &[
+    include_str!("../migrations/001_initial.sql"),
+    include_str!("../migrations/002_board_by_node.sql"),
+    include_str!("../migrations/003_needs.sql"),
+];
 /// The ASCII bytes of "hccd", which mark a database as hcc's.
 const APPLICATION_ID: i64 = 0x6863_6364;
 const BACKUPS_KEPT: i64 = 5;

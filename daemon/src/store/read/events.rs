@@ -1,14 +1,18 @@
 //! Queries for the event log.
 
 use hcc_proto::{Result, pb};
+use uuid::Uuid;
 
 use crate::{
-    domain::{ids::ProjectId, time::WallTime},
+    domain::{
+        ids::{PeerId, ProjectId},
+        time::WallTime,
+    },
     store::{
         paging,
         paging::Paged,
         query::{Decoded, Query, Row},
-        value::row,
+        value::{Param, json_text, node_of, row},
     },
 };
 
@@ -17,7 +21,10 @@ macro_rules! select_events {
         concat!(
             "SELECT f.position, e.type, e.payload, e.created_ms, e.actor, e.node, json_quote(f.position) AS cursor,
                     (SELECT number FROM tasks WHERE uuid = e.task) AS task_id
-             FROM event_feed f CROSS JOIN events e USING (created_ms, uuid) WHERE f.project = ? AND ",
+             FROM event_feed f CROSS JOIN events e USING (created_ms, uuid)
+             WHERE f.project = ?1 AND (?2 IS NULL OR (e.actor, e.node) = (?2, ?3)) AND (?4 IS NULL OR e.task = ?4)
+               AND (?5 = '[]' OR EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(e.type || '.', value || '.') = 1))
+               AND ",
             $rest
         )
     };
@@ -34,16 +41,36 @@ fn event(row: &Row) -> Decoded<pb::Event> {
     })
 }
 
-/// Lists events, newest first.
-pub fn recent(project: ProjectId, page: &pb::Page) -> Result<Paged<pb::EventList>> {
-    let sql = select_events!("f.position < ? ORDER BY f.position DESC LIMIT ?");
-    Ok(Paged::new(sql, row![project, paging::cursor(page, i64::MAX)?], page, event))
+/// Selects events. Each field that is set narrows the selection.
+#[derive(Default)]
+pub struct EventFilter {
+    pub by: Option<PeerId>,
+    pub task: Option<Uuid>,
+    /// Whole types, or their first words.
+    pub types: Vec<String>,
 }
 
-/// Lists the events after `position`, oldest first.
-pub fn after(project: ProjectId, position: i64) -> Paged<pb::EventList> {
-    let sql = select_events!("f.position > ? ORDER BY f.position LIMIT ?");
-    Paged::new(sql, row![project, position], &pb::Page::default(), event)
+impl EventFilter {
+    fn params(&self, project: ProjectId) -> Vec<Param> {
+        let by = self.by.as_ref();
+        row![project, by.map(PeerId::name), by.map(node_of), self.task, json_text(&self.types)].into()
+    }
+}
+
+/// Lists events, newest first.
+pub fn recent(project: ProjectId, filter: &EventFilter, page: &pb::Page) -> Result<Paged<pb::EventList>> {
+    let sql = select_events!("f.position < ?6 ORDER BY f.position DESC LIMIT ?7");
+    let mut params = filter.params(project);
+    params.push(paging::cursor(page, i64::MAX)?.into());
+    Ok(Paged::new(sql, params, page, event))
+}
+
+/// Lists the events after the position `after` and up to `until`, oldest first.
+pub fn between(project: ProjectId, filter: &EventFilter, after: i64, until: i64) -> Paged<pb::EventList> {
+    let sql = select_events!("f.position > ?6 AND f.position <= ?7 ORDER BY f.position LIMIT ?8");
+    let mut params = filter.params(project);
+    params.extend(row![after, until]);
+    Paged::new(sql, params, &pb::Page::default(), event)
 }
 
 pub fn last_position(project: ProjectId) -> Query<i64> {

@@ -29,7 +29,7 @@ pub async fn write(readers: &Readers, project: ProjectId, out: &mut impl Write) 
     write_list(snapshot, out, "delivery", |page| mail::deliveries(project, page)).await?;
     write_list(snapshot, out, "handoff", |page| handoffs::list(project, None, false, page)).await?;
     write_list(snapshot, out, "note", |page| notes::list(project, page)).await?;
-    write_list(snapshot, out, "event", |page| events::recent(project, page)).await
+    write_list(snapshot, out, "event", |page| events::recent(project, &events::EventFilter::default(), page)).await
 }
 
 async fn write_list<L: HasRows<Row: prost::Message + Serialize>>(

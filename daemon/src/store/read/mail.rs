@@ -134,12 +134,12 @@ pub fn unread_counts() -> Query<(ProjectId, PeerId, Unread)> {
     Query::new(sql, row![Param::OwnNode], |row| Ok((row.get("project")?, row.peer("peer", "node")?, unread(row)?)))
 }
 
-/// Whether `peer` has an unread message that is not a broadcast.
+/// Whether `peer` has an unread message that is neither a broadcast nor a notice about a task.
 pub fn has_unread_direct(project: ProjectId, peer: &PeerId) -> Query<bool> {
     let sql = "SELECT EXISTS (SELECT 1 FROM deliveries d INDEXED BY deliveries_unread
                               CROSS JOIN messages m ON m.uuid = d.message
                               WHERE d.project = ? AND d.node = ? AND d.peer = ? AND d.read_ms IS NULL
-                                AND m.recipient_node IS NOT NULL) AS value";
+                                AND m.recipient_node IS NOT NULL AND m.kind NOT GLOB 'task.*') AS value";
     Query::value(sql, row![project, node_of(peer), peer.name()])
 }
 
@@ -179,6 +179,16 @@ pub fn thread(member: &StoredMessage, page: &pb::Page) -> Result<Paged<pb::Messa
     );
     let (position, number) = paging::cursor(page, (0i64, 0i64))?;
     Ok(Paged::new(sql, row![member.thread.unwrap_or(member.uuid), position, number], page, message))
+}
+
+/// Selects the first reply to `question` that is not its sender's own.
+pub fn first_reply(question: &StoredMessage) -> Query<pb::Message> {
+    let sql = select_messages!(
+        "m.body, NULL AS read_ms",
+        "messages q CROSS JOIN messages m ON m.thread = coalesce(q.thread, q.uuid) AND m.reply_to = q.uuid
+         WHERE q.uuid = ? AND (m.sender, m.sender_node) <> (q.sender, q.sender_node) ORDER BY m.position LIMIT 1"
+    );
+    Query::new(sql, row![question.uuid], message)
 }
 
 /// Lists a project's messages, newest first.

@@ -7,6 +7,7 @@ pub mod handoffs;
 pub mod imports;
 pub mod locks;
 pub mod mail;
+pub mod needs;
 pub mod node;
 pub mod notes;
 pub mod numbers;

@@ -3,7 +3,7 @@
 use crate::{
     domain::{
         ids::{NodeId, ProjectId},
-        peers::{Evidence, Peer, RemoteEvidence},
+        peers::{Evidence, Peer, RemoteEvidence, attention::Attention},
     },
     store::{
         query::{Decoded, Query, Row},
@@ -25,7 +25,13 @@ fn peer(row: &Row) -> Decoded<Peer> {
     let id = row.peer("name", "node")?;
     let is_live = row.get::<String>("evidence")? == <&str>::from(Evidence::Live);
     let reported = if is_live { RemoteEvidence::Live } else { RemoteEvidence::Unknown };
+    let attention = match row.get("attention_ms")? {
+        Some(since) => Some(Attention { reason: row.word("attention")?, since }),
+        None => None,
+    };
     Ok(Peer {
+        attention,
+        wants_work: row.get("wants_work")?,
         remote: (!id.is_local()).then_some(reported),
         id,
         kind: row.get("kind")?,

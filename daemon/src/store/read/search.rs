@@ -22,7 +22,8 @@ const SNIPPET_LEAD_BYTES: usize = 40;
 
 const DOCUMENTS: &str = "(
     SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author, created_ms,
-           x.value || char(10) || y.value AS text
+           concat_ws(char(10), x.value, y.value,
+                     (SELECT value FROM task_fields WHERE task = t.uuid AND field = 'summary')) AS text
     FROM tasks t CROSS JOIN task_fields x ON x.task = t.uuid AND x.field = 'title'
                  CROSS JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
     UNION ALL SELECT 'message', rowid, project, number, NULL, sender, created_ms, body FROM messages
@@ -43,7 +44,9 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
     // The texts are fetched after sorting, so that the sorter never holds them.
     let sql = format!(
         "SELECT *, json_array(created_ms, kind, place) AS cursor,
-                CASE kind WHEN 'task' THEN (SELECT x.value || char(10) || y.value
+                CASE kind WHEN 'task' THEN (SELECT concat_ws(char(10), x.value, y.value,
+                                                             (SELECT value FROM task_fields
+                                                              WHERE task = x.task AND field = 'summary'))
                                             FROM task_fields x JOIN task_fields y USING (task)
                                             WHERE x.rowid = place AND y.field = 'body')
                           WHEN 'message' THEN (SELECT body FROM messages WHERE rowid = place)

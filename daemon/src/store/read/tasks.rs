@@ -15,7 +15,7 @@ use crate::{
         paging,
         paging::Paged,
         query::{Decoded, Query, Row},
-        value::{json_text, node_of, row},
+        value::{Param, json_text, node_of, row},
     },
 };
 
@@ -28,12 +28,18 @@ pub struct StoredTask {
 
 /// Selects whole tasks. `$source` joins the board as `b`, and fixes the order in which tables are visited.
 macro_rules! select_tasks {
-    ($source:literal, $rest:literal) => {
+    ($source:expr, $rest:expr) => {
         concat!(
             "SELECT b.*, x.value AS title, y.value AS body, t.team_role, t.created_ms, t.created_by, t.created_by_node,
                     (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
                     (SELECT json_group_array(a.number ORDER BY a.number)
                      FROM task_dependencies d JOIN tasks a ON a.uuid = d.after WHERE d.task = b.uuid) AS after,
+                    (SELECT nullif(value, '') FROM task_fields WHERE task = b.uuid AND field = 'summary') AS summary,
+                    (SELECT json_group_array(json_array(number, summary))
+                     FROM (SELECT a.number, substr(s.value, 1, 500) AS summary FROM task_dependencies d
+                           CROSS JOIN task_board a ON a.uuid = d.after AND a.status = 'done'
+                           CROSS JOIN task_fields s ON s.task = d.after AND s.field = 'summary' AND s.value <> ''
+                           WHERE d.task = b.uuid ORDER BY a.number LIMIT 20)) AS results,
                     json_array(b.rank, b.priority, b.number) AS cursor
              FROM ",
             $source,
@@ -57,6 +63,7 @@ fn stored_task(row: &Row) -> Decoded<StoredTask> {
         owner: row.optional_peer("owner", "owner_node")?,
         assignee: row.optional_peer("assignee", "assignee_node")?,
     };
+    let results: Vec<(i64, String)> = row.json("results")?;
     let row = pb::Task {
         id: task.key.number,
         uuid: task.key.uuid.to_string(),
@@ -77,6 +84,9 @@ fn stored_task(row: &Row) -> Decoded<StoredTask> {
         ready: row.get("ready")?,
         provisional: row.get("provisional")?,
         standing: None,
+        summary: row.get("summary")?,
+        results: results.into_iter().map(|(id, summary)| pb::TaskResult { id, summary }).collect(),
+        still_held: Vec::new(),
     };
     Ok(StoredTask { task, row })
 }
@@ -117,24 +127,86 @@ pub fn owners(tasks: &[Uuid]) -> Query<(Uuid, bool, Option<PeerId>)> {
     })
 }
 
+/// Joins as `b` the most urgent open task of an owner. One in review comes last, since it needs no work.
+macro_rules! current_task {
+    () => {
+        "(SELECT uuid AS current FROM task_board INDEXED BY task_board_held
+          WHERE project = ? AND owner = ? AND owner_node = ? AND completed_ms IS NULL
+          ORDER BY status = 'review', urgency, priority, number LIMIT 1)
+         CROSS JOIN task_board b ON b.uuid = current"
+    };
+}
+
 /// Selects the most urgent open task that `owner` holds.
 pub fn current(project: ProjectId, owner: &PeerId) -> Query<StoredTask> {
-    let sql = select_tasks!(
-        "task_board b INDEXED BY task_board_held",
-        "WHERE b.project = ? AND b.owner = ? AND b.owner_node = ? AND b.completed_ms IS NULL
-         ORDER BY b.urgency, b.priority, b.number LIMIT 1"
+    Query::new(select_tasks!(current_task!(), ""), row![project, owner.name(), node_of(owner)], stored_task)
+}
+
+/// Selects the number and title of the task that [`current`] selects.
+pub fn current_title(project: ProjectId, owner: &PeerId) -> Query<(i64, String)> {
+    let sql = concat!(
+        "SELECT number, value FROM ",
+        current_task!(),
+        " CROSS JOIN task_fields ON task = b.uuid AND field = 'title'"
     );
-    Query::new(sql, row![project, owner.name(), node_of(owner)], stored_task)
+    Query::new(sql, row![project, owner.name(), node_of(owner)], |row| Ok((row.get("number")?, row.get("value")?)))
+}
+
+/// The condition that the task `b` has no open subtask, and so could be finished.
+macro_rules! has_no_open_subtask {
+    () => {
+        "NOT EXISTS (SELECT 1 FROM tasks c CROSS JOIN task_board o ON o.uuid = c.uuid
+                     WHERE c.parent = b.uuid AND o.completed_ms IS NULL)"
+    };
 }
 
 /// Selects the numbers of the tasks that can be started, best first. They are assigned to `assignee`, or to nobody if
 /// that is `None`.
 pub fn ready(project: ProjectId, assignee: Option<&PeerId>, limit: usize) -> Query<i64> {
-    let sql = "SELECT number AS value FROM task_board INDEXED BY task_board_ready
-               WHERE project = ? AND assignee IS ? AND assignee_node IS ?
-                 AND status = 'pending' AND owner IS NULL AND ready
-               ORDER BY priority, number LIMIT ?";
+    let sql = concat!(
+        "SELECT number AS value FROM task_board b INDEXED BY task_board_ready
+         WHERE project = ? AND assignee IS ? AND assignee_node IS ? AND status = 'pending' AND owner IS NULL AND ready
+           AND ",
+        has_no_open_subtask!(),
+        " ORDER BY priority, number LIMIT ?"
+    );
     Query::value(sql, row![project, assignee.map(PeerId::name), assignee.map(node_of), limit])
+}
+
+/// Selects the open tasks that no longer wait for anything, among the `freed` and those that waited for the `finished`.
+/// Only tasks whose owner, or else assignee, is of this node are selected.
+pub fn newly_ready(project: ProjectId, finished: &[Uuid], freed: &[Uuid]) -> Query<StoredTask> {
+    let sql = select_tasks!(
+        "(SELECT d.task AS waited FROM json_each(?2) CROSS JOIN task_dependencies d ON d.after = unhex(value, '-')
+          UNION SELECT f.parent FROM json_each(?2) CROSS JOIN tasks f ON f.uuid = unhex(value, '-')
+          UNION SELECT unhex(value, '-') FROM json_each(?3))
+         CROSS JOIN task_board b ON b.uuid = waited",
+        concat!(
+            "WHERE b.project = ?1 AND b.ready AND b.completed_ms IS NULL AND b.status <> 'review'
+               AND coalesce(b.owner_node, b.assignee_node) = ?4 AND ",
+            has_no_open_subtask!(),
+            " ORDER BY b.priority, b.number"
+        )
+    );
+    Query::new(sql, row![project, json_text(&finished), json_text(&freed), Param::OwnNode], stored_task)
+}
+
+/// Selects the peers that own a claimed or running task.
+pub fn active_owners(project: ProjectId) -> Query<PeerId> {
+    let sql = "SELECT DISTINCT owner, owner_node FROM task_board INDEXED BY task_board_held
+               WHERE project = ? AND owner IS NOT NULL AND completed_ms IS NULL
+                 AND urgency <= (SELECT urgency FROM task_statuses WHERE status = 'claimed')";
+    Query::new(sql, row![project], |row| row.peer("owner", "owner_node"))
+}
+
+/// Selects the number and title of each claimed or running task of `owner`, the most urgent first.
+pub fn under_way(project: ProjectId, owner: &PeerId) -> Query<(i64, String)> {
+    let sql = "SELECT number, value FROM task_board INDEXED BY task_board_held
+               CROSS JOIN task_fields ON task = uuid AND field = 'title'
+               WHERE task_board.project = ? AND owner = ? AND owner_node = ? AND completed_ms IS NULL
+                 AND status IN ('claimed', 'running')
+               ORDER BY urgency, priority, number";
+    Query::new(sql, row![project, owner.name(), node_of(owner)], |row| Ok((row.get("number")?, row.get("value")?)))
 }
 
 /// Selects the number of the most urgent open task that `owner` holds.
@@ -176,7 +248,8 @@ pub fn list(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<
     let sql = select_tasks!(
         "task_board b INDEXED BY task_board_listed",
         "WHERE b.project = ?1
-           AND (b.rank, b.priority, b.number) > (coalesce(?2, (SELECT rank FROM task_statuses WHERE status = ?5), 0), ?3, ?4)
+           AND (b.rank, b.priority, b.number)
+               > (coalesce(?2, (SELECT rank FROM task_statuses WHERE status = ?5), 0), ?3, ?4)
            AND b.rank <= (SELECT max(rank) FROM task_statuses WHERE coalesce(status = ?5, ?6 OR urgency IS NOT NULL))
            AND (?5 IS NULL OR b.status = ?5)
            AND (?7 IS NULL OR (?7, ?8) = (b.owner, b.owner_node) OR (?7, ?8) = (b.assignee, b.assignee_node))

@@ -27,6 +27,10 @@ pub struct ReplicatedChanges {
     pub revived_locks: BTreeSet<GrantKey>,
     /// The claims that were deleted, each as its task and request.
     pub ended_claims: Vec<(Uuid, RequestId)>,
+    /// The tasks that were finished.
+    pub finished_tasks: Vec<Uuid>,
+    /// The tasks that lost a prerequisite.
+    pub freed_tasks: Vec<Uuid>,
     /// The changes to this node's inboxes, by project and peer.
     pub inboxes: BTreeMap<(ProjectId, PeerId), InboxChanges>,
     /// The highest numbers in each shared project. It is empty unless tasks, messages or handoffs arrived.
@@ -78,6 +82,9 @@ impl ReplicatedChanges {
                 self.revived_locks.extend((row.table == "locks" && row.before == Before::Tombstone).then_some(grant));
             }
             "tasks" => self.any_renumbered_task |= row.before == Before::Row,
+            // An ending and a dependency are never rewritten, so a change to an existing one is its delete.
+            "task_endings" if row.before != Before::Row => self.finished_tasks.push(part(row, 0)?),
+            "task_dependencies" if row.before == Before::Row => self.freed_tasks.push(part(row, 0)?),
             // A claim is never rewritten, so a change to an existing one is its delete.
             "task_claims" if row.before == Before::Row => self.ended_claims.push((part(row, 0)?, part(row, 1)?)),
             "deliveries" if part::<NodeId>(row, 2)? == node => self

@@ -18,7 +18,7 @@ const PEERS: Table = Table {
     name: "peers",
     key: "project, node, name",
     rest: "kind, role, worktree, branch, status, capabilities, created_ms, last_seen_ms, renewed_ms, evidence, \
-           evidence_reason",
+           evidence_reason, attention, attention_ms, wants_work",
 };
 const BINDINGS: Table = Table { name: "peer_bindings", key: "project, name", rest: "bindings" };
 const TERMINALS: Table = Table { name: "terminals", key: "id", rest: "project, terminal" };
@@ -40,6 +40,9 @@ pub fn put(store: &mut Writer, project: ProjectId, peer: &Peer) {
         peer.renewed_at,
         peer.evidence().to_string(),
         peer.evidence_reason(),
+        peer.attention.map(|attention| <&str>::from(attention.reason)),
+        peer.attention.map(|attention| attention.since),
+        peer.wants_work,
     ];
     store.put(&PEERS, row);
 }

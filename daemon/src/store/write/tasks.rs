@@ -69,6 +69,11 @@ pub fn put_fields(store: &mut Writer, project: ProjectId, task: Uuid, fields: Ta
     }
 }
 
+/// Stores the task's result or reason. An empty one stands for none.
+pub fn put_summary(store: &mut Writer, project: ProjectId, task: Uuid, summary: &str, now: WallTime) {
+    store.put(&FIELDS, row![task, "summary", project, now, summary]);
+}
+
 /// Stores the assignee, and the status that counts while the task has no claim.
 pub fn put_state(store: &mut Writer, project: ProjectId, task: &Task, now: WallTime) {
     let (status, assignee) = (<&str>::from(task.status), task.assignee.as_ref());

@@ -1,19 +1,32 @@
 //! The `Board` service.
 
-use hcc_proto::{Code, limits, pb};
+use hcc_proto::{Code, Result, limits, pb};
 use tonic::Request;
 
 use crate::{
-    domain::{input, locks::checked_scope},
+    domain::{ids::ProjectId, input, locks::checked_scope},
     engine::{commands, commands::advice::AdviceRequest, state::describe},
     host::tree::Reach,
     services::{Daemon, changes::status, streams},
-    store::read,
-    transport::grpc::{Reply, Stream, reply, reply_stream, run, unpack},
+    store::{read, read::events::EventFilter},
+    transport::grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack},
 };
 
 pub struct BoardService {
     pub daemon: Daemon,
+}
+
+impl BoardService {
+    async fn event_filter(&self, project: ProjectId, given: Option<pb::EventFilter>) -> Result<EventFilter> {
+        let pb::EventFilter { by, types, task_id } = given.unwrap_or_default();
+        limits::check_items("types", types.len())?;
+        let by = match by {
+            Some(peer) => Some(self.daemon.engine.view(project, move |view| view.resolve_peer(&peer)).await??),
+            None => None,
+        };
+        let types = types.iter().map(|name| name.trim().trim_end_matches(['*', '.']).into()).collect();
+        Ok(EventFilter { by, types, task: tasks::task_uuid(&self.daemon, project, task_id).await? })
+    }
 }
 
 #[tonic::async_trait]
@@ -75,9 +88,9 @@ impl pb::board_server::Board for BoardService {
 
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::EventList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        reply(
-            self.daemon.readers.page(read::events::recent(context.project(), &request.page.unwrap_or_default())?).await,
-        )
+        let (project, page) = (context.project(), request.page.unwrap_or_default());
+        let filter = self.event_filter(project, request.filter).await?;
+        reply(self.daemon.readers.page(read::events::recent(project, &filter, &page)?).await)
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Reply<Self::WatchStream> {
@@ -88,12 +101,13 @@ impl pb::board_server::Board for BoardService {
         }
         let (daemon, place) = (self.daemon.clone(), context.caller.place);
         let last = self.daemon.readers.one(read::events::last_position(place.project)).await?;
-        let since = request.since.unwrap_or(last);
+        let (since, filter) = (request.since.unwrap_or(last), self.event_filter(place.project, request.filter).await?);
         if !(0..=last).contains(&since) {
             return reply(Err(Code::BadArgs.because(format!("{since} is no cursor here; the last event is {last}"))));
         }
         tokio::spawn(async move {
-            let Err(failure) = sender.while_open(crate::services::watch::follow(&daemon, &place, since, &sender)).await;
+            let Err(failure) =
+                sender.while_open(crate::services::watch::follow(&daemon, &place, &filter, since, &sender)).await;
             sender.send(Err(failure)).await
         });
         reply_stream(stream)

@@ -11,7 +11,7 @@ use crate::{
         locks::{checked_scope, lifetime::ReleaseSpec},
     },
     engine::{
-        commands::locks::{Acquire, Release, Renew, ResolvedLockSpec, TakeOver},
+        commands::locks::{Acquire, Release, ReleaseAll, Renew, ResolvedLockSpec, TakeOver},
         state::describe,
     },
     host::tree::Reach,
@@ -98,6 +98,13 @@ impl pb::locks_server::Locks for LocksService {
             )
             .await,
         )
+    }
+
+    async fn release_all(&self, request: Request<pb::ReleaseAllRequest>) -> Reply<pb::AllReleased> {
+        let caller = unpack_write(&self.daemon, request).await?.0.caller;
+        let (project, only) = (caller.place.project, subagents::locks_of_calling_subagent(&self.daemon, &caller));
+        let released = self.daemon.engine.command(caller, ReleaseAll { only }).await;
+        reply(forwarding::flush_to_home(&self.daemon.pair, project, released).await)
     }
 
     async fn take_over_lock(&self, request: Request<pb::TakeOverLockRequest>) -> Reply<pb::Lock> {

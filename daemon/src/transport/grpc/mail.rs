@@ -21,6 +21,7 @@ pub struct MailService {
 #[tonic::async_trait]
 impl pb::mail_server::Mail for MailService {
     type WaitForMailStream = Stream<pb::MessageList>;
+    type WaitForReplyStream = Stream<pb::MessageList>;
 
     async fn send(&self, request: Request<pb::SendRequest>) -> Reply<pb::Sent> {
         let (context, request) = unpack_write(&self.daemon, request).await?;
@@ -77,6 +78,29 @@ impl pb::mail_server::Mail for MailService {
             });
             sender.send(mail.await).await
         });
+        reply_stream(stream)
+    }
+
+    async fn wait_for_reply(&self, request: Request<pb::WaitForReplyRequest>) -> Reply<Self::WaitForReplyStream> {
+        let (sender, stream) = streams::open_stream(&self.daemon)?;
+        let (context, request) = unpack_write(&self.daemon, request).await?;
+        let (daemon, place) = (self.daemon.clone(), context.caller.place.clone());
+        let question = daemon.readers.by_number(read::mail::get(place.project, request.id)).await?;
+        let peer = PeerId::from(daemon.engine.command(context.caller, OpenInbox { waits: true }).await?.peer);
+        let deadline = tokio::time::Instant::now() + streams::timeout(request.timeout_ms);
+        let waiting = async move {
+            // Listening to the inbox instead would tell other senders that their mail is awaited.
+            let mut events = daemon.engine.listen(Topic::Events(place.project));
+            let _keeps_its_leases = daemon.engine.listen(Topic::OpenWait(place.project, peer));
+            loop {
+                streams::check_still_there(&daemon, &place)?;
+                let rows = daemon.readers.all(read::mail::first_reply(&question)).await?;
+                if !rows.is_empty() || tokio::time::timeout_at(deadline, events.changed()).await.is_err() {
+                    return Ok(pb::MessageList { rows, next: String::new() });
+                }
+            }
+        };
+        tokio::spawn(async move { sender.finish_with(waiting).await });
         reply_stream(stream)
     }
 

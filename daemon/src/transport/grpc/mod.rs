@@ -7,6 +7,7 @@ pub mod data;
 pub mod hooks;
 pub mod locks;
 pub mod mail;
+pub mod needs;
 pub mod peers;
 pub mod sync;
 pub mod tasks;
@@ -36,6 +37,7 @@ use crate::{
         hooks::HooksService,
         locks::LocksService,
         mail::MailService,
+        needs::NeedsService,
         peers::PeersService,
         sync::SyncService,
         tasks::TasksService,
@@ -61,6 +63,7 @@ pub fn routes(daemon: &Daemon, remote_access: RemoteAccess) -> Routes {
         .add_service(server!(tasks_server::TasksServer, TasksService { daemon: daemon() }))
         .add_service(server!(mail_server::MailServer, MailService { daemon: daemon() }))
         .add_service(server!(board_server::BoardServer, BoardService { daemon: daemon() }))
+        .add_service(server!(needs_server::NeedsServer, NeedsService { daemon: daemon() }))
         .add_service(server!(hooks_server::HooksServer, HooksService { daemon: daemon() }))
         .add_service(server!(changes_server::ChangesServer, ChangesService { daemon: daemon() }))
         .add_service(server!(terminals_server::TerminalsServer, TerminalsService { daemon: daemon() }))

@@ -1,6 +1,7 @@
 //! The `Tasks` service.
 
 use hcc_proto::{Result, pb, pb::decision::Command};
+use tokio::time::Instant;
 use tonic::Request;
 use uuid::Uuid;
 
@@ -8,20 +9,21 @@ use crate::{
     domain::{
         ids::{PeerId, ProjectId},
         input,
+        tokens::Scope,
     },
     engine::{
-        commands::team,
+        commands::{offers, offers::AskForWork, task_updates::UpdateTask, team},
         state::{describe, view::View},
     },
-    services::{Daemon, changes::handover, wakes},
+    services::{Daemon, changes::handover, streams, task_waits, wakes},
     store::{
         read,
         read::tasks::{StoredTask, TaskFilter},
     },
     sync::forwarding,
     transport::{
-        grpc::{Reply, reply, run, unpack, unpack_write},
-        middleware::auth::check_force,
+        grpc::{Reply, Stream, reply, reply_stream, run, unpack, unpack_write},
+        middleware::{auth, auth::check_force},
     },
 };
 
@@ -31,6 +33,12 @@ pub struct TasksService {
 
 #[tonic::async_trait]
 impl pb::tasks_server::Tasks for TasksService {
+    type WaitForTaskStream = Stream<pb::TaskWaitEnd>;
+
+    async fn load_tasks(&self, request: Request<pb::LoadTasksRequest>) -> Reply<pb::LoadedTasks> {
+        run(&self.daemon, request).await
+    }
+
     async fn create_task(&self, request: Request<pb::CreateTaskRequest>) -> Reply<pb::CreatedTask> {
         let (context, request) = unpack_write(&self.daemon, request).await?;
         reply(
@@ -69,10 +77,28 @@ impl pb::tasks_server::Tasks for TasksService {
 
     async fn next_tasks(&self, request: Request<pb::NextTasksRequest>) -> Reply<pb::NextTasksReply> {
         let (context, next) = unpack_write(&self.daemon, request).await?;
+        let (project, hints) = (context.project(), context.caller.hints.clone());
         let deciding = forwarding::decide_claims(&self.daemon.pair, context.caller, next, Command::NextTasks, |next| {
             next.current.iter_mut().chain(&mut next.tasks).chain(&mut next.taken).collect()
         });
-        reply(deciding.await)
+        let mut next = deciding.await?;
+        if next.current.is_none() && next.tasks.is_empty() {
+            next.will_be_woken =
+                self.daemon.engine.view(project, move |view| offers::will_be_woken(view, &view.who(&hints))).await?;
+        }
+        reply(Ok(next))
+    }
+
+    async fn wait_for_task(&self, request: Request<pb::WaitForTaskRequest>) -> Reply<Self::WaitForTaskStream> {
+        let (sender, stream) = streams::open_stream(&self.daemon)?;
+        let (context, request) = unpack_write(&self.daemon, request).await?;
+        let (daemon, place, deadline) =
+            (self.daemon.clone(), context.caller.place.clone(), Instant::now() + streams::timeout(request.timeout_ms));
+        let peer = PeerId::from(daemon.engine.command(context.caller, AskForWork { takes_any: true }).await?.peer);
+        tokio::spawn(async move {
+            sender.finish_with(task_waits::wait(&daemon, &place, peer, request.force, deadline)).await
+        });
+        reply_stream(stream)
     }
 
     async fn take_over_task(&self, request: Request<pb::TakeOverTaskRequest>) -> Reply<pb::Task> {
@@ -87,8 +113,19 @@ impl pb::tasks_server::Tasks for TasksService {
     }
 
     async fn update_task(&self, request: Request<pb::UpdateTaskRequest>) -> Reply<pb::Task> {
-        let (context, update) = unpack_write(&self.daemon, request).await?;
-        reply(forwarding::decide_update(&self.daemon.pair, context.caller, update).await)
+        let is_admin = auth::scope(&request) == Scope::Admin;
+        let (context, request) = unpack_write(&self.daemon, request).await?;
+        reply(forwarding::decide_update(&self.daemon.pair, context.caller, UpdateTask { request, is_admin }).await)
+    }
+
+    async fn approve_task(&self, request: Request<pb::ApproveTaskRequest>) -> Reply<pb::Task> {
+        let (context, approve) = unpack_write(&self.daemon, request).await?;
+        reply(forwarding::in_step_with_home(&self.daemon.pair, context.caller, approve).await)
+    }
+
+    async fn reject_task(&self, request: Request<pb::RejectTaskRequest>) -> Reply<pb::Task> {
+        let (context, reject) = unpack_write(&self.daemon, request).await?;
+        reply(forwarding::in_step_with_home(&self.daemon.pair, context.caller, reject).await)
     }
 
     async fn reopen_task(&self, request: Request<pb::ReopenTaskRequest>) -> Reply<pb::Task> {

@@ -14,14 +14,16 @@ pub fn needed(path: &str) -> Scope {
         | (Some("Mail"), "Inbox" | "GetMessage" | "ListMessages" | "ListHandoffs")
         | (Some("Board"), "GetStatus" | "Advise" | "GetNote" | "ListNotes" | "Search" | "ListEvents" | "Watch")
         | (Some("Changes"), "ListChanges")
+        | (Some("Needs"), "ListNeeds" | "WatchOverview")
         | (Some("Sync"), "GetSyncStatus" | "WaitForSync" | "ListConflicts" | "ListDeadLetters")
         | (Some("Data"), "Export") => Scope::Read,
         (Some("Daemon"), "RegisterProject")
         | (Some("Peers"), "Join" | "Heartbeat")
-        | (Some("Locks"), "Acquire" | "Wait" | "Renew" | "Release" | "TakeOverLock")
+        | (Some("Locks"), "Acquire" | "Wait" | "Renew" | "Release" | "ReleaseAll" | "TakeOverLock")
         | (Some("Tasks"), "CreateTask" | "DispatchTask" | "EditTask" | "ClaimTasks" | "NextTasks")
         | (Some("Tasks"), "TakeOverTask" | "UpdateTask" | "ReopenTask" | "StartTeam")
-        | (Some("Mail"), "Send" | "Ack" | "WaitForMail" | "CreateHandoff")
+        | (Some("Tasks"), "LoadTasks" | "WaitForTask" | "ApproveTask" | "RejectTask")
+        | (Some("Mail"), "Send" | "Ack" | "WaitForMail" | "WaitForReply" | "CreateHandoff")
         | (Some("Board"), "SetNote" | "RemoveNote")
         | (Some("Hooks"), "Report" | "Confirm" | "AwaitWake" | "ReportWake") => Scope::Agent,
         _ => Scope::Admin,

@@ -35,7 +35,8 @@ fn live_writes(report: &mut Report) {
     };
     let (local, across): (Vec<_>, Vec<_>) = alone.block_on(async {
         let [mut to_alone, mut to_home, mut to_joiner] = [&alone, &home, &joiner].map(|node| node.connect());
-        let mut events = to_joiner.stream(pb::WatchRequest { call: joiner.caller("w"), since: None }).await.unwrap();
+        let mut events =
+            to_joiner.stream(pb::WatchRequest { call: joiner.caller("w"), since: None, filter: None }).await.unwrap();
         let mut rounds = Vec::new();
         for round in 0..ROUNDS {
             let (mut local, mut across) = (Vec::new(), Vec::new());
