@@ -1,5 +1,6 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
+mod attention;
 mod backups;
 mod change_store;
 mod changes;
