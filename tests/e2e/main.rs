@@ -31,6 +31,8 @@ mod mail;
 mod mcp;
 mod merging;
 mod metrics;
+mod needs;
+mod notify;
 mod pair_decisions;
 mod pair_link;
 mod pair_rows;
