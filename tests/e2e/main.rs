@@ -36,6 +36,8 @@ mod notify;
 mod pair_decisions;
 mod pair_link;
 mod pair_rows;
+mod plan_files;
+mod plans;
 mod projects;
 mod quiet_guard;
 mod races;
