@@ -50,6 +50,7 @@ mod service;
 mod settings;
 mod shell_guard;
 mod shims;
+mod short_forms;
 mod tasks;
 mod terminals;
 mod tokens;
