@@ -54,6 +54,7 @@ mod short_forms;
 mod tasks;
 mod terminals;
 mod tokens;
+mod top;
 mod waits;
 mod waking;
 mod work_loss;
