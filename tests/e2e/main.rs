@@ -42,6 +42,7 @@ mod projects;
 mod quiet_guard;
 mod races;
 mod real_agents;
+mod real_plans;
 mod reference;
 mod remote;
 mod restores;
