@@ -1,5 +1,6 @@
 //! Times the same commands in a large project and in a nearly empty one, and measures the daemon's memory.
 
+use hcc_proto::pb;
 use hcc_tests::{Node, Size};
 
 use crate::{
@@ -10,8 +11,8 @@ use crate::{
 
 const LARGE: Size = Size { messages: 1_000_000, tasks: 100_000, locks: 10_000, peers: 500 };
 /// The smallest project in which the commands work.
-const EMPTY: Size = Size { messages: 1, tasks: 10, locks: 1, peers: 1 };
-const NAMES: [&str; 5] = ["edit hook", "lock acquire", "msg inbox", "status", "task next"];
+const EMPTY: Size = Size { messages: 1, tasks: 30, locks: 1, peers: 1 };
+const NAMES: [&str; 6] = ["edit hook", "lock acquire", "msg inbox", "status", "task next", "needs"];
 
 fn project(size: &Size) -> Node {
     let mut node = Node::with_clone();
@@ -20,6 +21,18 @@ fn project(size: &Size) -> Node {
     node.restart();
     node.fill_locks(size);
     node.ok("msg send --from p0 --to p0 --body unread");
+    // Each peer works on a task, and the same few things need a person in both projects.
+    for peer in 0..size.peers as i64 {
+        let claim = pb::ClaimTasksRequest {
+            call: node.caller(&format!("p{peer}")),
+            ids: vec![size.tasks - 10 * peer],
+            force: false,
+        };
+        node.call(claim).unwrap();
+    }
+    node.ok("task review 20 --peer p0");
+    node.ok("ask human Why? --from p0");
+    node.working_agent("asking", ".").ask_permission("make");
     node
 }
 
@@ -32,6 +45,7 @@ fn case(node: &Node, name: &str) -> Case<'static> {
         "lock acquire" => Case::new(node.hccctl("lock acquire --peer p0 --resource docs"), "docs")
             .undone_by(node.hccctl("lock release --peer p0 --resource docs")),
         "msg inbox" => Case::new(node.hccctl("msg inbox --peer p0"), "unread"),
+        "needs" => Case::new(node.hccctl("needs"), "Why?"),
         "status" => Case::new(node.hccctl("status --peer p0"), "p0"),
         _ => Case::new(node.hccctl("task next --peer worker"), "#10")
             .undone_by(node.hccctl("task update --peer worker --id 10 --status pending")),
@@ -46,6 +60,7 @@ pub fn run(report: &mut Report) {
         report.ratio(&name, "× in the empty one", &both[1], &both[0], Target::AtMost(1.5));
     }
     let [_, large] = &nodes;
+    assert_eq!(large.column("needs", "reason"), ["permission", "question", "review"]);
     large.block_on(async {
         let (mut callers, mut rounds) = (Vec::from_iter((0..CALLERS).map(|_| large.connect())), Rounds::default());
         for _ in 0..3 {
