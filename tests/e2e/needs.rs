@@ -35,9 +35,10 @@ fn each_kind_of_stuck_task_is_listed_over_all_projects_until_it_is_mended() {
     );
     assert_eq!(world.column("needs", "project"), ["other", "repo", "repo", "repo", "repo"]);
     assert_eq!(world.column("needs --project other", "message_id"), ["1"]);
-    assert_has(world.text("needs"), "review: `task approve ID`");
+    assert_has(world.text("needs"), "review: hccctl --project PROJECT task approve ID");
 
-    world.run_in(&other, "msg ack 1").data();
+    world.ok("--project other msg ack 1");
+    assert_has(world.text("--project other msg inbox --peer far"), "has been read, and has no answer");
     for line in ["running 1 --peer w", "approve 2", "takeover 3 --peer w --reason gone", "edit 5 --not-after 4"] {
         world.ok(&format!("task {line}"));
     }
@@ -105,12 +106,43 @@ fn a_long_wait_and_an_agent_that_has_stopped_in_its_task_become_needs_with_time(
     let mut needs = node.needs();
     needs.sort();
     assert_eq!(needs, ["lock_wait refused src/a.rs, held up by holder", "lock_wait waiter docs, held up by holder"]);
+    refused.context("UserPromptSubmit");
+    refused.stop();
+    assert_eq!(node.column("needs", "peer"), ["waiter"], "an agent that has gone on waits no more");
     node.ok("lock release --peer holder --all");
     node.set_clock("+310");
     assert_eq!(node.needs(), ["stalled stopped #1 Port: its owner has stopped"]);
     stopped.ok("ask human Help");
     node.set_clock("+620");
     assert_eq!(node.needs(), ["question stopped Help"]);
+}
+
+#[test]
+fn ready_tasks_that_nobody_will_take_become_needs_but_a_lead_that_waits_does_not() {
+    let node = node_with_clock();
+    let (lead, gone) = (node.working_agent("lead", "."), node.working_agent("gone", "."));
+    node.ok("task create Backlog");
+    node.set_clock("+200");
+    assert_eq!(node.needs(), NOTHING, "no plan has started");
+    lead.ok("task claim 1");
+    let tasks = json!([
+        {"key": "free", "title": "Free", "parent": "#1"},
+        {"title": "Left", "to": "gone"},
+        {"title": "Mistyped", "to": "alcie"},
+        {"title": "Deploy", "to": "human", "after": ["free"]},
+    ]);
+    node.write("../plan.json", json!({"tasks": tasks}).to_string());
+    lead.ok("task load ../plan.json");
+    lead.stop();
+    gone.hook("SessionEnd", json!({"reason": "other"}));
+    let left = "unclaimed gone #3 Left: its assignee does not take it";
+    assert_eq!(node.needs(), [left]);
+    node.set_clock("+520");
+    let mistyped = "unclaimed alcie #4 Mistyped: its assignee does not take it";
+    assert_eq!(node.needs(), [left, "unclaimed - #2 Free: no worker takes it", mistyped]);
+    node.ok("task done 2");
+    let stalled = "stalled lead #1 Backlog: its owner has stopped";
+    assert_eq!(node.needs(), ["mail hcc Task #5 is ready: Deploy", stalled, left, mistyped], "its subtask is done");
 }
 
 #[test]
@@ -170,6 +202,6 @@ fn a_pair_of_format_1_goes_on_whole_after_the_migration() {
     home.ok("task reject 5 --reason 'too short'");
     joiner.ok("sync wait");
     assert_eq!(home.column("needs", "reason")[0], "permission");
-    assert_eq!(joiner.ok("task show 5")["summary"], "too short");
+    assert_eq!(joiner.ok("task show 5")["summary"], "Rejected: too short");
     assert_eq!(Process::piped(&mut home.hccctl("--json sync verify")).finish().data()["equal"], true);
 }

@@ -89,10 +89,11 @@ fn phases_as_parents_are_worked_through_in_order() {
     load(&world, tasks).data();
     let mut titles = Vec::new();
     while let Some(task) = world.ok("task next --peer w").as_object() {
-        world.ok(&format!("task done {} --peer w", task["id"]));
-        titles.push(task["title"].clone());
+        world.ok(&format!("task done {} --peer w --summary done", task["id"]));
+        let results = Vec::from_iter(task["results"].as_array().unwrap().iter().map(|result| result["id"].to_string()));
+        titles.push(format!("{} [{}]", task["title"].as_str().unwrap(), results.join(" ")));
     }
-    assert_eq!(titles, ["Earlier", "1a", "Phase 1", "2a", "Phase 2"]);
+    assert_eq!(titles, ["Earlier []", "1a [1]", "Phase 1 [1 5]", "2a [4 5]", "Phase 2 [3 4 5]"]);
 }
 
 #[test]

@@ -97,6 +97,34 @@ fn the_limit_on_wakes_does_not_stall_a_plan_but_ends_a_task_that_goes_round() {
 }
 
 #[test]
+fn a_task_that_is_reopened_again_and_again_runs_into_the_limit() {
+    let world = World::ready();
+    let lead = world.attended_agent("lead");
+    lead.ok("task create Endless");
+    for _ in 0..10 {
+        world.ok("task done 1 --peer w");
+        lead.woken_by(lead.waker());
+        lead.ok("task reopen 1");
+        lead.stop();
+    }
+    world.ok("task done 1 --peer w");
+    assert_eq!(world.column("needs", "reason"), ["limit"]);
+}
+
+#[test]
+fn a_permission_prompt_on_the_way_to_its_task_does_not_drop_a_worker() {
+    let world = World::ready();
+    let (worker, waker) = idle_worker(&world, "w");
+    world.ok("task create First");
+    worker.woken_by(waker);
+    worker.ask_permission("hccctl task claim 1");
+    worker.run("hccctl task claim 1 && hccctl task done 1").text();
+    worker.stop();
+    world.ok("task create Second");
+    assert_has(worker.woken_by(worker.waker()), "Task #2 is ready");
+}
+
+#[test]
 fn a_killed_workers_task_is_a_need_and_is_offered_to_another_once() {
     let world = World::ready();
     let dying = world.live_peer("dying");
@@ -167,7 +195,10 @@ fn a_review_frees_its_worker_and_ends_either_way() {
     assert_has(world.text("task show 2"), "reason:\n  > no grammar");
 
     let rejected = world.ok("task reject 1 --reason 'no tests' --peer lead");
-    assert_eq!([&rejected["status"], &rejected["owner"], &rejected["summary"]], ["running", "w", "no tests"]);
+    assert_eq!(
+        [&rejected["status"], &rejected["owner"], &rejected["summary"]],
+        ["running", "w", "Rejected: no tests\nThe result was: uses winnow"]
+    );
     world.ok("task review 1 --peer w --summary 'uses winnow, tested'");
     assert_eq!(world.ok("task approve 1 --peer boss")["summary"], "uses winnow, tested");
     assert_eq!(world.column("lock list", "resource"), NOTHING);
@@ -221,7 +252,7 @@ fn an_agent_that_stops_with_a_task_or_locks_is_reminded_once() {
     assert_has(a.read("src/a.rs"), "`hccctl lock acquire PATH --task 1`");
     a.ok("lock acquire src --task 1");
     let reminder = a.context("Stop").unwrap();
-    [r#"You own task #1 "Port""#, r#"locks on "src""#, "lock release --all"]
+    [r#"You own task #1 "Port""#, r#"locks on "src""#, "lock release PATH"]
         .iter()
         .for_each(|part| assert_has(&reminder, part));
     assert_eq!(a.context("Stop"), None);

@@ -41,7 +41,10 @@ fn titles_and_texts_need_no_option() {
         assert_eq!([&sent["recipient"], &sent["body"]], ["a", "is it done?"]);
     }
     assert_eq!(world.ok("msg reply 1 not yet --peer a")["body"], "not yet");
-    for line in ["msg send hello", "msg send", "ask a", "ask --body why", "task create"] {
+    assert_eq!(world.ok("msg reply --id 1 soon --peer a")["body"], "soon");
+    for line in
+        ["msg reply soon", "msg reply 1", "msg send hello", "msg send", "ask a", "ask --body why", "task create"]
+    {
         world.run(line).error(2, "BAD_ARGS");
     }
 }

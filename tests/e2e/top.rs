@@ -41,7 +41,7 @@ fn it_shows_the_needs_first_and_its_keys_answer_them() {
     a.ok("task next");
     a.ok("lock acquire src docs");
     a.edit("src/a.rs", "original", "ported \u{1b}[2J").ran();
-    b.ok("ask human 'Which port should the server use? \u{1b}[31m'");
+    b.ok(&format!("ask human 'Which port should the server use? \u{1b}[31m {} THE END'", "word ".repeat(250)));
     b.ok("task review 2 --summary written");
     let top = Top::start(&world);
     let screen = top.shows("Needs you: 2");
@@ -62,12 +62,15 @@ fn it_shows_the_needs_first_and_its_keys_answer_them() {
     assert_eq!(row("  claude-3f9a1c2e")[3..5], ["main", "2"]);
     assert!(row("  claude-3f9a1c2e")[2].starts_with("#1 Port the") && row("  claude-3f9a1c2e")[5].ends_with(" a.rs"));
 
-    top.press("r 'port 8080q' BSpace Enter");
+    assert_has(&screen, "… v shows the rest");
+    top.press("v");
+    top.shows("THE END");
+    top.press("q r 'port 8080q' BSpace Enter");
     top.shows("Needs you: 1");
     assert_eq!(world.column("msg inbox --peer codex-77aa01bc", "body"), ["port 8080"]);
     top.press("Down x 'too short' Enter");
     top.shows("Needs you: 0");
-    assert_eq!(world.ok("task show 2")["summary"], "too short");
+    assert_eq!(world.ok("task show 2")["summary"], "Rejected: too short\nThe result was: written");
     b.ok("task review 2");
     top.shows("Needs you: 1");
     top.press("Down Home a");

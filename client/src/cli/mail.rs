@@ -56,11 +56,15 @@ pub enum Command {
     },
     /// Answer a message, and mark it read
     Reply {
-        #[command(flatten)]
-        id: Id,
+        /// Its number
+        #[arg(value_name = "ID", required_unless_present = "id")]
+        first: Option<String>,
         /// The text, or - for stdin
-        #[arg(value_name = "TEXT", required_unless_present = "body")]
+        #[arg(value_name = "TEXT")]
         words: Vec<String>,
+        /// The same as ID
+        #[arg(long, value_parser = args::number)]
+        id: Option<i64>,
         /// The same as TEXT
         #[arg(long, value_name = "TEXT", conflicts_with = "words")]
         body: Option<Body>,
@@ -152,8 +156,11 @@ impl Command {
                 let (to, body) = addressed.split()?;
                 envelope.send(client, to, body, None, None).await
             }
-            Self::Reply { id, words, body, to, envelope } => {
-                envelope.send(client, to, Body::one_of(body, words)?, Some(id.get()), None).await
+            Self::Reply { first, words, id, body, to, envelope } => {
+                let mut words = first.into_iter().chain(words);
+                let id = id.map_or_else(|| args::number(&words.next().unwrap_or_default()), Ok);
+                let id = id.map_err(|why| Code::BadArgs.because(format!("the message's ID is {why}")))?;
+                envelope.send(client, to, Body::one_of(body, words.collect())?, Some(id), None).await
             }
             Self::Inbox { wait, all, limit, actor } => {
                 let inbox = inbox(client.acting(actor), wait.filter(|timeout| !timeout.is_zero()), all, limit).await?;

@@ -17,5 +17,6 @@ pub async fn list(client: &mut Client) -> Result<Output> {
     for warning in client.follow(request, take).await? {
         output::remark(&warning);
     }
-    Ok(Output::new(&needs, need_table(&needs)))
+    let width = rustix::termios::tcgetwinsize(std::io::stdout()).map_or(0, |size| usize::from(size.ws_col));
+    Ok(Output::new(&needs, need_table(&needs, if width > 0 { width } else { usize::MAX })))
 }

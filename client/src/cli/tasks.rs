@@ -372,7 +372,7 @@ pub struct Update {
     /// Whom to mail it [default: all]
     #[arg(long, value_name = "PEER")]
     to: Option<String>,
-    /// Finish it even though it has open subtasks. A person can so finish another's task
+    /// Finish it even though it has open subtasks. A person can so finish another's task, or make it pending
     #[arg(long)]
     force: bool,
     #[command(flatten)]

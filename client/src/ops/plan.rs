@@ -68,6 +68,9 @@ impl Plan {
         if is_malformed {
             return Err(fault("it is not UTF-8 text".into()));
         }
+        if text.trim_start().strip_prefix('[').is_some_and(|rest| rest.trim_start().starts_with('{')) {
+            return Err(fault(r#"it is a bare list; write {"tasks": [...]}"#.into()));
+        }
         if name.ends_with(".json") || text.trim_start().starts_with('{') {
             serde_json::from_str(&text).map_err(|error| fault(error.to_string()))
         } else {

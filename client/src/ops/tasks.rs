@@ -66,6 +66,9 @@ pub async fn next(client: &mut Client, count: u32, force: bool, wait: Option<Dur
     let text = match (&tasks[..], &next.taken[..]) {
         ([], []) => format!("no task is ready{later}"),
         ([], taken) => format!("no task is ready; others hold:\n{}{later}", task_table(taken)),
+        ([held], _) if current && held.status == "blocked" => {
+            format!("you hold a blocked task; `task next --force` claims another\n{}", in_full(held))
+        }
         _ => format!("{}{}", if current { "you hold a task already\n" } else { "" }, each_in_full(&tasks)),
     };
     let data = match tasks.first() {

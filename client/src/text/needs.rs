@@ -2,7 +2,7 @@
 
 use hcc_proto::pb;
 
-use super::table::{ago, or_blank, table};
+use super::table::{ago, or_blank, table_within};
 
 /// Returns a need's detail, after the number of its message if it is one.
 pub fn detail(need: &pb::Need) -> String {
@@ -12,23 +12,26 @@ pub fn detail(need: &pb::Need) -> String {
     }
 }
 
-/// Says what a person can do about a need with this reason.
-pub fn remedy(reason: &str) -> &'static str {
-    match reason {
-        "permission" => "answer the prompt in the agent's terminal",
-        "error" => "prompt the agent again in its terminal",
-        "question" | "mail" => "`msg reply ID TEXT`, or `msg ack ID`",
-        "limit" | "stalled" => "`msg send PEER TEXT` wakes it",
-        "blocked" => "`msg send PEER TEXT`, `task dispatch --force` or `task abandoned --force`",
-        "review" => "`task approve ID`, or `task reject ID --reason TEXT`",
-        "owner_gone" => "resume the agent, or `task dispatch --id ID --to PEER --force`",
-        "prerequisite_abandoned" => "`task edit ID --not-after ID`, or `task reopen ID`",
-        _ => "ask the holder, or `lock release PATH --force`",
-    }
+/// Says what a person can do about a need with this reason. Each command names the project, since the same number or
+/// name may be in use in another.
+fn remedy(reason: &str) -> String {
+    let command = match reason {
+        "permission" => return "answer the prompt in the agent's terminal".into(),
+        "error" => return "prompt the agent again in its terminal".into(),
+        "question" | "mail" => "msg reply ID TEXT, or msg show ID, or msg ack ID",
+        "limit" | "stalled" => "msg send PEER TEXT",
+        "blocked" => "msg send PEER TEXT, or task update ID --status pending --force",
+        "review" => "task approve ID, or task reject ID --reason TEXT",
+        "owner_gone" => "task update ID --status pending --force",
+        "unclaimed" => "task dispatch --id ID --to PEER",
+        "prerequisite_abandoned" => "task edit ID --not-after ID, or task reopen ID",
+        _ => "lock release PATH --force",
+    };
+    format!("hccctl --project PROJECT {command}")
 }
 
-/// Lays out the needs, which are sorted by reason, and says what to do about each reason.
-pub fn need_table(needs: &[pb::Need]) -> String {
+/// Lays out the needs, which are sorted by reason, within `width`, and says what to do about each reason.
+pub fn need_table(needs: &[pb::Need], width: usize) -> String {
     if needs.is_empty() {
         return "Nothing needs you.".into();
     }
@@ -38,5 +41,7 @@ pub fn need_table(needs: &[pb::Need]) -> String {
     let remedies = needs
         .chunk_by(|a, b| a.reason == b.reason)
         .map(|same| format!("\n{}: {}", same[0].reason, remedy(&same[0].reason)));
-    table(["SINCE", "PROJECT", "PEER", "REASON", "DETAIL"], needs.iter().map(row)) + "\n" + &String::from_iter(remedies)
+    table_within(width, ["SINCE", "PROJECT", "PEER", "REASON", "DETAIL"], needs.iter().map(row))
+        + "\n"
+        + &String::from_iter(remedies)
 }

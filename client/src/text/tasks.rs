@@ -1,5 +1,7 @@
 //! Formats tasks as text.
 
+use std::collections::BTreeSet;
+
 use hcc_proto::{address, limits, pb, text::one_line};
 
 use crate::{
@@ -35,7 +37,7 @@ pub fn changed(task: pb::Task) -> Output {
     let mut text = headline(&task);
     if !task.still_held.is_empty() {
         let holder = task.owner.as_ref().map_or("you still hold".into(), |owner| format!("{owner} still holds"));
-        text += &format!("\n{holder} {}; `lock release` frees what is no longer needed", task.still_held.join(", "));
+        text += &format!("\n{holder} {}; release what is no longer needed", task.still_held.join(", "));
     }
     Output::new(&task, text)
 }
@@ -90,7 +92,11 @@ pub fn loaded_table(tasks: &[pb::LoadedTask]) -> String {
     };
     let ready = tasks.iter().filter(|task| task.ready).count();
     let rows = table(["ID", "KEY", "PARENT", "AFTER", "ASSIGNEE", "TITLE"], tasks.iter().map(row));
-    format!("{rows}\nTasks created: {}. Ready now: {ready}.", tasks.len())
+    let absent: BTreeSet<_> =
+        tasks.iter().filter(|it| it.assignee_joined == Some(false)).map(|it| it.assignee()).collect();
+    let warnings =
+        absent.iter().map(|peer| format!("\nwarning: {peer} has not joined yet, and its tasks wait for that name"));
+    format!("{rows}\nTasks created: {}. Ready now: {ready}.{}", tasks.len(), String::from_iter(warnings))
 }
 
 pub fn each_in_full(tasks: &[pb::Task]) -> String {

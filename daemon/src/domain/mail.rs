@@ -41,7 +41,7 @@ impl fmt::Display for Recipient {
 #[strum(serialize_all = "snake_case")]
 pub enum WakeSource {
     Agent,
-    /// A task was finished. That cannot go on for ever, so it resets the count as a person does.
+    /// A task was finished for the first time. That resets the count as a person does.
     Progress,
     Person,
 }

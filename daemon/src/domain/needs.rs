@@ -11,6 +11,9 @@ pub const LONG_WAIT_MS: i64 = 60_000;
 /// An agent that has stopped in the middle of a task needs a person after this long.
 const STALLED_AFTER_MS: i64 = 300_000;
 
+/// A plan whose ready tasks nobody works on needs a person after this long.
+pub const UNCLAIMED_AFTER_MS: i64 = 120_000;
+
 /// Why a person is needed, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
@@ -27,6 +30,8 @@ pub enum Reason {
     OwnerGone,
     PrerequisiteAbandoned,
     Stalled,
+    /// A task is ready, and nobody is going to take it.
+    Unclaimed,
     LockWait,
 }
 
@@ -59,4 +64,13 @@ pub fn gone_at(owner: Option<&Peer>) -> Option<WallTime> {
 /// Returns when the owner of a task has been idle for too long. It is `None` unless it is an idle agent of this node.
 pub fn stalled_at(owner: &Peer) -> Option<WallTime> {
     (owner.session().is_some() && owner.shown_status() == IDLE).then(|| owner.last_seen_at + STALLED_AFTER_MS)
+}
+
+/// Returns when a ready task, last changed at `changed_at`, has waited too long for its assignee. It is `None` for an
+/// assignee that is at work.
+pub fn unclaimed_at(assignee: Option<&Peer>, changed_at: WallTime) -> Option<WallTime> {
+    match assignee {
+        Some(peer) => stalled_at(peer).or(gone_at(assignee)),
+        None => Some(changed_at + STALLED_AFTER_MS),
+    }
 }

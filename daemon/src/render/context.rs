@@ -89,8 +89,7 @@ pub fn reminder(tasks: &[(i64, String)], locks: &[Lock], route: &Route) -> Strin
     }
     if !locks.is_empty() {
         let held = list(locks.iter().map(held), locks.len());
-        text +=
-            &format!(" You hold locks on {held}. If you no longer need them, free them with {}.", route.release_all());
+        text += &format!(" You hold locks on {held}. If you no longer need them, free them with {}.", route.release());
     }
     text + " Otherwise just stop. You are reminded only once."
 }

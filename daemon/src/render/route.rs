@@ -71,8 +71,8 @@ impl Route {
         self.either(&format!("lock acquire PATH --task {task}"), &format!("lock_acquire with task {task}"))
     }
 
-    pub fn release_all(&self) -> String {
-        self.either("lock release --all", "lock_release with all")
+    pub fn release(&self) -> String {
+        self.either("lock release PATH", "lock_release")
     }
 
     /// Tells a lead how to plan work and pass knowledge on.

@@ -14,7 +14,10 @@ use crate::{
     },
     render,
     services::Daemon,
-    store::{read, read::needs::StoredNeed},
+    store::{
+        read,
+        read::{needs::StoredNeed, tasks::UnderWay},
+    },
     sync::forwarding,
 };
 
@@ -56,7 +59,7 @@ pub async fn list(daemon: &Daemon, only: Option<ProjectId>, may_see_secrets: boo
     }));
     for (id, owner, since) in survey.gone_owners {
         let Ok(project) = state.project(id) else { continue };
-        for (number, title) in daemon.readers.all(read::tasks::under_way(id, &owner)).await? {
+        for UnderWay { number, title, .. } in daemon.readers.all(read::tasks::under_way(id, &owner)).await? {
             let detail = Some(render::needs::about_task(number, &title, None));
             found.push(pb::Need {
                 detail,

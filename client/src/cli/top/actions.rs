@@ -9,6 +9,7 @@ use super::screen::{Request, Subject};
 use crate::{
     environment::variable,
     ops::{changes, client::Client, mail, tasks},
+    text,
 };
 
 /// Runs `work` with the client's calls going to the subject's project.
@@ -63,6 +64,17 @@ pub async fn diff(client: &mut Client, subject: &Subject, tree: Option<String>) 
     Ok(lines)
 }
 
+/// Returns the subject's message or task in full, or else its `detail`, in lines of at most `width`.
+pub async fn whole_text(client: &mut Client, subject: &Subject, detail: String, width: usize) -> Result<Vec<String>> {
+    let fetching = async |client: &mut Client| match (subject.message_id, subject.task_id) {
+        (Some(id), _) => Ok(text::mail::in_full(&client.call(pb::GetMessageRequest { call: None, id }).await?)),
+        (None, Some(id)) => Ok(format!("{detail}\n\n{}", tasks::show(client, id).await?.into_text())),
+        (None, None) => Ok(detail.clone()),
+    };
+    let text = printable(&in_project(client, subject, fetching).await?).replace('\t', "    ");
+    Ok(textwrap::wrap(&text, width).into_iter().map(String::from).collect())
+}
+
 pub async fn find_terminal(client: &mut Client, subject: &Subject) -> Result<pb::Terminal> {
     let peer = subject.peer.clone().unwrap_or_default();
     if client.is_remote() || peer.contains('@') {
@@ -80,6 +92,9 @@ pub async fn open_terminal(terminal: &pb::Terminal) -> Result<()> {
     let own_server = variable("TMUX").filter(|tmux| tmux.rsplitn(3, ',').last() == Some(&terminal.socket));
     let mut tmux = tokio::process::Command::from(data_dir::tmux(Path::new(&terminal.socket)));
     tmux.args([if own_server.is_some() { "switch-client" } else { "attach-session" }, "-t", &terminal.pane]);
+    if terminal.tmux_session.is_some() {
+        tmux.args([";", "display-message", "-d", "4000", "Ctrl-\\ goes back to hccctl top"]);
+    }
     let started = tmux.envs(own_server.map(|server| ("TMUX", server))).stderr(std::process::Stdio::piped()).spawn();
     let ended = async { started?.wait_with_output().await }.await.map_err(|error| Failure::io("tmux", error))?;
     if ended.status.success() { Ok(()) } else { Err(Failure::io("tmux", String::from_utf8_lossy(&ended.stderr))) }

@@ -6,7 +6,7 @@ use ratatui::{
     layout::{Constraint, Layout, Rect},
     style::{Color, Style, Stylize},
     text::{Line, Text},
-    widgets::{Block, Borders, List, ListState, Paragraph, Wrap},
+    widgets::{Block, Borders, List, ListState, Paragraph},
 };
 use unicode_truncate::UnicodeTruncateStr;
 use unicode_width::UnicodeWidthStr;
@@ -25,10 +25,10 @@ const DETAIL_BYTES: usize = 1500;
 pub fn draw(frame: &mut Frame, screen: &Screen) {
     let [main, footer] = Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
     match &screen.mode {
-        Mode::Diff { subject, lines, first_line } => {
-            let title =
-                format!("Uncommitted work of {}, line {} of {} ", name_of(subject), first_line + 1, lines.len());
-            let shown = lines[*first_line..].iter().take(main.height.into()).map(|line| diff_line(line));
+        Mode::Pager { title, is_diff, lines, first_line } => {
+            let title = format!("{}, line {} of {} ", one_line(title, 60), first_line + 1, lines.len());
+            let shown = lines[*first_line..].iter().take(main.height.into());
+            let shown = shown.map(|line| if *is_diff { diff_line(line) } else { Line::raw(line) });
             frame.render_widget(Paragraph::new(Text::from_iter(shown)).block(section(title)), main);
             frame.render_widget("↑↓ PgUp PgDn scroll  q back".dim(), footer);
         }
@@ -54,10 +54,12 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
 fn draw_lists(frame: &mut Frame, screen: &Screen, area: Rect) {
     let pb::Overview { needs, need_count, agents, agent_count, warnings } = &screen.overview;
     let warning_lines = warnings.len() as u16;
+    // A low screen has room only for the lists, and for the outcome of an action.
+    let detail_height = if area.height > 3 * DETAIL_LINES || screen.notice.is_some() { DETAIL_LINES } else { 0 };
     // Each list has a title and a heading. The needs may take two thirds of the room if the agents want the rest.
-    let room = area.height.saturating_sub(DETAIL_LINES + warning_lines);
+    let room = area.height.saturating_sub(detail_height + warning_lines);
     let most = (room * 2 / 3).max(room.saturating_sub(agents.len() as u16 + 2));
-    let heights = [warning_lines, (needs.len() as u16 + 3).min(most), 0, DETAIL_LINES];
+    let heights = [warning_lines, (needs.len() as u16 + 3).min(most), 0, detail_height];
     let mut constraints = heights.map(Constraint::Length);
     constraints[2] = Constraint::Fill(1);
     let [warning_area, need_area, agent_area, detail_area] = Layout::vertical(constraints).areas(area);
@@ -109,8 +111,13 @@ fn draw_lists(frame: &mut Frame, screen: &Screen, area: Rect) {
     let project = first.filter(|_| !has_several).map(|name| format!(" in {}", one_line(name, 60))).unwrap_or_default();
     draw_table(frame, agent_area, format!("Agents{project}: {agent_count} "), &rows, styles, selected);
 
-    let detail = Text::from_iter(detail_lines(screen).iter().map(|line| one_line(line, DETAIL_BYTES)));
-    frame.render_widget(Paragraph::new(detail).wrap(Wrap { trim: true }).block(section(String::new())), detail_area);
+    let detail = Vec::from_iter(detail_lines(screen).iter().map(|line| one_line(line, DETAIL_BYTES))).join("\n");
+    let (mut lines, room) = (textwrap::wrap(&detail, usize::from(area.width).max(1)), usize::from(DETAIL_LINES) - 1);
+    if lines.len() > room {
+        lines.truncate(room - 1);
+        lines.push(if screen.need().is_some() { "… v shows the rest" } else { "…" }.into());
+    }
+    frame.render_widget(Paragraph::new(Text::from_iter(lines)).block(section(String::new())), detail_area);
 }
 
 /// Draws a table that is laid out already. Its heading stays while its rows scroll.
@@ -164,8 +171,9 @@ fn keys(subject: Option<Subject>) -> String {
         "question" | "mail" => "x dismiss  ",
         _ => "",
     };
-    let of_peer = if subject.peer.is_some() { "r reply  o open terminal  d diff  " } else { "" };
-    format!("↑↓ select  {own}{of_peer}q quit")
+    let of_peer = if subject.peer.is_some() { "r reply  o terminal  d diff  " } else { "" };
+    let view = if subject.reason.is_empty() { "" } else { "v view  " };
+    format!("↑↓ select  {view}{own}{of_peer}q quit")
 }
 
 fn section(title: String) -> Block<'static> {

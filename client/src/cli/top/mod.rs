@@ -74,10 +74,17 @@ async fn interact(
                 Ok(agent) => return Ok(Some(agent)),
                 Err(failure) => screen.notice = Some(failure.message),
             },
-            Some(Action::Diff(subject)) => match actions::diff(client, &subject, screen.tree_of(&subject)).await {
-                Ok(lines) => screen.show_diff(subject, lines),
-                Err(failure) => screen.notice = Some(failure.message),
-            },
+            Some(Action::Diff(subject)) => {
+                let lines = actions::diff(client, &subject, screen.tree_of(&subject)).await;
+                let title = format!("Uncommitted work of {}", subject.peer.unwrap_or_default());
+                screen.page(title, true, lines.map_err(|failure| failure.message));
+            }
+            Some(Action::View(subject)) => {
+                let detail = screen.need().map(|need| need.detail().to_owned()).unwrap_or_default();
+                let width = terminal.size().map_err(terminal_failed)?.width.max(1).into();
+                let lines = actions::whole_text(client, &subject, detail, width).await;
+                screen.page(subject.reason, false, lines.map_err(|failure| failure.message));
+            }
             Some(Action::Send(subject, request)) => {
                 let outcome = actions::send(client, &subject, request).await;
                 screen.sent(outcome.map_err(|failure| failure.message));

@@ -23,6 +23,8 @@ pub enum Action {
     Quit,
     Open(Subject),
     Diff(Subject),
+    /// Show a need's message, task or detail whole.
+    View(Subject),
     Send(Subject, Request),
 }
 
@@ -43,8 +45,10 @@ pub enum Mode {
         rejects: bool,
         text: String,
     },
-    Diff {
-        subject: Subject,
+    /// A diff or another long text.
+    Pager {
+        title: String,
+        is_diff: bool,
         lines: Vec<String>,
         first_line: usize,
     },
@@ -81,6 +85,10 @@ impl Screen {
         self.subjects().into_iter().nth(self.selected?)
     }
 
+    pub fn need(&self) -> Option<&pb::Need> {
+        self.overview.needs.get(self.selected?)
+    }
+
     /// Shows a new overview. The selection stays on the same need or agent.
     pub fn update(&mut self, overview: pb::Overview) {
         let (earlier, was_empty) = (self.subject(), self.subjects().is_empty());
@@ -89,8 +97,11 @@ impl Screen {
         self.selected = self.subjects().iter().position(|subject| was_empty || Some(subject) == earlier.as_ref());
     }
 
-    pub fn show_diff(&mut self, subject: Subject, lines: Vec<String>) {
-        self.mode = Mode::Diff { subject, lines, first_line: 0 };
+    pub fn page(&mut self, title: String, is_diff: bool, lines: Result<Vec<String>, String>) {
+        match lines {
+            Ok(lines) => self.mode = Mode::Pager { title, is_diff, lines, first_line: 0 },
+            Err(failure) => self.notice = Some(failure),
+        }
     }
 
     /// Shows the outcome of a request. After a failure, what was typed stays.
@@ -114,6 +125,9 @@ impl Screen {
             (Mode::Lists, KeyCode::Char('c')) if has_control => return Some(Action::Quit),
             (_, KeyCode::Char('c')) if has_control => self.mode = Mode::Lists,
             (Mode::Typing { text, .. }, KeyCode::Char('u')) if has_control => text.clear(),
+            (Mode::Typing { text, .. }, KeyCode::Char('w')) if has_control => {
+                text.truncate(text.trim_end().rfind(' ').map_or(0, |space| space + 1))
+            }
             _ if has_control => {}
             (Mode::Lists, code) => return self.press_in_lists(code),
             (Mode::Typing { .. }, KeyCode::Esc) => self.mode = Mode::Lists,
@@ -124,8 +138,8 @@ impl Screen {
                 return Some(Action::Send(subject.clone(), request(text.clone())));
             }
             (Mode::Typing { .. }, _) => {}
-            (Mode::Diff { .. }, KeyCode::Esc | KeyCode::Char('q' | 'd')) => self.mode = Mode::Lists,
-            (Mode::Diff { lines, first_line, .. }, code) => {
+            (Mode::Pager { .. }, KeyCode::Esc | KeyCode::Char('q' | 'd' | 'v')) => self.mode = Mode::Lists,
+            (Mode::Pager { lines, first_line, .. }, code) => {
                 *first_line = moved(*first_line, step(code).unwrap_or(0), lines.len())
             }
         }
@@ -150,6 +164,7 @@ impl Screen {
             KeyCode::Char('x') if subject.message_id.is_some() => return Some(Action::Send(subject, Request::Dismiss)),
             KeyCode::Char('a') if is_review => return Some(Action::Send(subject, Request::Approve)),
             KeyCode::Char('o') | KeyCode::Enter if has_peer => return Some(Action::Open(subject)),
+            KeyCode::Char('v') if !subject.reason.is_empty() => return Some(Action::View(subject)),
             KeyCode::Char('d') if has_peer => return Some(Action::Diff(subject)),
             _ => {}
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::domain::{locks::GrantKey, time::Uptime};
 
-/// Mail can keep an agent from stopping at most this many times in a row.
+/// Mail and reminders can keep an agent from stopping at most this many times in a row.
 const MAX_STOPS_BLOCKED: u32 = 3;
 /// How long a message stays reserved for the hook that is printing it, so that a concurrent hook does not print it too.
 /// A hook runs for a second at most.
@@ -101,6 +101,12 @@ impl Briefing {
         if is_after_a_tool { &mut self.sent_after_a_tool } else { &mut self.sent_before_a_request }.extend(numbers);
     }
 
+    /// Notes that a turn starts. What an interrupted one has printed is part of its first request.
+    pub fn note_turn_start(&mut self) {
+        self.sent_before_a_request.append(&mut self.sent_after_a_tool);
+        self.stops_blocked = 0;
+    }
+
     /// Notes that the model has called a tool, and so has seen what was printed before its request.
     pub fn note_tool_call(&mut self) {
         self.sent_before_a_request.clear();
@@ -124,7 +130,7 @@ impl Briefing {
         is_due
     }
 
-    /// Whether new mail may keep the agent from stopping.
+    /// Whether new mail or a reminder may keep the agent from stopping.
     pub fn may_block_stop(&self) -> bool {
         self.stops_blocked < MAX_STOPS_BLOCKED
     }

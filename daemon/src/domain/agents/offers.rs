@@ -10,8 +10,10 @@ pub const OFFER_MS: i64 = 60_000;
 /// The offers of work to one agent.
 #[derive(Clone, Debug, Default)]
 pub struct Offers {
-    /// When the latest offer was made, unless the agent has answered it.
-    open_since: Option<Uptime>,
+    /// Since when an offer has kept one task from other workers.
+    reserves_since: Option<Uptime>,
+    /// Whether the agent has asked for no task since the latest offer.
+    is_unanswered: bool,
     /// When the latest offer was made. The worker that has waited longest gets the next.
     latest_at: Option<Uptime>,
     /// How many of the project's tasks were done at the latest offer.
@@ -27,21 +29,28 @@ impl Offers {
     /// Notes an offer, made when `done` tasks are done, and returns how it counts towards the limit of wakes. Offers
     /// reset that count only while the plan advances, since an agent could claim and give up one task for ever.
     pub fn make(&mut self, orphan: Option<i64>, done: i64, now: Uptime) -> WakeSource {
-        self.open_since = Some(now);
+        self.reserves_since = Some(now);
+        self.is_unanswered = true;
         self.latest_at = Some(now);
         self.orphans.extend(orphan);
         self.has_finished_a_task = false;
         if self.done_at_latest.replace(done) == Some(done) { WakeSource::Agent } else { WakeSource::Progress }
     }
 
-    /// Ends the open offer, and returns whether there was one.
-    pub fn close(&mut self) -> bool {
-        self.open_since.take().is_some()
+    /// Lets the offered task go to another worker.
+    pub fn release(&mut self) {
+        self.reserves_since = None;
+    }
+
+    /// Notes that the agent asks for a task, and returns whether that answers an offer.
+    pub fn answer(&mut self) -> bool {
+        self.release();
+        std::mem::take(&mut self.is_unanswered)
     }
 
     /// Returns when the open offer stops keeping its task from other workers, if that is still to come.
     pub fn reserves_until(&self, now: Uptime) -> Option<Uptime> {
-        self.open_since.map(|since| since + OFFER_MS).filter(|until| *until > now)
+        self.reserves_since.map(|since| since + OFFER_MS).filter(|until| *until > now)
     }
 
     pub fn latest_at(&self) -> Option<Uptime> {
@@ -70,6 +79,6 @@ mod tests {
         let mut offers = Offers::default();
         offers.make(None, 0, up(0));
         assert_eq!([59_999, 60_000].map(|time| offers.reserves_until(up(time))), [Some(up(60_000)), None]);
-        assert_eq!((offers.close(), offers.reserves_until(up(0)), offers.close()), (true, None, false));
+        assert_eq!((offers.answer(), offers.reserves_until(up(0)), offers.answer()), (true, None, false));
     }
 }

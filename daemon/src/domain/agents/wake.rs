@@ -2,7 +2,10 @@
 
 use uuid::Uuid;
 
-use crate::domain::{mail::WakeSource, time::Uptime};
+use crate::domain::{
+    mail::WakeSource,
+    time::{Uptime, WallTime},
+};
 
 /// How many times in a row other agents can wake an agent before a person must step in. The limit stops two agents from
 /// answering each other for ever.
@@ -64,6 +67,7 @@ pub struct WakeState {
     /// Whether the latest turn was started by a wake, and not by the user.
     was_woken: bool,
     turn_started_at: Uptime,
+    pub last_woken_at: Option<WallTime>,
 }
 
 impl WakeState {

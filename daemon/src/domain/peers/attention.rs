@@ -34,14 +34,18 @@ pub enum Sign<'a> {
     UserActs,
 }
 
-/// The text of each open prompt or error, by the subagent that it belongs to. The main agent is `None`. A text may hold
-/// a command line, so it is never stored.
+/// Each open prompt or error with its text, by the subagent that it belongs to. The main agent is `None`. A text may
+/// hold a command line, so it is never stored.
 #[derive(Clone, Debug, Default)]
-pub struct Details(BTreeMap<Option<String>, String>);
+pub struct Details(BTreeMap<Option<String>, (Attention, String)>);
 
 impl Details {
+    fn newest(&self) -> Option<&(Attention, String)> {
+        self.0.values().max_by_key(|(attention, _)| attention.since)
+    }
+
     pub fn text(&self) -> Option<&str> {
-        self.0.values().find(|text| !text.is_empty()).map(String::as_str)
+        self.newest().map(|(_, text)| text.as_str()).filter(|text| !text.is_empty())
     }
 
     /// Applies a sign of `subagent` to the `current` attention, and returns the new one. A subagent in the background
@@ -53,24 +57,22 @@ impl Details {
         sign: Sign,
         now: WallTime,
     ) -> Option<Attention> {
-        let has_failed = current.is_some_and(|attention| attention.reason == AttentionReason::Error);
-        let (reason, text) = match sign {
-            Sign::StillAsks if current.is_some() => return current,
-            Sign::Idles if has_failed => return current,
-            Sign::Asks(text) => (AttentionReason::Permission, text),
-            Sign::StillAsks => (AttentionReason::Permission, ""),
-            Sign::Fails(text) => (AttentionReason::Error, text),
-            Sign::Idles | Sign::Acts => {
-                self.0.remove(subagent);
-                return current.filter(|_| !self.0.is_empty());
-            }
-            Sign::UserActs => {
-                self.0.clear();
-                return None;
-            }
-        };
-        self.0.insert(subagent.clone(), text.into());
-        Some(Attention { reason, since: now })
+        // After a restart only the attention is known. It is taken for the main agent's.
+        if let Some(restored) = current.filter(|_| self.0.is_empty()) {
+            self.0.insert(None, (restored, String::new()));
+        }
+        let has = |reason| self.0.values().any(|(attention, _)| attention.reason == reason);
+        let new = |reason, text: &str| (Attention { reason, since: now }, text.to_owned());
+        match sign {
+            Sign::StillAsks if has(AttentionReason::Permission) => {}
+            Sign::Idles if has(AttentionReason::Error) => {}
+            Sign::Asks(text) => drop(self.0.insert(subagent.clone(), new(AttentionReason::Permission, text))),
+            Sign::StillAsks => drop(self.0.insert(subagent.clone(), new(AttentionReason::Permission, ""))),
+            Sign::Fails(text) => drop(self.0.insert(subagent.clone(), new(AttentionReason::Error, text))),
+            Sign::Idles | Sign::Acts => drop(self.0.remove(subagent)),
+            Sign::UserActs => self.0.clear(),
+        }
+        self.newest().map(|(attention, _)| *attention)
     }
 }
 
@@ -104,6 +106,7 @@ mod tests {
     #[test]
     fn an_error_lasts_until_the_next_turn() {
         assert_eq!(after(&[("", Fails("429")), ("", Idles), ("sub", Acts)]), "Error 0 429");
+        assert_eq!(after(&[("", Fails("429")), ("sub", Asks("rm")), ("sub", Acts), ("", Idles)]), "Error 0 429");
         assert_eq!(after(&[("", Fails("429")), ("", Acts)]), "");
     }
 }

@@ -110,9 +110,9 @@ impl Plan {
 
     /// Names a cycle among tasks that all still wait for one of the others.
     fn cycle_among(&self, awaited: &BTreeMap<TaskRef, BTreeSet<TaskRef>>) -> Failure {
-        let mut path = Vec::new();
+        let (mut path, mut seen) = (Vec::new(), BTreeSet::new());
         let mut next = awaited.keys().next();
-        while let Some(task) = next.filter(|task| !path.contains(task)) {
+        while let Some(task) = next.filter(|task| seen.insert(**task)) {
             path.push(task);
             next = awaited[task].first();
         }
@@ -122,7 +122,8 @@ impl Plan {
         };
         let cycle: Vec<_> = path.into_iter().skip_while(|task| Some(*task) != next).chain(next).map(name).collect();
         let why = format!("the plan has a cycle: {} waits for {}", cycle[0], cycle[1..].join(", which waits for "));
-        Code::BadArgs.because(why).with("cycle", cycle)
+        let hint = if self.parents.iter().any(Option::is_some) { "; a parent waits for its subtasks" } else { "" };
+        Code::BadArgs.because(why + hint).with("cycle", cycle)
     }
 }
 
@@ -152,7 +153,7 @@ mod tests {
     }
 
     fn fault(lines: &[&str]) -> String {
-        plan(lines).and_then(|plan| plan.order(&[(2, 1)])).unwrap_err().message
+        plan(lines).and_then(|plan| plan.order(&[(2, 1)])).unwrap_err().message.split(';').next().unwrap().into()
     }
 
     #[test]

@@ -106,7 +106,7 @@ impl TaskOptions {
     }
 }
 
-/// Looks up the task that `peer` holds, and the tasks that it could take if that needs no work.
+/// Looks up the task that `peer` holds, and unless it has work to do on that one, the tasks that it could take.
 pub fn task_options(view: &View, store: &mut Writer, peer: &PeerId) -> Result<TaskOptions> {
     let project = view.project.id;
     if view.project.counters.task == 0 {

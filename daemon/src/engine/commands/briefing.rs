@@ -7,6 +7,7 @@ use hcc_proto::Result;
 use crate::{
     domain::{
         agents::briefing::{Briefing, Held, Sections},
+        locks::Lock,
         mail::ReadMark,
     },
     engine::{
@@ -76,7 +77,10 @@ pub fn before_stopping(tx: &mut ProjectTx, route: &Route) -> Result<AgentContext
 fn remind(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route) -> Result<()> {
     let (project, me) = (tx.id(), tx.me());
     let tasks = tx.store().all(read::tasks::under_way(project, &me))?;
-    let locks = Vec::from_iter(tx.view().releasable_locks(&me).cloned());
+    let tasks = Vec::from_iter(tasks.into_iter().map(|task| (task.number, task.title)));
+    // The locks of a task in review, or of a blocked one, are meant to stay.
+    let is_due = |lock: &&Lock| lock.terms.task.is_none_or(|task| tasks.iter().any(|(id, _)| *id == task.number));
+    let locks = Vec::from_iter(tx.view().releasable_locks(&me).filter(is_due).cloned());
     let held = tasks.iter().map(|(id, _)| Held::Task(*id)).chain(locks.iter().map(|lock| Held::Lock(lock.grant)));
     if of_caller(tx).remind_of(held.collect()) {
         context.add(&context::reminder(&tasks, &locks, route));

@@ -169,7 +169,7 @@ impl HookReport {
             }
             Moment::Compacted => briefing::of_caller(tx).start_over(),
             Moment::Prompt | Moment::Woken | Moment::Typed => {
-                briefing::of_caller(tx).count_stop(false);
+                briefing::of_caller(tx).note_turn_start();
                 tx.unstored_roster().set_working(&me, true);
                 let wake_state = wakes::wake_state(tx, &me);
                 wake_state.note_turn_start(self.received_at);

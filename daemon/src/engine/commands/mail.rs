@@ -70,11 +70,21 @@ impl Command for pb::AckRequest {
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Acked> {
         let (project, peer, id) = (tx.id(), tx.me(), self.id);
         let message = tx.store().by_number(read::mail::get(project, id))?.row;
+        let is_open_question = match humans_inbox(tx, &message).filter(|_| message.kind == "ask") {
+            Some(inbox) => {
+                tx.store().all(read::mail::delivered(project, &inbox, id))?.iter().any(|it| it.read_at.is_none())
+            }
+            None => false,
+        };
         if !acknowledge(tx, &message)? {
             let to = message.recipient;
             return Err(
                 Code::NotFound.because(format!("message #{id} is not in the inbox of {peer}; it was sent to {to}"))
             );
+        }
+        if is_open_question {
+            let body = format!("Your question #{id} has been read, and has no answer for now");
+            notify(tx, &PeerId::from_address(&message.sender), "reply", &body, None);
         }
         Ok(pb::Acked { id, peer: peer.into() })
     }
@@ -122,7 +132,8 @@ pub fn recipient(tx: &ProjectTx, text: &str) -> Result<Recipient> {
     if peer == me || peer.name() == HUMAN || roster.get(&peer).is_some() {
         return Ok(Recipient::Peer(peer));
     }
-    let suggestion = roster.closest(peer.name()).map(PeerId::address);
+    let is_human = peer.name().eq_ignore_ascii_case(HUMAN);
+    let suggestion = if is_human { Some(HUMAN) } else { roster.closest(peer.name()).map(PeerId::address) };
     let hint = suggestion.map_or("see `hccctl peers`".into(), |other| format!("did you mean {other}?"));
     let failure = Code::NotFound.because(format!("there is no peer {peer}; {hint}"));
     Err(failure.with("peer", peer.address()).with("suggestion", suggestion))

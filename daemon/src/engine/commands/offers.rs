@@ -16,7 +16,7 @@ use crate::{
         state::{signals::Topic, timers::Timer, view::View},
         transaction::{Transaction, project::ProjectTx},
     },
-    store::read,
+    store::{read, writer::Writer},
 };
 
 /// Notes that the caller asks for a task. It is for the requests that this node's engine does not decide.
@@ -39,18 +39,27 @@ impl Command for AskForWork {
 pub fn note_request(tx: &mut ProjectTx, takes_any: bool) {
     let me = tx.me();
     if tx.project().has_session(&me) {
-        let answers_an_offer = of(tx, &me).close();
+        let answers_an_offer = of(tx, &me).answer();
         if takes_any || answers_an_offer {
             set_wants_work(tx, &me, true);
+            note_activity(tx);
         }
         tx.recheck_workers();
     }
+}
+
+/// Notes that a plan is being worked on. Ready tasks that nobody takes after that become a need.
+pub fn note_activity(tx: &mut ProjectTx) {
+    tx.transient().plan_moved_at = Some(tx.now());
 }
 
 /// Notes that the acting peer has finished a task or its part in one. The limits on wakes and on blocked stops then
 /// start afresh.
 pub fn note_progress(tx: &mut ProjectTx) {
     let me = tx.me();
+    if tx.project().transient.plan_moved_at.is_some() {
+        note_activity(tx);
+    }
     if tx.project().has_session(&me) {
         of(tx, &me).has_finished_a_task = true;
         wakes::wake_state(tx, &me).note_progress();
@@ -66,10 +75,10 @@ pub fn start_over(tx: &mut ProjectTx) {
     tx.recheck_workers();
 }
 
-/// Ends an offer that `peer` has not answered, so that its task goes to another worker.
+/// Lets the task that was offered to `peer` go to another worker.
 pub fn withdraw(tx: &mut ProjectTx, peer: &PeerId) {
     if let Some(offers) = tx.transient().offers.get_mut(peer) {
-        offers.close();
+        offers.release();
     }
     tx.recheck_workers();
 }
@@ -83,7 +92,7 @@ pub fn will_be_woken(view: &View, peer: &PeerId) -> bool {
 pub fn offer_at_stop(tx: &mut ProjectTx) -> Result<()> {
     let me = tx.me();
     withdraw(tx, &me);
-    offer(tx, &me)
+    offer(tx, &me, &mut None)
 }
 
 /// Offers tasks to the idle workers of each marked project, starting with the one that has waited longest. It runs
@@ -97,7 +106,8 @@ pub fn offer_all(tx: &mut Transaction) -> Result<()> {
             view.project.roster.all().filter(|peer| is_idle_worker(&view, peer)).map(|peer| peer.id.clone()),
         );
         idle.sort_by_key(|peer| view.project.transient.offers.get(peer).and_then(Offers::latest_at));
-        idle.iter().try_for_each(|peer| offer(&mut tx, peer))?;
+        let mut orphans = None;
+        idle.iter().try_for_each(|peer| offer(&mut tx, peer, &mut orphans))?;
     }
     Ok(())
 }
@@ -114,14 +124,28 @@ fn is_idle_worker(view: &View, peer: &Peer) -> bool {
             .is_some_and(|it| it.waker().is_some() && it.is_between_turns())
 }
 
-/// Mails `worker` the best task for it, unless it has one to work on.
-fn offer(tx: &mut ProjectTx, worker: &PeerId) -> Result<()> {
-    let Some((number, is_orphan)) = choose(tx, worker)? else { return Ok(()) };
+/// Why a task is offered.
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Assigned,
+    Ready,
+    Orphaned,
+}
+
+/// Mails `worker` the best task for it, unless it has one to work on. `orphans` keeps the tasks of dead owners from one
+/// call to the next.
+fn offer(tx: &mut ProjectTx, worker: &PeerId, orphans: &mut Option<Vec<i64>>) -> Result<()> {
+    let Some((number, cause)) = choose(tx, worker, orphans)? else { return Ok(()) };
+    let is_orphan = cause == Cause::Orphaned;
     let (project, now, stored) = (tx.id(), tx.uptime(), tasks::find(tx, number)?);
     let counts = tx.store().all(read::tasks::counts(project))?;
     let done = counts.iter().find(|count| count.status.parse() == Ok(TaskStatus::Done)).map_or(0, |count| count.n);
     let source = of(tx, worker).make(is_orphan.then_some(number), done, now);
+    if cause == Cause::Assigned {
+        of(tx, worker).release();
+    }
     set_wants_work(tx, worker, false);
+    note_activity(tx);
     tx.node().timers().set_unless_set(Timer::OfferWork, now + OFFER_MS);
     let (kind, state) = if is_orphan { ("task.orphaned", "has lost its owner") } else { ("task.ready", "is ready") };
     let body = format!("Task #{number} {state}: {}", stored.row.title);
@@ -134,8 +158,8 @@ fn offer(tx: &mut ProjectTx, worker: &PeerId) -> Result<()> {
     Ok(())
 }
 
-/// Returns the number of the task to offer `worker`, and whether it is a dead owner's.
-fn choose(tx: &mut ProjectTx, worker: &PeerId) -> Result<Option<(i64, bool)>> {
+/// Returns the number of the task to offer `worker`, and why.
+fn choose(tx: &mut ProjectTx, worker: &PeerId, orphans: &mut Option<Vec<i64>>) -> Result<Option<(i64, Cause)>> {
     let (project, now) = (tx.id(), tx.uptime());
     let (view, store) = tx.view_and_store();
     let (own, wants_work) =
@@ -147,25 +171,35 @@ fn choose(tx: &mut ProjectTx, worker: &PeerId) -> Result<Option<(i64, bool)>> {
     }
     let assigned = store.optional(read::tasks::ready(project, Some(worker), 1))?;
     if assigned.is_some() || !wants_work {
-        return Ok(assigned.map(|number| (number, false)));
+        return Ok(assigned.map(|number| (number, Cause::Assigned)));
     }
     let reserved = Vec::from_iter(view.project.transient.offers.values().filter_map(|it| it.reserves_until(now)));
     let mut tasks = Vec::from_iter(
-        store.all(read::tasks::ready(project, None, reserved.len() + 1))?.into_iter().map(|it| (it, false)),
+        store.all(read::tasks::ready(project, None, reserved.len() + 1))?.into_iter().map(|it| (it, Cause::Ready)),
     );
     if tasks.len() <= reserved.len() {
-        let mut owners = store.all(read::tasks::active_owners(project))?;
-        owners.retain(|owner| view.project.roster.evidence(owner) == Evidence::Dead);
-        for owner in owners {
-            let numbers = store.all(read::tasks::under_way(project, &owner))?.into_iter().map(|(number, _)| number);
-            tasks.extend(numbers.filter(|number| !own.is_some_and(|own| own.has_had(*number))).map(|it| (it, true)));
+        if orphans.is_none() {
+            *orphans = Some(find_orphans(&view, store)?);
         }
+        let new = orphans.iter().flatten().filter(|number| !own.is_some_and(|own| own.has_had(**number)));
+        tasks.extend(new.take(reserved.len() + 1).map(|number| (*number, Cause::Orphaned)));
     }
     if let Some(first_to_end) = reserved.iter().min() {
         tx.node().timers().set_unless_set(Timer::OfferWork, *first_to_end);
     }
     // Each open offer stands for one of these tasks.
     Ok(tasks.get(reserved.len()).copied())
+}
+
+/// Returns the numbers of the tasks under way whose owners are dead.
+fn find_orphans(view: &View, store: &mut Writer) -> Result<Vec<i64>> {
+    let (project, mut numbers) = (view.project, Vec::new());
+    for owner in store.all(read::tasks::active_owners(project.id))? {
+        if project.roster.evidence(&owner) == Evidence::Dead {
+            numbers.extend(store.all(read::tasks::under_way(project.id, &owner))?.iter().map(|task| task.number));
+        }
+    }
+    Ok(numbers)
 }
 
 fn of<'t>(tx: &'t mut ProjectTx, peer: &PeerId) -> &'t mut Offers {

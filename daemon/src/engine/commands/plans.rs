@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hcc_proto::{Code, Failure, Result, limits, pb};
+use hcc_proto::{Code, Failure, HUMAN, Result, limits, pb};
 use serde_json::json;
 
 use crate::{
-    domain::tasks::{
-        TaskKey, plan,
-        plan::{Entry, Plan, TaskRef},
+    domain::{
+        ids::PeerId,
+        tasks::{
+            TaskKey, plan,
+            plan::{Entry, Plan, TaskRef},
+        },
     },
     engine::{
-        commands::{Caller, Command, tasks},
+        commands::{Caller, Command, offers, tasks},
         transaction::project::ProjectTx,
     },
     store::read,
@@ -59,16 +62,27 @@ impl Command for pb::LoadTasksRequest {
             if ready {
                 tasks::tell_assignee(tx, &created, None);
             }
+            let has_joined = |peer: PeerId| peer.name() == HUMAN || tx.project().roster.get(&peer).is_some();
+            let assignee_joined = created.task.assignee.map(has_joined);
             let pb::Task { id, title, assignee, after, .. } = created.row;
-            loaded[place] =
-                pb::LoadedTask { key: self.tasks[place].key.clone(), id, title, assignee, parent_id, after, ready };
+            loaded[place] = pb::LoadedTask {
+                key: self.tasks[place].key.clone(),
+                id,
+                title,
+                assignee,
+                parent_id,
+                after,
+                ready,
+                assignee_joined,
+            };
         }
+        offers::note_activity(tx);
         tx.record("plan.loaded", None, json!({"tasks": keys.len(), "first": loaded[0].id}));
         Ok(pb::LoadedTasks { tasks: loaded })
     }
 }
 
-/// The tasks on the board that a plan names, and the pairs of those in which a prerequisite waits for a parent.
+/// The tasks on the board that a plan names, and the pairs there in which the first task waits for the second.
 type OnBoard = (BTreeMap<i64, TaskKey>, Vec<(i64, i64)>);
 
 fn find_on_board(tx: &mut ProjectTx, plan: &Plan) -> Result<OnBoard> {
@@ -84,15 +98,8 @@ fn find_on_board(tx: &mut ProjectTx, plan: &Plan) -> Result<OnBoard> {
         }
         keys.insert(*number, task.key);
     }
-    let (all, mut waits) = (Vec::from_iter(prerequisites.iter().map(|number| keys[number].uuid)), Vec::new());
-    for parent in &parents {
-        if tx.store().one(read::tasks::any_waits_for(&all, keys[parent].uuid))? {
-            for after in prerequisites.iter().filter(|after| *after != parent) {
-                if tx.store().one(read::tasks::any_waits_for(&[keys[after].uuid], keys[parent].uuid))? {
-                    waits.push((*after, *parent));
-                }
-            }
-        }
-    }
+    // Only a new subtask makes a task on the board wait for the plan, and so can close a cycle.
+    let all = Vec::from_iter(prerequisites.iter().map(|number| keys[number].uuid));
+    let waits = if parents.is_empty() { Vec::new() } else { tx.store().all(read::tasks::waits_from(&all))? };
     Ok((keys, waits))
 }

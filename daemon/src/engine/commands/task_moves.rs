@@ -38,11 +38,12 @@ impl Command for pb::ClaimTasksRequest {
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::TaskList> {
         check_count(self.ids.len())?;
-        offers::note_request(tx, false);
         let claimed = already_claimed(tx, caller)?;
         let (me, mut seen, mut wanted) = (tx.me(), HashSet::new(), Vec::new());
         for number in self.ids.iter().filter(|number| seen.insert(**number)) {
             let task = tasks::find(tx, *number)?.task;
+            // A worker that loses a race stays a worker, so this counts even if the claim is refused.
+            offers::note_request(tx, false);
             tell_owner_if_refused(tx, &task, "claim", task.check_claim(&me, self.force))?;
             wanted.push(task);
         }
@@ -107,11 +108,11 @@ impl Command for pb::TakeOverTaskRequest {
         let policy = if self.force { Policy::Any } else { policy };
         let stale_after_sec =
             input::seconds("stale-after time", self.stale_after_sec.unwrap_or(DEFAULT_STALE_AFTER_SEC), 0)?;
-        offers::note_request(tx, false);
         if let Some(claimed) = already_claimed(tx, caller)?.pop() {
             return Ok(claimed);
         }
         let task = tasks::find(tx, self.id)?.task;
+        offers::note_request(tx, false);
 
         let owner_stale = task.owner.as_ref().is_some_and(|owner| tx.view().is_stale(owner, stale_after_sec));
         let owner = task.owner.as_ref().and_then(|owner| tx.project().roster.get(owner));
@@ -195,6 +196,10 @@ fn claim(tx: &mut ProjectTx, task: Task, event: &str, mut payload: Value, caller
     let why = payload["reason"].as_str().map(|reason| format!(": {reason}")).unwrap_or_default();
     payload["previous_owner"] = json!(previous);
     payload["previous_assignee"] = json!(task.assignee);
+    if !task.status.keeps_summary_in(TaskStatus::Claimed) {
+        let (project, now) = (tx.id(), tx.now());
+        write::tasks::put_summary(tx.task_store(), project, key.uuid, "", now);
+    }
     let claimed = move_task(tx, task, TaskStatus::Claimed, Some(me.clone()), caller.request)?;
     tx.record(event, Some(key), payload);
     if let Some(previous) = previous {

@@ -13,23 +13,22 @@ use crate::{
 };
 
 /// Tells a task's creator that it is finished, in review or blocked.
-pub fn tell_creator(tx: &mut ProjectTx, moved: &StoredTask) {
+pub fn tell_creator(tx: &mut ProjectTx, moved: &StoredTask) -> Result<()> {
     let (StoredTask { task, row }, creator) = (moved, PeerId::from_address(&moved.row.created_by));
-    let (state, source) = match task.status {
-        TaskStatus::Done => ("done", WakeSource::Progress),
-        TaskStatus::Abandoned => ("abandoned", WakeSource::Progress),
-        // A task can go in and out of these for ever, so their wakes count towards the limit.
-        TaskStatus::Review => ("in review", WakeSource::Agent),
-        TaskStatus::Blocked => ("blocked", WakeSource::Agent),
-        TaskStatus::Pending | TaskStatus::Claimed | TaskStatus::Running => return,
+    let state = match task.status {
+        TaskStatus::Pending | TaskStatus::Claimed | TaskStatus::Running => return Ok(()),
+        _ if creator == tx.me() || tx.project().roster.get(&creator).is_none() => return Ok(()),
+        TaskStatus::Review => "in review",
+        status => status.into(),
     };
-    if creator == tx.me() || tx.project().roster.get(&creator).is_none() {
-        return;
-    }
+    // A task can be reviewed, blocked or reopened for ever, so those wakes count towards the limit.
+    let is_progress = task.status.is_finished() && !tx.store().one(read::tasks::was_reopened(task.key.uuid))?;
+    let source = if is_progress { WakeSource::Progress } else { WakeSource::Agent };
     let summary = row.summary.as_ref().map(|summary| format!("\n{}", text::clip(summary, limits::TITLE.bytes)));
     let body = format!("Task #{} is {state}: {}{}", row.id, row.title, summary.unwrap_or_default());
     let kind = format!("task.{}", task.status);
     mail::send_from(tx, source, &creator, Draft { kind: &kind, body: &body, task: Some(task.key), answers: None });
+    Ok(())
 }
 
 /// Tells the owners or assignees on this node whose tasks have stopped waiting, because other tasks were `finished` or

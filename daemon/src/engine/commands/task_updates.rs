@@ -1,6 +1,6 @@
 //! Sets a task's status, ends its review, and reopens it.
 
-use hcc_proto::{Code, Result, limits, pb};
+use hcc_proto::{Code, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
@@ -35,7 +35,8 @@ impl Command for UpdateTask {
         let stored = tasks::find(tx, *id)?;
         let (me, task) = (tx.me(), stored.task.clone());
         let (_, open_children) = tx.store().one(read::tasks::children(task.key.uuid))?;
-        let may_override = *force && status.is_finished() && self.is_admin && tx.is_a_person();
+        let may_override =
+            *force && (status.is_finished() || status == TaskStatus::Pending) && self.is_admin && tx.is_a_person();
         let overridden = task.owner_other_than(&me).filter(|_| may_override);
         let owner = task.owner_after_update(overridden.unwrap_or(&me), status, open_children, *force);
         if owner.as_ref().is_err_and(|failure| failure.code == Code::TaskOwned) {
@@ -86,10 +87,14 @@ impl Command for pb::RejectTaskRequest {
         task.check_in_review()?;
         tx.record("task.rejected", Some(task.key), json!({"owner": task.owner}));
         let status = if task.owner.is_some() { TaskStatus::Running } else { TaskStatus::Pending };
-        let rejected = set_status(tx, stored, status, task.owner.clone(), reason, caller)?;
+        let before =
+            stored.row.summary.as_ref().map(|summary| format!("\nThe result was: {summary}")).unwrap_or_default();
+        let summary = format!("Rejected: {reason}{before}");
+        let summary = text::clip(&summary, limits::BODY.bytes);
+        let rejected = set_status(tx, stored, status, task.owner.clone(), &summary, caller)?;
         if let Some(owner) = &task.owner {
             let body = format!("Task #{} was rejected by {}, and is yours again: {reason}", self.id, tx.me().name());
-            mail::notify(tx, owner, "task.rejected", &hcc_proto::text::clip(&body, limits::BODY.bytes), Some(task.key));
+            mail::notify(tx, owner, "task.rejected", &text::clip(&body, limits::BODY.bytes), Some(task.key));
         }
         Ok(rejected)
     }
@@ -108,6 +113,8 @@ impl Command for pb::ReopenTaskRequest {
         let payload =
             json!({"reason": reason, "previous_status": task.status.to_string(), "previous_owner": task.owner});
         write_summary(tx, &stored, TaskStatus::Pending, reason.unwrap_or_default());
+        let (project, now) = (tx.id(), tx.now());
+        write::tasks::put_reopened(tx.task_store(), project, task.key.uuid, now);
         let reopened = task_moves::move_task(tx, task, TaskStatus::Pending, None, caller.request)?;
         tx.record("task.reopened", Some(reopened.task.key), payload);
         task_notices::announce_ready(tx, &[], &[reopened.task.key.uuid])?;
@@ -138,7 +145,7 @@ fn set_status(
         grants::end_for(tx, Cause::TaskGivenUp(key.uuid));
     }
     if has_moved {
-        task_notices::tell_creator(tx, &moved);
+        task_notices::tell_creator(tx, &moved)?;
     }
     if has_moved && (status.is_finished() || status == TaskStatus::Review) {
         offers::note_progress(tx);

@@ -180,6 +180,10 @@ pub fn typing_targets(view: &View, message: &pb::Message) -> Vec<(Terminal, Resu
         match view.project.transient.wake_states.get(&terminal.peer) {
             _ if terminal.status() != "running" => Err(Skipped::SessionNotRunning),
             _ if agents.is_empty() => Err(Skipped::UnsupportedSessionKind),
+            // The Enter key would answer a permission prompt.
+            _ if view.project.roster.get(&terminal.peer).is_some_and(|peer| peer.attention.is_some()) => {
+                Err(Skipped::TargetBusy)
+            }
             _ if view.listens_to(Topic::Wake, &terminal.peer) => Err(Skipped::WokenInstead),
             Some(wake_state) if wake_state.may_be_typed_for() => Ok(agents),
             _ => Err(Skipped::TargetBusy),

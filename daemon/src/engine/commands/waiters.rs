@@ -167,7 +167,7 @@ pub fn remember_refusal(tx: &mut ProjectTx, request: Arc<LockRequest>, holder: P
         return;
     }
     let is_own = |old: &Refusal| old.request.terms.owner == peer;
-    let now = tx.now();
+    let (now, latest) = (tx.now(), tx.uptime());
     let refusals = Arc::make_mut(&mut tx.transient().refusals);
     let earlier = refusals.iter().position(|old| is_own(old) && old.request.resources == request.resources);
     let since = earlier.map_or(now, |place| refusals.remove(place).since);
@@ -176,7 +176,7 @@ pub fn remember_refusal(tx: &mut ProjectTx, request: Arc<LockRequest>, holder: P
     {
         refusals.remove(oldest);
     }
-    refusals.push(Refusal { request, holder, since });
+    refusals.push(Refusal { request, holder, since, latest });
 }
 
 /// Tells each agent whose refused request would now be granted.

@@ -104,6 +104,7 @@ impl Work for WakeEnded {
         let mut tx = tx.project(self.project)?;
         if let Some(peer) = peer_of(tx.project(), &self.session) {
             wake_state(&mut tx, &peer).wake_ended(self.woken);
+            wake_state(&mut tx, &peer).last_woken_at = Some(tx.now());
             tx.record_for(Some(&peer), if self.woken { "peer.woken" } else { "peer.wake_failed" }, None, json!({}));
             tx.raise(Topic::WakeOutcome, &peer);
             if !self.woken {

@@ -15,7 +15,7 @@ use crate::domain::{
     numbers::Counters,
     peers::{Peer, Process, attention::Details, roster::Roster},
     terminals::Terminal,
-    time::WallTime,
+    time::{Uptime, WallTime},
 };
 
 /// One project's in-memory state. Its tasks, messages and events are only in the database.
@@ -49,6 +49,8 @@ pub struct Transient {
     pub wake_states: OrdMap<PeerId, WakeState>,
     pub briefings: OrdMap<PeerId, Arc<Briefing>>,
     pub offers: OrdMap<PeerId, Offers>,
+    /// When a plan was last loaded, or a worker last asked for, was offered or finished a task.
+    pub plan_moved_at: Option<WallTime>,
     /// What each agent that waits for a person is waiting for.
     pub attention_details: OrdMap<PeerId, Details>,
     /// Each lock, with the peers of whose refused edits its holder has been told.
@@ -82,8 +84,9 @@ pub struct Waiter {
 pub struct Refusal {
     pub request: Arc<LockRequest>,
     pub holder: PeerId,
-    /// When it was first refused.
+    /// When it was first refused, and when last.
     pub since: WallTime,
+    pub latest: Uptime,
 }
 
 impl Project {

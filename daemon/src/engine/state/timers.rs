@@ -15,8 +15,7 @@ pub const SAVE_ACTIVITY_WITHIN_MS: i64 = 5000;
 pub enum Timer {
     /// End the grace period after a clock jump, so that leases can expire again.
     GraceEnd,
-    /// Store when peers were last heard from. After a failed write, this also finds out whether
-    /// the store works again.
+    /// Store when peers were last heard from. After a failed write, this also finds out whether the store works again.
     SaveActivity,
     /// Prune a slice of the replica's old tombstones.
     PruneTombstones,

@@ -1,5 +1,5 @@
 -- A peer's row says whether it waits for a person and whether it has asked for work. The tasks that wait for an
--- abandoned one can be found without a scan. A task may also have a row `summary` in task_fields.
+-- abandoned one can be found without a scan. A task may also have rows `summary` and `reopened` in task_fields.
 
 ALTER TABLE peers ADD COLUMN attention TEXT; -- `permission` or `error`
 ALTER TABLE peers ADD COLUMN attention_ms INTEGER;

@@ -52,7 +52,8 @@ pub fn stored(project: Option<ProjectId>) -> Query<StoredNeed> {
         FROM wanted CROSS JOIN (SELECT id FROM node UNION ALL SELECT id FROM nodes) n
         CROSS JOIN deliveries d INDEXED BY deliveries_unread ON (d.project, d.node, d.peer) = (wanted.project, n.id, ?2)
         CROSS JOIN messages m ON m.uuid = d.message
-        WHERE d.read_ms IS NULL AND m.recipient = ?2 AND m.kind NOT GLOB 'task.*' AND m.kind NOT GLOB 'lock.*'";
+        WHERE d.read_ms IS NULL AND m.recipient = ?2 AND m.kind NOT GLOB 'lock.*'
+          AND (m.kind NOT GLOB 'task.*' OR m.kind IN ('task.ready', 'task.update'))";
     Query::new(sql, row![project, HUMAN], |row| {
         Ok(StoredNeed {
             project: row.get("project")?,

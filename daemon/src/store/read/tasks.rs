@@ -36,10 +36,14 @@ macro_rules! select_tasks {
                      FROM task_dependencies d JOIN tasks a ON a.uuid = d.after WHERE d.task = b.uuid) AS after,
                     (SELECT nullif(value, '') FROM task_fields WHERE task = b.uuid AND field = 'summary') AS summary,
                     (SELECT json_group_array(json_array(number, summary))
-                     FROM (SELECT a.number, substr(s.value, 1, 500) AS summary FROM task_dependencies d
-                           CROSS JOIN task_board a ON a.uuid = d.after AND a.status = 'done'
-                           CROSS JOIN task_fields s ON s.task = d.after AND s.field = 'summary' AND s.value <> ''
-                           WHERE d.task = b.uuid ORDER BY a.number LIMIT 20)) AS results,
+                     FROM (SELECT a.number, substr(s.value, 1, 500) AS summary
+                           FROM (SELECT after AS earlier FROM task_dependencies WHERE task = b.uuid
+                                 UNION SELECT uuid FROM tasks WHERE parent = b.uuid
+                                 UNION SELECT * FROM (SELECT c.uuid FROM task_dependencies d CROSS JOIN tasks c
+                                                      ON c.parent = d.after WHERE d.task = b.uuid LIMIT 50))
+                           CROSS JOIN task_board a ON a.uuid = earlier AND a.status = 'done'
+                           CROSS JOIN task_fields s ON s.task = earlier AND s.field = 'summary' AND s.value <> ''
+                           ORDER BY a.number LIMIT 20)) AS results,
                     json_array(b.rank, b.priority, b.number) AS cursor
              FROM ",
             $source,
@@ -199,14 +203,40 @@ pub fn active_owners(project: ProjectId) -> Query<PeerId> {
     Query::new(sql, row![project], |row| row.peer("owner", "owner_node"))
 }
 
-/// Selects the number and title of each claimed or running task of `owner`, the most urgent first.
-pub fn under_way(project: ProjectId, owner: &PeerId) -> Query<(i64, String)> {
-    let sql = "SELECT number, value FROM task_board INDEXED BY task_board_held
-               CROSS JOIN task_fields ON task = uuid AND field = 'title'
-               WHERE task_board.project = ? AND owner = ? AND owner_node = ? AND completed_ms IS NULL
-                 AND status IN ('claimed', 'running')
-               ORDER BY urgency, priority, number";
-    Query::new(sql, row![project, owner.name(), node_of(owner)], |row| Ok((row.get("number")?, row.get("value")?)))
+/// A task that is claimed or running.
+pub struct UnderWay {
+    pub number: i64,
+    pub title: String,
+    /// Whether it waits for a prerequisite or a subtask.
+    pub waits: bool,
+}
+
+/// Selects the claimed and running tasks of `owner`, the most urgent first.
+pub fn under_way(project: ProjectId, owner: &PeerId) -> Query<UnderWay> {
+    let sql = concat!(
+        "SELECT number, value, NOT (ready AND ",
+        has_no_open_subtask!(),
+        ") AS waits FROM task_board b INDEXED BY task_board_held
+         CROSS JOIN task_fields ON task = uuid AND field = 'title'
+         WHERE b.project = ? AND owner = ? AND owner_node = ? AND completed_ms IS NULL
+           AND status IN ('claimed', 'running')
+         ORDER BY urgency, priority, number"
+    );
+    Query::new(sql, row![project, owner.name(), node_of(owner)], |row| {
+        Ok(UnderWay { number: row.get("number")?, title: row.get("value")?, waits: row.get("waits")? })
+    })
+}
+
+/// Selects the peers to whom a ready task is assigned that nobody has claimed.
+pub fn ready_assignees(project: ProjectId) -> Query<PeerId> {
+    let sql = "SELECT DISTINCT assignee, assignee_node FROM task_board INDEXED BY task_board_ready
+               WHERE project = ? AND assignee IS NOT NULL AND status = 'pending' AND owner IS NULL AND ready";
+    Query::new(sql, row![project], |row| row.peer("assignee", "assignee_node"))
+}
+
+/// Whether the task has been finished and reopened before.
+pub fn was_reopened(task: Uuid) -> Query<bool> {
+    Query::value("SELECT EXISTS (SELECT 1 FROM task_fields WHERE task = ? AND field = 'reopened') AS value", row![task])
 }
 
 /// Selects the number of the most urgent open task that `owner` holds.
@@ -295,13 +325,33 @@ pub fn children(parent: Uuid) -> Query<(i64, i64)> {
     Query::new(sql, row![parent], |row| Ok((row.get("total")?, row.get("open")?)))
 }
 
-/// Whether one of `tasks` is `other`, or cannot finish before it, through dependencies and subtasks.
+/// Defines `needed` as the tasks in the JSON list `?1` and all that they wait for, through dependencies and subtasks.
+macro_rules! with_needed {
+    ($select:literal) => {
+        concat!(
+            "WITH RECURSIVE needed (uuid) AS (
+                 SELECT unhex(value, '-') FROM json_each(?1)
+                 UNION SELECT after FROM needed JOIN task_dependencies ON task = needed.uuid
+                 UNION SELECT tasks.uuid FROM needed JOIN tasks ON parent = needed.uuid) ",
+            $select
+        )
+    };
+}
+
+/// Selects each pair of numbers in which the first task waits for the second, starting from `tasks`.
+pub fn waits_from(tasks: &[Uuid]) -> Query<(i64, i64)> {
+    let sql = with_needed!(
+        "SELECT w.number AS waiter, a.number AS awaited FROM needed CROSS JOIN tasks w USING (uuid)
+         CROSS JOIN task_dependencies d ON d.task = w.uuid CROSS JOIN tasks a ON a.uuid = d.after
+         UNION ALL SELECT w.number, c.number FROM needed CROSS JOIN tasks w USING (uuid)
+         CROSS JOIN tasks c ON c.parent = w.uuid"
+    );
+    Query::new(sql, row![json_text(&tasks)], |row| Ok((row.get("waiter")?, row.get("awaited")?)))
+}
+
+/// Whether one of `tasks` is `other`, or cannot finish before it.
 pub fn any_waits_for(tasks: &[Uuid], other: Uuid) -> Query<bool> {
-    let sql = "WITH RECURSIVE needed (uuid) AS (
-                   SELECT unhex(value, '-') FROM json_each(?1)
-                   UNION SELECT after FROM needed JOIN task_dependencies ON task = needed.uuid
-                   UNION SELECT tasks.uuid FROM needed JOIN tasks ON parent = needed.uuid)
-               SELECT EXISTS (SELECT 1 FROM needed WHERE uuid = ?2) AS value";
+    let sql = with_needed!("SELECT EXISTS (SELECT 1 FROM needed WHERE uuid = ?2) AS value");
     Query::value(sql, row![json_text(&tasks), other])
 }
 

@@ -74,6 +74,10 @@ pub fn put_summary(store: &mut Writer, project: ProjectId, task: Uuid, summary: 
     store.put(&FIELDS, row![task, "summary", project, now, summary]);
 }
 
+pub fn put_reopened(store: &mut Writer, project: ProjectId, task: Uuid, now: WallTime) {
+    store.put(&FIELDS, row![task, "reopened", project, now, true]);
+}
+
 /// Stores the assignee, and the status that counts while the task has no claim.
 pub fn put_state(store: &mut Writer, project: ProjectId, task: &Task, now: WallTime) {
     let (status, assignee) = (<&str>::from(task.status), task.assignee.as_ref());
