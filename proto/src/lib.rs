@@ -1,6 +1,7 @@
 //! The `hcc.v1` API, and what the daemon and its clients must agree on.
 
 pub mod address;
+mod conflict;
 pub mod duration;
 pub mod failure;
 pub mod limits;

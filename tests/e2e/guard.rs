@@ -46,14 +46,12 @@ fn releasing_a_lock_ends_the_holders_claims_under_it() {
 }
 
 #[test]
-fn a_claim_only_warns_in_another_worktree() {
+fn a_claim_does_not_reach_another_worktree() {
     let world = World::ready();
     world.git(&world.repo, "worktree add -q ../tree");
     let b = world.agent("b");
     assert_eq!(world.agent("a").denial("src/a.rs"), None);
-    let output = &b.hook("PreToolUse", b.edit_fields("../tree/src/a.rs"))["hookSpecificOutput"];
-    assert_has(&output["additionalContext"], "a is also editing");
-    assert_eq!(output.get("permissionDecision"), None);
+    assert!(b.hook("PreToolUse", b.edit_fields("../tree/src/a.rs"))["hookSpecificOutput"].is_null());
 }
 
 #[test]

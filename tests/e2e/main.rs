@@ -8,6 +8,7 @@ mod cli;
 mod clock;
 mod commit;
 mod commit_guard;
+mod conflicts;
 mod console;
 mod crashes;
 mod daemon;
@@ -59,6 +60,7 @@ mod top;
 mod waits;
 mod waking;
 mod work_loss;
+mod worktrees;
 
 use std::path::PathBuf;
 

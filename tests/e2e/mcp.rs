@@ -142,3 +142,12 @@ fn a_lead_loads_a_plan_and_ends_its_reviews() {
         assert_has(asking.join().unwrap().unwrap(), "> Because");
     });
 }
+
+#[test]
+fn status_has_the_conflicts_between_worktrees() {
+    let world = World::ready();
+    world.shell("git worktree add -q ../topic; echo A >src/a.rs; echo B >../topic/src/a.rs").text();
+    world.ok("conflicts");
+    let status = Server::start(&world).call("status", json!({})).unwrap();
+    ["src/a.rs", "line 1", "main, topic"].into_iter().for_each(|part| assert_has(&status, part));
+}

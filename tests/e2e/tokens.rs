@@ -11,7 +11,7 @@ use crate::assert_has;
 /// All others need admin.
 const READ: &str = "Info ListProjects Identify ListPeers ListLocks CheckFiles GetTask ListTasks PlanTeam Inbox \
     GetMessage ListMessages ListHandoffs GetStatus Advise GetNote ListNotes Search ListEvents Watch GetSyncStatus \
-    WaitForSync ListConflicts ListDeadLetters Export ListChanges ListNeeds WatchOverview";
+    WaitForSync ListConflicts ListDeadLetters Export ListChanges ListMergeConflicts ListNeeds WatchOverview";
 const AGENT: &str = "RegisterProject Join Heartbeat Acquire Wait Renew Release TakeOverLock CreateTask DispatchTask \
     EditTask ClaimTasks NextTasks TakeOverTask UpdateTask ReopenTask StartTeam Send Ack WaitForMail CreateHandoff \
     SetNote RemoveNote Report Confirm AwaitWake ReportWake ReleaseAll LoadTasks WaitForTask ApproveTask RejectTask \

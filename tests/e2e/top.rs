@@ -120,3 +120,17 @@ fn it_does_not_run_while_nothing_happens_and_outlasts_a_crash_of_the_daemon() {
     Top(&node).shows("Back?");
     node.run("top").error(2, "BAD_ARGS");
 }
+
+#[test]
+fn a_conflict_between_worktrees_comes_and_goes() {
+    let world = World::ready();
+    world.git(&world.repo, "worktree add -q ../topic");
+    let (a, b) = (world.working_agent("a", "."), world.working_agent("b", "../topic"));
+    let top = Top::start(&world);
+    top.shows("topic");
+    a.edit("src/a.rs", "original", "A").ran();
+    b.edit("src/a.rs", "original", "B").ran();
+    println!("{}", top.shows("line 1"));
+    b.edit("src/a.rs", "B", "original").ran();
+    eventually("it goes", || !top.screen().contains("line 1"));
+}

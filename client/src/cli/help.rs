@@ -4,7 +4,7 @@ use crate::text::table::WIDTH;
 
 /// Each heading with its commands.
 const GROUPS: [(&str, &str); 7] = [
-    ("Every day", "status needs top task msg ask lock change commit"),
+    ("Every day", "status needs top task msg ask lock change commit conflicts"),
     ("Looking around", "peers state search watch event web"),
     ("Working together", "broadcast handoff note team"),
     ("Starting agents and scripts", "run peer inject scan shim join register env heartbeat prompt"),

@@ -4,11 +4,13 @@
 mod changes;
 mod commit;
 mod commit_guard;
+mod conflicts;
 mod contexts;
 mod copies;
 mod doctor;
 mod events;
 mod gc;
+mod git;
 mod handoffs;
 mod help;
 mod import;
@@ -33,6 +35,7 @@ mod tokens;
 mod top;
 mod typing;
 mod web;
+mod worktrees;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -82,6 +85,8 @@ enum Command {
     Needs,
     /// Watch what needs you and what each agent does, and answer them
     Top,
+    /// List the files that would conflict if the worktrees were merged now
+    Conflicts(conflicts::Conflicts),
     /// Show the project's timeline and your next action
     State(status::State),
     /// List the agents and people of the project
@@ -261,6 +266,7 @@ impl Command {
             Self::Down => setup::down(client).await,
             Self::Init(init) => init.run(client).await,
             Self::Status(status) => status.run(client).await,
+            Self::Conflicts(conflicts) => conflicts.run(client).await,
             Self::Needs => needs::list(client).await,
             Self::Top => top::run(client).await,
             Self::State(state) => state.run(client).await,

@@ -28,6 +28,7 @@ use serde_json::json;
 use crate::{
     args,
     args::Body,
+    cli::worktrees::Worktree,
     environment,
     environment::variable,
     ops::client::{ALL, Client},
@@ -56,6 +57,9 @@ pub enum Command {
         /// End it. Only a terminal that hcc started can be ended
         #[arg(long)]
         kill: bool,
+        /// Also remove the worktree that `peer start --worktree` made, unless it holds uncommitted or unmerged work
+        #[arg(long, requires = "kill")]
+        remove_worktree: bool,
     },
     /// List the terminals
     List,
@@ -74,7 +78,8 @@ impl Command {
         match self {
             Self::Start(start) => start.run(client).await,
             Self::Attach(attach) => attach.run(client).await,
-            Self::Stop { peer, kill } => {
+            Self::Stop { peer, remove_worktree: true, .. } => kill_and_remove_worktree(client, peer).await,
+            Self::Stop { peer, kill, .. } => {
                 client.call(pb::StopTerminalRequest { call: None, terminal: peer, kill }).await.map(described)
             }
             Self::List => {
@@ -102,6 +107,30 @@ impl Command {
     }
 }
 
+async fn kill_and_remove_worktree(client: &mut Client, peer: String) -> Result<Output> {
+    let worktree = Worktree::of(client.call(pb::IdentifyRequest::default()).await?.root.as_ref(), &peer).await?;
+    let untouched =
+        |failure: Failure| failure.code.because(format!("{}. Nothing was stopped or removed", failure.message));
+    // The terminal may have ended and been cleared away before its worktree.
+    let is_running = match client.call(pb::GetTerminalRequest { call: None, terminal: peer.clone() }).await {
+        Err(failure) if failure.code == Code::NotFound => false,
+        found => ["running", "detached"].contains(&found?.status.as_str()),
+    };
+    worktree.check_removable(client, is_running).await.map_err(untouched)?;
+    let stop = pb::StopTerminalRequest { call: None, terminal: peer.clone(), kill: true };
+    let terminal = if is_running { Some(client.call(stop).await?) } else { None };
+    // The agent may have written or committed until it was ended.
+    let kept = |failure: Failure| failure.code.because(format!("{}. The worktree stays", failure.message));
+    worktree.check_removable(client, is_running).await.map_err(kept)?;
+    worktree.remove().await.map_err(kept)?;
+    let (data, top) =
+        (terminal.map_or(json!({"peer_id": peer}), |terminal| json!(terminal)), worktree.top.to_string_lossy());
+    Ok(Output::new(
+        output::with(data, json!({"removed_worktree": top})),
+        format!("{peer} is stopped, and {top} is removed. Its branch stays"),
+    ))
+}
+
 fn described(terminal: pb::Terminal) -> Output {
     let warning = terminal.warning.as_ref().map(|warning| format!("\nwarning: {warning}")).unwrap_or_default();
     Output::new(
@@ -127,6 +156,9 @@ pub struct Start {
     /// Where it starts [default: the project's root]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
+    /// Start it in a git worktree of its own, beside the checkout [default branch: the peer's name]
+    #[arg(long, value_name = "BRANCH", conflicts_with = "cwd")]
+    worktree: Option<Option<String>>,
     /// Resume this session of the agent
     #[arg(long, value_name = "SESSION")]
     resume: Option<String>,
@@ -167,15 +199,22 @@ impl Start {
                 || Code::BadArgs.because("only claude, codex and gemini resume a session, and gemini cannot fork one");
             argv.extend(arguments.ok_or_else(refusal)?.into_iter().map(OsString::from));
         }
-        let cwd = match &self.cwd {
+        let mut cwd = match &self.cwd {
             Some(cwd) => environment::absolute(cwd)?,
             None => client.call(pb::IdentifyRequest::default()).await?.root,
         };
         which::which_in(&argv[0], std::env::var_os("PATH"), &cwd)
             .map_err(|error| Code::NotFound.because(format!("{}: {error}", argv[0].display())))?;
+        if let Some(branch) = &self.worktree {
+            let worktree = Worktree::of(cwd.as_ref(), &self.peer).await?;
+            worktree.make(branch.as_deref()).await?;
+            cwd = environment::absolute(&worktree.project_dir)?;
+        }
         // If no command or session was given, a terminal that `peer stop` left running is used again.
         let old = client.call(pb::GetTerminalRequest { call: None, terminal: self.peer.clone() }).await;
-        let reuse = self.command.is_empty() && argv.len() == 1 && old.is_ok_and(|old| old.status == "detached");
+        let reuse = self.command.is_empty()
+            && argv.len() == 1
+            && old.is_ok_and(|old| old.status == "detached" && (self.worktree.is_none() || old.cwd == cwd));
         let request = pb::StartTerminalRequest { reuse, ..start_request(argv, cwd) };
         let kind = self.kind.unwrap_or(request.kind.clone());
         let (peer, role, force, restart_env) = (Some(self.peer), Some(self.role), self.force, self.restart_env);

@@ -7,6 +7,10 @@ use super::client::Client;
 use crate::{
     output::{Output, with},
     text::status::{event_overview, lock_overview, peer_overview, summary, task_overview},
+    text::{
+        conflicts::conflict_table,
+        table::{WIDTH, wrapped},
+    },
 };
 
 /// How many rows each table of an overview shows.
@@ -26,6 +30,12 @@ pub async fn overview(client: &mut Client) -> Result<Output> {
         parts.push(format!("Active peers\n{}{}", peer_overview(&peers.rows), see(peers.more, "peers")));
         parts.push(format!("Open tasks\n{}{}", task_overview(&tasks.rows), see(tasks.more, "task list")));
         parts.push(format!("Locks\n{}{}", lock_overview(&locks.rows), see(locks.more, "lock list")));
+        if status.conflict_count > 0 {
+            let (table, more) =
+                (conflict_table(&status.conflicts, WIDTH), status.conflict_count as usize > status.conflicts.len());
+            parts.push(format!("Merge conflicts\n{table}{}", see(more, "conflicts")));
+        }
+        parts.extend(status.conflict_warnings.iter().map(|warning| wrapped(&format!("Warning: {warning}"))));
         parts.push(format!("Latest events\n{}", event_overview(&recent_events)));
     }
     Ok(Output::new(with(status, json!({"recent_events": recent_events})), parts.join("\n\n")))

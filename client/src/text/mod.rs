@@ -1,6 +1,7 @@
 //! Formats the daemon's replies as text for people and models.
 
 pub mod changes;
+pub mod conflicts;
 pub mod events;
 pub mod handoffs;
 pub mod locks;

@@ -12,7 +12,16 @@ pub fn state(peer: &pb::Peer) -> String {
 pub fn peer_table<'a>(peers: impl Iterator<Item = &'a pb::Peer>) -> String {
     let row = |peer: &pb::Peer| {
         let pb::Peer { id, kind, evidence_state, .. } = peer.clone();
-        [id, kind, or_blank(&peer.role), state(peer), evidence_state, ago(peer.last_seen_at), or_blank(&peer.branch)]
+        [
+            id,
+            kind,
+            or_blank(&peer.role),
+            state(peer),
+            evidence_state,
+            ago(peer.last_seen_at),
+            or_blank(&peer.branch),
+            or_blank(&peer.worktree),
+        ]
     };
-    table(["PEER", "KIND", "ROLE", "STATUS", "EVIDENCE", "SEEN", "BRANCH"], peers.map(row))
+    table(["PEER", "KIND", "ROLE", "STATUS", "EVIDENCE", "SEEN", "BRANCH", "TREE"], peers.map(row))
 }

@@ -10,6 +10,7 @@ pub mod ids;
 pub mod input;
 pub mod locks;
 pub mod mail;
+pub mod merges;
 pub mod needs;
 pub mod nodes;
 pub mod numbers;

@@ -17,6 +17,7 @@ const TIMEOUT: Duration = Duration::from_secs(8);
 pub struct Git {
     dir: PathBuf,
     arguments: Vec<OsString>,
+    variables: Vec<(&'static str, OsString)>,
     input: Vec<u8>,
     timeout: Duration,
 }
@@ -25,11 +26,17 @@ impl Git {
     /// Prepares a run in `dir`. `line` has the first arguments, separated by spaces.
     pub fn new(dir: &Path, line: &str) -> Self {
         let arguments = line.split(' ').map(OsString::from).collect();
-        Self { dir: dir.into(), arguments, input: Vec::new(), timeout: TIMEOUT }
+        Self { dir: dir.into(), arguments, variables: Vec::new(), input: Vec::new(), timeout: TIMEOUT }
     }
 
     pub fn with(mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.arguments.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        self
+    }
+
+    /// Sets an environment variable.
+    pub fn setting(mut self, name: &'static str, value: impl AsRef<OsStr>) -> Self {
+        self.variables.push((name, value.as_ref().into()));
         self
     }
 
@@ -66,7 +73,7 @@ impl Git {
         }
         // The fsmonitor is off because an agent chooses the directory, and that setting could name a program to run.
         git.args(["-c", "core.fsmonitor=false", "--no-optional-locks", "-C"]).arg(&self.dir).args(&self.arguments);
-        git.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_NO_LAZY_FETCH", "1")]);
+        git.envs([("GIT_TERMINAL_PROMPT", "0"), ("GIT_NO_LAZY_FETCH", "1")]).envs(self.variables.clone());
         git.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let running = async {
             let mut child = git.spawn()?;

@@ -4,6 +4,7 @@ pub mod buffers;
 pub mod capped_file;
 pub mod certificate;
 pub mod clock;
+pub mod default_branch;
 pub mod exits;
 pub mod files;
 pub mod folder_watch;
@@ -19,6 +20,7 @@ pub mod system;
 pub mod tls;
 pub mod tmux;
 pub mod tree;
+pub mod trial_merge;
 pub mod watcher;
 pub mod worktree;
 

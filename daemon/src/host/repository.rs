@@ -98,6 +98,17 @@ impl Repository {
         [self.common_dir.join("info/exclude")].iter().chain(&self.excludes_file).map(|file| Stamp::of(file)).collect()
     }
 
+    /// Returns the counterparts of this tree in the repository's linked worktrees, which need not exist any more. It
+    /// runs no program.
+    pub fn linked_trees(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.common_dir.join("worktrees")).into_iter().flatten().flatten();
+        let tree = |entry: fs::DirEntry| {
+            let dot_git = git::path(fs::read(entry.path().join("gitdir")).ok()?.strip_suffix(b"\n")?);
+            fs::canonicalize(entry.path().join(dot_git).parent()?.join(&self.prefix)).ok()
+        };
+        entries.filter_map(tree).collect()
+    }
+
     /// Whether a merge, rebase, cherry-pick or revert is under way.
     pub fn is_merging(&self) -> bool {
         IN_PROGRESS.iter().any(|name| self.git_dir.join(name).exists())

@@ -10,7 +10,10 @@ use tokio::sync::OwnedMutexGuard;
 
 use crate::{
     domain::{edits::calls::Tick, time::WallTime},
-    host::{repository::Repository, tree::ProjectLocation},
+    host::{
+        repository::{Head, Repository},
+        tree::ProjectLocation,
+    },
     record::{
         Context,
         files::FileStates,
@@ -44,6 +47,8 @@ impl Location {
 pub struct TreeView {
     pub files: FileStates,
     pub repository: Option<Repository>,
+    /// This is `None` outside git.
+    pub head: Option<Head>,
     /// The repositories inside the tree that have been found since they were last taken from here.
     pub nested: Vec<PathBuf>,
     /// Whether `files` has been loaded from the store.
@@ -152,6 +157,7 @@ impl LockedTree {
         view.files = recorder.files.states.clone();
         view.repository = recorder.scanner.history.repository.clone();
         view.warning = recorder.files.failure.as_ref().map(|failure| failure.message.clone());
+        view.head = recorder.head().cloned();
         view.notes = notes;
         view.is_loaded = true;
         view.committed_at = recorder.baseline.as_ref().map(|baseline| baseline.committed_at).unwrap_or_default();

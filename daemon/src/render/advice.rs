@@ -197,7 +197,7 @@ fn looks_divisible(task: &pb::Task) -> bool {
 /// Whether a message of this kind should be answered. Replies and hcc's own notices should not, or two agents would
 /// thank each other for ever.
 fn asks_for_reply(kind: &str) -> bool {
-    kind != "reply" && !kind.starts_with("task.") && !kind.starts_with("lock.")
+    kind != "reply" && !["task.", "lock.", "change.", "merge."].iter().any(|own| kind.starts_with(own))
 }
 
 fn lock_flags<'a>(resource: &'a str, scope: Option<&'a str>) -> Vec<&'a str> {

@@ -200,12 +200,6 @@ fn claimed_notice(claim: &EditClaim, me: &PeerId, route: &Route) -> String {
     )
 }
 
-/// Warns an agent that another is editing the same file in a different working tree.
-pub fn elsewhere_notice(claim: &EditClaim) -> String {
-    let (peer, file) = (named(claim.editor.peer.address()), quoted(&claim.edit.file.text));
-    format!("{peer} is also editing {file}, in another worktree. Your changes will have to be merged.")
-}
-
 /// Tells an agent what it can do instead of the refused edit.
 fn alternatives(holder: &PeerId, me: &PeerId, route: &Route) -> String {
     // Subagents share their peer, and so cannot mail each other.

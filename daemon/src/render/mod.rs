@@ -2,6 +2,7 @@
 
 pub mod advice;
 pub mod changes;
+pub mod conflicts;
 pub mod context;
 pub mod guard;
 pub mod needs;

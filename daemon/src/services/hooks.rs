@@ -28,7 +28,7 @@ use crate::{
     services::{
         Daemon, agents,
         changes::looks,
-        guard,
+        conflicts, guard,
         guard::{ToolHook, targets::ResolvedCall},
         off_thread, remote_paths, requests,
         requests::Origin,
@@ -80,15 +80,24 @@ pub async fn report(
     let has_looked = timeout_at(arrived + RECORD_TIMEOUT, finishing).await.ok().transpose()?.is_some();
     let mut hook = gathered.await.map_err(|_| Code::BadArgs.because("the hook's report could not be read in time"))?;
     hook.has_looked = has_looked;
+    let own_tree =
+        hook.report.place.as_ref().and_then(|own| daemon.record.open_trees(|tree| tree.dir == own.tree).pop());
+    let head = own_tree.filter(|_| has_looked && is_recorded).and_then(|tree| tree.view().head.clone());
+    hook.report.branch = head.map(|head| head.branch);
     if hook.report.moment == Moment::BeforeTool {
         return Ok(guard::before_tool(daemon, hook).await);
     }
     let ToolHook { mut report, call, trees, .. } = hook;
-    if let Some(place) = report.place.as_ref().filter(|_| report.moment == Moment::Start && !is_remote) {
-        report.branch = git::branch(&place.tree).await.ok().flatten();
+    let lacks_branch = report.branch.is_none() && report.moment == Moment::Start && !is_remote;
+    if let Some(place) = report.place.as_ref().filter(|_| lacks_branch) {
+        report.branch = git::branch(&place.tree).await.ok();
     }
     // The look came first, so that mail which it has sent this agent is part of the answer.
     let verdict = ask_engine(daemon, &report, arrived + CONTEXT_TIMEOUT).await;
+    // A session that has ended has its trees closed, and a check would open them again.
+    if !matches!(report.moment, Moment::End | Moment::Clearing) {
+        trees.iter().for_each(|tree| conflicts::check_soon(daemon, tree.place.project));
+    }
     agents::add_news(daemon, &report, &trees, &call.reads, verdict)
 }
 
@@ -160,7 +169,12 @@ pub async fn locate_session(
 
 /// Finds the project of a hook's directory. That need not exist, since an agent may have deleted its working directory.
 fn session_place(roots: &Roots, call: &pb::Call) -> Option<ProjectLocation> {
-    call.root.iter().chain([&call.cwd]).find_map(|dir| ProjectLocation::of(roots, &locate::resolve(dir.as_ref())))
+    let place = |dir: &String| ProjectLocation::of(roots, &locate::resolve(dir.as_ref()));
+    match (call.root.as_ref().and_then(place), place(&call.cwd)) {
+        // The root chooses the project, and the directory the worktree.
+        (Some(root), Some(here)) if root.project == here.project => Some(here),
+        (root, here) => root.or(here),
+    }
 }
 
 /// Checks a hook's request, and resolves its paths and processes. It blocks.

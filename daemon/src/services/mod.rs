@@ -4,6 +4,7 @@ pub mod agents;
 pub mod caller_context;
 pub mod changes;
 pub mod commit_check;
+pub mod conflicts;
 pub mod copies;
 pub mod gc;
 pub mod guard;
@@ -56,6 +57,7 @@ pub struct Parts {
     pub readers: Readers,
     pub pair: Pair,
     pub record: Record,
+    pub conflicts: conflicts::Conflicts,
     pub data_dir: DataDir,
     pub stop: CancellationToken,
     /// Why the notify command failed when it last ran, if it did.
@@ -97,6 +99,7 @@ impl Daemon {
             record: Record::new(&data_dir, changes),
             data_dir,
             stop,
+            conflicts: Default::default(),
             notify_failure: Default::default(),
             lookups: Lookups::default(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),

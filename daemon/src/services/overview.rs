@@ -5,7 +5,7 @@ use hcc_proto::{HUMAN, Result, pb};
 use crate::{
     domain::{ids::ProjectId, peers::Evidence},
     engine::transaction::resources::ReadTx,
-    services::{Daemon, needs, off_thread, streams::StreamSender},
+    services::{Daemon, conflicts, needs, off_thread, streams::StreamSender},
     store::{changes::list, read},
 };
 
@@ -21,6 +21,8 @@ pub async fn follow(
     sender: &StreamSender<pb::Overview>,
 ) -> Result<std::convert::Infallible> {
     let (mut changes, mut sent) = (needs::Changes::follow(daemon), None);
+    let mut conflict_changes = daemon.conflicts.subscribe();
+    tokio::spawn(conflicts::check_for_overview(daemon.clone(), only));
     loop {
         let needs::NeedList { mut needs, warnings, changes_in, .. } =
             needs::list(daemon, only, may_see_secrets).await?;
@@ -32,11 +34,15 @@ pub async fn follow(
         needs.truncate(MOST_SHOWN);
         overview.needs = needs;
         add_last_changes(daemon, &mut overview).await;
+        conflicts::add_to_overview(daemon, only, &mut overview);
         if sent.as_ref() != Some(&overview) {
             sender.send(Ok(overview.clone())).await;
             sent = Some(overview);
         }
-        changes.next(changes_in).await;
+        tokio::select! {
+            () = changes.next(changes_in) => {}
+            Ok(()) = conflict_changes.changed() => {}
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use std::{
 use hcc_proto::{Code, Failure, Result};
 use tempfile::{TempDir, TempPath};
 
-use super::git::{Git, first_line};
+use crate::cli::git::{Git, first_line};
 
 /// How long to wait for another git command to release the index.
 const LOCK_WAIT: Duration = Duration::from_secs(10);

@@ -3,7 +3,6 @@
 //! The daemon works out each file's content. The commit is made from a temporary index, so that hooks, signing and
 //! identity apply as usual, and what others have staged stays out of it.
 
-mod git;
 mod index;
 
 use std::{
@@ -17,12 +16,10 @@ use hcc_proto::{Code, Failure, Result, pb, text::one_line};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
 
-use self::{
-    git::Git,
-    index::{Entry, IndexLock},
-};
+use self::index::{Entry, IndexLock};
 use crate::{
     args::{Actor, Body},
+    cli::git::Git,
     ops::client::Client,
     output,
     output::Output,

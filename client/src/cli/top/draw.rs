@@ -13,6 +13,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::screen::{Mode, Screen, Subject};
 use crate::text::{
+    conflicts::conflict_table,
     needs,
     table::{clock, or_blank, table_within},
 };
@@ -52,17 +53,18 @@ pub fn draw(frame: &mut Frame, screen: &Screen) {
 }
 
 fn draw_lists(frame: &mut Frame, screen: &Screen, area: Rect) {
-    let pb::Overview { needs, need_count, agents, agent_count, warnings } = &screen.overview;
+    let pb::Overview { needs, need_count, agents, agent_count, warnings, conflicts, conflict_count } = &screen.overview;
+    let conflict_height = if conflicts.is_empty() { 0 } else { (conflicts.len() as u16 + 3).min(area.height / 4) };
     let warning_lines = warnings.len() as u16;
     // A low screen has room only for the lists, and for the outcome of an action.
     let detail_height = if area.height > 3 * DETAIL_LINES || screen.notice.is_some() { DETAIL_LINES } else { 0 };
     // Each list has a title and a heading. The needs may take two thirds of the room if the agents want the rest.
-    let room = area.height.saturating_sub(detail_height + warning_lines);
+    let room = area.height.saturating_sub(detail_height + warning_lines + conflict_height);
     let most = (room * 2 / 3).max(room.saturating_sub(agents.len() as u16 + 2));
-    let heights = [warning_lines, (needs.len() as u16 + 3).min(most), 0, detail_height];
+    let heights = [warning_lines, (needs.len() as u16 + 3).min(most), conflict_height, 0, detail_height];
     let mut constraints = heights.map(Constraint::Length);
-    constraints[2] = Constraint::Fill(1);
-    let [warning_area, need_area, agent_area, detail_area] = Layout::vertical(constraints).areas(area);
+    constraints[3] = Constraint::Fill(1);
+    let [warning_area, need_area, conflict_area, agent_area, detail_area] = Layout::vertical(constraints).areas(area);
     let width = usize::from(area.width).saturating_sub(MARK.len());
 
     let warnings = warnings.iter().map(|warning| one_line(warning, DETAIL_BYTES));
@@ -84,6 +86,9 @@ fn draw_lists(frame: &mut Frame, screen: &Screen, area: Rect) {
     let selected = screen.selected.filter(|place| *place < needs.len());
     let styles = needs.iter().map(|_| Style::new().yellow());
     draw_table(frame, need_area, format!("Needs you: {need_count} "), &rows, styles, selected);
+
+    let (rows, styles) = (conflict_table(conflicts, width), conflicts.iter().map(|_| Style::new().red()));
+    draw_table(frame, conflict_area, format!("Merge conflicts: {conflict_count} "), &rows, styles, None);
 
     let agent_row = |agent: &pb::AgentSummary| {
         let change = agent

@@ -92,8 +92,6 @@ impl Edit {
 #[derive(Debug)]
 pub enum EditRuling<'a> {
     Free,
-    /// The file is claimed in another working tree. The edit overwrites nothing, but the two will have to be merged.
-    Elsewhere(&'a EditClaim),
     /// Another peer's lock stops the edit.
     Locked(&'a Lock),
     /// Another agent's claim in the same working tree stops the edit.
@@ -186,12 +184,9 @@ pub fn judge<'a>(
             && exclusive_locks(locks, &editor.peer, &edit.file).next().is_some()
             && locks.overlapping(&edit.file).any(|lock| lock.terms.is_held_by(&claim.editor.peer))
     };
-    let rivals = claims.on(&edit.file, now).filter(|claim| !editor.may_share(&claim.editor) && !is_divided(claim));
-    match rivals.max_by_key(|claim| claim.edit.tree == edit.tree) {
-        Some(claim) if claim.edit.tree == edit.tree => EditRuling::Claimed(claim),
-        Some(claim) => EditRuling::Elsewhere(claim),
-        None => EditRuling::Free,
-    }
+    let mut here = claims.on(&edit.file, now).filter(|claim| claim.edit.tree == edit.tree);
+    here.find(|claim| !editor.may_share(&claim.editor) && !is_divided(claim))
+        .map_or(EditRuling::Free, EditRuling::Claimed)
 }
 
 #[cfg(test)]
@@ -225,7 +220,6 @@ pub mod tests {
         match judge(mode, holders, &claims, &editor("b"), &edit("/main"), Now { wall: wall(0), uptime: up(running_ms) })
         {
             EditRuling::Free => "free",
-            EditRuling::Elsewhere(_) => "elsewhere",
             EditRuling::Locked(_) => "locked",
             EditRuling::Claimed(_) => "claimed",
         }
@@ -271,10 +265,10 @@ pub mod tests {
     }
 
     #[test]
-    fn a_claim_denies_in_its_tree_warns_in_another_and_lapses() {
+    fn a_claim_denies_only_in_its_tree_and_lapses() {
         let none = table(&[]);
         assert_eq!(ruling(GuardMode::Claims, &none, Some("/main"), CLAIM_MS - 1), "claimed");
-        assert_eq!(ruling(GuardMode::Claims, &none, Some("/other"), 0), "elsewhere");
+        assert_eq!(ruling(GuardMode::Claims, &none, Some("/other"), 0), "free");
         assert_eq!(ruling(GuardMode::Claims, &none, Some("/main"), CLAIM_MS), "free");
         assert_eq!(ruling(GuardMode::Claims, &table(&["b src"]), Some("/main"), 0), "claimed");
         let scopes = table(&["a src scope=x", "b src scope=y"]);

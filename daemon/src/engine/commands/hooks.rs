@@ -41,7 +41,8 @@ pub struct HookReport {
     pub process_is_shared: bool,
     /// The hook's ancestor processes, which are given at the start of a session.
     pub lineage: Vec<Process>,
-    pub branch: Option<String>,
+    /// The branch of its tree, if that is known. A detached head has none.
+    pub branch: Option<Option<String>>,
     pub env_peer: Option<PeerId>,
     /// Whether the model will see what the hook prints.
     pub reaches_model: bool,
@@ -135,7 +136,11 @@ impl HookReport {
         let mut tx = tx.project(place.project)?;
         let id = self.peer_in(tx.view().state, tx.project(), tx.now());
         if !self.is_late(tx.project()) {
-            sessions::bind(&mut tx, &id, &self.observed(NameOffer::None), Some(&place.tree), self.branch.as_deref());
+            sessions::bind(&mut tx, &id, &self.observed(NameOffer::None), Some(&place.tree));
+        }
+        // A subagent may work in a worktree of its own, which does not move its peer.
+        if self.subagent.is_none() && self.place.as_ref().is_some_and(|own| own.project == place.project) {
+            sessions::note_place(&mut tx, &id, &place.tree, self.branch.clone());
         }
         tx.heard_from(&id);
         tx.act_as(Actor { id, kind: self.session.provider.clone(), session_peer: None });
@@ -154,7 +159,7 @@ impl HookReport {
         let seen = self.observed(NameOffer::None);
         let id = identity::name_session(&tx.project().roster, &seen, tx.now());
         if tx.project().roster.get(&id).is_some() {
-            sessions::bind(tx, &id, &seen, None, None);
+            sessions::bind(tx, &id, &seen, None);
         }
     }
 

@@ -4,6 +4,7 @@
 pub mod advice;
 pub mod attention;
 pub mod briefing;
+pub mod conflicts;
 pub mod denials;
 pub mod forwarding;
 pub mod gc;

@@ -40,13 +40,13 @@ pub fn join_from_elsewhere(tx: &mut Transaction, place: &ProjectLocation, hints:
             ObservedSession { session, process: binding.process, shared: binding.shared, after_clear: false, offer };
         let mut tx = tx.project(place.project)?;
         let id = identity::name_session(&tx.project().roster, &seen, tx.now());
-        bind(&mut tx, &id, &seen, Some(&place.tree), None);
+        bind(&mut tx, &id, &seen, Some(&place.tree));
     }
     Ok(())
 }
 
 /// Binds the session to the peer `id`, and registers that peer if it is new. It does nothing if they are bound already.
-pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Option<&Path>, branch: Option<&str>) {
+pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Option<&Path>) {
     let known = tx.project().roster.get(id);
     if known.is_some_and(|peer| peer.is_bound(Some(seen.session), seen.process)) {
         return;
@@ -63,7 +63,16 @@ pub fn bind(tx: &mut ProjectTx, id: &PeerId, seen: &ObservedSession, tree: Optio
     }
     peer.kind = seen.session.provider.clone();
     peer.worktree = tree.map(|tree| tree.display().to_string()).or(peer.worktree);
-    peer.branch = branch.map(String::from).or(peer.branch);
     tx.raise(Topic::Wake, id);
     tx.join(peer);
+}
+
+/// Notes the tree that an agent works in now, and its branch if that is known.
+pub fn note_place(tx: &mut ProjectTx, id: &PeerId, tree: &Path, branch: Option<Option<String>>) {
+    let (Some(peer), worktree) = (tx.project().roster.get(id), Some(tree.display().to_string())) else { return };
+    let has_moved = peer.worktree != worktree;
+    let branch = branch.unwrap_or_else(|| peer.branch.clone().filter(|_| !has_moved));
+    if has_moved || peer.branch != branch {
+        tx.put_peer(Peer { worktree, branch, ..peer.clone() });
+    }
 }

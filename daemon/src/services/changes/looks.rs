@@ -88,7 +88,8 @@ pub fn save_activity(daemon: &Daemon) {
     }
 }
 
-/// Stops watching the trees in which no agent has a session.
+/// Stops watching the trees of the projects in which no agent has a session. One agent keeps all of its project's trees
+/// open, since they are compared with its own.
 pub fn close_unused_trees(daemon: &Daemon) {
     let (state, now) = (daemon.engine.snapshot(), daemon.engine.now().wall);
     let is_there = |session| {
@@ -99,5 +100,7 @@ pub fn close_unused_trees(daemon: &Daemon) {
     let in_calls = activity.calls.still_open().flat_map(|call| &call.trees);
     let used: HashSet<_> = present.map(|(_, agent)| &agent.tree).chain(in_calls).cloned().collect();
     drop(activity);
-    daemon.record.close(|tree| !used.contains(&tree.place.tree));
+    let used = daemon.record.open_trees(|tree| used.contains(&tree.place.tree));
+    let projects: HashSet<_> = used.into_iter().map(|tree| tree.location.place.project).collect();
+    daemon.record.close(|tree| !projects.contains(&tree.place.project) || !tree.dir.exists());
 }

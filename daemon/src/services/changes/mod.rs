@@ -67,7 +67,7 @@ impl Requester {
     }
 }
 
-fn check_enabled(daemon: &Daemon) -> Result<()> {
+pub fn check_enabled(daemon: &Daemon) -> Result<()> {
     let why = "the record of changes is turned off; see `[changes] enabled` in hcc's config.toml";
     if daemon.record.settings.enabled { Ok(()) } else { Err(Code::BadState.because(why)) }
 }

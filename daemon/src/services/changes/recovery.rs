@@ -312,7 +312,7 @@ fn check_guard(daemon: &Daemon, requester: &Requester, tree: &LockedTree, writes
             match edits::judge(shared.guard_mode, holders, claims, &editor, &edit, now) {
                 EditRuling::Locked(lock) => Some((lock.terms.owner.clone(), "has locked")),
                 EditRuling::Claimed(claim) => Some((claim.editor.peer.clone(), "is editing")),
-                EditRuling::Free | EditRuling::Elsewhere(_) => None,
+                EditRuling::Free => None,
             }
         });
         if let Some((holder, how)) = held {

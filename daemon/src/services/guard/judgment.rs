@@ -28,7 +28,7 @@ use crate::{
         state::{State, project::Project},
     },
     record::{Activity, files::FileStates},
-    render::guard::{Obstacle, elsewhere_notice, work_notice},
+    render::guard::{Obstacle, work_notice},
     services::{guard::targets::Target, subagents},
 };
 
@@ -64,8 +64,7 @@ pub struct Judge<'a> {
 #[derive(Default)]
 pub struct Judgment {
     pub objections: Vec<Objection>,
-    /// What the agent is told before the call, and after it.
-    pub warnings: Vec<String>,
+    /// What the agent is told after the call.
     pub notices: Vec<String>,
 }
 
@@ -130,10 +129,6 @@ impl Judge<'_> {
                 };
                 match edits::judge(self.mode, holders, claims, &editor, &target.edit, self.now) {
                     EditRuling::Free => {}
-                    EditRuling::Elsewhere(claim) if target.git_command.is_none() => {
-                        judgment.warnings.push(elsewhere_notice(claim));
-                    }
-                    EditRuling::Elsewhere(_) => {}
                     EditRuling::Locked(lock) => object(Ruling::Deny, Obstacle::Lock(lock.clone().into())),
                     EditRuling::Claimed(claim) => {
                         // An interrupted subagent sends no stop event, so it must not block its parent for good.
@@ -217,7 +212,7 @@ impl Judge<'_> {
             for (_, edit) in edits {
                 // After a call, its claim may have been ended by force and given to another.
                 let ruling = edits::judge(self.mode, holders, claims, &editor, edit, self.now);
-                if is_open || matches!(ruling, EditRuling::Free | EditRuling::Elsewhere(_)) {
+                if is_open || matches!(ruling, EditRuling::Free) {
                     claims.take(&editor, edit, is_open, self.now);
                 } else {
                     claims.close(&editor.agent, &edit.file);

@@ -32,7 +32,7 @@ use crate::{
         state::State,
     },
     record::tree::Location,
-    render::{context::AgentContext, guard::Obstacle},
+    render::guard::Obstacle,
     services::{Daemon, changes::looks, off_thread},
     store::read,
 };
@@ -216,11 +216,7 @@ fn try_to_open(
         let (project, peer) = (tree.place.project, opened.peer.clone());
         drop(daemon.engine.submit(RecordOverride { project, peer, command: command.into() }));
     }
-    let mut context = AgentContext::default();
-    for warning in &judgment.warnings {
-        context.add(warning);
-    }
-    Ok(pb::Verdict { context: context.text(), ..pb::Verdict::default() })
+    Ok(pb::Verdict::default())
 }
 
 /// Describes a call that may run, for the record.

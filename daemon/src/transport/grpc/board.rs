@@ -7,7 +7,7 @@ use crate::{
     domain::{ids::ProjectId, input, locks::checked_scope},
     engine::{commands, commands::advice::AdviceRequest, state::describe},
     host::tree::Reach,
-    services::{Daemon, changes::status, streams},
+    services::{Daemon, changes::status, conflicts, streams},
     store::{read, read::events::EventFilter},
     transport::grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack},
 };
@@ -35,8 +35,11 @@ impl pb::board_server::Board for BoardService {
 
     async fn get_status(&self, request: Request<pb::GetStatusRequest>) -> Reply<pb::ProjectStatus> {
         let caller = unpack(&self.daemon, request).await?.0.caller;
-        let live =
+        let mut live =
             self.daemon.engine.view(caller.place.project, move |view| describe::status(view, &caller.hints)).await?;
+        if caller.place.is_registered() {
+            conflicts::add_to_status(&self.daemon, caller.place.project, &mut live).await;
+        }
         reply(Ok(pb::ProjectStatus {
             root: caller.place.root.display().to_string(),
             registered: caller.place.is_registered(),

@@ -1,6 +1,6 @@
 //! The `Changes` service.
 
-use hcc_proto::pb;
+use hcc_proto::{Code, pb};
 use tonic::Request;
 
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     services::{
         Daemon, changes,
         changes::{commits, deletion, recovery},
-        streams, uncancelled,
+        conflicts, streams, uncancelled,
     },
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, unpack},
@@ -23,6 +23,7 @@ pub struct ChangesService {
 #[tonic::async_trait]
 impl pb::changes_server::Changes for ChangesService {
     type DiffWorkStream = Stream<pb::PatchPart>;
+    type ListMergeConflictsStream = Stream<pb::MergeConflictsPart>;
     type PlanCommitStream = Stream<pb::CommitPart>;
 
     async fn list_changes(&self, request: Request<pb::ListChangesRequest>) -> Reply<pb::ChangeList> {
@@ -40,6 +41,20 @@ impl pb::changes_server::Changes for ChangesService {
         let ((sender, stream), daemon) = (streams::open_stream(&self.daemon)?, self.daemon.clone());
         let (context, request) = unpack(&daemon, request).await?;
         tokio::spawn(async move { sender.finish_with(changes::diff(&daemon, context, request, &sender)).await });
+        reply_stream(stream)
+    }
+
+    async fn list_merge_conflicts(
+        &self,
+        request: Request<pb::ListMergeConflictsRequest>,
+    ) -> Reply<Self::ListMergeConflictsStream> {
+        if request.get_ref().diff && scope(&request) != Scope::Admin {
+            let refusal = Code::Forbidden.because("--diff shows the content of files, so it needs an admin token");
+            return reply(Err(refusal.with("scope", Scope::Admin.to_string())));
+        }
+        let ((sender, stream), daemon) = (streams::open_stream(&self.daemon)?, self.daemon.clone());
+        let (context, request) = unpack(&daemon, request).await?;
+        tokio::spawn(async move { sender.finish_with(conflicts::list(&daemon, context, request.diff, &sender)).await });
         reply_stream(stream)
     }
 

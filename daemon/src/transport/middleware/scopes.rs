@@ -13,7 +13,7 @@ pub fn needed(path: &str) -> Scope {
         | (Some("Tasks"), "GetTask" | "ListTasks" | "PlanTeam")
         | (Some("Mail"), "Inbox" | "GetMessage" | "ListMessages" | "ListHandoffs")
         | (Some("Board"), "GetStatus" | "Advise" | "GetNote" | "ListNotes" | "Search" | "ListEvents" | "Watch")
-        | (Some("Changes"), "ListChanges")
+        | (Some("Changes"), "ListChanges" | "ListMergeConflicts")
         | (Some("Needs"), "ListNeeds" | "WatchOverview")
         | (Some("Sync"), "GetSyncStatus" | "WaitForSync" | "ListConflicts" | "ListDeadLetters")
         | (Some("Data"), "Export") => Scope::Read,

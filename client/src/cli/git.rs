@@ -1,4 +1,4 @@
-//! Runs the user's own git for `commit`, in the caller's environment.
+//! Runs the user's own git for `commit` and for worktrees, in the caller's environment.
 
 use std::{
     collections::HashSet,
@@ -88,6 +88,13 @@ impl Git {
         let committed = self.run(&["commit", "--quiet", "--file=-"], message.as_bytes()).await;
         committed.map(drop).map_err(|failure| failure.code.because(format!("nothing was committed: {failure}")))
     }
+}
+
+/// Runs git in `dir`, and returns its output.
+pub async fn run_in(dir: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u8>> {
+    let mut command = Command::new("git");
+    command.current_dir(dir).args(arguments);
+    finish(command, &arguments[0].as_ref().to_string_lossy(), b"").await
 }
 
 pub fn first_line(output: Vec<u8>) -> String {
