@@ -271,3 +271,37 @@ fn two_subagents_of_claude_code_are_kept_apart() {
         assert!(requests.contains(part), "no model was told {part:?}");
     }
 }
+
+#[test]
+fn a_clash_between_worktrees_reaches_both_models_once_and_a_clean_overlap_neither() {
+    let run = Run::of("two_worktrees.sh", |world| {
+        let edit = |path: &str, old: &str| {
+            let path = world.top.join("one").join(path);
+            let input = json!({"file_path": path, "old_string": old, "new_string": "by first"});
+            [tool("Read", json!({"file_path": path})), tool("Edit", input)]
+        };
+        let shell = |line: &str| codex("exec_command", json!({"cmd": line, "yield_time_ms": 120_000}));
+        // This only reads the mail, so the check is one that the hooks have started.
+        let hccctl = binary("hccctl").display().to_string();
+        let until_mailed =
+            format!("until {hccctl} msg inbox --all --peer first | grep -q cleanly; do sleep 0.05; done");
+        let wait = [bash("echo >../first-edited; read -r <../second-edited"), bash("echo more >>src/a.rs")];
+        json!({
+            "FIRST": ([edit("clean.txt", "top"), edit("src/a.rs", "original"), wait, [bash("true"), bash("true")]].concat()),
+            "SECOND": [
+                patch("*** Update File: clean.txt\n@@\n-bottom\n+by second"),
+                patch(CHANGE_A),
+                shell(&until_mailed),
+                shell("echo >../second-edited"),
+                shell("true"),
+            ],
+        })
+    });
+    assert_eq!([run.read("../one/clean.txt"), run.read("../two/clean.txt")].concat().matches("by ").count(), 2);
+    assert_eq!(run.column("conflicts", "path"), ["src/a.rs"]);
+    for (marker, other, branch) in [("You are the FIRST", "second", "two"), ("You are the SECOND", "first", "one")] {
+        let conversation = run.conversation(marker).replace(['\\', '"'], "");
+        assert_eq!(conversation.matches("will not merge cleanly").count(), 1, "{conversation}");
+        assert_has(conversation, &format!("{other}, in another worktree on the branch {branch}: src/a.rs (line 1). "));
+    }
+}
