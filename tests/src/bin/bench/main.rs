@@ -12,6 +12,7 @@ mod scale;
 mod throughput;
 mod usage;
 mod waits;
+mod worktrees;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,7 @@ type Part = (&'static str, fn(&mut Report));
 const PARTS: &[Part] = &[
     ("commands", commands::run),
     ("record", record::run),
+    ("worktrees", worktrees::run),
     ("throughput", throughput::run),
     ("waits", waits::run),
     ("scale", scale::run),

@@ -1,6 +1,6 @@
 //! Times the hooks that keep the record of changes, in a small and a large tree, beside cc-safety-net and jj.
 
-use std::{process::Command, thread, time::Instant};
+use std::{path::Path, process::Command, thread, time::Instant};
 
 use hcc_tests::{Agent, Node, Process, World};
 use serde_json::{Value, json};
@@ -19,17 +19,17 @@ const RIVALS_RUNS: usize = 25;
 /// A hook gives up after this many milliseconds.
 const HOOK_MS: f64 = 850.0;
 
-fn path(number: usize) -> String {
+pub fn path(number: usize) -> String {
     format!("tree/{}/{}/{number}.rs", number / FILES_PER_FOLDER / 40, number / FILES_PER_FOLDER)
 }
 
 /// Returns about 4 kB of code.
-fn source(number: usize) -> String {
+pub fn source(number: usize) -> String {
     (0..100).map(|line| format!("pub fn item_{number}_{line}() -> usize {{ {} }}\n", number * line)).collect()
 }
 
 /// Returns a node whose project has this many committed files. The first thousand, which get edited, are full size.
-fn node_with(files: usize) -> Node {
+pub fn node_with(files: usize) -> Node {
     let node = Node::with_clone();
     (0..files)
         .for_each(|number| node.write(path(number), if number < 1000 { source(number) } else { number.to_string() }));
@@ -38,15 +38,16 @@ fn node_with(files: usize) -> Node {
     node
 }
 
-fn live_agent(world: &World) -> Agent<'_> {
-    let mut agent = world.agent("editor");
+pub fn live_agent<'w>(world: &'w World, name: &str, dir: &Path) -> Agent<'w> {
+    let mut agent = world.agent(name);
+    agent.dir = dir.into();
     agent.variables.push(("CLAUDE_PID", std::process::id().to_string()));
     agent.context("SessionStart");
-    world.ok("change diff");
+    world.run_in(dir, "change diff").data();
     agent
 }
 
-fn edit(agent: &Agent, number: usize) -> Value {
+pub fn edit(agent: &Agent, number: usize) -> Value {
     let input =
         json!({"file_path": agent.dir.join(path(number)), "old_string": "pub fn", "new_string": "pub const fn"});
     json!({"tool_name": "Edit", "tool_input": input, "tool_use_id": format!("edit-{number}")})
@@ -58,7 +59,7 @@ fn shell(number: usize) -> Value {
 }
 
 /// Times the hook before a call. The previous call is ended first.
-fn before<'a>(agent: &'a Agent, call: impl Fn(usize) -> Value + 'a) -> Case<'a> {
+pub fn before<'a>(agent: &'a Agent, call: impl Fn(usize) -> Value + 'a) -> Case<'a> {
     let mut run = 0;
     Case::new(agent.hook_command(), "").prepared_by(move || {
         agent.hook("PostToolUse", call(900 + run % 100));
@@ -68,7 +69,7 @@ fn before<'a>(agent: &'a Agent, call: impl Fn(usize) -> Value + 'a) -> Case<'a> 
 }
 
 /// Times the hook after an edit of a file that was clean, so that both of its contents are stored.
-fn after<'a>(world: &'a World, agent: &'a Agent) -> Case<'a> {
+pub fn after<'a>(world: &'a World, agent: &'a Agent) -> Case<'a> {
     let mut run = 0;
     Case::new(agent.hook_command(), "").prepared_by(move || {
         run += 1;
@@ -135,7 +136,7 @@ fn switch_and_build(report: &mut Report, node: &Node, agent: &Agent) {
 
 pub fn run(report: &mut Report) {
     let (small, large) = (node_with(1000), node_with(100_000));
-    let (in_small, in_large) = (live_agent(&small), live_agent(&large));
+    let (in_small, in_large) = (live_agent(&small, "editor", &small.repo), live_agent(&large, "editor", &large.repo));
     let [nothing, edit_small, shell_small, after_small, edit_large, shell_large, after_large] = race([
         Case::new(small.command("/bin/true"), "").fed(in_small.payload("PreToolUse", edit(&in_small, 0))),
         before(&in_small, |number| edit(&in_small, number)),
