@@ -7,6 +7,9 @@ const RANGES_NAMED: usize = 5;
 impl MergeConflict {
     /// Says where the file conflicts in the first or second tree, or how if it conflicts as a whole.
     pub fn place_in(&self, side: usize) -> String {
+        if let Some(branch) = &self.deleted_on {
+            return format!("deleted on {branch}");
+        }
         let own = Vec::from_iter(self.lines.iter().filter(|lines| Some(&lines.tree) == self.trees.get(side)));
         let ranges = own.iter().take(RANGES_NAMED).map(|lines| match lines.first == lines.last {
             true => lines.first.to_string(),

@@ -70,7 +70,7 @@ fn both_agents_hear_of_a_clash_once_and_of_a_clean_overlap_never() {
 }
 
 #[test]
-fn a_conflict_goes_when_it_is_mended_or_merged_and_is_news_if_it_returns() {
+fn a_conflict_goes_when_it_is_mended_or_merged_and_is_no_news_if_it_returns_at_once() {
     let world = World::ready();
     let [a, b] = two_agents(&world);
     a.edit("f", "five", "A").ran();
@@ -78,7 +78,7 @@ fn a_conflict_goes_when_it_is_mended_or_merged_and_is_news_if_it_returns() {
         b.edit("f", old, new).ran();
         assert_eq!(listed(&world).len(), count);
     }
-    assert_eq!(notices(&world, "a").len(), 2);
+    assert_eq!(notices(&world, "a").len(), 1);
     [&a, &b].iter().for_each(|agent| drop(agent.run("git commit -qam mine").text()));
     assert_eq!(listed(&world), ["f both_changed a b"]);
     b.run("git merge -q -X ours a").text();
@@ -96,6 +96,8 @@ fn deletions_additions_and_renames_conflict_as_git_says() {
         ("mv f g; sed -i s/five/A/ g", "sed -i s/five/B/ f", &["g both_changed a b"]),
         ("mv f g", "mv f h", &["f moved a b", "g moved a b", "h moved a b"]),
         ("mv src lib", "echo x >src/new", &["lib/new moved a b"]),
+        ("mkdir x y; mv src/a.rs x; mv src/b y", "echo x >src/new", &["src moved a b"]),
+        ("echo 'f -merge' >.gitattributes; sed -i s/one/A/ f", "echo x >>f", &["f both_changed a b"]),
         ("echo x >d", "mkdir d; echo x >d/e", &["d file_and_folder a b"]),
         ("printf 'a\\0' >f", "printf 'b\\0' >f", &["f both_changed a b"]),
         ("ln -s a link", "ln -s b link", &["link both_added a b"]),
@@ -104,6 +106,7 @@ fn deletions_additions_and_renames_conflict_as_git_says() {
         ("echo 'f text' >.gitattributes; sed -i 's/$/\\r/' f", "sed -i s/five/B/ f", &[]),
     ] {
         let world = World::ready();
+        world.write("src/b", "another file");
         let [a, b] = two_agents(&world);
         a.run(in_a).text();
         b.run(in_b).text();
@@ -123,8 +126,11 @@ fn an_agent_hears_when_the_default_branch_moves_under_it() {
 
     // The other agent merely has that line from the default branch, so it is none of its business.
     b.run("git merge -q main").text();
+    b.edit("f", "nine", "by b").ran();
+    world.shell("git switch -q main; git checkout -q HEAD~ -- f").text();
     assert_eq!(listed(&world), ["f both_changed a b", "f both_changed a main"]);
     assert_eq!(["a", "b"].map(|peer| notices(&world, peer).len()), [1, 0]);
+    world.shell("git checkout -q HEAD -- f").text();
     a.run("git commit -qam mine; git rebase -q -X theirs main").text();
     assert_eq!(listed(&world), NOTHING);
 }
@@ -143,7 +149,7 @@ fn a_fetched_branch_and_a_second_clone_are_compared_too() {
 }
 
 #[test]
-fn nothing_is_written_to_the_repository_and_none_of_its_programs_run() {
+fn nothing_is_written_to_the_repository_and_no_merge_driver_runs() {
     let world = World::ready();
     world.write(".gitattributes", "f merge=spy\n");
     world.shell("git config merge.spy.driver \"touch $PWD/driver-ran\"").text();
@@ -163,7 +169,7 @@ fn nothing_is_written_to_the_repository_and_none_of_its_programs_run() {
 #[test]
 fn a_tree_in_an_unusual_state_hides_no_other_conflict() {
     let stuck = "sed -i s/one/C/ f; git commit -qam c; git switch -qc base HEAD~; sed -i s/one/D/ f; git commit -qam d";
-    let shallow = "cd ..; git clone -q --depth 1 \"file://$PWD/repo\" d; cd d; sed -i s/five/D/ f; \
+    let shallow = "cd ../repo; git commit -q --allow-empty -m later; cd ../a; git commit -qam a; cd ..; git clone -q --depth 1 \"file://$PWD/repo\" d; cd d; sed -i s/five/D/ f; \
                    hccctl init; cd ../repo; hccctl project merge d --yes";
     for (line, more, remark) in [
         ("cd ..; rm -r c".into(), 0, ""),
@@ -222,6 +228,52 @@ fn peers_follows_an_agent_into_a_worktree_and_onto_a_branch() {
     assert_has(world.text("peers"), agent.dir.to_str().unwrap());
 }
 
+#[test]
+fn a_file_that_is_away_during_a_call_hides_no_conflict() {
+    let world = World::ready();
+    let [a, b] = two_agents(&world);
+    b.edit("f", "five", "B").ran();
+    let call = b.begin("Bash", json!({"command": "./test-without-my-changes"})).unwrap();
+    b.shell("git stash -q").text();
+    a.edit("f", "five", "A").ran();
+    eventually("a check meets it", || {
+        world.ok("status")["conflict_warnings"].to_string().contains("was being changed")
+    });
+    b.shell("git stash pop -q").text();
+    call.end(false).ran();
+    assert_eq!(listed(&world), ["f both_changed a b"]);
+}
+
+#[test]
+fn old_worktrees_and_a_persons_edit_are_not_put_on_an_agent() {
+    let world = World::ready();
+    add_trees(&world, &["old", "left", "other"]);
+    world
+        .shell("sed -i s/five/old/ ../old/f; git -C ../old commit -qam old; sed -i s/five/new/ f; git commit -qam new")
+        .text();
+    let (agent, _bystander) = (world.working_agent("a", "."), world.working_agent("b", "../left"));
+    agent.edit("f", "one", "A").ran();
+    assert_eq!((listed(&world), notices(&world, "a")), (vec!["f both_changed old main".into()], vec![]));
+
+    agent.edit("f", "nine", "A").ran();
+    let before = notices(&world, "a");
+    world.shell("sed -i s/nine/person/ ../left/f ../other/f").text();
+    let told = notices(&world, "a");
+    assert_eq!((before.len(), told.len(), notices(&world, "b").len()), (0, 1, 0));
+    assert_eq!(told[0].matches("No other agent answers for that").count(), 2);
+}
+
+#[test]
+fn a_lock_still_stops_shell_lines_in_a_tree_that_its_holder_has_left() {
+    let world = World::ready();
+    add_trees(&world, &["other"]);
+    let (mut holder, rival) = (world.working_agent("holder", "."), world.working_agent("rival", "."));
+    holder.ok("lock acquire f");
+    holder.dir = world.top.join("other");
+    holder.run("git log").text();
+    assert_has(rival.bash("sed -i s/one/two/ f").denied(), "holder holds a lock");
+}
+
 const PATHS: [&str; 8] = ["a", "b", "d/c", "d/e", "d/deep/f", "g/h", "n", "g/n"];
 
 /// Makes one random change in a tree. A change that the tree's state does not allow does nothing.
@@ -269,11 +321,13 @@ fn a_file_is_listed_exactly_when_git_merge_conflicts_in_it() {
             ours = BTreeSet::from_iter(world.column("conflicts", "path"));
         }
         trees.iter().for_each(|tree| commit_all(&world, tree));
-        let unmerged = world.shell("cd ../a; git merge -q b >&2 || git diff --name-only --diff-filter=U").stdout;
+        let has_failed = world.shell("cd ../a; git merge -q b").code != Some(0);
+        let unmerged = world.shell("cd ../a; git diff --name-only --diff-filter=U").text();
         // Git adds its side's name to a file that a folder has displaced.
         let gits = BTreeSet::from_iter(unmerged.lines().map(|path| path.split('~').next().unwrap().to_owned()));
-        assert_eq!(ours, gits, "seed {seed}");
-        with_conflicts += u64::from(!gits.is_empty());
+        // If git does not know where a folder has gone, it fails with no unmerged file.
+        assert!(has_failed != ours.is_empty() && (gits.is_empty() || ours == gits), "seed {seed}: {ours:?}, {gits:?}");
+        with_conflicts += u64::from(has_failed);
         trees.iter().for_each(|tree| world.git(tree, "reset -q --hard main"));
     }
     println!("{with_conflicts} of {cases} cases had conflicts");

@@ -24,6 +24,7 @@ fn in_tree(world: &World, line: &str) {
 fn the_worktree_is_made_beside_the_checkout_and_used_again() {
     let world = World::ready();
     assert_eq!(start(&world, "--worktree"), "/repo.worktrees/a a");
+    assert_eq!(world.column("peers", "branch"), ["a"], "before any hook");
     assert_eq!(world.shell("git status --porcelain").text(), "");
     in_tree(&world, "echo kept >draft");
     world.ok("peer stop a --kill");
@@ -69,7 +70,12 @@ fn a_worktree_is_removed_only_when_no_work_would_be_lost() {
     refuses("holds uncommitted work, such as draft");
     in_tree(&world, "git add draft; git commit -qm draft");
     refuses("has commits that are not merged");
-    world.shell("git merge -q --squash a; git commit -qm squashed").text();
+    world.shell("git merge -q --squash a; git commit -qm squashed; echo later >draft; git commit -qam later").text();
+    in_tree(&world, "echo sub >>\"$(git rev-parse --git-path info/exclude)\"; git worktree add -q --detach sub/tree");
+    refuses("sub/tree; move or delete that");
+    in_tree(&world, "git worktree remove sub/tree; git update-index --assume-unchanged draft; echo more >>draft");
+    refuses("in draft; move");
+    in_tree(&world, "echo new >draft");
     in_tree(&world, "git worktree lock .");
     refuses("is locked");
     in_tree(&world, "git worktree unlock .");
@@ -91,4 +97,19 @@ fn a_worktree_stays_under_an_agent_that_hcc_cannot_stop() {
     let _by_hand = world.working_agent("a", TREE);
     assert_has(&world.run(REMOVE).error(1, "BAD_STATE")["message"], "is in use by a");
     assert!(world.repo.join(TREE).exists());
+}
+
+#[test]
+fn a_bare_repository_and_a_remote_branch_work_too() {
+    let world = World::fresh();
+    let clone = "git branch topic; cd ..; mv repo origin; git clone -q --bare origin bare.git; cd bare.git; \
+                 git worktree add -q ../repo main; git config remote.origin.fetch \
+                 'refs/heads/*:refs/remotes/origin/*'; git fetch -q; git branch -qD topic";
+    world.shell(clone).text();
+    world.ok("init");
+    assert_eq!(start(&world, "--worktree origin/topic"), "/bare.git.worktrees/a topic");
+    world.shell("echo x >src/a.rs; echo y >../bare.git.worktrees/a/src/a.rs").text();
+    assert_eq!(world.column("conflicts", "path"), ["src/a.rs"]);
+    world.shell("git -C ../bare.git.worktrees/a checkout -q .").text();
+    world.ok(REMOVE);
 }

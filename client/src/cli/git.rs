@@ -49,12 +49,12 @@ impl Git {
 
     /// Runs a command that prints one line.
     pub async fn line(&self, arguments: &[&str]) -> Result<String> {
-        self.run(arguments, b"").await.map(first_line)
+        self.run(arguments, b"").await.map(trimmed_text)
     }
 
     /// Returns the commit at HEAD, or `None` before the first.
     pub async fn head(&self) -> Result<Option<String>> {
-        let id = first_line(self.run(&["cat-file", "--batch-check=%(objectname)"], b"HEAD\n").await?);
+        let id = trimmed_text(self.run(&["cat-file", "--batch-check=%(objectname)"], b"HEAD\n").await?);
         Ok((!id.ends_with("missing")).then_some(id))
     }
 
@@ -80,7 +80,9 @@ impl Git {
             Some(_) => ["--stdin".as_ref(), &as_path],
             None => ["--".as_ref(), path.as_ref()],
         };
-        self.run(&[&["hash-object".as_ref(), "-w".as_ref()], &last[..]].concat(), file.content()).await.map(first_line)
+        self.run(&[&["hash-object".as_ref(), "-w".as_ref()], &last[..]].concat(), file.content())
+            .await
+            .map(trimmed_text)
     }
 
     /// Commits this index. What git and its hooks say is part of any error.
@@ -97,7 +99,7 @@ pub async fn run_in(dir: &Path, arguments: &[impl AsRef<OsStr>]) -> Result<Vec<u
     finish(command, &arguments[0].as_ref().to_string_lossy(), b"").await
 }
 
-pub fn first_line(output: Vec<u8>) -> String {
+pub fn trimmed_text(output: Vec<u8>) -> String {
     String::from_utf8_lossy(&output).trim_end().into()
 }
 

@@ -156,7 +156,7 @@ pub struct Start {
     /// Where it starts [default: the project's root]
     #[arg(long, value_name = "DIR")]
     cwd: Option<PathBuf>,
-    /// Start it in a git worktree of its own, beside the checkout [default branch: the peer's name]
+    /// Start it in a git worktree of its own, beside the checkout. Put this after PEER [default branch: PEER]
     #[arg(long, value_name = "BRANCH", conflicts_with = "cwd")]
     worktree: Option<Option<String>>,
     /// Resume this session of the agent

@@ -8,13 +8,14 @@ use std::{
 use hcc_proto::{Code, Failure, Result, pb};
 
 use crate::{
-    cli::git::{self, first_line},
+    cli::git::{self, trimmed_text},
     ops::client::{ALL, Client},
 };
 
-/// The refs that finished work is merged into, besides the checkout's own head.
-const MERGE_TARGETS: [&str; 4] =
-    ["refs/heads/main", "refs/heads/master", "refs/heads/trunk", "refs/remotes/origin/HEAD"];
+/// The default branch is the one that the origin names, or else one of these.
+const USUAL_DEFAULTS: [&str; 3] = ["main", "master", "trunk"];
+/// How many of a branch's commits are tried as the squash merge of a worktree.
+const SQUASHES_TRIED: usize = 30;
 /// The files in a git directory that exist during a merge, a rebase or the like.
 const IN_PROGRESS: [&str; 6] =
     ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"];
@@ -38,7 +39,8 @@ impl Worktree {
         {
             return Err(Code::BadArgs.because(format!("{peer:?} cannot name both a peer and a worktree's folder")));
         }
-        let checkout = git::Git::at(root).await?.top;
+        let is_bare = says(root, "rev-parse --is-bare-repository", &[]).await? == "true";
+        let checkout = if is_bare { root.into() } else { git::Git::at(root).await?.top };
         let top = checkout.with_added_extension("worktrees").join(peer);
         let project_dir = top.join(root.strip_prefix(&checkout).unwrap_or("".as_ref())).components().collect();
         Ok(Self { peer: peer.into(), checkout, top, project_dir })
@@ -49,7 +51,7 @@ impl Worktree {
     pub async fn make(&self, branch: Option<&str>) -> Result<()> {
         if self.top.exists() {
             self.check_is_ours().await?;
-            let present = first_line(git::run_in(&self.top, &["branch", "--show-current"]).await?);
+            let present = says(&self.top, "branch --show-current", &[]).await?;
             return match branch.filter(|wanted| *wanted != present) {
                 Some(wanted) => Err(self.refusal(&format!("is not on {wanted}; switch it there, or name no branch"))),
                 None => Ok(()),
@@ -59,15 +61,12 @@ impl Worktree {
         git::run_in(&self.checkout, &["check-ref-format", "--branch", branch]).await?;
         // Git still lists a worktree whose folder was deleted. This fails if there is no such entry.
         let _ = self.change(&["remove"], &[]).await;
-        let refs = [
-            "for-each-ref",
-            "--format=%(refname)",
-            &format!("refs/heads/{branch}"),
-            &format!("refs/remotes/*/{branch}"),
-        ];
-        let is_known = first_line(git::run_in(&self.checkout, &refs).await?)
-            .lines()
-            .any(|name| name.ends_with(&format!("/{branch}")));
+        // `origin/topic` stands for the local branch that follows it.
+        let is_remote = !says(&self.checkout, "for-each-ref", &[&format!("refs/remotes/{branch}")]).await?.is_empty();
+        let branch = branch.split_once('/').filter(|_| is_remote).map_or(branch, |(_, name)| name);
+        let patterns = [&*format!("refs/heads/{branch}"), &format!("refs/remotes/*/{branch}")];
+        let refs = says(&self.checkout, "for-each-ref --format=%(refname)", &patterns).await?;
+        let is_known = refs.lines().any(|name| name.ends_with(&format!("/{branch}")));
         if is_known {
             self.change(&["add", "--quiet"], &[branch]).await
         } else {
@@ -90,14 +89,20 @@ impl Worktree {
         }
         let status =
             ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"];
-        let changed = first_line(git::run_in(&self.top, &status).await?);
+        let changed = trimmed_text(git::run_in(&self.top, &status).await?);
         if !changed.is_empty() {
             let files = Vec::from_iter(changed.lines().filter_map(|line| line.get(3..)).take(FILES_NAMED)).join(", ");
             return Err(self.refusal(&format!("holds uncommitted work, such as {files}; commit or discard it first")));
         }
+        if let Some(hidden) = self.hidden_work().await? {
+            return Err(self.refusal(&format!(
+                "holds work that `git status` does not show, in {hidden}; move or delete that first"
+            )));
+        }
         if !self.is_merged().await? {
             return Err(self.refusal(
-                "has commits that are not merged into the default branch or the checkout's; merge them first",
+                "has commits that are not merged into the default branch or the checkout's; merge them, or use `git \
+                 worktree remove`, which keeps the branch",
             ));
         }
         let peers = client.list(pb::ListPeersRequest { only_active: true, ..Default::default() }, ALL).await?.rows;
@@ -117,25 +122,53 @@ impl Worktree {
         Ok(())
     }
 
-    /// Whether one of the targets has all of the worktree's commits, or their changes, as after a squash merge.
+    /// Returns a repository in an ignored folder, or a changed file that git was told to overlook.
+    async fn hidden_work(&self) -> Result<Option<String>> {
+        let ignored = says(&self.top, "ls-files -z --others --ignored --exclude-standard --directory", &[]).await?;
+        for folder in ignored.split_terminator('\0').filter(|path| path.ends_with('/')) {
+            for entry in ignore::WalkBuilder::new(self.top.join(folder)).standard_filters(false).build() {
+                let entry = entry.map_err(|error| Failure::io(folder, error))?;
+                if entry.file_name() == ".git" {
+                    return Ok(entry.path().parent().map(|nested| nested.display().to_string()));
+                }
+            }
+        }
+        for entry in says(&self.top, "ls-files -z -v --stage", &[]).await?.split_terminator('\0') {
+            let Some((facts, path)) = entry.split_once('\t').filter(|_| !entry.starts_with('H')) else { continue };
+            if self.top.join(path).is_file() && !facts.contains(&says(&self.top, "hash-object --", &[path]).await?) {
+                return Ok(Some(path.into()));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Whether the checkout's branch or the default one has all of the worktree's commits, or has had their changes, as
+    /// after a squash merge.
     async fn is_merged(&self) -> Result<bool> {
-        let head = first_line(git::run_in(&self.top, &["rev-parse", "HEAD"]).await?);
-        let is_on_a_branch = !first_line(git::run_in(&self.top, &["branch", "--show-current"]).await?).is_empty();
-        let targets = git::run_in(
-            &self.checkout,
-            &[&["rev-list", "--no-walk", "--ignore-missing", "HEAD"], &MERGE_TARGETS[..]].concat(),
-        )
-        .await?;
-        for target in first_line(targets).lines() {
-            if git::run_in(&self.checkout, &["rev-list", "-n1", &head, "--not", target]).await?.is_empty() {
+        let (head, checkout) = (says(&self.top, "rev-parse HEAD", &[]).await?, &self.checkout);
+        let is_on_a_branch = !says(&self.top, "branch --show-current", &[]).await?.is_empty();
+        let of_origin =
+            says(checkout, "for-each-ref --format=%(symref:lstrip=3) refs/remotes/origin/HEAD", &[]).await?;
+        let names = if of_origin.is_empty() { USUAL_DEFAULTS.to_vec() } else { vec![&*of_origin] };
+        let refs = String::from_iter(names.iter().map(|name| format!(" refs/heads/{name} refs/remotes/origin/{name}")));
+        for target in says(checkout, &format!("rev-list --no-walk --ignore-missing HEAD{refs}"), &[]).await?.lines() {
+            if says(checkout, "rev-list -n1", &[&head, "--not", target]).await?.is_empty() {
                 return Ok(true);
             }
-            // A merge with conflicts fails, and is not one that has been made.
-            let merged = git::run_in(&self.checkout, &["merge-tree", "--write-tree", target, &head]).await.ok();
-            if is_on_a_branch
-                && merged == Some(git::run_in(&self.checkout, &["rev-parse", &format!("{target}^{{tree}}")]).await?)
-            {
-                return Ok(true);
+            // A failure means that there is no common history.
+            let changed = says(checkout, "diff -z --name-only --no-renames", &[&format!("{target}...{head}")])
+                .await
+                .unwrap_or_default();
+            let one_file = changed.split('\0').next().filter(|path| !path.is_empty()).unwrap_or(".");
+            let later =
+                says(checkout, "--literal-pathspecs rev-list --reverse", &[target, "--not", &head, "--", one_file])
+                    .await?;
+            for commit in [target].into_iter().chain(later.lines().take(SQUASHES_TRIED)).filter(|_| is_on_a_branch) {
+                // A merge with conflicts fails, and is not one that has been made.
+                let merged = says(checkout, "merge-tree --write-tree", &[commit, &head]).await.ok();
+                if merged == Some(says(checkout, "rev-parse", &[&format!("{commit}^{{tree}}")]).await?) {
+                    return Ok(true);
+                }
             }
         }
         Ok(false)
@@ -143,8 +176,10 @@ impl Worktree {
 
     /// Returns the worktree's own git directory. It fails if something else has its place.
     async fn check_is_ours(&self) -> Result<PathBuf> {
-        let (own, main) = (git::Git::at(&self.top).await.ok(), git::Git::at(&self.checkout).await?);
-        let own = own.filter(|own| own.top == self.top && own.git_dir.starts_with(main.git_dir.join("worktrees")));
+        let common_dir = says(&self.checkout, "rev-parse --path-format=absolute --git-common-dir", &[]).await?;
+        let own = git::Git::at(&self.top).await.ok();
+        let own =
+            own.filter(|own| own.top == self.top && own.git_dir.starts_with(Path::new(&common_dir).join("worktrees")));
         own.map(|own| own.git_dir).ok_or_else(|| self.refusal("is not a worktree of this repository"))
     }
 
@@ -162,4 +197,9 @@ impl Worktree {
     fn refusal(&self, why: &str) -> Failure {
         Code::BadState.because(format!("{} {why}", self.top.display()))
     }
+}
+
+/// Runs git with the words of `line` and then `more`, and returns its text.
+async fn says(dir: &Path, line: &str, more: &[&str]) -> Result<String> {
+    git::run_in(dir, &Vec::from_iter(line.split(' ').chain(more.iter().copied()))).await.map(trimmed_text)
 }

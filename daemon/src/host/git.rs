@@ -84,7 +84,10 @@ impl Git {
             tokio::join!(child.wait_with_output(), feeding).0
         };
         let failed = |error: &dyn std::fmt::Display| {
-            let verb = self.arguments.iter().find(|word| !word.as_bytes().starts_with(b"-"));
+            let verb = self
+                .arguments
+                .iter()
+                .find(|word| !word.as_bytes().starts_with(b"-") && !word.as_bytes().contains(&b'='));
             Failure::io(format!("git {} in {}", verb.cloned().unwrap_or_default().display(), self.dir.display()), error)
         };
         let finished = tokio::time::timeout(self.timeout, running).await.map_err(|_| failed(&"it took too long"))?;

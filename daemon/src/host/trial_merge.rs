@@ -11,19 +11,22 @@ use std::{
     time::Duration,
 };
 
-use hcc_proto::{Failure, Result};
+use hcc_proto::{Code, Failure, Result};
 use tempfile::TempDir;
 
 use crate::{
     domain::{
-        changes::{MAX_CONTENT_BYTES, SYMLINK},
+        changes::SYMLINK,
         merges::{
             Conflict, Kind, Side,
             markers::{self, LABEL},
             overlap::{Committed, Touch},
         },
     },
-    host::git::{self, Git, fields},
+    host::{
+        git::{self, Git, fields},
+        worktree::{self, Stamp},
+    },
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,7 +48,9 @@ struct Unmerged {
 
 impl Scratch {
     /// Makes the repository in `parent`. `git_dirs` lend their objects, and `any_commit` shows which hash they use.
-    pub fn new(parent: &Path, git_dirs: &[PathBuf], any_commit: &str) -> Result<Self> {
+    pub async fn new(parent: &Path, git_dirs: &[PathBuf], any_commit: &str) -> Result<Self> {
+        let read_in_each =
+            |name| Vec::from_iter(git_dirs.iter().filter_map(|dir| fs::read(dir.join(name)).ok())).concat();
         let create = || {
             let folder = tempfile::tempdir_in(parent)?;
             let at = |name: &str| folder.path().join(name);
@@ -56,17 +61,30 @@ impl Scratch {
             fs::write(at("HEAD"), "ref: refs/heads/none\n")?;
             let lenders = git_dirs.iter().map(|dir| c_quoted(&dir.join("objects")) + "\n");
             fs::write(at("objects/info/alternates"), String::from_iter(lenders))?;
-            for name in ["shallow", "info/attributes"] {
-                let contents = Vec::from_iter(git_dirs.iter().filter_map(|dir| fs::read(dir.join(name)).ok()));
-                fs::write(at(name), contents.concat())?;
-            }
+            fs::write(at("info/attributes"), read_in_each("info/attributes"))?;
             Ok(Self(folder))
         };
-        create().map_err(|error: std::io::Error| Failure::io(parent.display(), error))
+        let failed = |error| Failure::io(parent.display(), error);
+        let scratch = create().map_err(failed)?;
+        let shallow = String::from_utf8_lossy(&read_in_each("shallow")).into_owned();
+        if !shallow.is_empty() {
+            // The history of a shallow clone goes on if another clone has the parents.
+            let parents = shallow.lines().flat_map(|commit| format!("{commit}^1^{{tree}}\n").into_bytes()).collect();
+            let found = scratch.git("cat-file --batch-check").fed(parents).output().await?;
+            let found = String::from_utf8_lossy(&found);
+            let ends = shallow.lines().zip(found.lines()).filter(|(_, parent)| parent.ends_with("missing"));
+            let ends = String::from_iter(ends.map(|(commit, _)| format!("{commit}\n")));
+            fs::write(scratch.0.path().join("shallow"), ends).map_err(failed)?;
+        }
+        Ok(scratch)
     }
 
     fn git(&self, line: &str) -> Git {
-        let git = Git::new(self.0.path(), line).within(TIMEOUT).setting("GIT_DIR", self.0.path());
+        self.git_in(self.0.path(), line)
+    }
+
+    fn git_in(&self, dir: &Path, line: &str) -> Git {
+        let git = Git::new(dir, line).within(TIMEOUT).setting("GIT_DIR", self.0.path());
         git.setting("GIT_CONFIG_GLOBAL", "/dev/null").setting("GIT_CONFIG_NOSYSTEM", "1")
     }
 
@@ -84,27 +102,30 @@ impl Scratch {
     }
 
     /// Stores some uncommitted `files` of a side as `git add` would. Returns the part of a `git fast-import` stream
-    /// that commits them under the side's `number`.
+    /// that commits them under the side's `number`. It fails with `Busy` if a file is no longer as the side has it.
     pub async fn stage(&self, number: usize, side: &Side, files: Vec<&Path>) -> Result<Vec<u8>> {
         let (commit, top) = (&side.commit, side.top.as_deref().unwrap_or(self.0.path()));
         let mut stream =
             format!("commit refs/heads/{LABEL}{number}\ncommitter hcc <> 0 +0000\ndata 0\nfrom {commit}\n");
-        let (mut inline, mut regular) = (Vec::new(), Vec::new());
+        let (mut inline, mut regular, mut stamps) = (Vec::new(), Vec::new(), Vec::new());
+        let is_changing = || Code::Busy.because("a file was being changed");
         for path in files {
             let (name, on_disk) = (c_quoted(path), top.join(path));
             let Some(version) = side.uncommitted.get(path).and_then(|file| file.version) else {
                 stream += &format!("D {name}\n");
                 continue;
             };
-            let failed = |error| Failure::io(on_disk.display(), error);
-            let content = if version.mode == SYMLINK {
-                fs::read_link(&on_disk).map_err(failed)?.as_os_str().as_bytes().to_vec()
-            } else if fs::metadata(&on_disk).map_err(failed)?.len() > MAX_CONTENT_BYTES {
+            let stamp = Stamp::of(&on_disk);
+            let found = worktree::read(top, path).map_err(|error| Failure::io(on_disk.display(), error))?;
+            let content = match found.filter(|found| found.version == version).ok_or_else(is_changing)?.bytes {
+                Some(target) if version.mode == SYMLINK => target,
+                Some(_) => {
+                    regular.push((name, version.git_mode()));
+                    stamps.push((on_disk, stamp));
+                    continue;
+                }
                 // A short binary file stands in for one that is too large to copy at each edit.
-                [&[0], &version.digest.0[..]].concat()
-            } else {
-                regular.push((name, version.git_mode()));
-                continue;
+                None => [&[0], &version.digest.0[..]].concat(),
             };
             inline.extend(format!("M {:o} inline {name}\ndata {}\n", version.git_mode(), content.len()).bytes());
             inline.extend(content);
@@ -115,8 +136,16 @@ impl Scratch {
                 top,
                 &format!("{WITHOUT_LFS} -c core.safecrlf=false -c core.fsync=none hash-object -w --stdin-paths"),
             );
-            let ids = hashing.setting("GIT_OBJECT_DIRECTORY", self.0.path().join("objects")).within(TIMEOUT).fed(names);
-            for ((name, mode), id) in regular.iter().zip(String::from_utf8_lossy(&ids.output().await?).lines()) {
+            let ids = hashing
+                .setting("GIT_OBJECT_DIRECTORY", self.0.path().join("objects"))
+                .within(TIMEOUT)
+                .fed(names)
+                .output()
+                .await;
+            if stamps.iter().any(|(path, stamp)| Stamp::of(path) != *stamp) {
+                return Err(is_changing());
+            }
+            for ((name, mode), id) in regular.iter().zip(String::from_utf8_lossy(&ids?).lines()) {
                 stream += &format!("M {mode:o} {id} {name}\n");
             }
         }
@@ -131,14 +160,19 @@ impl Scratch {
     /// Merges the sides that were committed under these numbers, and returns the conflicts.
     pub async fn merge(&self, numbers: [usize; 2], sides: [&Side; 2]) -> Result<Vec<Conflict>> {
         let labels = numbers.map(|number| format!("{LABEL}{number}"));
-        let merging = self.git("merge-tree --write-tree -z --no-messages").with(&labels);
-        let (code, output) = merging.setting("GIT_ATTR_SOURCE", &sides[0].commit).run(&[0, 1, 129]).await?;
+        // The working tree is only read, for its attributes.
+        let top = sides.iter().find_map(|side| side.top.as_deref()).unwrap_or(self.0.path());
+        let merging = self.git_in(top, "merge-tree --write-tree -z").setting("GIT_WORK_TREE", top).with(&labels);
+        let (code, output) = merging.run(&[0, 1, 129]).await?;
         let mut entries = fields(&output);
         let tree = entries
             .next()
             .filter(|_| code != 129)
             .ok_or_else(|| Failure::io("git merge-tree", "it needs git 2.38 or later"))?;
-        let unmerged = unmerged(entries);
+        let unmerged = unmerged(entries.by_ref().take_while(|entry| !entry.is_empty()));
+        if unmerged.is_empty() {
+            return Ok(split_folders(&Vec::from_iter(entries)));
+        }
         let contents = self.contents(tree, &unmerged).await?;
         let mut conflicts = BTreeMap::new();
         for (number, Unmerged { name, blobs }) in unmerged.iter().enumerate() {
@@ -152,7 +186,8 @@ impl Scratch {
             };
             let ((lines, excerpt), path) =
                 (contents.get(&number).map(read).unwrap_or_default(), git::path(aside.unwrap_or(name)));
-            conflicts.insert(path.clone(), Conflict { path, kind, lines, excerpt });
+            let deleted_by = blobs[1..].iter().position(Option::is_none).filter(|_| kind == Kind::ChangedAndDeleted);
+            conflicts.insert(path.clone(), Conflict { path, kind, lines, excerpt, deleted_by });
         }
         Ok(conflicts.into_values().collect())
     }
@@ -199,6 +234,15 @@ fn unmerged<'a>(entries: impl Iterator<Item = &'a [u8]>) -> Vec<Unmerged> {
         }
     }
     files.into_iter().map(|(name, blobs)| Unmerged { name, blobs }).collect()
+}
+
+/// Finds the folders that one side has spread over several, and to which the other has added a file. Git stops at that
+/// with no unmerged file. Each of its `messages` is a count, that many paths, a type and a text.
+fn split_folders(messages: &[&[u8]]) -> Vec<Conflict> {
+    let splits = messages.windows(2).filter(|pair| pair[1].starts_with(b"CONFLICT(directory rename unclear split"));
+    let conflict =
+        |path| Conflict { path, kind: Kind::Moved, lines: Vec::new(), excerpt: String::new(), deleted_by: None };
+    splits.map(|pair| conflict(git::path(pair[0]))).collect()
 }
 
 /// Quotes a path in the way that git reads from a line of input.

@@ -20,7 +20,7 @@ use crate::{
         commands::terminals::{PutTerminal, StopTerminal, typing_targets},
         state::{project::Project, view::View},
     },
-    host::{files, pane::Files, process, tmux, tree},
+    host::{files, git, pane::Files, process, tmux, tree, tree::ProjectLocation},
     render::context,
     services::{Daemon, off_thread, remote_paths, requests, requests::RequestContext},
     store::read,
@@ -59,7 +59,7 @@ pub async fn adopt(
         &command,
         &cwd,
     )?(pane);
-    daemon.engine.command(context.caller, PutTerminal { terminal, named: true }).await
+    daemon.engine.command(context.caller, PutTerminal { terminal, named: true, place: None }).await
 }
 
 /// Detaches a terminal, or kills one that hcc started.
@@ -161,8 +161,13 @@ pub async fn start(
     let (project, id, mut launch) =
         (context.project(), Uuid::from(context.caller.request), request.launch.take().unwrap_or_default());
     remote_paths::check_has_root(&context.caller.place.root)?;
-    let cwd = launch.cwd.clone();
-    off_thread(move || tree::existing_directory("directory", cwd.as_ref())).await?;
+    let (cwd, roots) = (launch.cwd.clone(), daemon.engine.roots());
+    let found =
+        off_thread(move || Ok(ProjectLocation::of(&roots, &tree::existing_directory("directory", cwd.as_ref())?)));
+    let place = match found.await?.filter(|place| place.project == project) {
+        Some(place) => Some((place.tree.clone(), git::branch(&place.tree).await.unwrap_or_default())),
+        None => None,
+    };
     let resumes = request.resumes.as_ref().map(requests::session).transpose()?;
     let resumed = daemon.engine.view(project, move |view| owner_of(view.project, resumes.as_ref()?)).await?;
     let asked_for = request.peer.as_deref().map(input::peer_name).transpose()?;
@@ -181,7 +186,10 @@ pub async fn start(
         Some(old) if old.id == id || keeps(&old, &request, &digest)? => {
             return daemon
                 .engine
-                .command(context.caller, PutTerminal { terminal: Terminal { detached: false, ..old }, named: false })
+                .command(
+                    context.caller,
+                    PutTerminal { terminal: Terminal { detached: false, ..old }, named: false, place: None },
+                )
                 .await;
         }
         Some(old) if old.managed.is_some() => kill(daemon, &old).await?,
@@ -206,7 +214,7 @@ pub async fn start(
     let launched = async {
         let recorded = daemon
             .engine
-            .command(context.caller, PutTerminal { terminal: terminal.clone(), named: name.is_some() })
+            .command(context.caller, PutTerminal { terminal: terminal.clone(), named: name.is_some(), place })
             .await?;
         let path = Files::of(&daemon.data_dir, id).launch;
         files::replace(&daemon.data_dir, &path, &launch.encode_to_vec())

@@ -13,7 +13,7 @@ use std::{
 use hcc_proto::{Code, Failure, Result};
 use tempfile::{TempDir, TempPath};
 
-use crate::cli::git::{Git, first_line};
+use crate::cli::git::{Git, trimmed_text};
 
 /// How long to wait for another git command to release the index.
 const LOCK_WAIT: Duration = Duration::from_secs(10);
@@ -146,7 +146,7 @@ impl TemporaryIndex {
             arguments.push(path);
         }
         let Ok(merged) = self.run(&arguments, b"").await else { return Ok(None) };
-        let id = first_line(self.run(&["hash-object", "-w", "--stdin", "--no-filters"], &merged).await?);
+        let id = trimmed_text(self.run(&["hash-object", "-w", "--stdin", "--no-filters"], &merged).await?);
         Ok(Some(Entry { mode: if staged.mode == old.mode { new.mode } else { staged.mode }, id }))
     }
 }

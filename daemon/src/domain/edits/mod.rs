@@ -133,19 +133,21 @@ impl<'a> Holders<'a> {
         let counts = |lock: &Lock| match edit.tool {
             Tool::Editor => true,
             Tool::ShellOnIgnored if lock.resource.form == ResourceKind::Directory => false,
-            Tool::Shell | Tool::ShellOnIgnored => self.tree_of(lock) == Some(&edit.tree),
+            Tool::Shell | Tool::ShellOnIgnored => self.has_been_held_in(lock, &edit.tree),
         };
         let mut of_siblings = self.siblings_locks.iter().filter_map(|grant| self.locks.get(*grant));
         blocking_lock_among(self.locks, peer, &edit.file, counts)
             .or_else(|| of_siblings.find(|lock| lock.resource.overlaps(&edit.file) && counts(lock)))
     }
 
-    /// Returns `None` for a holder on another node.
-    fn tree_of(self, lock: &Lock) -> Option<&'a Path> {
+    /// Whether the lock's holder works in `tree`, or has done so since it took the lock.
+    fn has_been_held_in(self, lock: &Lock, tree: &Path) -> bool {
         let holder = lock.terms.session_peer.as_ref().unwrap_or(&lock.terms.owner);
         let known = self.roster.get(holder).and_then(|peer| peer.worktree.as_deref()).map(Path::new);
         // `register --worktree` takes any text.
-        holder.is_local().then(|| known.filter(|tree| tree.is_absolute()).unwrap_or(self.root))
+        let is_there = known.filter(|tree| tree.is_absolute()).unwrap_or(self.root) == tree;
+        holder.is_local()
+            && (is_there || self.roster.trees_left_since(holder, lock.created_at).any(|left| tree == left))
     }
 }
 

@@ -83,7 +83,7 @@ pub fn read(merged: &[u8], sides: [&[u8]; 2], branches: [&str; 2]) -> (Vec<[Rang
             [0, 1].map(|side| String::from_utf8_lossy(&merged[markers.side(side)].concat()).into_owned());
         format!("<<<<<<< {}\n{first}=======\n{second}>>>>>>> {}\n", branches[0], branches[1])
     };
-    let excerpt = String::from_iter(conflicts.iter().take(MOST_PLACES).map(show));
+    let excerpt = String::from_iter(conflicts.iter().map(show));
     (first.into_iter().zip(second).map(Into::into).collect(), text::clip(&excerpt, EXCERPT_BYTES).into())
 }
 

@@ -8,7 +8,7 @@ pub mod overlap;
 
 use std::{collections::BTreeMap, ops::RangeInclusive, path::PathBuf};
 
-use crate::domain::changes::Version;
+use crate::domain::{changes::Version, ids::PeerId};
 
 /// One side of a merge: a working tree, or the default branch. Its paths start at the top of the repository.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,8 +20,10 @@ pub struct Side {
     /// The branch's name, or the start of the commit's id.
     pub branch: String,
     pub commit: String,
-    /// Whether its commit is the default branch's, here or at the origin.
+    /// Whether it is the default branch, or a tree that has a branch of that name checked out.
     pub is_default: bool,
+    /// The agent that made its commit, if one did.
+    pub committer: Option<PeerId>,
     pub uncommitted: BTreeMap<PathBuf, Uncommitted>,
 }
 
@@ -42,6 +44,8 @@ pub struct Conflict {
     pub lines: Vec<[RangeInclusive<u32>; 2]>,
     /// Those places, between git's markers.
     pub excerpt: String,
+    /// The side that has deleted a file which the other has changed.
+    pub deleted_by: Option<usize>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, strum::Display)]

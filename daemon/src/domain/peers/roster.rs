@@ -16,6 +16,8 @@ pub struct Roster {
     by_id: OrdMap<PeerId, Arc<Peer>>,
     by_session: OrdMap<Arc<Session>, PeerId>,
     by_process: OrdMap<Process, Vec<PeerId>>,
+    /// When each peer last left each working tree. This is not stored.
+    departures: OrdMap<PeerId, OrdMap<String, WallTime>>,
     revision: u64,
 }
 
@@ -46,6 +48,7 @@ impl Roster {
     pub fn remove(&mut self, id: &PeerId) {
         self.unindex(id);
         self.by_id.remove(id);
+        self.departures.remove(id);
         self.revision += 1;
     }
 
@@ -84,6 +87,15 @@ impl Roster {
         if let Some(peer) = self.by_id.get_mut(id).filter(|peer| peer.status == from) {
             Arc::make_mut(peer).status = to.into();
         }
+    }
+
+    pub fn note_departure(&mut self, id: &PeerId, tree: String, now: WallTime) {
+        self.departures.entry(id.clone()).or_default().insert(tree, now);
+    }
+
+    /// Returns the working trees that a peer has left at `time` or later.
+    pub fn trees_left_since(&self, id: &PeerId, time: WallTime) -> impl Iterator<Item = &String> {
+        self.departures.get(id).into_iter().flatten().filter(move |(_, left)| **left >= time).map(|(tree, _)| tree)
     }
 
     pub fn get(&self, id: &PeerId) -> Option<&Peer> {

@@ -73,6 +73,8 @@ pub fn note_place(tx: &mut ProjectTx, id: &PeerId, tree: &Path, branch: Option<O
     let has_moved = peer.worktree != worktree;
     let branch = branch.unwrap_or_else(|| peer.branch.clone().filter(|_| !has_moved));
     if has_moved || peer.branch != branch {
+        let (left, now) = (peer.worktree.clone().filter(|_| has_moved), tx.now());
         tx.put_peer(Peer { worktree, branch, ..peer.clone() });
+        left.into_iter().for_each(|left| tx.unstored_roster().note_departure(id, left, now));
     }
 }

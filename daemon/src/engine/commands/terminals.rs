@@ -1,5 +1,7 @@
 //! Keeps the records of peers' terminals. `services::terminals` calls tmux itself, outside the engine's queue.
 
+use std::path::PathBuf;
+
 use hcc_proto::{Code, Result, pb};
 use serde_json::json;
 use uuid::Uuid;
@@ -11,7 +13,7 @@ use crate::{
         terminals::{Skipped, Terminal},
     },
     engine::{
-        commands::{Caller, Command, Work, peers},
+        commands::{Caller, Command, Work, peers, sessions},
         state::{describe, project::Project, signals::Topic, view::View},
         transaction::{Transaction, project::ProjectTx},
     },
@@ -23,6 +25,8 @@ pub struct PutTerminal {
     pub terminal: Terminal,
     /// Whether to register the terminal's peer. If not, the name is only a placeholder until a session starts.
     pub named: bool,
+    /// The working tree that its command starts in, with its branch.
+    pub place: Option<(PathBuf, Option<String>)>,
 }
 
 impl Command for PutTerminal {
@@ -49,6 +53,9 @@ impl Command for PutTerminal {
             peer.role = terminal.role.clone().or(peer.role);
             peer.bind(None, Some(process));
             tx.join(peer);
+            if let Some((tree, branch)) = &self.place {
+                sessions::note_place(tx, &terminal.peer, tree, Some(branch.clone()));
+            }
         }
         tx.record_for(
             Some(&terminal.peer),

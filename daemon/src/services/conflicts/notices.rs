@@ -1,59 +1,72 @@
 //! Tells each agent once of each conflict that concerns it.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use hcc_proto::Result;
 
 use crate::{
-    domain::{ids::ProjectId, merges::audience::Notice},
+    domain::{
+        ids::ProjectId,
+        merges::audience::{Notice, Told},
+    },
     engine::commands::conflicts::ReportConflicts,
     record::wait_for,
     render,
-    services::{Daemon, conflicts::report::Report},
+    render::conflicts::Group,
+    services::{
+        Daemon,
+        conflicts::report::{Listed, Report},
+    },
     store::changes::{read, write},
 };
 
-/// Mails the conflicts that are news. It blocks.
+/// Mails the conflicts that are news, in one mail for each peer. It blocks.
 ///
-/// `told` has the notices given so far, or `None` if they have not been loaded. A conflict that has gone is forgotten,
-/// so that it is news if it returns. But nothing is forgotten of two sides for which `is_unknown` holds.
+/// `told` is `None` until it has been loaded. The conflicts of two sides for which `is_unknown` holds may still stand.
 pub fn announce(
     daemon: &Daemon,
     project: ProjectId,
     report: &Report,
-    told: &mut Option<BTreeSet<Notice>>,
+    told: &mut Option<Told>,
     is_unknown: impl Fn(&[String; 2]) -> bool,
 ) -> Result<()> {
     let (store, memo) = (&daemon.record.store, format!("conflicts told in {project}"));
     let told = match told {
         Some(told) => told,
-        None => told.insert(store.with(|db| read::memo(db, &memo))?.unwrap_or_default()),
+        None => told.insert(Told(store.with(|db| read::memo::<Vec<_>>(db, &memo))?.into_iter().flatten().collect())),
     };
-    let standing: HashSet<_> = report.conflicts.iter().map(|it| (&it.row.trees[..], &it.row.path)).collect();
-    let may_stand =
-        |notice: &&Notice| is_unknown(&notice.sides) || standing.contains(&(&notice.sides[..], &notice.path));
-    let (mut known, mut news) =
-        (BTreeSet::from_iter(told.iter().filter(may_stand).cloned()), BTreeMap::<_, Vec<_>>::new());
-    for listed in report.conflicts.iter().filter(|listed| !listed.is_inherited) {
-        let sides = [0, 1].map(|side| listed.row.trees[side].clone());
-        for (side, peer) in [0, 1].into_iter().flat_map(|side| listed.peers[side].iter().map(move |peer| (side, peer)))
-        {
-            if known.insert(Notice { sides: sides.clone(), path: listed.row.path.clone(), peer: peer.clone() }) {
-                let others = Vec::from_iter(listed.peers[1 - side].iter().filter(|other| *other != peer));
-                news.entry((peer, &listed.row.trees, side, others)).or_default().push(&listed.row);
+    let standing: HashSet<_> = report.conflicts.iter().map(|it| (lasting_names(&it.row.trees), &it.row.path)).collect();
+    let (mut known, mut news) = (told.clone(), BTreeMap::<_, BTreeMap<_, Vec<_>>>::new());
+    let may_stand = |it: &Notice| is_unknown(&it.sides) || standing.contains(&(it.sides.clone(), &it.path));
+    known.update(may_stand, daemon.engine.now().wall);
+    for Listed { row, peers, .. } in report.conflicts.iter().filter(|listed| !listed.is_inherited) {
+        for (side, peer) in [0, 1].into_iter().flat_map(|side| peers[side].iter().map(move |peer| (side, peer))) {
+            if known.add(Notice { sides: lasting_names(&row.trees), path: row.path.clone(), peer: peer.clone() }) {
+                let others = Vec::from_iter(peers[1 - side].iter().filter(|other| *other != peer));
+                news.entry(peer)
+                    .or_default()
+                    .entry((others.is_empty(), &row.trees, side, others))
+                    .or_default()
+                    .push(row);
             }
         }
     }
-    let mails = news.into_iter().map(|((to, _, side, others), conflicts)| {
-        (others.first().copied().cloned(), to.clone(), render::conflicts::notice(&conflicts, side, &others))
-    });
-    let mails = Vec::from_iter(mails);
+    let mails = Vec::from_iter(news.into_iter().map(|(to, groups)| {
+        let groups =
+            Vec::from_iter(groups.into_iter().map(|((.., side, others), conflicts)| Group { conflicts, side, others }));
+        (groups[0].others.first().copied().cloned(), to.clone(), render::conflicts::notice(&groups))
+    }));
     if !mails.is_empty() {
         wait_for(daemon.engine.submit_when_room(ReportConflicts { project, mails }))?;
     }
     if known != *told {
         *told = known;
-        store.with(|db| write::put_memo(db, &memo, told))?;
+        store.with(|db| write::put_memo(db, &memo, &Vec::from_iter(&told.0)))?;
     }
     Ok(())
+}
+
+/// Returns the names of two sides, with one name for the default branch here and at the origin.
+pub fn lasting_names(names: &[String]) -> [String; 2] {
+    [0, 1].map(|side| if names[side].starts_with("refs/") { "refs/".into() } else { names[side].clone() })
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures_util::{StreamExt, stream};
-use hcc_proto::Result;
+use hcc_proto::{Code, Result};
 
 use crate::{
     domain::merges::{
@@ -35,9 +35,9 @@ impl Pair {
         self.sides.each_ref().map(|side| side.name.clone())
     }
 
-    /// Whether the first or second side has changed `path` since their merge base.
-    pub fn has_changed(&self, side: usize, path: &Path) -> bool {
-        self.sides[side].uncommitted.contains_key(path) || self.committed.iter().any(|it| it[side].contains_key(path))
+    /// Whether a file was being changed, so that the next check may succeed.
+    pub fn was_disturbed(&self) -> bool {
+        self.conflicts.as_ref().is_err_and(|failure| failure.code == Code::Busy)
     }
 
     fn commits(&self) -> [&str; 2] {
@@ -58,7 +58,7 @@ impl Workspace<'_> {
     fn scratch(&mut self) -> Result<&Scratch> {
         let scratch = match self.scratch.take() {
             Some(scratch) => scratch,
-            None => Scratch::new(self.parent, &self.sides.git_dirs, &self.sides.all[0].commit)?,
+            None => wait_for(Scratch::new(self.parent, &self.sides.git_dirs, &self.sides.all[0].commit))?,
         };
         Ok(self.scratch.insert(scratch))
     }
@@ -95,9 +95,10 @@ impl Workspace<'_> {
 /// temporary repository. It blocks.
 pub fn compare(sides: &Sides, earlier: &[Arc<Pair>], parent: &Path) -> Vec<Arc<Pair>> {
     let mut workspace = Workspace { parent, sides, scratch: None, changed: HashMap::new() };
-    let earlier = Vec::from_iter(earlier.iter().filter(|pair| pair.conflicts.is_ok()));
-    let by_sides: HashMap<_, _> = earlier.iter().map(|pair| (pair.sides.each_ref().map(Arc::as_ptr), *pair)).collect();
-    let mut by_commits: HashMap<_, _> = earlier.iter().map(|pair| (pair.commits(), pair.committed.clone())).collect();
+    let undisturbed = earlier.iter().filter(|pair| !pair.was_disturbed());
+    let by_sides: HashMap<_, _> = undisturbed.map(|pair| (pair.sides.each_ref().map(Arc::as_ptr), pair)).collect();
+    let answered = earlier.iter().filter(|pair| pair.conflicts.is_ok() || pair.committed.is_some());
+    let mut by_commits: HashMap<_, _> = answered.map(|pair| (pair.commits(), pair.committed.clone())).collect();
     let (mut pairs, mut to_merge, mut needed) = (Vec::new(), Vec::new(), BTreeMap::<usize, BTreeSet<PathBuf>>::new());
     let count = sides.all.len();
     for numbers in (0..count).flat_map(|a| (a + 1..count).map(move |b| [a, b])) {

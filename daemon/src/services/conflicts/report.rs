@@ -1,12 +1,12 @@
 //! Turns the compared pairs into the list of conflicts, each with the peers that it concerns.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashMap},
     path::Path,
     sync::Arc,
 };
 
-use hcc_proto::pb;
+use hcc_proto::{Code, pb};
 
 use crate::{
     domain::{
@@ -25,7 +25,9 @@ pub struct Report {
     pub conflicts: Vec<Listed>,
     /// The comparisons that failed.
     pub failures: Vec<String>,
-    /// What was not compared for another reason.
+    /// The trees that are left out for now.
+    pub left_out: Vec<String>,
+    /// The sides that cannot be merged at all.
     pub notes: Vec<String>,
 }
 
@@ -34,7 +36,8 @@ pub struct Listed {
     pub row: pb::MergeConflict,
     /// The peers that answer for each side.
     pub peers: [Vec<PeerId>; 2],
-    /// Whether one side merely has the file from the default branch, and the conflict with that branch is listed too.
+    /// Whether one side merely has those lines from the default branch, and the conflict with that branch is listed
+    /// too.
     pub is_inherited: bool,
 }
 
@@ -45,10 +48,16 @@ impl Report {
             present.entry(peer.worktree.as_deref()).or_default().push(peer.id.clone());
         }
         let (mut report, defaults) = (Self::default(), AgainstDefault::of(pairs));
-        report.notes.extend(sides.left_out.iter().map(|(tree, why)| format!("{tree} was not compared: {why}")));
+        for (tree, why) in &sides.left_out {
+            let list = if why.code == Code::Busy { &mut report.left_out } else { &mut report.failures };
+            list.push(format!("{tree} was not compared: {why}"));
+        }
         for pair in pairs {
             let [a, b] = pair.names();
             match &pair.conflicts {
+                Err(why) if why.code == Code::Busy => {
+                    report.left_out.push(format!("{a} and {b} were not compared: {why}"))
+                }
                 Err(failure) => report.failures.push(format!("{a} and {b} could not be compared: {failure}")),
                 Ok(_) if pair.committed.is_none() => {
                     report.notes.push(format!("{a} and {b} have no common history here"))
@@ -59,7 +68,7 @@ impl Report {
                 let Ok(path) = conflict.path.strip_prefix(&sides.prefix) else { continue };
                 let mut peers = pair.sides.each_ref().map(|side| {
                     let owners = sides.files[&side.name].get(path).into_iter().flat_map(|file| file.work.owners());
-                    let owners = Vec::from_iter(BTreeSet::from_iter(owners.filter_map(|it| it.named_peer()).cloned()));
+                    let owners = Vec::from_iter(BTreeSet::from_iter(owners.filter_map(|it| it.peer()).cloned()));
                     audience::peers_of(
                         side,
                         &conflict.path,
@@ -67,9 +76,12 @@ impl Report {
                         present.get(&Some(&*side.name)).map_or(&[], Vec::as_slice),
                     )
                 });
-                let heir = [0, 1].into_iter().find(|side| defaults.inherits(pair, *side, &conflict.path));
-                if let Some(side) = heir {
-                    peers[side].clear();
+                let heir = [0, 1].into_iter().find(|side| defaults.inherits(pair, *side, conflict));
+                match heir {
+                    // The row with the default branch says the same.
+                    Some(side) if pair.sides[side].is_default => continue,
+                    Some(side) => peers[side].clear(),
+                    None => {}
                 }
                 report.conflicts.push(Listed {
                     row: row(pair, conflict, path, &peers),
@@ -90,35 +102,27 @@ impl Report {
     }
 }
 
-/// How the other sides stand to the default branch.
-#[derive(Default)]
-struct AgainstDefault<'a> {
-    /// Each side's pairs with the default branch, and its place in them.
-    pairs: HashMap<&'a str, Vec<(&'a Pair, usize)>>,
-    /// The names of the default side and of the other, with the file that conflicts.
-    conflicts: HashSet<(&'a str, &'a str, &'a Path)>,
-}
+/// Each tree's conflicts with the default branch, by the tree's name and the file, with the tree's side in them.
+struct AgainstDefault<'a>(HashMap<(&'a str, &'a Path), Vec<(&'a Conflict, usize)>>);
 
 impl<'a> AgainstDefault<'a> {
     fn of(pairs: &'a [Arc<Pair>]) -> Self {
-        let mut found = Self::default();
-        for (pair, place) in pairs.iter().flat_map(|pair| [(pair, 0), (pair, 1)]) {
-            let (own, default) = (&pair.sides[place], &pair.sides[1 - place]);
-            if default.is_default && !own.is_default {
-                found.pairs.entry(&own.name).or_default().push((pair, place));
-                let conflicts = pair.conflicts.iter().flatten();
-                found.conflicts.extend(conflicts.map(|it| (&*default.name, &*own.name, &*it.path)));
+        let mut found = HashMap::<_, Vec<_>>::new();
+        for (pair, side) in pairs.iter().flat_map(|pair| [(pair, 0), (pair, 1)]) {
+            for conflict in pair.conflicts.iter().flatten().filter(|_| pair.sides[1 - side].top.is_none()) {
+                found.entry((&*pair.sides[side].name, &*conflict.path)).or_default().push((conflict, side));
             }
         }
-        found
+        Self(found)
     }
 
-    /// Whether a side of `pair` has `path` unchanged from a default branch with which the other side conflicts.
-    fn inherits(&self, pair: &Pair, side: usize, path: &Path) -> bool {
-        self.pairs.get(&*pair.sides[side].name).into_iter().flatten().any(|(with_default, place)| {
-            let (default, other) = (&with_default.sides[1 - place].name, &pair.sides[1 - side].name);
-            !with_default.has_changed(*place, path) && self.conflicts.contains(&(default, other, path))
-        })
+    /// Whether a side of `pair` merges with the default branch where the other conflicts with both.
+    fn inherits(&self, pair: &Pair, side: usize, conflict: &Conflict) -> bool {
+        let is_covered = |side: usize| {
+            let mut with_default = self.0.get(&(&*pair.sides[side].name, &*conflict.path)).into_iter().flatten();
+            with_default.any(|other| audience::is_covered_by((conflict, side), *other))
+        };
+        pair.sides[side].top.is_some() && is_covered(1 - side) && !is_covered(side)
     }
 }
 
@@ -139,5 +143,6 @@ fn row(pair: &Pair, conflict: &Conflict, path: &Path, peers: &[Vec<PeerId>; 2]) 
         branches: pair.sides.iter().map(|side| side.branch.clone()).collect(),
         kind: conflict.kind.to_string(),
         diff: Some(conflict.excerpt.clone()),
+        deleted_on: conflict.deleted_by.map(|side| pair.sides[side].branch.clone()),
     }
 }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use hcc_proto::Result;
+use hcc_proto::{Code, Failure, Result};
 
 use crate::{
     domain::{
@@ -24,6 +24,7 @@ use crate::{
         wait_for,
     },
     services::{Daemon, changes::looks},
+    store::changes::read,
 };
 
 /// The most trees that are compared. Each takes one of the few inotify instances.
@@ -48,8 +49,8 @@ pub struct Sides {
     /// The path from the top of the repository to the project.
     pub prefix: PathBuf,
     pub git_dirs: Vec<PathBuf>,
-    /// The trees that are left out for now, each with the reason.
-    pub left_out: BTreeMap<String, String>,
+    /// The trees that are left out, each with the reason. Its code is `Busy` unless something has failed.
+    pub left_out: BTreeMap<String, Failure>,
 }
 
 /// Finds a project's sides, and keeps what git has said between checks. Its methods block.
@@ -61,25 +62,28 @@ pub struct SideFinder {
 }
 
 impl SideFinder {
-    /// Returns the project's working trees in git, with those that are being recorded first.
+    /// Returns the project's working trees in git, with those that have an agent first.
     pub fn trees(&mut self, daemon: &Daemon, project: ProjectId) -> Result<Vec<ProjectLocation>> {
         let roots = daemon.engine.roots();
         let open = daemon.record.open_trees(|tree| tree.place.project == project);
         let open = BTreeSet::from_iter(open.iter().map(|tree| &tree.location.place.tree));
         let mut dirs = BTreeSet::from_iter(open.iter().copied().cloned());
         for root in roots.iter().filter(|(_, id)| **id == project).map(|(root, _)| root) {
-            if !root.is_dir() || !root.ancestors().any(|dir| dir.join(".git").exists()) {
+            let is_bare = root.join("HEAD").is_file() && root.join("objects").is_dir();
+            if !root.is_dir() || !(is_bare || root.ancestors().any(|dir| dir.join(".git").exists())) {
                 continue;
             }
             if !self.repositories.get(root).is_some_and(|known| known.common_dir.exists()) {
                 self.repositories.insert(root.clone(), wait_for(Repository::open(root))?);
             }
-            dirs.extend(self.repositories[root].linked_trees().into_iter().chain([root.clone()]));
+            dirs.extend(self.repositories[root].linked_trees().into_iter().chain((!is_bare).then(|| root.clone())));
         }
         let place =
             |dir: &PathBuf| ProjectLocation::of(&roots, dir).filter(|it| it.project == project && it.tree == *dir);
         let mut places = Vec::from_iter(dirs.iter().filter(|dir| dir.is_dir()).filter_map(place));
-        places.sort_by_key(|place| !open.contains(&place.tree));
+        let mut activity = daemon.record.activity();
+        places
+            .sort_by_key(|place| (activity.agents.in_tree(&place.tree).next().is_none(), !open.contains(&place.tree)));
         Ok(places)
     }
 
@@ -89,20 +93,25 @@ impl SideFinder {
             let name = place.tree.display().to_string();
             let tree = (number < MOST_TREES).then(|| daemon.record.open(Location::top_of(place))).flatten();
             let Some(view) = tree.map(|tree| current_view(daemon, tree, looks)) else {
-                sides.left_out.insert(name, format!("only {MOST_TREES} working trees are compared"));
+                sides
+                    .left_out
+                    .insert(name, Code::Busy.because(format!("only {MOST_TREES} working trees are compared")));
                 continue;
             };
             match (&view.repository, &view.failure) {
-                (_, Some(failure)) => drop(sides.left_out.insert(name, failure.message.clone())),
+                _ if !place.tree.is_dir() => {}
+                (_, Some(failure)) => drop(sides.left_out.insert(name, failure.clone())),
                 (Some(it), _) if it.is_merging() => {
-                    drop(sides.left_out.insert(name, "it is in a merge or a rebase".into()))
+                    drop(sides.left_out.insert(name, Code::Busy.because("it is in a merge or a rebase")))
                 }
                 (Some(it), _) if trees.is_empty() || it.prefix == sides.prefix => {
                     sides.prefix = it.prefix.clone();
                     sides.git_dirs.extend((!sides.git_dirs.contains(&it.common_dir)).then(|| it.common_dir.clone()));
                     trees.push((place, view));
                 }
-                (None, _) if view.looked_at == 0 => drop(sides.left_out.insert(name, "it is still being read".into())),
+                (None, _) if view.looked_at == 0 => {
+                    drop(sides.left_out.insert(name, Code::Busy.because("it is still being read")))
+                }
                 _ => {}
             }
         }
@@ -111,14 +120,17 @@ impl SideFinder {
             wait_for(self.default_branches.entry(dir.clone()).or_default().update(dir))?;
         }
         let mut found = Vec::from_iter(
-            trees.iter().filter_map(|(place, view)| Some((self.of_tree(&place.tree, view)?, view.files.clone()))),
+            trees
+                .iter()
+                .filter_map(|(place, view)| Some((self.of_tree(daemon, &place.tree, view)?, view.files.clone()))),
         );
         let branches = sides.git_dirs.first().map(|dir| of_default_branch(&self.default_branches[dir]));
         for branch in branches.into_iter().flatten() {
-            // A tree that has the branch checked out stands for it.
-            if !found.iter().any(|(side, _)| side.is_default && side.commit == branch.commit) {
-                found.push((self.same_as_last(branch), FileStates::new()));
-            }
+            // The branch stands for a tree that has it checked out and unchanged.
+            found.retain(|(it, _)| {
+                it.top.is_none() || !(it.is_default && it.commit == branch.commit && it.uncommitted.is_empty())
+            });
+            found.push((self.same_as_last(branch), FileStates::new()));
         }
         found.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         sides.all = found.iter().map(|(side, _)| side.clone()).collect();
@@ -128,7 +140,7 @@ impl SideFinder {
     }
 
     /// Returns `None` for a tree that has no commit yet.
-    fn of_tree(&self, dir: &Path, view: &TreeView) -> Option<Arc<Side>> {
+    fn of_tree(&self, daemon: &Daemon, dir: &Path, view: &TreeView) -> Option<Arc<Side>> {
         let (head, repository, name) = (view.head.as_ref()?, view.repository.as_ref()?, dir.display().to_string());
         let commit = head.commit.clone()?;
         let branch = head.branch.clone().unwrap_or_else(|| commit.chars().take(SHORT_ID).collect());
@@ -144,7 +156,21 @@ impl SideFinder {
             (repository.prefix.join(path), Uncommitted { is_new: file.committed.is_none(), version: file.current })
         });
         let top = dir.ancestors().nth(repository.prefix.components().count()).map(PathBuf::from);
-        Some(self.same_as_last(Side { name, top, branch, commit, is_default, uncommitted: uncommitted.collect() }))
+        let committer = match self.last.get(&name).filter(|(last, _)| last.commit == commit) {
+            Some((last, _)) => last.committer.clone(),
+            None if is_default => None,
+            // Without the store, only the peers in the tree are told.
+            None => daemon.record.store.with(|db| read::maker(db, &commit)).unwrap_or_default(),
+        };
+        Some(self.same_as_last(Side {
+            name,
+            top,
+            branch,
+            commit,
+            is_default,
+            committer,
+            uncommitted: uncommitted.collect(),
+        }))
     }
 
     fn same_as_last(&self, side: Side) -> Arc<Side> {
