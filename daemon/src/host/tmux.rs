@@ -158,7 +158,11 @@ pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Optio
     let said = run(&pane.socket, &reap.chain(if_still(pane, &then, "")).collect::<Vec<_>>(), b"").await.ok()?;
     let (ending, text) = said.split_once('\n').filter(|(first, _)| *first != WRONG_PANE)?;
     let (status, signal) = ending.split_once(':')?;
-    Some((text.into(), status.parse().ok().or_else(|| Some(128 + signal.parse::<i32>().ok()?))))
+    // tmux 3.2 names the signal only in the line that it adds to the pane.
+    let in_pane = || text.trim_end().lines().last()?.strip_prefix("Pane is dead (signal ")?.split(',').next();
+    let signal =
+        signal.parse::<i32>().ok().or_else(|| in_pane().filter(|_| !process::is_running(pane.process))?.parse().ok());
+    Some((text.into(), status.parse().ok().or(signal.map(|signal| 128 + signal))))
 }
 
 /// Ends a terminal that hcc started, and waits for its command to go.
