@@ -3,8 +3,6 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# hccctl starts for every tool call of every agent. Loading libraries and relocating would be a third of its time.
-linking=()
-[ "$(uname)" != Linux ] || linking=(-Ctarget-feature=+crt-static -Crelocation-model=static)
-cargo build --profile "${PROFILE:-release}" --locked -p hccd
-cargo rustc --profile "${PROFILE:-release}" --locked -p hccctl --bin hccctl -- ${linking[@]+"${linking[@]}"}
+# One run of cargo builds both, so that each crate that they share is compiled once.
+[ "$(uname)" != Linux ] || export RUSTC_WORKSPACE_WRAPPER=$PWD/deploy/static-client.sh
+cargo build --profile "${PROFILE:-release}" --locked -p hccd -p hccctl

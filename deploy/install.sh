@@ -17,11 +17,6 @@ mkdir -p "${PREFIX:-$HOME/.local}/bin"
 bin=$(cd "${PREFIX:-$HOME/.local}/bin" && pwd)
 cd "$(dirname "$0")/.."
 target=${CARGO_TARGET_DIR:-target}
-if command -v npm >/dev/null; then
-    (cd daemon/console && npm ci --omit=dev --no-audit --no-fund)
-else
-    echo "npm is missing, so the web console will have no terminals" >&2
-fi
 PROFILE=release deploy/build.sh
 
 # By renaming, so that a running agent's hook never meets half a file.
