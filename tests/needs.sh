@@ -39,6 +39,17 @@ need_tool() {
     fi
 }
 
+# Installs one version of a program from conda-forge in target/tools/NAME-VERSION.
+# NAME VERSION
+need_version() {
+    [ ! -d "target/tools/$1-$2/bin" ] || return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "please install micromamba, to fetch $1 $2" >&2
+        exit 1
+    fi
+    micromamba create --quiet --yes --prefix "$PWD/target/tools/$1-$2" --channel conda-forge "$1=$2"
+}
+
 # For each folder, the npm packages of its lock file.
 need_packages() {
     for folder in "$@"; do

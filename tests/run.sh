@@ -25,6 +25,10 @@ need_program systemd-analyze systemd
 install_needs
 need_tool grpcurl
 need_tool node
+# pi and Qwen Code need a newer Node.js than Debian has.
+need_version nodejs 26
+need_version tmux 3.2a
+need_version tmux 3.5a
 
 if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then
     echo "the tests need user namespaces, to cut the agent CLIs off from the network; allow them, or run as root" >&2

@@ -1,5 +1,7 @@
 //! Looks up running processes, above all the ancestors of this one.
 
+use std::path::Path;
+
 use hcc_platform::{process, process::Stat};
 
 const SHELLS: [&str; 5] = ["sh", "dash", "bash", "zsh", "fish"];
@@ -27,6 +29,16 @@ impl Running {
         process::arguments(self.pid)
     }
 
+    /// Returns whether this is the program `name`, or Node.js with a script of that name or from the npm `package`.
+    pub fn is_node_program(&self, name: &str, package: &str) -> bool {
+        let is_it = |script: String| {
+            Path::new(&script).file_stem().is_some_and(|stem| stem == name) || script.contains(&format!("/{package}/"))
+        };
+        let is_node = ["node", "MainThread"].iter().any(|name| self.name.starts_with(name));
+        self.name == name
+            || (is_node && self.arguments().into_iter().find(|it| !it.starts_with('-')).is_some_and(is_it))
+    }
+
     pub fn is_shell(&self) -> bool {
         SHELLS.contains(&self.name.as_str())
     }
@@ -36,6 +48,11 @@ impl Running {
     pub fn is_shell_or_script(&self) -> bool {
         process::program(self.pid).is_some_and(|program| SHELLS.iter().any(|shell| program.ends_with(shell)))
     }
+}
+
+/// Returns the nearest ancestor that is not a shell.
+pub fn launcher() -> Option<Running> {
+    ancestors().find(|ancestor| !ancestor.is_shell())
 }
 
 /// Returns this process's ancestors, nearest first.

@@ -1,8 +1,10 @@
-//! This process's environment variables and paths.
+//! This process's environment variables.
 
 use std::{env, path::Path};
 
-use hcc_proto::{Code, Failure, Result};
+use hcc_proto::{Code, Result};
+
+use crate::own_path;
 
 /// Returns an environment variable, unless it is unset or empty.
 pub fn variable(name: &str) -> Option<String> {
@@ -20,9 +22,5 @@ pub fn absolute(path: &Path) -> Result<String> {
 pub fn program() -> String {
     let on_path =
         env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|dir| dir.join("hccctl").is_file()));
-    (!on_path).then(own_path).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
-}
-
-pub fn own_path() -> Result<String> {
-    absolute(&env::current_exe().map_err(|error| Failure::io("this program's path", error))?)
+    (!on_path).then(own_path::real).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
 }

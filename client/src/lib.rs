@@ -12,6 +12,7 @@ mod manager;
 mod mcp;
 mod ops;
 mod output;
+mod own_path;
 mod progress;
 mod providers;
 pub mod remote;

@@ -1,4 +1,4 @@
-//! The shims: `hccctl` run through a link named `claude`, `codex` or `gemini`. An interactive launch in a project
+//! The shims: `hccctl` run through a link named after an agent CLI. An interactive launch in a project
 //! starts in a managed terminal. Any other launch executes the real CLI with the same arguments.
 
 use std::{

@@ -1,7 +1,6 @@
 //! Starts the daemon on demand.
 
 use std::{
-    env,
     fs::{File, TryLockError},
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
@@ -15,6 +14,7 @@ use hcc_proto::{Code, Failure, Result};
 use crate::{
     connection::{Autostart, dial},
     manager::{Action, Manager},
+    own_path,
 };
 
 const RETRY: Duration = Duration::from_millis(5);
@@ -63,8 +63,9 @@ pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> 
 
 /// Returns the path of the `hccd` beside this program, or else the bare name, to be found on the PATH.
 pub fn program() -> PathBuf {
-    let beside = env::current_exe().map(|own| own.with_file_name("hccd"));
-    beside.ok().filter(|path| path.exists()).unwrap_or_else(|| "hccd".into())
+    let mut beside =
+        [own_path::stable(), own_path::real()].into_iter().flatten().map(|own| Path::new(&own).with_file_name("hccd"));
+    beside.find(|path| path.exists()).unwrap_or_else(|| "hccd".into())
 }
 
 /// Waits for a file lock without blocking the thread, so that a deadline can end the wait.

@@ -304,3 +304,43 @@ fn a_removed_partner_can_return_and_another_node_starts_with_nothing() {
     let refusal = pair.joiner.run(&format!("pair join {}", pair.home.invite("").0));
     assert_has(refusal.error(1, "PAIRING_REFUSED"), "one has had another since");
 }
+
+#[test]
+fn clones_whose_origins_are_spelled_differently_are_offered_the_link() {
+    let pair = Pair::fresh();
+    let [home, joiner] = pair.both();
+    joiner.shell("git config --global url.https://example.com/team/.insteadOf work:").text();
+    let urls = [
+        ("case", "https://example.com/Team/Case.git"),
+        ("alias", "git@work-host:team/alias"),
+        ("short", "work:short"),
+        ("other", "https://example.com/else/other"),
+    ];
+    for (name, theirs) in urls {
+        for (node, url) in [(home, format!("https://example.com/team/{name}").as_str()), (joiner, theirs)] {
+            node.git(&node.repository(name), &format!("remote add origin {url}"));
+            node.run_in(format!("../{name}"), "init").data();
+        }
+    }
+    let offered = |node: &Node| {
+        let warnings: Vec<String> = serde_json::from_value(node.sync("warnings")).unwrap();
+        std::collections::BTreeMap::from_iter(
+            warnings.into_iter().map(|it| (it.split(' ').next().unwrap().to_owned(), it)),
+        )
+    };
+    for node in [home, joiner] {
+        assert_eq!(Vec::from_iter(offered(node).into_keys()), ["alias", "case", "short"]);
+    }
+    assert_has(joiner.run_in("../case", "up").data()["warnings"].take(), "case is not shared");
+    assert_has(home.run("doctor").stdout, "case is not shared");
+
+    let advice = offered(home).remove("case").unwrap();
+    let commands = Vec::from_iter(advice.split('`').filter_map(|part| part.strip_prefix("hccctl ")));
+    home.ok(commands[0]);
+    pair.settle();
+    joiner.run_in("../case", commands[1]).data();
+    joiner.run_in("../case", "note set seen yes").data();
+    pair.settle();
+    assert_eq!(home.run_in("../case", "note get seen").data()["value"], "yes");
+    assert_eq!(Vec::from_iter(offered(joiner).into_keys()), ["alias", "short"]);
+}

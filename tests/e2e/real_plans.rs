@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     assert_has,
-    scenario::{Run, bash, codex, tool},
+    scenario::{Run, bash, codex, shell_step, tool},
 };
 
 fn assert_waits_at_a_prompt(provider: &str, step: Value) {
@@ -33,6 +33,21 @@ fn codex_at_a_permission_prompt() {
 #[test]
 fn gemini_at_a_permission_prompt() {
     assert_waits_at_a_prompt("gemini", tool("run_shell_command", json!({"command": "touch allowed.txt"})));
+}
+
+#[test]
+fn copilot_at_a_permission_prompt() {
+    assert_waits_at_a_prompt("copilot", shell_step("copilot", "touch allowed.txt"));
+}
+
+#[test]
+fn opencode_at_a_permission_prompt() {
+    assert_waits_at_a_prompt("opencode", shell_step("opencode", "touch allowed.txt"));
+}
+
+#[test]
+fn qwen_at_a_permission_prompt() {
+    assert_waits_at_a_prompt("qwen", shell_step("qwen", "touch allowed.txt"));
 }
 
 #[test]

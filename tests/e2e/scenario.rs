@@ -20,11 +20,9 @@ impl Run {
         let world = World::fresh();
         world.repository("other");
         world.write("../script.json", script(&world).to_string());
-        let node =
-            std::env::split_paths(&std::env::var_os("PATH").unwrap()).find(|dir| dir.join("node").exists()).unwrap();
-        // Only node itself, since its folder may hold the user's own agent CLIs.
+        // Only node itself, since its folder holds other programs too.
         fs::create_dir(world.top.join("bin")).unwrap();
-        std::os::unix::fs::symlink(node.join("node"), world.top.join("bin/node")).unwrap();
+        std::os::unix::fs::symlink(in_tests("../target/tools/nodejs-26/bin/node"), world.top.join("bin/node")).unwrap();
         let path = std::env::join_paths([
             binary("hccctl").parent().unwrap(),
             &world.top.join("bin"),
@@ -99,4 +97,58 @@ pub fn codex(name: &str, input: Value) -> Value {
 
 pub fn patch(lines: &str) -> Value {
     codex("apply_patch", format!("*** Begin Patch\n{lines}\n*** End Patch").into())
+}
+
+/// Runs a line with a provider's shell tool.
+pub fn shell_step(provider: &str, line: &str) -> Value {
+    match provider {
+        "claude" => bash(line),
+        "codex" => {
+            // Codex's shell has the system's PATH.
+            let line = line.replace("hccctl", &binary("hccctl").to_string_lossy());
+            codex("exec_command", json!({"cmd": line, "yield_time_ms": 280_000}))
+        }
+        "gemini" => tool("run_shell_command", json!({"command": line})),
+        "qwen" => tool("run_shell_command", json!({"command": line, "timeout": 280_000})),
+        "copilot" => tool("bash", json!({"command": line, "description": "Run it", "initial_wait": 280})),
+        "opencode" => tool("bash", json!({"command": line, "timeout": 280_000})),
+        _ => tool("bash", json!({"command": line})),
+    }
+}
+
+/// Reads a file, as some providers demand, and replaces its line `original` with the provider's edit tool.
+pub fn edit_steps(provider: &str, world: &World, path: &str, new: &str) -> Vec<Value> {
+    let (full, old) = (world.repo.join(path), "original");
+    let usual = json!({"file_path": full, "old_string": old, "new_string": new});
+    match provider {
+        "claude" => vec![tool("Read", json!({"file_path": full})), tool("Edit", usual)],
+        "codex" => vec![patch(&format!("*** Update File: {path}\n@@\n-{old}\n+{new}"))],
+        "gemini" => vec![tool(
+            "replace",
+            json!({"file_path": path, "instruction": "Change it", "old_string": old, "new_string": new}),
+        )],
+        "qwen" => vec![tool("read_file", json!({"file_path": full})), tool("edit", usual)],
+        "copilot" => vec![tool("edit", json!({"path": full, "old_str": old, "new_str": new}))],
+        "opencode" => vec![
+            tool("read", json!({"filePath": full})),
+            tool("edit", json!({"filePath": path, "oldString": old, "newString": new})),
+        ],
+        _ => vec![tool(
+            "edit",
+            json!({"path": format!("file://{}", full.display()), "edits": [{"oldText": old, "newText": new}]}),
+        )],
+    }
+}
+
+/// Calls a tool of hcc's MCP server.
+pub fn mcp_steps(provider: &str, name: &str, input: Value) -> Vec<Value> {
+    let usual = format!("mcp__hcc__{name}");
+    match provider {
+        "codex" => vec![codex(&usual, input)],
+        "gemini" => vec![tool(&format!("mcp_hcc_{name}"), input)],
+        "copilot" => vec![tool(&format!("hcc-{name}"), input)],
+        "opencode" => vec![tool(&format!("hcc_{name}"), input)],
+        "qwen" => vec![tool("tool_search", json!({"query": format!("select:{usual}")})), tool(&usual, input)],
+        _ => vec![tool(&usual, input)],
+    }
 }

@@ -95,7 +95,7 @@ fn a_trailing_comma_is_named_by_line_and_the_file_is_untouched() {
 #[test]
 fn up_installs_only_for_a_provider_that_is_there() {
     let world = World::fresh();
-    assert_has(&world.ok("up")["warnings"], "none of claude, codex and gemini was found");
+    assert_has(&world.ok("up")["warnings"], "pi and qwen was found");
     assert_eq!(world.shell("ls -A ../home").text(), ".gitconfig\n");
 
     let elsewhere = world.top.join("claude config");

@@ -208,3 +208,64 @@ fn a_command_that_ignores_the_hangup_is_ended_and_its_arguments_are_not_listed()
     assert_eq!(world.ok("peer start a")["status"], "running");
     assert_eq!(world.ok("peer stop a --kill")["status"], "killed");
 }
+
+#[test]
+fn killing_ends_all_that_the_command_started_but_not_the_daemon() {
+    let world = World::ready();
+    let children = "nohup sleep 900 & echo $! >>../pids; (setsid sleep 900 & echo $! >>../pids); \
+                    env -i nohup sh -c 'trap \"\" TERM; sleep 900; :' & echo $! >>../pids";
+    world.write("../agent.sh", format!("{children}; hccctl down; hccctl init; echo started; read -r _"));
+    world.ok("peer start a -- sh ../agent.sh");
+    // Any call would start the daemon, and it must be the agent that does.
+    eventually("it has started them", || world.tmux("hcc/tmux.sock", "capture-pane -p").contains("started"));
+    let (_bystander, daemon) = (world.idler(), world.call(hcc_proto::pb::InfoRequest {}).unwrap().pid);
+    let running = || world.shell("ps -o stat= -p $(paste -sd, ../pids) | grep -cv Z || true").text();
+    assert_eq!(running(), "3\n");
+    assert_eq!(world.ok("peer stop a --kill")["warning"], Value::Null);
+    assert_eq!((running(), world.call(hcc_proto::pb::InfoRequest {}).unwrap().pid), ("0\n".into(), daemon));
+}
+
+/// Returns a world whose tmux has this version.
+fn with_tmux(version: &str) -> World {
+    let world = World::fresh();
+    world.stand_in(
+        "tmux",
+        &format!("exec {}/../target/tools/tmux-{version}/bin/tmux \"$@\"", env!("CARGO_MANIFEST_DIR")),
+    );
+    world.ok("init");
+    world
+}
+
+#[test]
+fn a_paste_and_shift_enter_arrive_intact_under_each_tmux() {
+    for world in [with_tmux("3.2a"), World::ready(), with_tmux("3.5a")] {
+        // The agents ask for bracketed paste and for extended keys in this way.
+        world.write("../agent.sh", r"printf '\033[?2004h\033[>4;2mready'; stty raw -echo; exec cat >../typed");
+        world.ok("peer start a -- sh ../agent.sh");
+        world.tmux("user.sock", "new-session -d 'hccctl peer attach a'");
+        eventually("it is shown", || {
+            world.tmux("user.sock", "capture-pane -p").contains("ready") && typed(&world, "typed").is_some()
+        });
+        let (paste, shift_enter) = ("\x1b[200~a\nb\x1b[201~", "\x1b[27;2;13~");
+        for keys in [paste, "\x1b[13;2u", "."] {
+            world.tmux(
+                "user.sock",
+                &format!("send-keys -H {}", String::from_iter(keys.bytes().map(|byte| format!("{byte:x} ")))),
+            );
+            eventually("the keys arrive", || {
+                typed(&world, "typed").unwrap().ends_with(if keys == "\x1b[13;2u" { shift_enter } else { keys })
+            });
+        }
+        assert_eq!(typed(&world, "typed").unwrap(), format!("{paste}{shift_enter}."));
+    }
+}
+
+#[test]
+fn a_command_that_a_signal_ends_has_its_exit_code_under_tmux_3_2() {
+    let world = with_tmux("3.2a");
+    world.ok("peer start a -- sh -c 'echo ready; read -r _; kill -9 $$'");
+    world.tmux("user.sock", "new-session -d 'hccctl peer attach a; echo exit code $?; read -r _'");
+    eventually("it is shown", || world.tmux("user.sock", "capture-pane -p").contains("ready"));
+    world.tmux("user.sock", "send-keys Enter");
+    eventually("it has ended", || world.tmux("user.sock", "capture-pane -p").contains("exit code 137"));
+}

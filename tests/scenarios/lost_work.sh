@@ -4,8 +4,7 @@
 
 mkfifo ../edited ../finished
 hccctl up
-# Codex's sandbox would keep its shell from the FIFOs and from the undo, for which a real user gives approval.
-[ "$1" != codex ] || sed -i '1i sandbox_mode = "danger-full-access"' "$HOME/.codex/config.toml"
+open_sandboxes
 
 headless "$1" "You are the OWNER." hccctl run --peer owner -- &
 owner=$!

@@ -10,4 +10,6 @@ hccctl msg send --from holder --to agent --body GNIP
 headless "$1" "You are the AGENT." hccctl run --peer agent --
 
 keep events event tail --limit 1000
+keep changes change list
+keep peers peers
 keep unread msg inbox --peer agent

@@ -20,6 +20,18 @@ gemini)
     interactive agent gemini -m gemini-2.5-pro -i "You are the AGENT."
     question="Allow once"
     ;;
+copilot)
+    interactive agent copilot -i "You are the AGENT."
+    question="Do you want to run"
+    ;;
+opencode)
+    OPENCODE_PERMISSION='{"bash": "ask"}' interactive agent opencode --prompt "You are the AGENT."
+    question="Allow once"
+    ;;
+qwen)
+    interactive agent qwen --approval-mode default -i "You are the AGENT."
+    question="allow once"
+    ;;
 esac
 eventually prints "$question" user capture-pane -p
 shown_ms=$(date +%s%3N)

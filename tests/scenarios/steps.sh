@@ -15,7 +15,17 @@ headless() {
     claude) "$@" claude -p "$prompt" --permission-mode acceptEdits --allowedTools Bash mcp__hcc ;;
     codex) "$@" codex exec --dangerously-bypass-hook-trust "$prompt" ;;
     gemini) "$@" gemini -m gemini-2.5-pro --yolo -p "$prompt" ;;
+    copilot) "$@" copilot --allow-all -p "$prompt" ;;
+    opencode) "$@" opencode run "$prompt" ;;
+    pi) "$@" pi --provider mock --model mock -p "$prompt" ;;
+    qwen) "$@" qwen --yolo -p "$prompt" ;;
     esac </dev/null
+}
+
+# Lets the agents' shells reach the daemon and the FIFOs beside the repository, for which a real user gives approval.
+open_sandboxes() {
+    sed -i '1i sandbox_mode = "danger-full-access"' "$HOME/.codex/config.toml"
+    export OPENCODE_PERMISSION='{"external_directory": "allow"}'
 }
 
 user() { tmux -S ../user.sock "$@"; }
@@ -23,6 +33,16 @@ user() { tmux -S ../user.sock "$@"; }
 # NAME COMMAND...: starts an interactive agent as the peer NAME, in the user's tmux session of that name.
 interactive() {
     user new-session -d -s "$1" -x 120 -y 40 hccctl run --peer "$1" -- "${@:2}"
+}
+
+# PROVIDER PROMPT: starts one of these as the interactive peer `agent`, allowed to use its tools.
+open_with() {
+    case $1 in
+    copilot) interactive agent copilot --experimental --allow-all -i "$2" ;;
+    opencode) interactive agent opencode --prompt "$2" ;;
+    pi) interactive agent pi --provider mock --model mock "$2" ;;
+    qwen) interactive agent qwen --yolo -i "$2" ;;
+    esac
 }
 
 # NAME TEXT: types a prompt into that session, and sends it once it is on the screen.

@@ -7,8 +7,7 @@ printf 'top\n2\n3\n4\nbottom\n' >clean.txt
 git add . && git commit -qm clean
 git worktree add -q ../one && git worktree add -q ../two
 hccctl up
-# Codex's sandbox would keep its shell from the FIFOs.
-sed -i '1i sandbox_mode = "danger-full-access"' "$HOME/.codex/config.toml"
+open_sandboxes
 
 (cd ../one && headless claude "You are the FIRST." hccctl run --peer first --) &
 first=$!

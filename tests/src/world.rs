@@ -30,7 +30,11 @@ static SYSTEM_PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
     fs::create_dir_all(&links).unwrap();
     for program in ["/usr/bin", "/bin", "/usr/sbin", "/sbin"].into_iter().flat_map(fs::read_dir).flatten().flatten() {
         let link = links.join(program.file_name());
-        if !["claude", "codex", "gemini"].iter().any(|agent| program.file_name() == *agent) && !link.is_symlink() {
+        if !["claude", "codex", "copilot", "gemini", "opencode", "pi", "qwen"]
+            .iter()
+            .any(|agent| program.file_name() == *agent)
+            && !link.is_symlink()
+        {
             // Another test process may be creating the same link.
             assert!(std::os::unix::fs::symlink(program.path(), &link).is_ok() || link.is_symlink());
         }

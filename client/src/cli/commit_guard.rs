@@ -13,9 +13,10 @@ use serde_json::json;
 
 use crate::{
     args::Actor,
-    caller, environment,
+    caller,
     ops::client::Client,
     output::Output,
+    own_path,
     settings::{Lines, Settings},
 };
 
@@ -62,16 +63,24 @@ fn pre_commit_hook(dir: &Path) -> Result<PathBuf> {
     Ok(Path::new(folder.trim_end_matches('\n')).join("pre-commit"))
 }
 
-/// Returns whether the pre-commit hook still has the check, or `None` if it was not installed in this repository.
-pub fn is_in_place(dir: &Path) -> Option<bool> {
+/// Returns why the check no longer runs, if it does not. Returns `None` if it was not installed in this repository.
+pub fn inspect(dir: &Path) -> Option<Result<(), &'static str>> {
     git(dir, &format!("config --local {INSTALLED_SETTING}")).ok().filter(|value| value.trim() == "true")?;
     let hook = pre_commit_hook(dir).ok()?;
+    let with_check = |hook: &Path| fs::read_to_string(hook).ok().filter(|text| text.contains(" guard check "));
+    let can_run = |file: &Path| rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok();
     // The pre-commit framework moves an earlier hook there, and goes on running it.
-    let has_check = |hook: &Path| fs::read_to_string(hook).is_ok_and(|text| text.contains(" guard check "));
-    Some(has_check(&hook) || has_check(&hook.with_extension("legacy")))
+    Some(match with_check(&hook).or_else(|| with_check(&hook.with_extension("legacy"))) {
+        None => Err("the pre-commit hook no longer has hcc's check, as after a hook manager's install"),
+        Some(_) if !can_run(&hook) => Err("the pre-commit hook is not executable"),
+        Some(text) if !own_path::named_in(&text).all(|program| can_run(&program)) => {
+            Err("the pre-commit hook names an hccctl that is gone")
+        }
+        Some(_) => Ok(()),
+    })
 }
 
-fn git(dir: &Path, line: &str) -> Result<String> {
+pub fn git(dir: &Path, line: &str) -> Result<String> {
     let output = process::Command::new("git")
         .current_dir(dir)
         .args(line.split(' '))
@@ -90,7 +99,7 @@ fn script(hook: &Path) -> Result<Settings> {
     let mut lines = format!(
         "{} guard check >/dev/null || case $? in\n    3) exit 1 ;;\n    \
          *) echo \"hcc: could not check this commit against other peers' locks\" >&2 ;;\nesac",
-        shell_word(&environment::own_path()?)
+        shell_word(&own_path::to_install(&fs::read_to_string(hook).unwrap_or_default())?)
     );
     if hook.with_file_name(SET_ASIDE).symlink_metadata().is_ok() {
         lines +=
@@ -112,6 +121,10 @@ fn takes_lines(hook: &Path) -> bool {
 
 fn install(hook: PathBuf) -> Result<PathBuf> {
     let failed = |error: io::Error| Failure::io(hook.display(), error);
+    // A hook that has the check but has lost its mode would otherwise be set aside, and never run.
+    if hook.symlink_metadata().is_ok_and(|file| file.is_file()) && script(&hook)?.is_present() {
+        fs::set_permissions(&hook, fs::Permissions::from_mode(0o755)).map_err(failed)?;
+    }
     let (aside, is_new) = (hook.with_file_name(SET_ASIDE), !takes_lines(&hook));
     if is_new && hook.symlink_metadata().is_ok() {
         if aside.symlink_metadata().is_ok() {

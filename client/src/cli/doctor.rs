@@ -1,16 +1,19 @@
 //! `doctor`: finds what keeps hcc from working, and says how to fix it.
 
+use std::path::Path;
+
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::{Value, json};
 
-use super::shims;
+use super::{commit_guard, running, shims};
 use crate::{
     connection::DEADLINE,
     ops::client::{Client, SLOW_DEADLINE},
     output::{Output, with},
-    providers::{PROVIDERS, Provider},
+    providers::{self, PROVIDERS, Provider},
 };
 
+const LEAST_GIT: (u32, u32) = (2, 38);
 const LEAST_TMUX: (u32, u32) = (3, 2);
 
 /// The result of one check, which is one entry of the report.
@@ -56,12 +59,21 @@ pub async fn run(client: &mut Client) -> Result<Output> {
         checks.add(
             "agents",
             "note",
-            "none of claude, codex and gemini was found",
+            format!("none of {} was found", providers::NAMES),
             Some("install one, then run `hccctl up`"),
         );
     }
+    let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
+    git(&here, &mut checks);
     for provider in present {
-        settings(provider, &mut checks)?;
+        settings(provider, &here, &mut checks)?;
+    }
+    for agent in running::unguarded(client).await.unwrap_or_default() {
+        checks.problem(
+            &format!("{} (pid {})", agent.kind, agent.pid),
+            format!("it runs unguarded: {}", agent.cause),
+            &agent.fix,
+        );
     }
     terminals(client, &mut checks);
 
@@ -120,6 +132,7 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     }
     if let Some(status) = client.call_node(pb::GetSyncStatusRequest {}).await.ok().filter(|status| status.paired) {
         partner(&status, checks);
+        super::sync::near_matches(client).await.iter().for_each(|advice| checks.add("sharing", "note", advice, None));
     }
     let project = match client.call(pb::GetStatusRequest::default()).await {
         Err(failure) if matches!(failure.code, Code::NotFound | Code::BadArgs) => {
@@ -164,17 +177,47 @@ fn record(status: &pb::RecordStatus, checks: &mut Checks) {
 }
 
 /// Checks that the pre-commit check still runs, if it was installed in this repository.
-fn commit_guard(root: &std::path::Path, checks: &mut Checks) {
-    match super::commit_guard::is_in_place(root) {
-        None => {}
-        Some(true) => checks.ok("commit guard", "installed"),
-        Some(false) => checks.problem(
+fn commit_guard(root: &Path, checks: &mut Checks) {
+    match commit_guard::inspect(root) {
+        None => checks.ok("commit guard", "not installed; it is optional"),
+        Some(Ok(())) => checks.ok("commit guard", "installed"),
+        Some(Err(why)) => checks.problem(
             "commit guard",
-            "the pre-commit hook no longer has hcc's check, as after a hook manager's install, so your own commits \
-             are not checked",
+            format!("{why}, so your own commits are not checked"),
             "run `hccctl guard install`",
         ),
     }
+}
+
+/// Checks that git works in `dir`, if that is in a repository. Without it, uncommitted work is not guarded.
+fn git(dir: &Path, checks: &mut Checks) {
+    if !dir.ancestors().any(|folder| folder.join(".git").exists()) {
+        return;
+    }
+    let status = commit_guard::git(dir, "--no-optional-locks status --porcelain --untracked-files=no");
+    match status.and_then(|_| commit_guard::git(dir, "--version")) {
+        Ok(version) if is_at_least(&version, LEAST_GIT) => checks.ok("git", version.trim()),
+        Ok(version) => checks.add(
+            "git",
+            "note",
+            format!("{} cannot find merge conflicts", version.trim()),
+            Some("install git 2.38 or later"),
+        ),
+        Err(failure) => checks.problem(
+            "git",
+            format!(
+                "it fails here, so uncommitted work is not guarded: {}",
+                hcc_proto::text::one_line(&failure.message, 500)
+            ),
+            "mend what that names, until `git status` works here",
+        ),
+    }
+}
+
+/// Compares the first two numbers in a program's version text. A text without them counts as recent.
+fn is_at_least(version: &str, least: (u32, u32)) -> bool {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
+    numbers.next().zip(numbers.next()).is_none_or(|version| version >= least)
 }
 
 /// Checks the link to the partner. A laptop is often offline, so a link that is down is only a note.
@@ -191,7 +234,7 @@ fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
 }
 
 /// Checks that a provider's settings have hcc's entries, and that it will run the hooks.
-fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
+fn settings(provider: &dyn Provider, dir: &Path, checks: &mut Checks) -> Result<()> {
     let mut all_there = true;
     for file in provider.own_settings()? {
         let (name, installed) = (format!("{} {}", provider.name(), file.label()), file.is_installed());
@@ -204,8 +247,10 @@ fn settings(provider: &dyn Provider, checks: &mut Checks) -> Result<()> {
             Err(failure) => checks.problem(&name, failure, "mend the file, then run `hccctl up`"),
         }
     }
-    if let Some(found) = provider.folder().filter(|_| all_there).and_then(|folder| provider.setup_problem(&folder)) {
-        checks.problem(provider.name(), found.problem, found.fix);
+    if let Some(found) =
+        provider.folder().filter(|_| all_there).and_then(|folder| provider.confirmed_obstacle(&folder, dir))
+    {
+        checks.problem(provider.name(), found.problem, &found.fix);
     }
     Ok(())
 }
@@ -230,16 +275,12 @@ fn terminals(client: &Client, checks: &mut Checks) {
         .arg("-V")
         .output()
         .map(|said| String::from_utf8_lossy(&said.stdout).trim().to_owned());
-    let is_recent = |version: &str| {
-        let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse().ok());
-        numbers.next().zip(numbers.next()).is_none_or(|version| version >= LEAST_TMUX)
-    };
     let (status, fix) = (
         if wants_shims { "problem" } else { "note" },
         format!("install tmux {}.{} or later", LEAST_TMUX.0, LEAST_TMUX.1),
     );
     match version {
-        Ok(version) if is_recent(&version) => checks.ok("tmux", version),
+        Ok(version) if is_at_least(&version, LEAST_TMUX) => checks.ok("tmux", version),
         Ok(version) => checks.add("tmux", status, format!("{version} is too old for managed terminals"), Some(&fix)),
         Err(_) => checks.add("tmux", status, "not found, so there are no managed terminals", Some(&fix)),
     }

@@ -22,6 +22,7 @@ mod notes;
 mod pair;
 mod peers;
 mod projects;
+mod running;
 mod scan;
 mod service;
 mod setup;
@@ -153,7 +154,7 @@ enum Command {
     Inject(terminals::Inject),
     /// List the agent CLIs that run on this host
     Scan(scan::Scan),
-    /// Make claude, codex and gemini start in managed terminals
+    /// Make the agent CLIs start in managed terminals
     #[command(subcommand)]
     Shim(shims::Command),
     /// Check commits against other peers' locks

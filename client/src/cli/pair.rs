@@ -48,7 +48,7 @@ impl Command {
                     sync::wait(client, crate::ops::client::LONG_WORK_DEADLINE).await?;
                     status = client.call_node(pb::GetSyncStatusRequest {}).await?;
                 }
-                Ok(sync::status(status))
+                Ok(sync::with_near_matches(client, status).await)
             }
             Self::Remove => {
                 let status = client.patiently().call_node(pb::RemovePartnerRequest {}).await?;

@@ -1,15 +1,12 @@
 //! `scan`: lists the agent CLIs that run on this host, whether or not hcc knows them.
 
-use std::path::PathBuf;
-
 use hcc_proto::{Result, pb};
 
 use crate::{
-    ancestors::Running,
     args::Actor,
+    cli::running,
     ops::client::{ALL, Client},
     output::Output,
-    providers::{PROVIDERS, Provider},
     text::table::{or_blank, table},
 };
 
@@ -39,7 +36,7 @@ struct Found {
 impl Scan {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let (client, mut found) = (client.locally(), Vec::new());
-        for (provider, process, cwd) in agents() {
+        for (provider, process, cwd) in running::agents() {
             client.root = Some(cwd.clone());
             // The process may have ended, or lost its directory, since it was listed.
             let Ok(project) = client.acting(Actor::default()).call(pb::GetStatusRequest::default()).await else {
@@ -86,22 +83,4 @@ impl Scan {
         };
         Ok(Output::new(&found, table(["KIND", "PID", "STATUS", "PEER", "DIRECTORY"], found.iter().map(row))))
     }
-}
-
-/// Returns this user's running agent CLIs, each with its working directory. Shared servers are left out.
-fn agents() -> Vec<(&'static dyn Provider, Running, PathBuf)> {
-    let agent = |pid| {
-        let process = Running::find(pid)?;
-        let provider =
-            PROVIDERS.into_iter().find(|provider| provider.recognize(&process).is_some_and(|host| !host.shared))?;
-        Some((provider, process, hcc_platform::process::directory(pid)?))
-    };
-    let mut agents: Vec<_> = hcc_platform::process::pids_of_user(rustix::process::geteuid().as_raw())
-        .into_iter()
-        .filter_map(agent)
-        .collect();
-    // If a CLI has started itself again as a child, as Gemini does, only the child counts.
-    let wrappers: Vec<_> = agents.iter().map(|(provider, process, _)| (provider.name(), process.parent)).collect();
-    agents.retain(|(provider, process, _)| !wrappers.contains(&(provider.name(), process.pid)));
-    agents
 }

@@ -74,6 +74,10 @@ async fn install(client: &mut Client) -> Result<()> {
             open_private(&home.service_marker())
         };
         write().map_err(|error| Failure::io(file.display(), error))?;
+        // launchd refuses to load a service twice. This fails if it is not loaded, which is as good.
+        if manager == Manager::Launchd {
+            let _ = manager.run(Action::Disable).await;
+        }
         manager.run(Action::Enable).await
     };
     let outcome = installing.await;

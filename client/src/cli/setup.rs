@@ -15,7 +15,7 @@ use crate::{
     environment,
     ops::client::Client,
     output::{Output, with},
-    providers::{PROVIDERS, Provider},
+    providers::{self, PROVIDERS, Provider},
     settings::Settings,
     start,
 };
@@ -33,15 +33,15 @@ impl Up {
         let found: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
         let (hooks, mut lines) = each_provider(&found, install)?;
 
-        let hindered =
-            found.iter().filter_map(|provider| Some((provider.title(), provider.setup_problem(&provider.folder()?)?)));
+        let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
+        let hindered = found.iter().filter_map(|it| Some((it.title(), it.confirmed_obstacle(&it.folder()?, &here)?)));
         let mut warnings: Vec<_> =
             hindered.map(|(title, found)| format!("{title}: {}; {}", found.problem, found.fix)).collect();
         if found.is_empty() {
-            let warning = "none of claude, codex and gemini was found, so no edit is guarded yet; \
-                           install one, and run `hccctl up` again";
-            warnings.push(warning.into());
+            let advice = "install one, and run `hccctl up` again";
+            warnings.push(format!("none of {} was found, so no edit is guarded yet; {advice}", providers::NAMES));
         }
+        warnings.extend(super::sync::near_matches(client).await);
         if environment::variable("HCC_HOME").is_some() {
             warnings.push("HCC_HOME is set; agents need the same value in their environment".into());
         }
@@ -124,10 +124,22 @@ pub struct InstallHooks {
     /// Remove them instead
     #[arg(long)]
     uninstall: bool,
+    /// Change nothing, and show what to add to each file by hand
+    #[arg(long, conflicts_with_all = ["status", "uninstall"])]
+    print: bool,
+    /// Only for this agent CLI; may be repeated [default: all]
+    #[arg(long = "provider", value_name = "NAME", value_parser = PROVIDERS.map(|provider| provider.name()))]
+    providers: Vec<String>,
 }
 
 impl InstallHooks {
     pub fn run(self) -> Result<Output> {
+        let is_chosen =
+            |it: &&dyn Provider| self.providers.is_empty() || self.providers.iter().any(|name| name == it.name());
+        let chosen = Vec::from_iter(PROVIDERS.into_iter().filter(is_chosen));
+        if self.print {
+            return samples(&chosen);
+        }
         let act = if self.status {
             inspect
         } else if self.uninstall {
@@ -135,9 +147,22 @@ impl InstallHooks {
         } else {
             install
         };
-        let (installed, lines) = each_provider(&PROVIDERS, act)?;
+        let (installed, lines) = each_provider(&chosen, act)?;
         Ok(Output::new(installed, lines.join("\n")))
     }
+}
+
+/// Shows each settings file as it would be with only hcc's additions.
+fn samples(providers: &[&dyn Provider]) -> Result<Output> {
+    let (mut files, mut blocks) = (Vec::new(), Vec::new());
+    for provider in providers {
+        for settings in provider.own_settings()? {
+            let (path, text) = (settings.path.display().to_string(), settings.sample()?);
+            blocks.push(format!("# {}: {} for {path}\n{text}", provider.title(), settings.label()));
+            files.push(json!({"provider": provider.name(), "path": path, "text": text}));
+        }
+    }
+    Ok(Output::verbatim(files, blocks.join("\n")))
 }
 
 /// The result for one settings file: whether it has hcc's additions afterwards, and the words that tell the user.
@@ -156,24 +181,34 @@ fn inspect(settings: &Settings) -> Outcome {
 }
 
 /// Applies `act` to each provider's settings files. Returns whether each provider has hcc's additions, and the lines to
-/// print. A broken file fails the call, but only after the other providers have been handled.
+/// print. A broken file fails the call, but only after the others have been handled, and the error names those too.
 fn each_provider(
     providers: &[&'static dyn Provider],
     act: fn(&Settings) -> Outcome,
 ) -> Result<(Map<String, Value>, Vec<String>)> {
-    let (mut installed, mut lines) = (Map::new(), Vec::new());
-    let mut one = |provider: &&dyn Provider| {
+    let (mut installed, mut lines, mut failures) = (Map::new(), Vec::new(), Vec::new());
+    for provider in providers {
         let mut all_there = true;
         for settings in provider.own_settings()? {
-            let (is_there, said) = act(&settings)?;
-            all_there &= is_there;
-            lines.push(format!("{}: {} {said} {}", provider.title(), settings.label(), settings.path.display()));
+            match act(&settings) {
+                Ok((is_there, said)) => {
+                    all_there &= is_there;
+                    lines.push(format!(
+                        "{}: {} {said} {}",
+                        provider.title(),
+                        settings.label(),
+                        settings.path.display()
+                    ));
+                }
+                Err(failure) => failures.push(failure),
+            }
         }
         installed.insert(provider.name().into(), all_there.into());
-        Ok(())
-    };
-    let outcomes: Vec<Result<()>> = providers.iter().map(&mut one).collect();
-    outcomes.into_iter().collect::<Result<()>>().map(|()| (installed, lines))
+    }
+    let Some(mut failure) = failures.first().cloned() else { return Ok((installed, lines)) };
+    let others = (!lines.is_empty()).then(|| format!("The other files:\n  {}", lines.join("\n  ")));
+    failure.message = Vec::from_iter(failures.into_iter().map(|failure| failure.message).chain(others)).join("\n");
+    Err(failure)
 }
 
 #[derive(clap::Args)]

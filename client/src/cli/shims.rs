@@ -15,6 +15,7 @@ use crate::{
     environment::variable,
     ops::client::Client,
     output::Output,
+    own_path, providers,
     providers::{PROVIDERS, Provider},
     settings::{Lines, Settings},
 };
@@ -80,7 +81,9 @@ pub struct Shim {
 pub fn inspect(home: &DataDir) -> Vec<Shim> {
     let shim = |provider: &'static dyn Provider| {
         let link = home.shims().join(provider.name());
-        let installed = link.read_link().ok() == environment::own_path().ok().map(PathBuf::from);
+        let installed = link.read_link().is_ok_and(|target| {
+            own_path::to_install(&target.to_string_lossy()).is_ok_and(|own| target == Path::new(&own))
+        });
         Some(Shim {
             provider,
             real: provider.real_program()?,
@@ -92,9 +95,9 @@ pub fn inspect(home: &DataDir) -> Vec<Shim> {
 }
 
 fn install(home: &DataDir) -> Result<Vec<String>> {
-    let (program, shims) = (environment::own_path()?, inspect(home));
+    let (program, shims) = (own_path::stable()?, inspect(home));
     if shims.is_empty() {
-        return Err(Code::NotFound.because("none of claude, codex and gemini is on the PATH"));
+        return Err(Code::NotFound.because(format!("none of {} is on the PATH", providers::NAMES)));
     }
     let linked = || -> io::Result<()> {
         home.create()?;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     args::Actor,
+    cli::running,
     ops::{
         client::{ALL, Client},
         status,
@@ -41,7 +42,12 @@ impl Status {
                 format!("Warning: the hooks of {names} are outdated, so not every change is guarded; run `hccctl up`.");
             text = format!("{}\n\n{text}", wrapped(&warning));
         }
-        Ok(Output::verbatim(with(data, json!({"outdated_hooks": outdated})), text))
+        let unguarded = running::unguarded(client).await?;
+        if !unguarded.is_empty() {
+            let names = Vec::from_iter(unguarded.iter().map(|agent| format!("{} (pid {})", agent.kind, agent.pid)));
+            text = format!("Warning: not guarded: {}. See `hccctl doctor`.\n\n{text}", names.join(", "));
+        }
+        Ok(Output::verbatim(with(data, json!({"outdated_hooks": outdated, "unguarded": unguarded})), text))
     }
 }
 

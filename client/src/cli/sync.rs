@@ -58,7 +58,10 @@ impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let client = client.patiently();
         match self {
-            Self::Status => client.call_node(pb::GetSyncStatusRequest {}).await.map(status),
+            Self::Status => {
+                let found = client.call_node(pb::GetSyncStatusRequest {}).await?;
+                Ok(with_near_matches(client, found).await)
+            }
             Self::Pause => client.call_node(pb::PauseSyncRequest { paused: true }).await.map(status),
             Self::Resume => client.call_node(pb::PauseSyncRequest { paused: false }).await.map(status),
             Self::Wait { timeout } => Ok(Output::new(wait(client, timeout).await?, "Both machines are up to date.")),
@@ -115,7 +118,27 @@ pub(super) async fn wait(client: &mut Client, timeout: Duration) -> Result<pb::S
     connection::within(timeout + DEADLINE, waiting).await?
 }
 
-pub(super) fn status(status: pb::SyncStatus) -> Output {
+/// Returns advice for each project that is not shared only because the partner spells its origin differently. There is
+/// none if the partner cannot be asked.
+pub(super) async fn near_matches(client: &mut Client) -> Vec<String> {
+    let advice = |pb::NearMatch { id, name }| {
+        format!(
+            "{name} is not shared, but the partner has a clone whose origin differs only in letter case or in its \
+             host. To share it, run `hccctl project share {id}` here, and `hccctl project link {id}` in that clone"
+        )
+    };
+    client.call_node(pb::ListNearMatchesRequest {}).await.unwrap_or_default().projects.into_iter().map(advice).collect()
+}
+
+/// Shows the status, with that advice.
+pub(super) async fn with_near_matches(client: &mut Client, found: pb::SyncStatus) -> Output {
+    let advice = if found.connected { near_matches(client).await } else { Vec::new() };
+    let text = status(found.clone()).into_text()
+        + &String::from_iter(advice.iter().map(|advice| format!("\nwarning: {advice}")));
+    Output::new(crate::output::with(found, serde_json::json!({"warnings": advice})), text)
+}
+
+fn status(status: pb::SyncStatus) -> Output {
     let pb::SyncStatus { node, backlog, tombstones, conflicts, dead_letters, .. } = &status;
     if !status.paired {
         return Output::new(&status, format!("{node} has no partner; see `hccctl pair invite --help`."));

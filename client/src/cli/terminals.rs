@@ -54,7 +54,7 @@ pub enum Command {
     Stop {
         /// The peer
         peer: String,
-        /// End it. Only a terminal that hcc started can be ended
+        /// End it, with all that it has started. Only a terminal that hcc started can be ended
         #[arg(long)]
         kill: bool,
         /// Also remove the worktree that `peer start --worktree` made, unless it holds uncommitted or unmerged work
@@ -80,7 +80,7 @@ impl Command {
             Self::Attach(attach) => attach.run(client).await,
             Self::Stop { peer, remove_worktree: true, .. } => kill_and_remove_worktree(client, peer).await,
             Self::Stop { peer, kill, .. } => {
-                client.call(pb::StopTerminalRequest { call: None, terminal: peer, kill }).await.map(described)
+                client.call(pb::StopTerminalRequest { terminal: peer, kill, ..Default::default() }).await.map(described)
             }
             Self::List => {
                 let terminals = client.list(pb::ListTerminalsRequest::default(), ALL).await?.rows;
@@ -112,13 +112,15 @@ async fn kill_and_remove_worktree(client: &mut Client, peer: String) -> Result<O
     let untouched =
         |failure: Failure| failure.code.because(format!("{}. Nothing was stopped or removed", failure.message));
     // The terminal may have ended and been cleared away before its worktree.
-    let is_running = match client.call(pb::GetTerminalRequest { call: None, terminal: peer.clone() }).await {
-        Err(failure) if failure.code == Code::NotFound => false,
-        found => ["running", "detached"].contains(&found?.status.as_str()),
+    let status = match client.call(pb::GetTerminalRequest { call: None, terminal: peer.clone() }).await {
+        Err(failure) if failure.code == Code::NotFound => None,
+        found => Some(found?.status),
     };
+    let is_running = matches!(status.as_deref(), Some("running" | "detached"));
     worktree.check_removable(client, is_running).await.map_err(untouched)?;
-    let stop = pb::StopTerminalRequest { call: None, terminal: peer.clone(), kill: true };
-    let terminal = if is_running { Some(client.call(stop).await?) } else { None };
+    let stop = pb::StopTerminalRequest { terminal: peer.clone(), kill: true, ..Default::default() };
+    let terminal = if status.is_some() { Some(client.call(stop).await?) } else { None };
+    terminal.iter().flat_map(|terminal| &terminal.warning).for_each(|warning| output::remark(warning));
     // The agent may have written or committed until it was ended.
     let kept = |failure: Failure| failure.code.because(format!("{}. The worktree stays", failure.message));
     worktree.check_removable(client, is_running).await.map_err(kept)?;
@@ -147,7 +149,7 @@ fn described(terminal: pb::Terminal) -> Output {
 pub struct Start {
     /// The peer's name
     peer: String,
-    /// claude, codex or gemini, which is then also the command [default: from the command or the name, else shell]
+    /// An agent CLI such as claude, which is then also the command [default: from the command or the name, else shell]
     #[arg(long)]
     kind: Option<String>,
     /// What it does
@@ -195,8 +197,9 @@ impl Start {
         let provider = providers::of_program(&argv[0]);
         if let Some(resume) = self.resume.as_deref().map(Resume::Session).or(self.last.then_some(Resume::Latest)) {
             let arguments = provider.or_else(by_name).and_then(|provider| provider.resume_arguments(resume, self.fork));
-            let refusal =
-                || Code::BadArgs.because("only claude, codex and gemini resume a session, and gemini cannot fork one");
+            let refusal = || {
+                Code::BadArgs.because("only an agent CLI resumes a session; gemini and copilot cannot fork one, and pi needs its id for that")
+            };
             argv.extend(arguments.ok_or_else(refusal)?.into_iter().map(OsString::from));
         }
         let mut cwd = match &self.cwd {
@@ -334,7 +337,10 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
     };
     // Print the last lines before the pane is closed, since they may hold an error or say how to resume the session.
     Output::new((), last.text).print(false)?;
-    client.call(pb::StopTerminalRequest { call: None, terminal: terminal.id.clone(), kill: true }).await?;
+    // What the agent has left in the background stays, as it would without hcc.
+    client
+        .call(pb::StopTerminalRequest { call: None, terminal: terminal.id.clone(), kill: true, keep_background: true })
+        .await?;
     Ok(exit_code as u8)
 }
 

@@ -12,14 +12,16 @@ use std::{
 use hcc_proto::{Code, Failure, text::one_line};
 use serde_json::Value;
 
-use crate::{caller, output, providers::Provider, target::Target};
+use crate::{caller, output, providers::Hooked, target::Target};
 
 /// How long a hook may run. The rest of its one second is left for starting and exiting on a busy machine.
 const PATIENCE: Duration = Duration::from_millis(850);
 
 /// Prints a hook's one answer, and ends the hook safely if anything goes wrong.
 pub struct Failsafe {
-    provider: &'static dyn Provider,
+    provider: &'static dyn Hooked,
+    /// The product that has sent the input, once that is known. It may be another than `provider`.
+    sender: OnceLock<&'static dyn Hooked>,
     /// Whether the event concerns a project. Outside a project, a failure is silent.
     in_project: OnceLock<bool>,
     /// Set by the first answer, because the provider cannot parse two JSON documents.
@@ -28,9 +30,13 @@ pub struct Failsafe {
 
 impl Failsafe {
     /// Installs the panic handler and starts the timer, either of which ends the hook.
-    pub fn arm(provider: &'static dyn Provider) -> &'static Self {
-        let failsafe: &Self =
-            Box::leak(Box::new(Self { provider, in_project: OnceLock::new(), answered: AtomicBool::new(false) }));
+    pub fn arm(provider: &'static dyn Hooked) -> &'static Self {
+        let failsafe: &Self = Box::leak(Box::new(Self {
+            provider,
+            sender: OnceLock::new(),
+            in_project: OnceLock::new(),
+            answered: AtomicBool::new(false),
+        }));
         std::panic::set_hook(Box::new(|panic| failsafe.give_up(&panic.to_string())));
         // The timer has its own thread, since the main one may be stuck in a read of stdin.
         thread::spawn(|| {
@@ -38,6 +44,10 @@ impl Failsafe {
             failsafe.give_up("it took too long");
         });
         failsafe
+    }
+
+    pub fn set_sender(&self, sender: &'static dyn Hooked) {
+        let _ = self.sender.set(sender);
     }
 
     pub fn set_in_project(&self, in_project: bool) {
@@ -68,7 +78,9 @@ impl Failsafe {
         // Until the hook's input has named a directory, the hook's own directory is the best guess.
         let started_in_project = || Target::from_env().map_or(true, |target| caller::stands_in_project(&target, None));
         if self.in_project.get().copied().unwrap_or_else(started_in_project) {
-            self.print(&self.provider.notice(&format!("hcc: {what}: {}", one_line(why, 500))));
+            self.print(
+                &self.sender.get().unwrap_or(&self.provider).notice(&format!("hcc: {what}: {}", one_line(why, 500))),
+            );
         }
         std::process::exit(0)
     }

@@ -18,7 +18,7 @@ use crate::{
     connection::{Autostart, Connection, DEADLINE},
     environment, providers,
     providers::{
-        Event, Host, PROVIDERS, Provider,
+        Event, Hooked, Host, PROVIDERS, sender,
         tools::{Action, ShellCall, Tool},
     },
     runtime,
@@ -108,12 +108,14 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
 }
 
 /// Reports the event on stdin to the daemon, prints its verdict, and confirms whether that was delivered.
-fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Result<()> {
+fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> Result<()> {
     // This host's list of roots says nothing about an explicit context or project, so failures are always shown.
     if choice.words().next().is_some() {
         failsafe.set_in_project(true);
     }
     let input = read_input()?;
+    let provider = sender::of(named, &input)?;
+    failsafe.set_sender(provider);
     let Some(event) = parse(provider, &input)? else { return Ok(()) };
     let (target, host) = (choice.target()?, provider.host());
     let roots = target.roots();
@@ -169,7 +171,7 @@ fn respond(provider: &dyn Provider, failsafe: &Failsafe, choice: &Choice) -> Res
         let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && verdict.context.is_none());
         if let Some(host) = host.filter(|_| needs_waker) {
             // A failure is ignored. Without a waker, senders are told that the agent was not woken.
-            let _ = waker::leave_behind(provider, host, choice, &input);
+            let _ = waker::leave_behind(provider, host, &event, choice, &input);
         }
         let Some(answer) = answer else { return Ok(()) };
         let delivered = failsafe.print(&answer);
@@ -209,7 +211,7 @@ fn describe(tool: &Tool, is_before: bool, cwd: &str, roots: &Roots) -> Option<pb
 }
 
 /// Builds the `Call` for a hook's event. Its `root` is a directory in the session's project, if it has one.
-fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
+fn call(provider: &dyn Hooked, event: &Event, host: Option<Host>, roots: &Roots) -> Result<pb::Call> {
     let cwd = environment::absolute(event.cwd.as_deref().unwrap_or(".").as_ref())?;
     // A shared server passes on the variables of whichever session started it.
     let own_variable = |name| environment::variable(name).filter(|_| !host.is_some_and(|host| host.shared));
@@ -227,12 +229,14 @@ fn call(provider: &dyn Provider, event: &Event, host: Option<Host>, roots: &Root
 }
 
 fn read_input() -> Result<Vec<u8>> {
-    args::read_stdin("hook's input", limits::HOOK_INPUT)
+    let input = args::read_stdin("hook's input", limits::HOOK_INPUT)?;
+    Ok(input.strip_prefix("\u{feff}".as_bytes()).map(Vec::from).unwrap_or(input))
 }
 
-fn parse(provider: &dyn Provider, input: &[u8]) -> Result<Option<Event>> {
-    let json = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
-    provider.parse(json).map_err(|error| Code::BadArgs.because(format!("the hook's input was not understood: {error}")))
+fn parse(provider: &dyn Hooked, input: &[u8]) -> Result<Option<Event>> {
+    provider
+        .parse(input)
+        .map_err(|error| Code::BadArgs.because(format!("the hook's input was not understood: {error}")))
 }
 
 /// Returns whether stdout is /dev/null, where every write succeeds and mail would be lost. Rust also points a closed

@@ -8,14 +8,15 @@ use std::{
 };
 
 use hcc_proto::{Code, Failure, Result, pb};
+use tokio::io::AsyncWriteExt;
 
 use super::Choice;
 use crate::{
     ancestors::Running,
     connection,
     connection::{Autostart, Connection, DEADLINE},
-    environment,
-    providers::{Host, Provider, WAKE_TEXT, Waking},
+    own_path,
+    providers::{Event, Hooked, Host, WAKE_TEXT, Waking},
     runtime,
 };
 
@@ -29,11 +30,17 @@ const RETRY_WITHOUT_DAEMON: Duration = Duration::from_secs(2);
 
 /// Starts a waker in the background, for a provider that cannot start one itself. `input` is the hook's own input,
 /// which the waker reads too.
-pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice, input: &[u8]) -> Result<()> {
-    if !matches!(provider.waking(host), Waking::ByCommand) {
+pub(super) fn leave_behind(
+    provider: &dyn Hooked,
+    host: Host,
+    event: &Event,
+    choice: &Choice,
+    input: &[u8],
+) -> Result<()> {
+    if !matches!(provider.waking(host, &event.session_id), Waking::ByCommand(_) | Waking::BySocket(..)) {
         return Ok(());
     }
-    let mut waker = Command::new(environment::own_path()?);
+    let mut waker = Command::new(own_path::real()?);
     waker.args(["hook", "--provider", provider.name(), "--wake", "--host", &host.pid.to_string()]).process_group(0);
     let started = waker.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     started
@@ -42,16 +49,15 @@ pub(super) fn leave_behind(provider: &dyn Provider, host: Host, choice: &Choice,
 }
 
 /// Runs a waker. It exits 0 in silence, even after a failure, unless it wakes the agent with the provider's exit code.
-pub(super) fn run(provider: &dyn Provider, host_pid: Option<u32>, choice: &Choice) -> ExitCode {
+pub(super) fn run(provider: &dyn Hooked, host_pid: Option<u32>, choice: &Choice) -> ExitCode {
     std::panic::set_hook(Box::new(|_| std::process::exit(0)));
     let host = host_pid.map_or_else(|| provider.host(), |pid| provider.recognize(&Running::find(pid)?));
     host.and_then(|host| runtime::block_on(wait(provider, host, choice)).ok()).unwrap_or(ExitCode::SUCCESS)
 }
 
-async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<ExitCode> {
-    let (waking, target) = (provider.waking(host), choice.target()?);
-    let Some(event) = super::parse(provider, &super::read_input()?)?.filter(|_| !matches!(waking, Waking::Never))
-    else {
+async fn wait(provider: &dyn Hooked, host: Host, choice: &Choice) -> Result<ExitCode> {
+    let (event, target) = (super::parse(provider, &super::read_input()?)?, choice.target()?);
+    let Some(event) = event.filter(|event| !matches!(provider.waking(host, &event.session_id), Waking::Never)) else {
         return Ok(ExitCode::SUCCESS);
     };
     let session = Some(provider.session(&event.session_id));
@@ -68,17 +74,18 @@ async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<Ex
         let request = pb::AwaitWakeRequest { call: call.clone(), session: session.clone() };
         let called = async { connection::next(&mut connection.stream(request).await?).await }.await;
         let report = |woken| pb::ReportWakeRequest { call, session: session.clone(), woken };
-        match (called, &waking) {
+        match (called, provider.waking(host, &event.session_id)) {
             (Ok(pb::WakeCall { wake: false }), _) => return Ok(ExitCode::SUCCESS),
             (Ok(_), Waking::ByExit(code)) => {
                 let _ = connection.call(report(true), DEADLINE).await;
                 tokio::time::sleep(GATHER).await;
                 eprintln!("{WAKE_TEXT}");
-                return Ok((*code).into());
+                return Ok(code.into());
             }
-            (Ok(_), _) => {
+            (Ok(_), waking) => {
                 retries = 0;
-                let woken = run_wake_command(provider, host, &event.session_id).await;
+                let woken =
+                    tokio::time::timeout(COMMAND_TIMEOUT, wake(waking)).await.is_ok_and(|done| done.unwrap_or(false));
                 let _ = connection.call(report(woken), DEADLINE).await;
             }
             (Err(failure), _) if failure.code == Code::NotFound && retries < RETRIES_UNTIL_OPEN => {
@@ -91,12 +98,16 @@ async fn wait(provider: &dyn Provider, host: Host, choice: &Choice) -> Result<Ex
     }
 }
 
-async fn run_wake_command(provider: &dyn Provider, host: Host, session_id: &str) -> bool {
-    let argv = provider.wake_command(host, session_id);
-    let mut command = tokio::process::Command::new(&argv[0]);
-    let ran = tokio::time::timeout(
-        COMMAND_TIMEOUT,
-        command.args(&argv[1..]).stdin(Stdio::null()).kill_on_drop(true).status(),
-    );
-    ran.await.is_ok_and(|status| status.is_ok_and(|status| status.success()))
+/// Wakes a session from outside. Returns whether that worked.
+async fn wake(waking: Waking) -> std::io::Result<bool> {
+    match waking {
+        Waking::ByCommand(argv) => {
+            let mut command = tokio::process::Command::new(&argv[0]);
+            Ok(command.args(&argv[1..]).stdin(Stdio::null()).kill_on_drop(true).status().await?.success())
+        }
+        Waking::BySocket(path, text) => {
+            tokio::net::UnixStream::connect(path).await?.write_all(text.as_bytes()).await.map(|()| true)
+        }
+        Waking::Never | Waking::ByExit(_) => Ok(false),
+    }
 }

@@ -7,9 +7,9 @@ mod tools;
 
 use hcc_proto::{Code, Failure, Result, text::clip};
 use rmcp::{
-    RoleServer, ServerHandler, ServiceExt,
-    handler::server::wrapper::Parameters,
-    model::{Implementation, ServerCapabilities, ServerConfig},
+    ErrorData, RoleServer, ServerHandler, ServiceExt,
+    handler::server::{tool::ToolCallContext, wrapper::Parameters},
+    model::{CallToolRequestParams, CallToolResponse, Implementation, ServerCapabilities, ServerConfig},
     service::RequestContext,
     tool, tool_handler, tool_router,
 };
@@ -189,6 +189,21 @@ impl Tools {
 
 #[tool_handler]
 impl ServerHandler for Tools {
+    async fn call_tool(
+        &self,
+        mut request: CallToolRequestParams,
+        mut context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
+        // A plugin cannot set a call's metadata, so it adds arguments with this prefix instead.
+        if let Some(arguments) = &mut request.arguments {
+            let (meta, own): (serde_json::Map<_, _>, _) =
+                std::mem::take(arguments).into_iter().partition(|(name, _)| name.starts_with("hcc_"));
+            *arguments = own;
+            serde_json::Map::extend(&mut context.meta, meta);
+        }
+        Self::tool_router().call(ToolCallContext::new(self, request, context)).await
+    }
+
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("hcc", env!("CARGO_PKG_VERSION")))

@@ -2,26 +2,26 @@
 
 use std::path::{Path, PathBuf};
 
-use hcc_proto::pb::{Effect, FileEffect, Moment, Verdict};
-use serde::Deserialize;
+use hcc_proto::pb::{Moment, Verdict};
 use serde_json::{Value, json};
 
 use super::{
-    Event, Host, Provider, Resume, SetupProblem, Waking, tools, tools::Action, user_folder, value_of, wire,
-    wire::ToolNames,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Waking, obstacles, obstacles::Layers, resumed_unless,
+    tool_names::ToolNames, user_folder, wire,
 };
 use crate::{
-    ancestors::{Running, ancestors},
+    ancestors::{self, Running},
     environment::variable,
     settings::{Dialect, Hooks, JsonServer, Settings},
 };
 
-const EDIT_TOOLS: &str = "Edit|MultiEdit|NotebookEdit|Write";
 const TOOLS: ToolNames = ToolNames {
+    edit: "Edit|MultiEdit|NotebookEdit|Write",
+    read: "Read",
     shell: "Bash|Monitor|PowerShell",
     harmless: "Agent|AskUserQuestion|BashOutput|Cron*|EnterPlanMode|ExitPlanMode|Glob|Grep|KillShell|LS|LSP|ListMcp*|\
                ReadMcp*|SendMessage|Skill|Task*|Team*|Todo*|ToolSearch|Web*",
-    own_prefix: "mcp__hcc__",
+    ..ToolNames::USUAL
 };
 const TIMEOUT_SEC: u32 = 5;
 /// The waker's timeout, about 23 days, which is close to the longest that Claude Code's timers can count.
@@ -29,46 +29,46 @@ const WAKER_TIMEOUT_SEC: u32 = 2_000_000;
 
 pub struct Claude;
 
-#[derive(Deserialize)]
-struct EditInput {
-    file_path: Option<String>,
-    notebook_path: Option<String>,
-    /// The whole new file, for `Write`.
-    content: Option<String>,
-    old_string: Option<String>,
-    new_string: Option<String>,
-}
-
-impl EditInput {
-    fn effect(self, is_before: bool) -> Option<FileEffect> {
-        let (path, old, new) = (self.file_path.or(self.notebook_path)?, self.old_string, self.new_string);
-        Some(match self.content {
-            Some(content) => tools::write(path, &content, is_before),
-            None => tools::edit(path, Effect::Patch, &old.unwrap_or_default(), &new.unwrap_or_default()),
-        })
-    }
-}
-
-/// The fields of a `StopFailure`.
-#[derive(Deserialize)]
-struct FailedTurn {
-    /// The kind of error, such as `rate_limit`.
-    error: Option<String>,
-    /// The text that the user sees in the place of an answer.
-    last_assistant_message: Option<String>,
-}
-
-impl FailedTurn {
-    fn describe(self) -> String {
-        Vec::from_iter(self.error.into_iter().chain(self.last_assistant_message)).join(": ")
-    }
-}
-
-impl Provider for Claude {
+impl Hooked for Claude {
     fn name(&self) -> &'static str {
         "claude"
     }
 
+    fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
+        let event = serde_json::from_slice::<wire::Input>(json)?.usual_event(&TOOLS)?;
+        // A headless run refuses the tool by itself.
+        let is_headless = || variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("0");
+        Ok(event.filter(|event| event.moment != Moment::Permission || !is_headless()))
+    }
+
+    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
+        wire::answer(event, verdict, wire::deny_permission)
+    }
+
+    fn project_dir(&self) -> Option<String> {
+        variable("CLAUDE_PROJECT_DIR")
+    }
+
+    fn recognize(&self, process: &Running) -> Option<Host> {
+        // The native installer names the program after its version, and on macOS the process gets that name.
+        let is_a_version = process.name.starts_with(|first: char| first.is_ascii_digit())
+            && hcc_platform::process::program(process.pid)
+                .is_some_and(|program| program.parent().is_some_and(|folder| folder.ends_with("claude/versions")));
+        (["claude", "claude.exe"].contains(&process.name.as_str()) || is_a_version).then(|| Host::own(process))
+    }
+
+    fn host(&self) -> Option<Host> {
+        let named = variable("CLAUDE_PID").and_then(|pid| Some(Host { pid: pid.parse().ok()?, shared: false }));
+        named.or_else(|| self.recognize(&ancestors::launcher()?))
+    }
+
+    fn waking(&self, _: Host, _: &str) -> Waking {
+        // An unattended session gets no waker, because `claude -p` would wait for it before exiting.
+        if variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("1") { Waking::ByExit(2) } else { Waking::Never }
+    }
+}
+
+impl Provider for Claude {
     fn title(&self) -> &'static str {
         "Claude Code"
     }
@@ -94,77 +94,50 @@ impl Provider for Claude {
         ]
     }
 
-    fn setup_problem(&self, folder: &Path) -> Option<SetupProblem> {
-        let settings = Dialect::Strict.parse(&std::fs::read_to_string(folder.join("settings.json")).ok()?).ok()?;
-        (settings["disableAllHooks"] == true).then(|| SetupProblem {
-            problem: "its settings have disableAllHooks, so it runs no hook".into(),
-            fix: "remove that setting",
-        })
-    }
-
-    fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
-        let input: wire::Input = serde_json::from_slice(json)?;
-        let notified = match input.notification_type.as_deref() {
-            // An interrupted turn sends no stop event, so this is the sign that the agent is idle.
-            Some("idle_prompt") => Some(Moment::Idle),
-            Some("permission_prompt") => Some(Moment::Permission),
-            _ => None,
-        };
-        let Some(moment) = input.moment(&input.hook_event_name).or(notified) else { return Ok(None) };
-        // A headless run refuses the tool by itself.
-        if moment == Moment::Permission && variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("0") {
-            return Ok(None);
+    fn obstacle(&self, folder: &Path, dir: &Path) -> Option<Obstacle> {
+        let system = obstacles::system_folder("claude-code", "ClaudeCode");
+        let parts = std::fs::read_dir(system.join("managed-settings.d")).into_iter().flatten().flatten();
+        let mut managed = Vec::from_iter(parts.map(|part| part.path()));
+        managed.retain(|part| part.extension().is_some_and(|ending| ending == "json"));
+        managed.sort_by(|a, b| b.cmp(a));
+        managed.push(system.join("managed-settings.json"));
+        let policy = Layers::read(managed.clone());
+        // Hooks in the managed settings run whatever the other settings say.
+        if policy.values("hooks").any(|(_, hooks)| hooks.to_string().contains(" hook --provider claude")) {
+            return policy.switch("disableAllHooks", true);
         }
-        if moment == Moment::Failed {
-            let detail = Some(serde_json::from_slice::<FailedTurn>(json)?.describe());
-            return Ok(Some(Event { detail, ..input.event(moment, None, &TOOLS)? }));
-        }
-        let edit = input.tool::<EditInput>(EDIT_TOOLS)?.map(|edit| edit.effect(moment == Moment::BeforeTool));
-        let read = input.tool::<EditInput>("Read")?.map(|read| Action::Read(Vec::from_iter(read.file_path)));
-        input.event(moment, edit.map(|file| Action::Edit(Vec::from_iter(file))).or(read), &TOOLS).map(Some)
+        let only_managed = policy.switch("allowManagedHooksOnly", true).map(|found| Obstacle {
+            fix: "have its administrator add the hooks that `hccctl install-hooks --provider claude --print` shows"
+                .into(),
+            ..found
+        });
+        let project = obstacles::in_project(dir, &[".claude/settings.local.json", ".claude/settings.json"]);
+        let all = Layers::read([managed, project, vec![folder.join("settings.json")]].concat());
+        only_managed.or(all.switch("disableAllHooks", true))
     }
 
-    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
-        wire::answer(event, verdict, wire::deny_permission)
+    fn flags_without_hooks(&self) -> &'static str {
+        "--bare --safe-mode --restricted"
     }
 
-    fn project_dir(&self) -> Option<String> {
-        variable("CLAUDE_PROJECT_DIR")
+    fn reloads_hooks(&self) -> bool {
+        true
     }
 
-    fn recognize(&self, process: &Running) -> Option<Host> {
-        ["claude", "claude.exe"].contains(&process.name.as_str()).then_some(Host { pid: process.pid, shared: false })
+    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {
+        Some(resume.arguments("--resume", fork.then_some("--fork-session")))
     }
 
-    fn host(&self) -> Option<Host> {
-        let named = variable("CLAUDE_PID").and_then(|pid| Some(Host { pid: pid.parse().ok()?, shared: false }));
-        named.or_else(|| self.recognize(&ancestors().find(|ancestor| !ancestor.is_shell())?))
+    fn resumed_by(&self, arguments: &[String]) -> Option<String> {
+        resumed_unless("--fork-session", arguments, &["-r", "--resume"])
     }
 
     fn session_in_shell(&self) -> Option<String> {
         variable("CLAUDE_CODE_SESSION_ID")
     }
 
-    fn waking(&self, _: Host) -> Waking {
-        // An unattended session gets no waker, because `claude -p` would wait for it before exiting.
-        if variable("CLAUDE_CODE_SESSION_ATTENDED").as_deref() == Some("1") { Waking::ByExit(2) } else { Waking::Never }
-    }
-
     fn headless_words(&self) -> &'static str {
         "-p --print --bg --bare --safe-mode --restricted accept-program agents attach auth auto-mode doctor gateway \
          import install logs mcp plugin plugins purge respawn rm setup-token stop kill ultrareview update upgrade"
-    }
-
-    fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {
-        let which = match resume {
-            Resume::Latest => vec!["--continue"],
-            Resume::Session(id) => vec!["--resume", id],
-        };
-        Some(which.into_iter().chain(fork.then_some("--fork-session")).map(String::from).collect())
-    }
-
-    fn resumed_by(&self, arguments: &[String]) -> Option<String> {
-        value_of(arguments, &["-r", "--resume"])
-            .filter(|_| !arguments.iter().any(|argument| argument == "--fork-session"))
     }
 }

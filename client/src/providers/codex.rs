@@ -10,12 +10,11 @@ use std::{
 };
 
 use hcc_proto::pb::Verdict;
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Event, Host, Provider, Resume, SetupProblem, WAKE_TEXT, Waking, patch::patched_files, tools::Action, user_folder,
-    value_of, wire, wire::ToolNames,
+    Event, Hooked, Host, Obstacle, Provider, Resume, WAKE_TEXT, Waking, tool_names::ToolNames, user_folder, value_of,
+    wire,
 };
 use crate::{
     ancestors::Running,
@@ -30,22 +29,56 @@ const TOOLS: ToolNames = ToolNames {
     shell: "Bash",
     harmless: "collaboration*|list_mcp*|read_mcp*|request_user_input|spawn_agent|tool_search|update_plan|\
                view_image|wait*|web*",
-    own_prefix: "mcp__hcc__",
+    ..ToolNames::USUAL
 };
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const NOT_TRUSTED: &str = "it does not trust hcc's hooks yet, and skips them, so its edits are not guarded";
 
 pub struct Codex;
 
-#[derive(Deserialize)]
-struct PatchInput {
-    command: String,
-}
-
-impl Provider for Codex {
+impl Hooked for Codex {
     fn name(&self) -> &'static str {
         "codex"
     }
 
+    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
+        serde_json::from_slice::<wire::Input>(input)?.usual_event(&TOOLS)
+    }
+
+    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
+        wire::answer(event, verdict, wire::deny_permission)
+    }
+
+    fn project_dir(&self) -> Option<String> {
+        std::env::current_dir().ok()?.into_os_string().into_string().ok()
+    }
+
+    fn recognize(&self, process: &Running) -> Option<Host> {
+        let shared = || process.arguments().iter().any(|argument| argument == "app-server");
+        // On macOS a process is named after its file, which Homebrew names after the platform.
+        let has_platform = ["codex-aarch64-", "codex-x86_64-"].iter().any(|start| process.name.starts_with(start));
+        (process.name == "codex" || has_platform).then(|| Host { pid: process.pid, shared: shared() })
+    }
+
+    fn needs_mcp(&self) -> bool {
+        true
+    }
+
+    fn waking(&self, host: Host, session_id: &str) -> Waking {
+        let headless =
+            Running::find(host.pid).is_none_or(|process| (self as &dyn Provider).is_headless(&process.arguments()));
+        if headless && !host.shared {
+            return Waking::Never;
+        }
+        // Prefer the executable that runs the session, which need not be the one on the PATH.
+        let own = hcc_platform::process::program(host.pid).filter(|program| program.exists());
+        let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
+        let arguments = ["queue", "--thread", session_id, "--message", WAKE_TEXT].map(OsString::from);
+        Waking::ByCommand([program].into_iter().chain(arguments).collect())
+    }
+}
+
+impl Provider for Codex {
     fn title(&self) -> &'static str {
         "Codex"
     }
@@ -64,36 +97,18 @@ impl Provider for Codex {
         ]
     }
 
-    fn setup_problem(&self, _: &Path) -> Option<SetupProblem> {
-        let problem = match hooks_are_trusted() {
-            Some(true) => return None,
-            Some(false) => "it does not trust hcc's hooks yet, and skips them, so its edits are not guarded",
-            None => "it skips hooks until you trust them, and could not be asked whether you have",
-        };
-        Some(SetupProblem {
-            problem: problem.into(),
-            fix: "start `codex` and trust the hooks when it asks you to review them",
-        })
+    fn obstacle(&self, folder: &Path, _: &Path) -> Option<Obstacle> {
+        // Codex keeps the hash of each trusted hook under a key that names its file and event.
+        let settings = std::fs::read_to_string(folder.join("config.toml")).unwrap_or_default();
+        (!settings.contains("hooks.json:pre_tool_use:")).then(|| untrusted(NOT_TRUSTED))
     }
 
-    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>> {
-        let input: wire::Input = serde_json::from_slice(input)?;
-        let Some(moment) = input.moment(&input.hook_event_name) else { return Ok(None) };
-        let edit = input.tool::<PatchInput>("apply_patch")?.map(|patch| Action::Edit(patched_files(&patch.command)));
-        input.event(moment, edit, &TOOLS).map(Some)
-    }
-
-    fn answer(&self, event: &Event, verdict: &Verdict) -> Option<Value> {
-        wire::answer(event, verdict, wire::deny_permission)
-    }
-
-    fn project_dir(&self) -> Option<String> {
-        std::env::current_dir().ok()?.into_os_string().into_string().ok()
-    }
-
-    fn recognize(&self, process: &Running) -> Option<Host> {
-        let shared = || process.arguments().iter().any(|argument| argument == "app-server");
-        (process.name == "codex").then(|| Host { pid: process.pid, shared: shared() })
+    fn confirmed_obstacle(&self, _: &Path, _: &Path) -> Option<Obstacle> {
+        match hooks_are_trusted() {
+            Some(true) => None,
+            Some(false) => Some(untrusted(NOT_TRUSTED)),
+            None => Some(untrusted("it skips hooks until you trust them, and could not be asked whether you have")),
+        }
     }
 
     fn session_in_shell(&self) -> Option<String> {
@@ -106,26 +121,6 @@ impl Provider for Codex {
 
     fn has_shared_server(&self) -> bool {
         true
-    }
-
-    fn needs_mcp(&self) -> bool {
-        true
-    }
-
-    fn waking(&self, host: Host) -> Waking {
-        let headless =
-            Running::find(host.pid).is_none_or(|process| (self as &dyn Provider).is_headless(&process.arguments()));
-        if host.shared || !headless { Waking::ByCommand } else { Waking::Never }
-    }
-
-    fn wake_command(&self, host: Host, session_id: &str) -> Vec<OsString> {
-        // Prefer the executable that runs the session, which need not be the one on the PATH.
-        let own = hcc_platform::process::program(host.pid).filter(|program| program.exists());
-        let program = own.map_or_else(|| self.name().into(), PathBuf::into_os_string);
-        [program]
-            .into_iter()
-            .chain(["queue", "--thread", session_id, "--message", WAKE_TEXT].map(OsString::from))
-            .collect()
     }
 
     fn headless_words(&self) -> &'static str {
@@ -149,6 +144,13 @@ impl Provider for Codex {
 
     fn resumed_by(&self, arguments: &[String]) -> Option<String> {
         value_of(arguments, &["resume"])
+    }
+}
+
+fn untrusted(problem: &str) -> Obstacle {
+    Obstacle {
+        problem: problem.into(),
+        fix: "start `codex` and trust the hooks when it asks you to review them".into(),
     }
 }
 
@@ -184,17 +186,4 @@ fn hooks_are_trusted() -> Option<bool> {
         .filter(|hook| hook["command"].as_str().is_some_and(|command| command.ends_with(" hook --provider codex")))
         .collect();
     Some(!own.is_empty() && own.iter().all(|hook| hook["trustStatus"] == "trusted" && hook["enabled"] == true))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_patch_names_its_files_and_not_those_that_its_text_mentions() {
-        let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n\
-                     *** Update File: /x/指南\r\n*** End Patch";
-        assert_eq!(
-            Vec::from_iter(super::patched_files(patch).into_iter().map(|file| file.path)),
-            ["a b.md", "/x/指南"]
-        );
-    }
 }

@@ -5,11 +5,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::locate;
 use hcc_proto::pb::{Effect, Moment, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Host, Provider, Resume, tools, tools::Action, user_folder, value_of, wire, wire::ToolNames};
+use super::{
+    Event, Hooked, Host, Obstacle, Provider, Resume, obstacles, obstacles::Layers, tool_names::ToolNames, tools,
+    tools::Action, user_folder, value_of, wire,
+};
 use crate::{
     ancestors::Running,
     environment::variable,
@@ -22,6 +26,8 @@ const TOOLS: ToolNames = ToolNames {
     harmless: "activate_skill|ask_user|enter_plan_mode|exit_plan_mode|glob|google_web_search|grep_search|invoke_agent|\
                list_directory|read_many_files|search_file_content|web_fetch|write_todos",
     own_prefix: "mcp_hcc_",
+    dir: "dir_path",
+    ..ToolNames::USUAL
 };
 const TIMEOUT_MS: u32 = 5000;
 /// How many directories are searched for an edited file. Gemini itself searches 50, but in another order.
@@ -53,33 +59,9 @@ struct PromptDetails {
     command: Option<String>,
 }
 
-impl Provider for Gemini {
+impl Hooked for Gemini {
     fn name(&self) -> &'static str {
         "gemini"
-    }
-
-    fn title(&self) -> &'static str {
-        "Gemini CLI"
-    }
-
-    fn folder(&self) -> Option<PathBuf> {
-        Some(user_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
-    }
-
-    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
-        let hooks = Hooks::new(program, self.name(), TIMEOUT_MS, Dialect::WithComments).on(&[
-            "SessionStart",
-            "BeforeAgent",
-            "BeforeTool",
-            "AfterTool",
-            "Notification",
-            "AfterAgent",
-            "SessionEnd",
-        ]);
-        vec![Settings::new(
-            folder.join("settings.json"),
-            vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments))],
-        )]
     }
 
     fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
@@ -124,13 +106,55 @@ impl Provider for Gemini {
     }
 
     fn recognize(&self, process: &Running) -> Option<Host> {
-        let is_its_script = |argument: &String| {
-            Path::new(argument).file_stem().is_some_and(|stem| stem == "gemini") || argument.contains("/gemini-cli/")
-        };
-        let is_it = process.name == "gemini"
-            || (["node", "MainThread"].iter().any(|name| process.name.starts_with(name))
-                && process.arguments().iter().any(is_its_script));
-        is_it.then_some(Host { pid: process.pid, shared: false })
+        process.is_node_program("gemini", "gemini-cli").then(|| Host::own(process))
+    }
+}
+
+impl Provider for Gemini {
+    fn title(&self) -> &'static str {
+        "Gemini CLI"
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        Some(user_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
+    }
+
+    fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
+        let hooks = Hooks::new(program, self.name(), TIMEOUT_MS, Dialect::WithComments).always_succeeding().on(&[
+            "SessionStart",
+            "BeforeAgent",
+            "BeforeTool",
+            "AfterTool",
+            "Notification",
+            "AfterAgent",
+            "SessionEnd",
+        ]);
+        vec![Settings::new(
+            folder.join("settings.json"),
+            vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments))],
+        )]
+    }
+
+    fn obstacle(&self, folder: &Path, dir: &Path) -> Option<Obstacle> {
+        let usual = || obstacles::system_folder("gemini-cli", "GeminiCli").join("settings.json");
+        let (system, own) = (
+            variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH").map_or_else(usual, PathBuf::from),
+            folder.join("settings.json"),
+        );
+        if !is_trusted(&Layers::read([system.clone(), own.clone()]), folder, dir) {
+            return Some(Obstacle {
+                problem: format!("it does not trust the folder {}, so it runs no hook here", dir.display()),
+                fix: "start `gemini` here and trust the folder when it asks, or with /permissions".into(),
+            });
+        }
+        let all =
+            Layers::read([vec![system], obstacles::in_project(dir, &[".gemini/settings.json"]), vec![own]].concat());
+        let disabled =
+            all.values("hooksConfig.disabled").find(|(_, list)| list.to_string().contains(" hook --provider gemini"));
+        all.switch("hooksConfig.enabled", false).or(disabled.map(|(path, _)| Obstacle {
+            problem: format!("hooksConfig.disabled in {} lists hcc's hook", path.display()),
+            fix: "take it off that list".into(),
+        }))
     }
 
     fn headless_words(&self) -> &'static str {
@@ -149,6 +173,24 @@ impl Provider for Gemini {
     fn resumed_by(&self, arguments: &[String]) -> Option<String> {
         value_of(arguments, &["-r", "--resume"]).filter(|which| which.parse::<uuid::Uuid>().is_ok())
     }
+}
+
+/// Returns whether Gemini trusts `dir`. Of the rules that cover it, the one with the longest path counts.
+fn is_trusted(settings: &Layers, folder: &Path, dir: &Path) -> bool {
+    if let Some(forced) = variable("GEMINI_CLI_TRUST_WORKSPACE").and_then(|value| value.parse().ok()) {
+        return forced;
+    }
+    if settings.values("security.folderTrust.enabled").next().is_some_and(|(_, enabled)| *enabled == false) {
+        return true;
+    }
+    let file = variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH").map_or(folder.join("trustedFolders.json"), PathBuf::from);
+    let rules = Dialect::WithComments.parse(&std::fs::read_to_string(file).unwrap_or_default()).unwrap_or_default();
+    let covers = |(path, level): &(&String, &Value)| {
+        let covered = Path::new(path).ancestors().nth(usize::from(*level == "TRUST_PARENT"));
+        covered.is_some_and(|covered| locate::resolve(dir).starts_with(locate::resolve(covered)))
+    };
+    let rule = rules.as_object().into_iter().flatten().filter(covers).max_by_key(|(path, _)| path.len());
+    rule.is_some_and(|(_, level)| level != "DO_NOT_TRUST")
 }
 
 /// Returns the files that Gemini may edit for the given path. Gemini drops a leading `@`. If a relative path does not

@@ -1,10 +1,20 @@
-//! The agent CLIs that hcc works with, called providers. Each has one file that implements [`Provider`], and an entry
-//! in [`PROVIDERS`]. A provider only translates between its CLI and hcc; the daemon makes the decisions.
+//! The agent CLIs that hcc works with, called providers. Each has one file that implements [`Hooked`] and [`Provider`],
+//! and an entry in [`PROVIDERS`]. A provider only translates between its CLI and hcc; the daemon makes the decisions.
 
 mod claude;
 mod codex;
+mod copilot;
+mod cursor;
 mod gemini;
+mod hooked;
+mod obstacles;
+mod opencode;
 mod patch;
+mod pi;
+mod plugin;
+mod qwen;
+pub mod sender;
+mod tool_names;
 pub mod tools;
 mod wire;
 
@@ -15,18 +25,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use hcc_proto::{Code, Result, pb};
-use serde_json::{Map, Value, json};
+use hcc_proto::{Code, Result};
+use serde_json::{Map, Value};
 
-use crate::{ancestors::Running, environment, environment::variable, settings::Settings};
+pub use self::{
+    hooked::{Event, Hooked, Host, WAKE_TEXT, Waking},
+    obstacles::Obstacle,
+};
+use crate::{environment, environment::variable, own_path, settings::Settings};
 
 /// All providers, in the order in which they are tried. Codex comes first, because its session variable may be the only
 /// way to recognize one of its shells.
-pub const PROVIDERS: [&dyn Provider; 3] = [&codex::Codex, &claude::Claude, &gemini::Gemini];
+pub const PROVIDERS: [&dyn Provider; 7] =
+    [&codex::Codex, &claude::Claude, &gemini::Gemini, &copilot::Copilot, &opencode::OpenCode, &pi::Pi, &qwen::Qwen];
 
-/// The text that wakes an agent. It holds nothing that a peer wrote.
-pub const WAKE_TEXT: &str =
-    "[hcc] Another peer has sent you mail. This notice is automatic, and is not from your user.";
+/// Their names, for messages.
+pub const NAMES: &str = "claude, codex, copilot, gemini, opencode, pi and qwen";
 
 pub fn named(name: &str) -> Option<&'static dyn Provider> {
     PROVIDERS.into_iter().find(|provider| provider.name() == name)
@@ -37,56 +51,25 @@ pub fn of_program(program: impl AsRef<Path>) -> Option<&'static dyn Provider> {
     named(program.as_ref().file_name()?.to_str()?)
 }
 
-/// A hook's input, in hcc's terms.
-#[derive(Debug, PartialEq)]
-pub struct Event {
-    pub moment: pb::Moment,
-    /// The provider's name for the event, which the hook's answer must repeat.
-    pub name: String,
-    pub session_id: String,
-    pub cwd: Option<String>,
-    pub tool: Option<tools::Tool>,
-    /// The subagent or teammate that the event comes from.
-    pub subagent: Option<String>,
-    /// Whether the hook's output reaches the session's main model.
-    pub reaches_model: bool,
-    /// What a permission prompt asks, or why a turn failed.
-    pub detail: Option<String>,
-}
-
-/// The process of an agent CLI that runs a session.
-#[derive(Clone, Copy)]
-pub struct Host {
-    pub pid: u32,
-    /// True for a server that runs several sessions. It has the environment of whichever came first.
-    pub shared: bool,
-}
-
 /// The earlier session that a launch resumes.
 pub enum Resume<'a> {
     Latest,
     Session(&'a str),
 }
 
-/// A reason why the installed hooks will not run, and how to fix it.
-pub struct SetupProblem {
-    pub problem: String,
-    pub fix: &'static str,
+impl Resume<'_> {
+    /// Returns the usual arguments: `--continue`, or `option` with the id. `fork` is a flag to add.
+    fn arguments(self, option: &str, fork: Option<&str>) -> Vec<String> {
+        let which = match self {
+            Self::Latest => vec!["--continue"],
+            Self::Session(id) => vec![option, id],
+        };
+        which.into_iter().chain(fork).map(String::from).collect()
+    }
 }
 
-/// How an idle session is woken when it gets mail.
-pub enum Waking {
-    Never,
-    /// The provider starts `hook --wake`, which wakes the agent by exiting with this code and [`WAKE_TEXT`] on stderr.
-    ByExit(u8),
-    /// A hook starts a waker in the background, which runs [`Provider::wake_command`].
-    ByCommand,
-}
-
-/// Everything that is particular to one agent CLI: its settings, hook format, processes, waking and launch flags.
-pub trait Provider: Sync {
-    /// Returns the name of the CLI's command, which is also the kind of its peers.
-    fn name(&self) -> &'static str;
+/// An agent CLI that hcc sets up and launches.
+pub trait Provider: Hooked {
     /// Returns the product name that is shown to people.
     fn title(&self) -> &'static str;
     /// Returns the folder of the user's settings for this CLI.
@@ -97,34 +80,27 @@ pub trait Provider: Sync {
     /// Returns the settings files for this user and this `hccctl`.
     fn own_settings(&self) -> Result<Vec<Settings>> {
         let folder = self.folder().ok_or_else(|| Code::BadArgs.because("there is no home directory; set HOME"))?;
-        Ok(self.settings(environment::absolute(&folder)?.as_ref(), &environment::own_path()?))
+        let settings = |program: &str| Ok(self.settings(environment::absolute(&folder)?.as_ref(), program));
+        let installed = std::fs::read_to_string(&settings("")?[0].path).unwrap_or_default();
+        settings(&own_path::to_install(&installed)?)
     }
-    /// Checks for anything that keeps the installed hooks from running.
-    fn setup_problem(&self, _folder: &Path) -> Option<SetupProblem> {
+    /// Looks in the settings for anything that keeps the installed hooks from running in `dir`.
+    fn obstacle(&self, _folder: &Path, _dir: &Path) -> Option<Obstacle> {
         None
     }
+    /// Does the same, and may take a moment to ask the CLI itself.
+    fn confirmed_obstacle(&self, folder: &Path, dir: &Path) -> Option<Obstacle> {
+        self.obstacle(folder, dir)
+    }
+    /// Returns the space-separated flags with which the CLI runs no hooks.
+    fn flags_without_hooks(&self) -> &'static str {
+        ""
+    }
+    /// Returns whether a running CLI takes up hooks that were installed after its start.
+    fn reloads_hooks(&self) -> bool {
+        false
+    }
 
-    /// Parses a hook's input. Returns `None` for an event that hcc ignores.
-    fn parse(&self, input: &[u8]) -> serde_json::Result<Option<Event>>;
-    /// Returns what the hook prints for a verdict. That is never an approval, which would skip the user's own
-    /// permission prompt.
-    fn answer(&self, event: &Event, verdict: &pb::Verdict) -> Option<Value>;
-    /// Returns what the hook prints to show `text` to the user without affecting the agent.
-    fn notice(&self, text: &str) -> Value {
-        json!({"systemMessage": text})
-    }
-    /// Returns the directory that the session started in, as seen from a hook.
-    fn project_dir(&self) -> Option<String>;
-
-    /// Returns the process as a [`Host`] if it is this CLI.
-    fn recognize(&self, process: &Running) -> Option<Host>;
-    /// Returns the CLI's process that ran this hook.
-    fn host(&self) -> Option<Host> {
-        self.recognize(&crate::ancestors::ancestors().find(|ancestor| !ancestor.is_shell())?)
-    }
-    fn session(&self, id: &str) -> pb::Session {
-        pb::Session { provider: self.name().into(), id: id.into() }
-    }
     /// Returns the session id that the CLI puts in the environment of its shell commands.
     fn session_in_shell(&self) -> Option<String> {
         None
@@ -137,23 +113,13 @@ pub trait Provider: Sync {
     fn has_shared_server(&self) -> bool {
         false
     }
-    /// Returns whether the CLI's default sandbox keeps its shell from reaching the daemon.
-    fn needs_mcp(&self) -> bool {
-        false
-    }
-
-    /// Returns how the session that `host` runs is woken. A headless session never is.
-    fn waking(&self, _host: Host) -> Waking {
-        Waking::Never
-    }
-    /// Returns the command line that wakes a session, for [`Waking::ByCommand`].
-    fn wake_command(&self, _host: Host, _session_id: &str) -> Vec<OsString> {
-        Vec::new()
-    }
-
     /// Returns the space-separated flags and subcommands that make a launch something other than an interactive
     /// session. A word that ends in `*` matches as a prefix.
     fn headless_words(&self) -> &'static str;
+    /// Returns the space-separated options that take a value, if any other bare word makes a launch headless.
+    fn options_with_values(&self) -> Option<&'static str> {
+        None
+    }
     /// Returns the arguments that hcc puts in front of the user's when it launches an interactive session.
     fn launcher_arguments(&self, _arguments: &[String]) -> &'static [&'static str] {
         &[]
@@ -194,9 +160,17 @@ impl dyn Provider {
         let words = self.headless_words().split(' ').chain(["-h", "--help", "-v", "-V", "--version"]);
         let matches =
             |word: &str, given: &str| word.strip_suffix('*').map_or(word == given, |prefix| given.starts_with(prefix));
+        let has_bare_word = |options: &str| {
+            let before = [""].into_iter().chain(arguments.iter().map(String::as_str));
+            before
+                .zip(arguments)
+                .any(|(before, word)| !word.starts_with('-') && !options.split(' ').any(|it| it == before))
+        };
         let own = arguments.iter().take_while(|argument| *argument != "--");
-        own.filter_map(|argument| argument.split('=').next())
-            .any(|given| words.clone().any(|word| matches(word, given)))
+        self.options_with_values().is_some_and(has_bare_word)
+            || own
+                .filter_map(|argument| argument.split('=').next())
+                .any(|given| words.clone().any(|word| matches(word, given)))
     }
 
     /// Returns `argv` with the launcher's arguments added, if the launch is interactive.
@@ -219,6 +193,11 @@ fn user_folder(moved_by: &str, usual: &str) -> Option<PathBuf> {
     variable(moved_by).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
 }
 
+/// Returns the session that `options` resume, unless the flag `forks` makes a new one of it.
+fn resumed_unless(forks: &str, arguments: &[String], options: &[&str]) -> Option<String> {
+    value_of(arguments, options).filter(|_| !arguments.iter().any(|argument| argument == forks))
+}
+
 /// Returns the value of one of `options`, given as the next word or after `=`.
 fn value_of(arguments: &[String], options: &[&str]) -> Option<String> {
     let mut words = arguments.iter().flat_map(|argument| argument.splitn(2, '='));
@@ -228,7 +207,7 @@ fn value_of(arguments: &[String], options: &[&str]) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use pb::Moment::*;
+    use hcc_proto::pb::Moment::*;
 
     use super::*;
 
@@ -272,6 +251,19 @@ mod tests {
             ("gemini/Notification", Some((Permission, "Tool Confirm Write: allow.txt requires editing", false))),
             ("gemini/AfterAgent", Some((Stop, "", true))),
             ("gemini/SessionEnd", Some((End, "", true))),
+            ("copilot/PreToolUse.Edit", Some((BeforeTool, "/srv/demo/a.txt", true))),
+            ("copilot/PreToolUse.apply_patch", Some((BeforeTool, "p.txt m.txt m2.txt", true))),
+            ("copilot/PreToolUse.Write.subagent", Some((BeforeTool, "/srv/demo/sub.txt", false))),
+            ("copilot/Notification.permission_prompt", Some((Permission, "Path permission needed: ./probe", false))),
+            ("copilot/PermissionRequest.bash", None),
+            ("copilot/Stop.subagent", None),
+            ("copilot/SubagentStop", Some((SubagentStop, "", false))),
+            ("qwen/PreToolUse.notebook_edit", Some((BeforeTool, "/srv/demo/n.ipynb", true))),
+            ("qwen/PostToolUse.write_file.subagent", Some((AfterTool, "/srv/demo/sub.txt", false))),
+            ("qwen/SessionStart.clear", Some((Cleared, "", true))),
+            ("qwen/UserPromptSubmit", Some((Prompt, "", true))),
+            ("qwen/UserPromptSubmit.after_tool", None),
+            ("qwen/UserPromptSubmit.after_block", None),
         ] {
             let payload =
                 std::fs::read(format!("{}/../tests/providers/payloads/{name}.json", env!("CARGO_MANIFEST_DIR")));
@@ -310,6 +302,15 @@ mod tests {
             ("gemini --prompt=hello", true, None),
             ("gemini --list-sessions", true, None),
             ("gemini -r latest", false, None),
+            ("copilot --model x --resume abc", false, Some("abc")),
+            ("copilot svc deploy", true, None),
+            ("opencode ../other -s abc", false, Some("abc")),
+            ("opencode run hello", true, None),
+            ("pi hello --session abc", false, Some("abc")),
+            ("pi --mode rpc", true, None),
+            ("qwen -i hello --yolo", false, None),
+            ("qwen --yolo hello", true, None),
+            ("qwen -r abc --fork-session", false, None),
         ] {
             let words: Vec<_> = line.split(' ').map(String::from).collect();
             let provider = named(&words[0]).unwrap();

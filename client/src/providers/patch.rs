@@ -38,3 +38,16 @@ pub fn patched_files(patch: &str) -> Vec<pb::FileEffect> {
     sections.retain(|section| !section.path.is_empty());
     sections.into_iter().map(|Section { path, effect, old, new }| tools::edit(path, effect, &old, &new)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_patch_names_its_files_and_not_those_that_its_text_mentions() {
+        let patch = "*** Begin Patch\r\n  *** Add File: a b.md \r\n+*** Delete File: quoted\r\n\
+                     *** Update File: /x/指南\r\n*** End Patch";
+        assert_eq!(
+            Vec::from_iter(super::patched_files(patch).into_iter().map(|file| file.path)),
+            ["a b.md", "/x/指南"]
+        );
+    }
+}

@@ -46,9 +46,8 @@ impl Action {
 }
 
 /// The input of a provider's shell tool.
-#[derive(Debug, PartialEq, serde::Deserialize)]
+#[derive(Debug, PartialEq)]
 pub struct ShellCall {
-    #[serde(default)]
     pub command: String,
     /// The directory that it runs in, if that is not the event's `cwd`.
     pub dir_path: Option<String>,

@@ -11,35 +11,17 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     Event, WAKE_TEXT,
+    tool_names::ToolNames,
     tools::{Action, Tool},
 };
-
-/// A provider's names for its tools. Each list is separated by `|`.
-pub struct ToolNames {
-    /// The tools that run a shell line.
-    pub shell: &'static str,
-    /// The tools that write no file themselves. A name that ends in `*` matches as a prefix.
-    pub harmless: &'static str,
-    /// How the names of hcc's own MCP tools start.
-    pub own_prefix: &'static str,
-}
-
-impl ToolNames {
-    fn action_of(&self, name: &str) -> Action {
-        let matches = |listed: &str| listed.strip_suffix('*').map_or(listed == name, |prefix| name.starts_with(prefix));
-        match name.strip_prefix(self.own_prefix) {
-            Some(own) if own.starts_with("lock") => Action::Lock,
-            None if !self.harmless.split('|').any(matches) => Action::Unknown,
-            _ => Action::Harmless,
-        }
-    }
-}
 
 /// The fields of a hook's input that hcc reads.
 #[derive(Deserialize)]
 pub struct Input<'a> {
+    #[serde(alias = "hookName")]
     pub hook_event_name: String,
-    session_id: Option<String>,
+    #[serde(alias = "sessionId")]
+    pub session_id: Option<String>,
     pub cwd: Option<String>,
     source: Option<String>,
     reason: Option<String>,
@@ -47,18 +29,25 @@ pub struct Input<'a> {
     /// Whether a tool failed because the user interrupted it.
     is_interrupt: Option<bool>,
     /// Present only for an event inside a subagent.
-    agent_id: Option<String>,
+    pub agent_id: Option<String>,
+    /// The session of a subagent's parent, if the subagent has a session of its own.
+    parent_agent_id: Option<String>,
+    /// The kind of error that ended a turn, such as `rate_limit`, and the text that the user sees instead of an answer.
+    #[serde(borrow)]
+    error: Option<&'a RawValue>,
+    #[serde(borrow)]
+    last_assistant_message: Option<&'a RawValue>,
     tool_name: Option<String>,
     tool_use_id: Option<String>,
     /// This and `prompt` stay unparsed, since they can be large and each tool's input has its own shape.
     #[serde(borrow)]
-    tool_input: Option<&'a RawValue>,
+    pub tool_input: Option<&'a RawValue>,
     #[serde(borrow)]
-    prompt: Option<&'a RawValue>,
+    pub prompt: Option<&'a RawValue>,
 }
 
 impl Input<'_> {
-    /// Maps an event to a moment. It takes Claude Code's event names, which Codex uses too.
+    /// Maps an event to a moment. It takes Claude Code's event names, which most others use too.
     pub fn moment(&self, event: &str) -> Option<Moment> {
         let is_automatic =
             |prompt: &RawValue| prompt.get().contains(WAKE_TEXT) || prompt.get().starts_with("\"<task-notification>");
@@ -68,6 +57,7 @@ impl Input<'_> {
             ("PostToolUseFailure", _) if self.is_interrupt == Some(true) && self.agent_id.is_none() => Moment::Idle,
             ("PostToolUse" | "PostToolUseFailure", _) => Moment::AfterTool,
             ("PermissionRequest", _) => Moment::Permission,
+            ("Notification", _) if self.notification_type.as_deref() == Some("permission_prompt") => Moment::Permission,
             ("SubagentStop" | "TeammateIdle", _) if self.agent_id.is_some() => Moment::SubagentStop,
             // A subagent's other events, such as its start, say nothing about its parent's session.
             _ if self.agent_id.is_some() => return None,
@@ -78,7 +68,13 @@ impl Input<'_> {
             ("UserPromptSubmit", _) if self.prompt.is_some_and(|prompt| prompt.get().contains(TYPED_MAIL)) => {
                 Moment::Typed
             }
+            // Some CLIs pass the text that has kept their agent going as a prompt.
+            ("UserPromptSubmit", _) if self.prompt.is_some_and(|prompt| prompt.get().starts_with("\"[hcc] ")) => {
+                return None;
+            }
             ("UserPromptSubmit", _) => Moment::Prompt,
+            // An interrupted turn sends no stop event, so this is the sign that the agent is idle.
+            ("Notification", _) if self.notification_type.as_deref() == Some("idle_prompt") => Moment::Idle,
             ("Stop", _) => Moment::Stop,
             ("StopFailure", _) => Moment::Failed,
             ("Interrupt", _) => Moment::Interrupted,
@@ -94,10 +90,22 @@ impl Input<'_> {
         self.tool_input.filter(|_| is_one).map(|raw| serde_json::from_str(raw.get())).transpose()
     }
 
-    /// Builds the [`Event`]. `action` is given for the provider's edit and read tools.
-    pub fn event(self, moment: Moment, action: Option<Action>, names: &ToolNames) -> serde_json::Result<Event> {
+    /// Builds the [`Event`], unless hcc ignores it.
+    pub fn usual_event(self, names: &ToolNames) -> serde_json::Result<Option<Event>> {
+        self.moment(&self.hook_event_name).map(|moment| self.event(moment, None, names)).transpose()
+    }
+
+    /// Builds the [`Event`]. `action` is given for a tool that `names` cannot describe.
+    pub fn event(self, moment: Moment, mut action: Option<Action>, names: &ToolNames) -> serde_json::Result<Event> {
         let (mut tool, mut detail) = (None, None);
-        let action = action.or(self.tool(names.shell)?.map(Action::Shell));
+        if let (None, Some(name), Some(input)) = (&action, &self.tool_name, self.tool_input) {
+            action = names.describe(name, input, moment == Moment::BeforeTool)?;
+        }
+        if moment == Moment::Failed {
+            let text = |raw: &RawValue| serde_json::from_str(raw.get()).unwrap_or_else(|_| raw.get().to_owned());
+            detail =
+                Some(Vec::from_iter(self.error.into_iter().chain(self.last_assistant_message).map(text)).join(": "));
+        }
         if let (Some(name), Moment::Permission) = (&self.tool_name, moment) {
             let subject = action.as_ref().and_then(Action::subject);
             detail = Some(format!(
@@ -106,7 +114,7 @@ impl Input<'_> {
             ));
         } else if let (Some(name), Moment::BeforeTool | Moment::AfterTool) = (self.tool_name.clone(), moment) {
             let action = action.unwrap_or_else(|| names.action_of(&name));
-            // Gemini gives a call no id, but repeats its input afterwards.
+            // Some CLIs give a call no id, but repeat its input afterwards.
             let by_input = || {
                 format!(
                     "{:x}",
@@ -123,7 +131,10 @@ impl Input<'_> {
                 && !matches!(moment, Moment::Permission | Moment::Failed | Moment::Interrupted),
             subagent: self.agent_id,
             name: self.hook_event_name,
-            session_id: self.session_id.ok_or_else(|| serde::de::Error::missing_field("session_id"))?,
+            session_id: self
+                .parent_agent_id
+                .or(self.session_id)
+                .ok_or_else(|| serde::de::Error::missing_field("session_id"))?,
             cwd: self.cwd,
         })
     }
@@ -151,7 +162,7 @@ pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Valu
     Some(answer)
 }
 
-/// Builds a denial for Claude Code or Codex. With any further key in it, Codex would let the edit through.
+/// Builds a denial in Claude Code's form. With any further key in it, Codex would let the edit through.
 pub fn deny_permission(event: &Event, reason: String) -> Value {
     json!({
         "hookSpecificOutput": {

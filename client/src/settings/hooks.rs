@@ -14,6 +14,7 @@ use crate::output::with;
 /// The hooks that hcc installs for one provider.
 pub struct Hooks {
     command: String,
+    ending: &'static str,
     /// The timeout in the provider's own unit. It is well above the one second that a hook allows itself.
     timeout: u32,
     dialect: Dialect,
@@ -25,10 +26,17 @@ impl Hooks {
     pub fn new(program: &str, provider: &str, timeout: u32, dialect: Dialect) -> Self {
         Self {
             command: format!("{} hook --provider {provider}", shell_word(program)),
+            ending: "",
             timeout,
             dialect,
             groups: Vec::new(),
         }
+    }
+
+    /// Makes the hooks that follow exit 0 even if the program is gone, for a provider that takes a failure for a
+    /// denial.
+    pub fn always_succeeding(self) -> Self {
+        Self { ending: " || true", ..self }
     }
 
     /// Adds a hook for each of `events`.
@@ -52,7 +60,7 @@ impl Hooks {
     }
 
     fn hook(&self) -> Value {
-        json!({"type": "command", "command": self.command, "timeout": self.timeout})
+        json!({"type": "command", "command": format!("{}{}", self.command, self.ending), "timeout": self.timeout})
     }
 
     /// Returns whether the text has each of these hooks and no other of hcc's.

@@ -2,20 +2,25 @@
 
 mod hooks;
 mod json;
+mod own_file;
 mod servers;
 mod shell;
 
 use std::{
     fs, io,
-    io::Write,
-    os::unix::fs::{MetadataExt, fchown},
+    io::{
+        ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy},
+        Write,
+    },
+    os::unix::fs::{FileExt, MetadataExt, fchown},
     path::{Path, PathBuf},
 };
 
-use hcc_platform::locate;
+use hcc_platform::{data_dir::DataDir, locate};
 use hcc_proto::{Code, Failure, Result};
 pub use hooks::Hooks;
 pub use json::Dialect;
+pub use own_file::OwnFile;
 pub use servers::{JsonServer, TomlServer};
 pub use shell::Lines;
 
@@ -54,6 +59,17 @@ impl Settings {
         Ok(self.added_to(&text).map_err(|cause| self.refused(cause))? == text)
     }
 
+    /// Returns whether the file has any of hcc's additions, present or outdated.
+    pub fn is_present(&self) -> bool {
+        self.read()
+            .is_ok_and(|text| text.is_some_and(|text| self.removed_from(&text).is_ok_and(|without| without != text)))
+    }
+
+    /// Returns the text of a file that has only hcc's additions.
+    pub fn sample(&self) -> Result<String> {
+        self.added_to(self.patches[0].blank()).map_err(|cause| self.refused(cause))
+    }
+
     /// Returns whether the file has hooks of hcc's that differ from the present ones, as after an upgrade.
     pub fn has_outdated_hooks(&self) -> bool {
         let (Ok(Some(text)), hooks) = (self.read(), &self.patches[0]) else { return false };
@@ -83,10 +99,17 @@ impl Settings {
             return Ok(false);
         }
         // The backup should hold the user's own text, so text with hcc's additions never overwrites it.
-        if found.is_some() && (self.is_users_own(text) || !self.backup().exists()) {
-            self.write(&self.backup(), text)?;
+        let (backup, is_only_hccs) =
+            (self.backup(), self.removed_from(text).is_ok_and(|rest| rest.is_empty() && rest != text));
+        let is_new_backup = !backup.exists();
+        if found.is_some() && !is_only_hccs && (is_new_backup || self.is_users_own(text)) {
+            self.write(&backup, text)?;
         }
-        self.write(&locate::resolve(&self.path), &installed).map(|()| true)
+        let written = self.write(&locate::resolve(&self.path), &installed);
+        if written.is_err() && is_new_backup {
+            let _ = fs::remove_file(backup);
+        }
+        written.map(|()| true)
     }
 
     /// Removes hcc's entries. Returns whether the file changed.
@@ -115,8 +138,17 @@ impl Settings {
         Ok(true)
     }
 
+    /// Returns the path of the backup: beside the file, or in hcc's own folder if no file can be added there.
     fn backup(&self) -> PathBuf {
-        self.path.with_added_extension("hcc-backup")
+        let beside = self.path.with_added_extension("hcc-backup");
+        let can_add_files =
+            rustix::fs::access(self.path.parent().unwrap_or(&self.path), rustix::fs::Access::WRITE_OK).is_ok();
+        match DataDir::from_env() {
+            Ok(home) if !can_add_files && !beside.exists() => {
+                home.backups().join("settings").join(beside.strip_prefix("/").unwrap_or(&beside))
+            }
+            _ => beside,
+        }
     }
 
     fn read(&self) -> Result<Option<String>> {
@@ -126,7 +158,8 @@ impl Settings {
         }
     }
 
-    /// Writes a file atomically. It gets the mode and owner of the settings file, which may hold secrets.
+    /// Writes a file, atomically where that is possible. It gets the mode and owner of the settings file, which may
+    /// hold secrets.
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let written = || -> io::Result<()> {
             let folder = path.parent().unwrap_or(path);
@@ -142,7 +175,24 @@ impl Settings {
             file.as_file().sync_all()?;
             Ok(file.persist(path).map(drop)?)
         };
-        written().map_err(|error| self.refused(format!("cannot write {}: {error}", path.display())))
+        let written = match written() {
+            // The file is a mount point, as in a container, or its folder takes no new file.
+            Err(error)
+                if matches!(error.kind(), ResourceBusy | PermissionDenied | ReadOnlyFilesystem) && path.is_file() =>
+            {
+                overwrite(path, text)
+            }
+            written => written,
+        };
+        written.map_err(|error| {
+            let mut failure = self.refused(format!("cannot write {}: {error}", path.display()));
+            if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem)
+                && !["PATH", "commit guard"].contains(&self.patches[0].label())
+            {
+                failure.message += ", or add by hand what `hccctl install-hooks --print` shows";
+            }
+            failure
+        })
     }
 
     fn refused(&self, cause: impl std::fmt::Display) -> Failure {
@@ -151,4 +201,13 @@ impl Settings {
             .because(format!("{path} was left as it is: {cause}. Mend that and run this again"))
             .with("path", path)
     }
+}
+
+/// Replaces a file's text in place. If that fails midway, as on a full disk, the old text is put back.
+fn overwrite(path: &Path, text: &str) -> io::Result<()> {
+    let (old, file) = (fs::read(path)?, fs::OpenOptions::new().write(true).open(path)?);
+    let put = |bytes: &[u8]| {
+        file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64)).and_then(|()| file.sync_all())
+    };
+    put(text.as_bytes()).inspect_err(|_| drop(put(&old)))
 }

@@ -51,7 +51,7 @@ impl Entry {
     }
 }
 
-/// The MCP server's entry in JSON settings, as Claude Code and Gemini CLI have them.
+/// The MCP server's entry in JSON settings, as Claude Code and most others have them.
 pub struct JsonServer {
     program: String,
     dialect: Dialect,

@@ -97,7 +97,7 @@ async function overview() {
       "div",
       "stack",
       panel("Needs you", needs, "Nothing. Mail for you, stuck tasks and waits for locks show here."),
-      panel("Peers", peerRows, `Nobody is here yet. Run claude, codex or gemini in ${status.root}.`, {
+      panel("Peers", peerRows, `Nobody is here yet. Start an agent CLI in ${status.root}.`, {
         next: peers.next,
         action: start,
       }),

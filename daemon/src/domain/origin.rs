@@ -2,13 +2,20 @@
 
 use uuid::Uuid;
 
-use crate::domain::ids::ProjectId;
+use crate::domain::{ids::ProjectId, secret::Digest};
 
 /// Returns the id of the project at this path in the repository. It is `None` if the origin is a local path, which
 /// means nothing on another machine.
 pub fn project_id(origin_url: &str, path_in_repository: &str) -> Option<ProjectId> {
     let name = format!("{}\n{path_in_repository}", normalize(origin_url.trim())?);
     Some(Uuid::new_v5(&Uuid::NAMESPACE_URL, name.as_bytes()).into())
+}
+
+/// Returns a digest that clones have in common although their origins differ in letter case or in the host's name, as
+/// through an SSH alias. Such clones have different ids.
+pub fn loose_digest(origin_url: &str, path_in_repository: &str) -> Option<Digest> {
+    let path = normalize(&origin_url.trim().to_lowercase())?.split_once('/')?.1.to_owned();
+    Some(Digest::of(format!("{path}\n{path_in_repository}").as_bytes()))
 }
 
 /// Reduces every form of a remote's URL to `host/path`.

@@ -108,6 +108,11 @@ pub fn path(bytes: &[u8]) -> PathBuf {
     OsStr::from_bytes(bytes).into()
 }
 
+/// Returns the origin's URL after any `insteadOf` has been applied.
+pub async fn expanded_origin_url(dir: &Path) -> Option<String> {
+    Git::new(dir, "ls-remote --get-url origin").answer().await.ok()?
+}
+
 pub async fn origin_url(dir: &Path) -> Option<String> {
     Git::new(dir, "config --get remote.origin.url").answer().await.ok()?
 }

@@ -11,6 +11,7 @@ pub mod folder_watch;
 pub mod git;
 pub mod listen;
 pub mod notify_command;
+pub mod offspring;
 pub mod pane;
 pub mod patches;
 pub mod process;

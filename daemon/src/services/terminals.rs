@@ -20,7 +20,7 @@ use crate::{
         commands::terminals::{PutTerminal, StopTerminal, typing_targets},
         state::{project::Project, view::View},
     },
-    host::{files, git, pane::Files, process, tmux, tree, tree::ProjectLocation},
+    host::{files, git, offspring::Offspring, pane::Files, process, tmux, tree, tree::ProjectLocation},
     render::context,
     services::{Daemon, off_thread, remote_paths, requests, requests::RequestContext},
     store::read,
@@ -69,10 +69,18 @@ pub async fn stop(daemon: &Daemon, context: RequestContext, request: pb::StopTer
     if request.kill && terminal.managed.is_none() {
         return Err(Code::BadState.because("hcc did not start that terminal, so it does not kill it"));
     }
-    if request.kill {
+    let mut warning = None;
+    if request.kill && request.keep_background {
         kill(daemon, &terminal).await?;
+    } else if request.kill {
+        // They are listed first, since they lose their parent when the command ends.
+        let offspring = Offspring::of(terminal.id, terminal.pane.process).await?;
+        kill(daemon, &terminal).await?;
+        let survivors = offspring.end().await?;
+        warning = (!survivors.is_empty()).then(|| format!("these could not be ended: {}", survivors.join(", ")));
     }
-    daemon.engine.command(context.caller, StopTerminal { id: terminal.id, killed: request.kill }).await
+    let stopped = daemon.engine.command(context.caller, StopTerminal { id: terminal.id, killed: request.kill }).await?;
+    Ok(pb::Terminal { warning, ..stopped })
 }
 
 /// Returns a terminal's last lines.
@@ -203,8 +211,7 @@ pub async fn start(
     let command = terminals::shown_command(&launch.argv);
     let terminal = new_terminal(&context, &peer, &request.kind, request.role.as_deref(), &command, &launch.cwd)?;
     let root = context.caller.place.root.display();
-    let own =
-        [format!("HCC_TERMINAL={id}"), format!("HCC_ROOT={root}"), format!("HCC_PEER={}", name.unwrap_or_default())];
+    let own = [Offspring::mark(id), format!("HCC_ROOT={root}"), format!("HCC_PEER={}", name.unwrap_or_default())];
     launch.environment.extend(own.map(String::into_bytes));
 
     let terminal = Terminal {

@@ -27,7 +27,7 @@ use crate::{
     },
     host::tree::ProjectLocation,
     store::replication::reports,
-    sync::{Pair, link::Link, wakes},
+    sync::{Pair, link::Link, near_matches, wakes},
 };
 
 type Replies = BoxStream<'static, Result<Vec<u8>>>;
@@ -46,6 +46,7 @@ pub fn answer(pair: &Pair, question: pb::Question, link: Arc<Link>) -> impl Futu
         Some(About::Decision(decision)) => decide(pair, *decision),
         Some(About::Wake(wake)) => follow_wake(pair, wake),
         Some(About::Needs(_)) => Ok(own_needs(pair)),
+        Some(About::Origins(asked)) => Ok(one(near_matches::in_common(pair.clone(), asked))),
         None => Err(unknown()),
     };
     replies.unwrap_or_else(|failure| stream::once(ready(Err(failure))).boxed()).for_each(move |reply| {

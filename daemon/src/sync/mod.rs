@@ -7,6 +7,7 @@ pub mod feeds;
 pub mod forwarding;
 pub mod link;
 pub mod listener;
+pub mod near_matches;
 pub mod session;
 pub mod status;
 pub mod wakes;

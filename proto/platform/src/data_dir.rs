@@ -172,16 +172,23 @@ impl DataDir {
         }
     }
 
-    /// Calls `act` with the socket's path. On Linux, a path that is too long for a socket address is replaced by a
-    /// short one through `/proc`.
+    /// Calls `act` with the socket's path. One that is too long for a socket address is replaced by a short one.
     pub fn with_socket<T>(&self, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
         let path = self.socket();
-        if path.as_os_str().len() <= MAX_SOCKET_PATH || !cfg!(target_os = "linux") {
-            return act(&path);
+        if path.as_os_str().len() <= MAX_SOCKET_PATH {
+            act(&path)
+        } else if cfg!(target_os = "linux") {
+            let folder = fs::File::open(&self.data)?;
+            act(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
+        } else {
+            through_link(&self.data, |folder| act(&folder.join(SOCKET)))
         }
-        let folder = fs::File::open(&self.data)?;
-        act(Path::new(&format!("/proc/self/fd/{}/{SOCKET}", folder.as_raw_fd())))
     }
+}
+
+/// Calls `act` with a short, temporary link to `folder`.
+fn through_link<T>(folder: &Path, act: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    act(tempfile::Builder::new().prefix("hcc").make_in("/tmp", |link| std::os::unix::fs::symlink(folder, link))?.path())
 }
 
 /// Opens a file for appending. A new file is private to the user.
@@ -203,4 +210,21 @@ pub fn tmux(socket: &Path) -> Command {
     };
     tmux.arg("-u").env_remove("TMUX").env_remove("TMUX_PANE");
     tmux
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::{UnixListener, UnixStream};
+
+    use super::*;
+
+    #[test]
+    fn a_socket_with_a_long_path_is_reached_through_a_link_that_goes_again() {
+        let scratch = tempfile::tempdir().unwrap();
+        let folder = scratch.path().join("long".repeat(40));
+        fs::create_dir(&folder).unwrap();
+        let _listener = through_link(&folder, |link| UnixListener::bind(link.join(SOCKET))).unwrap();
+        let link = through_link(&folder, |link| UnixStream::connect(link.join(SOCKET)).map(|_| link.to_owned()));
+        assert!(!link.unwrap().is_symlink() && folder.join(SOCKET).exists());
+    }
 }

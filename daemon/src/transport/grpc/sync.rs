@@ -10,7 +10,7 @@ use crate::{
     engine::commands::pairing::{Pause, RemovePartner, Share},
     services::{Daemon, streams, streams::StreamSender},
     store::replication::reports,
-    sync::{Pair, dialer, listener, status},
+    sync::{Pair, dialer, listener, near_matches, status},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
 
@@ -68,6 +68,13 @@ impl pb::sync_server::Sync for SyncService {
             sender.send(sender.while_open(waiting).await.map(|()| status::progress(&daemon.pair, true))).await
         });
         reply_stream(stream)
+    }
+
+    async fn list_near_matches(&self, _: Request<pb::ListNearMatchesRequest>) -> Reply<pb::NearMatches> {
+        self.daemon.engine.status().pairing.check_paired()?;
+        let (pair, too_slow) =
+            (&self.daemon.pair, |_| status::behind(&self.daemon.pair, "the projects cannot be compared"));
+        reply(timeout(LINK_UP_WITHIN, near_matches::list(pair)).await.map_err(too_slow).flatten())
     }
 
     async fn verify_sync(&self, _: Request<pb::VerifySyncRequest>) -> Reply<pb::SyncVerdict> {

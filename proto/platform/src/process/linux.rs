@@ -1,6 +1,12 @@
 //! Reads facts about processes from Linux's `/proc`.
 
-use std::{fs, io::Read, os::unix::fs::MetadataExt, path::PathBuf};
+use std::{
+    fs,
+    io::Read,
+    os::unix::fs::MetadataExt,
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use procfs::{FromRead, process::StatFlags};
 
@@ -28,10 +34,19 @@ pub fn stat(pid: u32) -> Option<Stat> {
     })
 }
 
-/// Returns a process's arguments, without the program's own name.
-pub fn arguments(pid: u32) -> Vec<String> {
-    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    String::from_utf8_lossy(&line).split_terminator('\0').skip(1).map(String::from).collect()
+/// Returns the name that a process was called by, and then its arguments.
+pub fn command_line(pid: u32) -> Vec<String> {
+    strings_in(pid, "cmdline")
+}
+
+/// Returns the `NAME=VALUE` entries that a process was started with. Those of another user's cannot be read.
+pub fn environment(pid: u32) -> Vec<String> {
+    strings_in(pid, "environ")
+}
+
+fn strings_in(pid: u32, file: &str) -> Vec<String> {
+    let line = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
 }
 
 /// Returns the path of a process's executable.
@@ -44,6 +59,15 @@ pub fn directory(pid: u32) -> Option<PathBuf> {
     fs::read_link(format!("/proc/{pid}/cwd")).ok()
 }
 
+pub fn pids() -> Vec<u32> {
+    fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+        .collect()
+}
+
 pub fn pids_of_user(uid: u32) -> Vec<u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     let own = entries.filter(|entry| entry.metadata().is_ok_and(|process| process.uid() == uid));
@@ -54,4 +78,10 @@ pub fn pids_of_user(uid: u32) -> Vec<u32> {
 pub fn shares_our_pids(pid: u32) -> bool {
     let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/pid")).ok();
     namespace(&pid.to_string()) == namespace("self")
+}
+
+/// Returns when a process started, to about a second.
+pub fn started_at(stat: &Stat) -> Option<SystemTime> {
+    let since_boot = Duration::from_millis(stat.start * 1000 / procfs::ticks_per_second());
+    Some(SystemTime::UNIX_EPOCH + Duration::from_secs(procfs::boot_time_secs().ok()?) + since_boot)
 }

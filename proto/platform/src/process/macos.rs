@@ -1,6 +1,9 @@
 //! Reads facts about processes on macOS, from libproc or else from sysinfo. `linux.rs` documents each function.
 
-use std::path::PathBuf;
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
 
 use libproc::{
     bsd_info::BSDInfo,
@@ -41,10 +44,9 @@ fn look<T>(pid: u32, wanted: ProcessRefreshKind, take: impl FnOnce(&Process) -> 
     system.process(pid).and_then(take)
 }
 
-pub fn arguments(pid: u32) -> Vec<String> {
-    let words = |process: &Process| {
-        Some(process.cmd().iter().skip(1).map(|word| word.to_string_lossy().into_owned()).collect())
-    };
+pub fn command_line(pid: u32) -> Vec<String> {
+    let words =
+        |process: &Process| Some(process.cmd().iter().map(|word| word.to_string_lossy().into_owned()).collect());
     look(pid, ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always), words).unwrap_or_default()
 }
 
@@ -56,6 +58,16 @@ pub fn directory(pid: u32) -> Option<PathBuf> {
     look(pid, ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always), |process| process.cwd().map(PathBuf::from))
 }
 
+pub fn environment(pid: u32) -> Vec<String> {
+    let entries =
+        |process: &Process| Some(process.environ().iter().map(|it| it.to_string_lossy().into_owned()).collect());
+    look(pid, ProcessRefreshKind::nothing().with_environ(UpdateKind::Always), entries).unwrap_or_default()
+}
+
+pub fn pids() -> Vec<u32> {
+    pids_by_type(ProcFilter::All).unwrap_or_default()
+}
+
 pub fn pids_of_user(uid: u32) -> Vec<u32> {
     pids_by_type(ProcFilter::ByUID { uid }).unwrap_or_default()
 }
@@ -63,4 +75,8 @@ pub fn pids_of_user(uid: u32) -> Vec<u32> {
 /// Returns true, because macOS has no pid namespaces.
 pub fn shares_our_pids(_pid: u32) -> bool {
     true
+}
+
+pub fn started_at(stat: &Stat) -> Option<SystemTime> {
+    Some(SystemTime::UNIX_EPOCH + Duration::from_micros(stat.start))
 }

@@ -29,6 +29,16 @@ pub struct Stat {
     pub in_foreground: bool,
 }
 
+/// Returns a process's arguments, without the program's own name.
+pub fn arguments(pid: u32) -> Vec<String> {
+    command_line(pid).into_iter().skip(1).collect()
+}
+
+/// Returns the name that a process was called by, or has given itself since.
+pub fn title(pid: u32) -> Option<String> {
+    command_line(pid).into_iter().next()
+}
+
 /// Returns the process and then its ancestors. Each is read only when the iterator reaches it.
 pub fn lineage(pid: u32) -> impl Iterator<Item = Stat> {
     let mut next = Some(pid);
