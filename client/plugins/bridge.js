@@ -13,21 +13,21 @@ const WAKE_EXIT_CODE = 2;
  * Runs `hccctl hook` with a report on its stdin.
  * @param {string[]} words
  * @param {Report} report
- * @param {import("node:child_process").SpawnOptionsWithoutStdio} options
+ * @param {AbortSignal} signal
  * @returns {Promise<{ code: number | null, stdout: string, stderr: string }>}
  */
-function runHook(words, report, options) {
+function runHook(words, report, signal) {
   return new Promise((resolve, reject) => {
-    const child = spawn(PROGRAM, ["hook", "--provider", ...words], { killSignal: "SIGKILL", ...options });
+    const child = spawn(PROGRAM, ["hook", "--provider", ...words], { killSignal: "SIGKILL", signal });
     const said = { stdout: "", stderr: "" };
+    child.on("error", reject).on("close", (code) => resolve({ code, ...said }));
+    // The program may have left a child that holds its pipes open.
+    signal.addEventListener("abort", () => reject(signal.reason));
     for (const name of /** @type {const} */ (["stdout", "stderr"])) {
       child[name].setEncoding("utf8").on("data", (text) => {
         said[name] += text;
       });
     }
-    child.on("error", reject).on("close", (code) => resolve({ code, ...said }));
-    // A killed program may have left a child that holds its pipes open.
-    child.on("exit", (_, signal) => signal && reject(new Error(`${PROGRAM} was ended by ${signal}`)));
     child.stdin.on("error", () => {}).end(JSON.stringify(report));
   });
 }
@@ -39,23 +39,24 @@ function runHook(words, report, options) {
  * @returns {(report: Report) => Promise<Answer>}
  */
 export function reporter(provider, warn) {
-  let isBroken = false;
+  /** @type {string | undefined} */
+  let lastWarning;
   return async (report) => {
     /** @type {Answer} */
-    let answer = {};
+    let answer;
     try {
-      const { code, stdout } = await runHook([provider], report, { timeout: TIMEOUT_MS });
+      const { code, stdout } = await runHook([provider], report, AbortSignal.timeout(TIMEOUT_MS));
       if (code !== 0) throw new Error(`${PROGRAM} exited with code ${code}`);
       answer = JSON.parse(stdout || "{}") ?? {};
-      isBroken = false;
     } catch (error) {
-      if (!isBroken) answer = { systemMessage: `hcc: the edit guard is off: ${error}` };
-      isBroken = true;
+      answer = { systemMessage: `hcc: the edit guard is off: ${error}` };
     }
-    if (answer.systemMessage)
-      await Promise.resolve(answer.systemMessage)
-        .then(warn)
-        .catch(() => {});
+    try {
+      if (answer.systemMessage && answer.systemMessage !== lastWarning) await warn(answer.systemMessage);
+    } catch {
+      // The terminal may be gone already.
+    }
+    lastWarning = answer.systemMessage;
     return answer;
   };
 }
@@ -69,7 +70,7 @@ export function reporter(provider, warn) {
  */
 export function startWaker(provider, report, wake) {
   const wait = new AbortController();
-  runHook([provider, "--wake"], report, { signal: wait.signal })
+  runHook([provider, "--wake"], report, wait.signal)
     .then(({ code, stderr }) => code === WAKE_EXIT_CODE && stderr.startsWith("[hcc]") && wake(stderr.trim()))
     .catch(() => {});
   return () => wait.abort();

@@ -9,3 +9,8 @@ session.on("session.idle", () => {
   const report = { hook_event_name: "Stop", session_id: session.sessionId, cwd: process.cwd() };
   stopWaker = startWaker("copilot", report, (prompt) => session.send({ prompt }));
 });
+// `/clear` ends this process, and a waker that stayed would report mail as delivered.
+process.on("SIGTERM", () => {
+  stopWaker();
+  process.exit();
+});

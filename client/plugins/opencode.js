@@ -25,12 +25,13 @@ export const Hcc = async ({ client, directory }) => {
   const mains = new Map();
   /** @type {Set<string>} The tool calls that have passed the guard and not ended. */
   const openCalls = new Set();
+  let lastPrompted = "";
 
   /** @type {(id: string) => Promise<string>} */
   const mainOf = async (id) => {
     if (!mains.has(id)) {
-      const parent = (await client.session.get({ path: { id } }).catch(() => null))?.data?.parentID;
-      mains.set(id, parent ? await mainOf(parent) : id);
+      const info = (await client.session.get({ path: { id } }).catch(() => null))?.data;
+      if (info) mains.set(id, info.parentID ? await mainOf(info.parentID) : id);
     }
     return mains.get(id) ?? id;
   };
@@ -53,8 +54,8 @@ export const Hcc = async ({ client, directory }) => {
   };
   /** @type {(id: string) => Promise<Session>} */
   const start = async (id) => {
-    // The terminal shows one session at a time, so a new one takes the place of an idle one.
-    const replaced = isTerminal ? [...sessions].find(([, old]) => !old.isBusy)?.[0] : undefined;
+    // The terminal shows one session at a time, so a new one takes the place of the last, unless that still works.
+    const replaced = isTerminal && sessions.get(lastPrompted)?.isBusy === false ? lastPrompted : undefined;
     if (replaced) await end(replaced, "clear");
     const { context } = await report(id, "SessionStart", { source: replaced ? "clear" : "startup" });
     const session = { isBusy: false, settings: {}, unsaid: context ?? "" };
@@ -78,18 +79,23 @@ export const Hcc = async ({ client, directory }) => {
     const { error } = session;
     Object.assign(session, { isBusy: false, error: undefined });
     /** @param {string} text */
-    const prompt = (text) =>
-      client.session.promptAsync({
-        path: { id },
-        body: { ...session.settings, parts: [{ type: "text", text, synthetic: true }] },
-      });
+    const prompt = async (text) => {
+      // The user may have moved to a new session, and must see the one that works.
+      await client.tui.publish({ body: { type: "tui.session.select", properties: { sessionID: id } } });
+      const body = { ...session.settings, parts: [{ type: "text", text, synthetic: true }] };
+      await client.session.promptAsync({ path: { id }, body, throwOnError: true });
+    };
     if (error && error.name !== "MessageAbortedError") {
       await report(id, "StopFailure", { error: error.name, last_assistant_message: error.data?.message });
     } else if (error || isHeadless) {
       await report(id, "Notification", { notification_type: "idle_prompt" });
     } else {
       const { context } = await report(id, "Stop");
-      if (context) return prompt(context);
+      try {
+        if (context) return await prompt(context);
+      } catch (failure) {
+        await report(id, "StopFailure", { error: `${failure}` });
+      }
     }
     session.stopWaker?.();
     if (!isHeadless)
@@ -130,6 +136,7 @@ export const Hcc = async ({ client, directory }) => {
     "chat.message": async ({ sessionID: id }, { message, parts }) => {
       if ((await mainOf(id)) !== id) return;
       const session = sessions.get(id) ?? (await start(id));
+      lastPrompted = id;
       Object.assign(session, { isBusy: true, settings: { agent: message.agent, model: message.model } });
       const text = textFor(id, await report(id, "UserPromptSubmit", { prompt: parts[0]?.text }));
       // Parts are sorted by their ids, and this one must follow the others.

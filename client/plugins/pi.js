@@ -1,5 +1,7 @@
 // The extension that passes pi's events to hcc.
+import { existsSync } from "node:fs";
 import { homedir } from "node:os";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { PROGRAM, reporter, startWaker } from "./bridge.js";
 
@@ -15,15 +17,36 @@ import { PROGRAM, reporter, startWaker } from "./bridge.js";
 const message = (content) => ({ customType: "hcc", content, display: true });
 
 /**
- * Describes a tool call. pi expands these two forms of a path only after its hooks have run.
- * @param {{ toolName: string, toolCallId: string, input: { path?: unknown } }} event
+ * Returns the file that pi takes a path for. It expands `~/` and `file://` only after its hooks have run, and if no
+ * such file exists, its `edit` and `read` try the spellings that macOS gives to names.
+ * @param {string} written
+ * @param {string} tool
+ * @param {string} cwd
  */
-function toolFields({ toolName, toolCallId, input }) {
-  let { path } = input;
-  if (typeof path === "string" && path.startsWith("~/")) path = homedir() + path.slice(1);
-  if (typeof path === "string" && path.startsWith("file:///") && URL.canParse(path)) path = fileURLToPath(path);
-  return { tool_name: toolName, tool_use_id: toolCallId, tool_input: { ...input, path } };
+function meantBy(written, tool, cwd) {
+  const path = written.startsWith("file://") ? fileURLToPath(written) : written.replace(/^~(?=\/)/, homedir);
+  const spellings = [path, path.replace(/[\u00a0\u2000-\u200a\u202f\u205f\u3000]/g, " ")].flatMap((name) => {
+    const accents = [name, name.normalize("NFD")];
+    return [
+      name,
+      name.replace(/ (?=[AP]M\.)/gi, "\u202f"),
+      ...accents,
+      ...accents.map((it) => it.replaceAll("'", "\u2019")),
+    ];
+  });
+  return (tool !== "write" && spellings.find((name) => existsSync(resolve(cwd, name)))) || path;
 }
+
+/** @type {(call: { toolName: string, toolCallId: string, input: { path?: any } }, context: Context) => object} */
+const toolFields = ({ toolName, toolCallId, input }, { cwd }) => {
+  let { path } = input;
+  try {
+    path &&= meantBy(path, toolName, cwd);
+  } catch {
+    // pi refuses such a path by itself.
+  }
+  return { tool_name: toolName, tool_use_id: toolCallId, tool_input: { ...input, path } };
+};
 
 /** @param {Pi} pi */
 export default function (pi) {
@@ -73,11 +96,11 @@ export default function (pi) {
     return answer.context ? { message: message(answer.context) } : undefined;
   });
   pi.on("tool_call", async (event, context) => {
-    const { denial } = await report(context, "PreToolUse", toolFields(event));
+    const { denial } = await report(context, "PreToolUse", toolFields(event, context));
     return denial ? { block: true, reason: denial } : undefined;
   });
   pi.on("tool_result", async (event, context) => {
-    const { context: text } = await report(context, "PostToolUse", toolFields(event));
+    const { context: text } = await report(context, "PostToolUse", toolFields(event, context));
     return text
       ? { content: [...event.content, { type: "text", text }], structuredContent: event.structuredContent }
       : undefined;

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::locate;
 use hcc_proto::{Failure, Result};
 
 use crate::environment::absolute;
@@ -29,18 +30,23 @@ pub fn stable() -> Result<String> {
 pub fn to_install(installed: &str) -> Result<String> {
     let real = real()?;
     let called_as = env::args_os().next().map(PathBuf::from).filter(|path| path.components().count() > 1);
+    let called_as = called_as.and_then(|path| std::path::absolute(path).ok()).map(|path| locate::tidy(&path));
     let on_path = env::var_os("PATH").unwrap_or_default();
-    let on_path = env::split_paths(&on_path).filter(|dir| dir.is_absolute()).map(|dir| dir.join("hccctl"));
-    let is_link_here = |path: &PathBuf| {
-        path.ends_with("hccctl")
-            && *path != Path::new(&real)
-            && !is_temporary(path)
-            && path.canonicalize().is_ok_and(|target| target == Path::new(&real))
+    let mut on_path = Vec::from_iter(env::split_paths(&on_path).map(|dir| dir.join("hccctl")));
+    // A file that is on the PATH itself needs no link, such as `/bin` is to `/usr/bin`.
+    if on_path.iter().any(|path| *path == Path::new(&real)) {
+        on_path.clear();
+    }
+    let is_lasting_link = |path: &PathBuf| {
+        path.ends_with("hccctl") && *path != Path::new(&real) && !is_temporary(path) && leads_here(path)
     };
-    let called_as =
-        called_as.and_then(|path| std::path::absolute(path).ok()).map(|path| hcc_platform::locate::tidy(&path));
-    let link = named_in(installed).chain(called_as).chain(on_path).find(is_link_here);
+    let link = named_in(installed).chain(called_as).chain(on_path).find(is_lasting_link);
     link.map_or(Ok(real.clone()), |link| absolute(&link))
+}
+
+/// Whether an absolute path is this program or a link to it.
+pub fn leads_here(path: &Path) -> bool {
+    path.is_absolute() && path.canonicalize().is_ok_and(|target| real().is_ok_and(|real| target == Path::new(&real)))
 }
 
 /// Returns the paths of `hccctl` in a file's text, where each follows a quote or starts a line.

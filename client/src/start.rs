@@ -63,9 +63,10 @@ pub async fn daemon(home: &DataDir, autostart: Autostart) -> Result<UnixStream> 
 
 /// Returns the path of the `hccd` beside this program, or else the bare name, to be found on the PATH.
 pub fn program() -> PathBuf {
-    let mut beside =
-        [own_path::stable(), own_path::real()].into_iter().flatten().map(|own| Path::new(&own).with_file_name("hccd"));
-    beside.find(|path| path.exists()).unwrap_or_else(|| "hccd".into())
+    let beside = |own: Result<String>| Some(Path::new(&own.ok()?).with_file_name("hccd"));
+    let Some(real) = beside(own_path::real()).filter(|path| path.exists()) else { return "hccd".into() };
+    // A service keeps this path, so a package manager's link to the same file is better.
+    beside(own_path::stable()).filter(|link| link.canonicalize().ok() == real.canonicalize().ok()).unwrap_or(real)
 }
 
 /// Waits for a file lock without blocking the thread, so that a deadline can end the wait.

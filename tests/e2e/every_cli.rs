@@ -47,11 +47,12 @@ fn assert_edits_without_hccctl(provider: &str) {
 fn assert_is_woken(provider: &str) {
     let run = Run::of(
         &format!("wake.sh {provider}"),
-        |_| json!({"You are the AGENT": [{"text": "READY-NOW"}, shell_step(provider, "hccctl note set woken yes"), {"text": "GOT-IT"}]}),
+        |_| json!({"You are the AGENT": [{"text": "READY-NOW"}, shell_step(provider, "hccctl note set woken yes"), {"text": "GOT-IT"}, {"text": "SEEN-TOO"}], "": [{"text": "SEEN-TOO"}]}),
     );
     assert_eq!(run.conversation("GNIP").matches("GNIP").count(), 1);
     assert_has(run.read("../screen.txt"), "half typed");
     assert_eq!(run.column("peers", "id").len(), 2, "its shell is the same peer: {}", run.kept("peers"));
+    assert!(provider != "copilot" || run.kept("sent")["wake"] != "woken");
     assert_eq!(run.kept("status")["unguarded"], json!([]));
 }
 
@@ -137,6 +138,17 @@ fn subagents_of_the_newer_clis_are_guarded_as_their_parents_peer() {
         );
         assert!(run.column("changes", "subagent")[0].is_string(), "{provider}");
     }
+}
+
+#[test]
+fn pi_is_guarded_under_each_spelling_that_it_tries() {
+    let run = Run::of("one_agent.sh pi", |world| {
+        world.commit_files(&[("src/it’s a.md", "original\n")]);
+        let edit = |path: &str| tool("edit", json!({"path": path, "edits": [{"oldText": "original", "newText": "x"}]}));
+        let url = format!("file://localhost{}/src/a.rs", world.repo.display());
+        json!({"You are the AGENT": (["src/it's a.md", "src/it’s\u{a0}a.md", "~/../repo/src/a.rs", &url].map(edit))})
+    });
+    assert_eq!(run.conversation("You are the AGENT").matches("holder holds a lock on").count(), 4);
 }
 
 #[test]

@@ -91,7 +91,7 @@ fn a_plugin_is_replaced_and_removed_but_never_a_file_of_the_users() {
     assert_eq!(world.ok("status")["outdated_hooks"], serde_json::json!(["opencode"]));
     world.ok("install-hooks");
     world.ok("install-hooks --uninstall");
-    assert_eq!(files_in_home(&world), "");
+    assert_eq!(files_in_home(&world) + &world.shell("find ~ -name plugins -o -name extensions").text(), "");
 
     world.write(plugin, "mine");
     assert_has(&world.run("install-hooks").error(1, "BAD_SETTINGS")["message"], "hcc did not write it");

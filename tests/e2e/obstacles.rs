@@ -34,7 +34,7 @@ fn is_off_until_mended(provider: &str, breaking: &str, cause: &str, mending: &st
 
 fn assert_setting_is_found(provider: &str, file: &str, setting: &str) {
     let breaking = format!("mkdir -p $(dirname {file}); echo '{setting}' >{file}");
-    assert!(is_off_until_mended(provider, &breaking, file, &format!("rm {file}")));
+    assert!(is_off_until_mended(provider, &breaking, file.trim_start_matches("../"), &format!("rm {file}")));
 }
 
 #[test]
@@ -45,6 +45,28 @@ fn a_project_setting_of_claude_code() {
 #[test]
 fn a_project_setting_of_copilot() {
     assert_setting_is_found("copilot", ".github/copilot/settings.json", r#"{"disableAllHooks": true}"#);
+}
+
+#[test]
+fn a_project_setting_of_claude_code_that_copilot_reads() {
+    assert_setting_is_found("copilot", ".claude/settings.json", r#"{"disableAllHooks": true}"#);
+}
+
+#[test]
+fn an_exclusion_in_the_settings_of_pi() {
+    assert_setting_is_found("pi", "../home/.pi/agent/settings.json", r#"{"extensions": ["-extensions/hcc.js"]}"#);
+}
+
+#[test]
+fn a_variable_that_turns_hooks_off() {
+    for (provider, name) in [
+        ("claude", "CLAUDE_CODE_SIMPLE"),
+        ("opencode", "OPENCODE_PURE"),
+        ("qwen", "QWEN_CODE_SAFE_MODE"),
+        ("qwen", "QWEN_CODE_SIMPLE"),
+    ] {
+        assert!(is_off_until_mended(provider, &format!("export {name}=1"), name, &format!("unset {name}")), "{name}");
+    }
 }
 
 #[test]
@@ -61,7 +83,7 @@ fn a_project_setting_of_qwen() {
 fn a_folder_that_gemini_does_not_trust() {
     let trust = r#"echo "{\"$PWD\": \"TRUST_FOLDER\"}" >~/.gemini/trustedFolders.json"#;
     let has_run = is_off_until_mended("gemini", "unset GEMINI_CLI_TRUST_WORKSPACE", "does not trust the folder", trust);
-    assert!(!has_run);
+    assert!(!has_run, "headless, it does not start there");
 }
 
 #[test]
@@ -79,7 +101,8 @@ fn copilot_is_itself_when_it_runs_a_projects_hooks_for_claude_code() {
     let run = Run::of("foreign_hooks.sh", |_| json!({"AGENT": [shell_step("copilot", "echo x >src/a.rs")]}));
     assert_eq!(run.read("src/a.rs"), "original\n");
     assert_has(run.conversation("You are the AGENT"), "holder holds a lock");
-    assert!(run.column("peers", "kind").iter().all(|kind| kind == "copilot" || kind == "shell"));
+    let kinds = run.column("peers", "kind");
+    assert!(kinds.contains(&"copilot".into()) && !kinds.contains(&"claude".into()), "{kinds:?}");
 }
 
 #[test]
@@ -160,6 +183,6 @@ fn status_names_a_running_agent_whose_hooks_are_off_under_any_of_its_process_nam
     world.ok("install-hooks --provider claude");
     assert_eq!(unguarded("kind"), [""; 0]);
     let _bare = start("claude/versions/2.1.359", "--bare");
-    assert_eq!(unguarded("cause"), ["it was started with --bare"]);
-    assert_has(doctor(&world, "claude (pid"), "restart it without that");
+    assert_eq!(unguarded("cause"), ["it runs no hook with --bare"]);
+    assert_has(doctor(&world, "claude (pid"), "start it without that");
 }

@@ -84,12 +84,15 @@ fn a_trailing_comma_is_named_by_line_and_the_file_is_untouched() {
     let world = World::fresh();
     let broken = USERS.replace("1.50}", "1.50,}");
     world.write(settings(&world), &broken);
-    for line in ["install-hooks", "up", "uninstall"] {
+    for line in ["install-hooks", "up"] {
         let message = &world.run(line).error(1, "BAD_SETTINGS")["message"];
         ["settings.json", "trailing comma", "line 7"].into_iter().for_each(|part| assert_has(message, part));
         assert_eq!(read(&world), broken);
     }
     assert_eq!(fs::read_dir(world.top.join("home/.claude")).unwrap().count(), 1);
+    world.ok("uninstall");
+    world.write(settings(&world), broken + "hccctl");
+    world.run("uninstall").error(1, "BAD_SETTINGS");
 }
 
 #[test]

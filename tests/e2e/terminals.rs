@@ -210,18 +210,23 @@ fn a_command_that_ignores_the_hangup_is_ended_and_its_arguments_are_not_listed()
 }
 
 #[test]
-fn killing_ends_all_that_the_command_started_but_not_the_daemon() {
+fn killing_ends_all_that_the_command_started_but_not_the_daemon_or_a_tmux_server() {
     let world = World::ready();
     let children = "nohup sleep 900 & echo $! >>../pids; (setsid sleep 900 & echo $! >>../pids); \
                     env -i nohup sh -c 'trap \"\" TERM; sleep 900; :' & echo $! >>../pids";
-    world.write("../agent.sh", format!("{children}; hccctl down; hccctl init; echo started; read -r _"));
+    world.write(
+        "../agent.sh",
+        format!("{children}; tmux -S ../user.sock new -d; hccctl down; hccctl init; echo started; read -r _"),
+    );
     world.ok("peer start a -- sh ../agent.sh");
     // Any call would start the daemon, and it must be the agent that does.
     eventually("it has started them", || world.tmux("hcc/tmux.sock", "capture-pane -p").contains("started"));
     let (_bystander, daemon) = (world.idler(), world.call(hcc_proto::pb::InfoRequest {}).unwrap().pid);
     let running = || world.shell("ps -o stat= -p $(paste -sd, ../pids) | grep -cv Z || true").text();
     assert_eq!(running(), "3\n");
-    assert_eq!(world.ok("peer stop a --kill")["warning"], Value::Null);
+    let warning = world.ok("peer stop a --kill")["warning"].take();
+    let server = world.tmux("user.sock", "display -p '#{pid}'");
+    assert_eq!(warning, format!("these still run: tmux: server (pid {})", server.trim()));
     assert_eq!((running(), world.call(hcc_proto::pb::InfoRequest {}).unwrap().pid), ("0\n".into(), daemon));
 }
 

@@ -52,6 +52,19 @@ prompt() {
     user send-keys -t "$1" Enter
 }
 
+# Waits about a second for a command to succeed.
+soon() {
+    for _ in $(seq 20); do
+        ! "$@" || return 0
+        sleep 0.05
+    done
+    return 1
+}
+
+# A CLI drops what is typed while it redraws, so the text is typed until it shows.
+type_again() { user send-keys C-u && user send-keys -l "$1" && soon prints "$1" user capture-pane -p; }
+say() { eventually type_again "$1" && user send-keys Enter; }
+
 # TEXT COMMAND...
 prints() {
     [[ $("${@:2}") == *"$1"* ]]

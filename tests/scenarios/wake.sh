@@ -16,3 +16,19 @@ eventually prints "(none)" hccctl msg inbox --peer agent
 user capture-pane -p >../screen.txt
 keep peers peers
 keep status status
+
+# After a new session has been opened, a turn for mail must be one that the user sees.
+say "$([ "$1" = pi ] && echo /new || echo /clear)"
+has_cleared() { ! prints GOT-IT user capture-pane -p; }
+eventually has_cleared
+if [ "$1" = copilot ]; then
+    # It sends no hook before the next prompt.
+    has_no_waker() { ! pgrep -f -- --wake; }
+    eventually has_no_waker
+    keep sent msg send --from person agent GNOP
+    say "Go on."
+else
+    eventually pgrep -f -- --wake
+    keep sent msg send --from person agent GNOP
+fi
+eventually prints SEEN-TOO user capture-pane -p

@@ -5,7 +5,6 @@ use std::{
     fs, io,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process,
 };
 
 use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
@@ -14,6 +13,7 @@ use serde_json::json;
 use crate::{
     args::Actor,
     caller,
+    cli::git::run_blocking as git,
     ops::client::Client,
     output::Output,
     own_path,
@@ -68,28 +68,17 @@ pub fn inspect(dir: &Path) -> Option<Result<(), &'static str>> {
     git(dir, &format!("config --local {INSTALLED_SETTING}")).ok().filter(|value| value.trim() == "true")?;
     let hook = pre_commit_hook(dir).ok()?;
     let with_check = |hook: &Path| fs::read_to_string(hook).ok().filter(|text| text.contains(" guard check "));
+    let program_in = |text: &str| shlex::Shlex::new(text.lines().find(|line| line.contains(" guard check "))?).next();
     let can_run = |file: &Path| rustix::fs::access(file, rustix::fs::Access::EXEC_OK).is_ok();
     // The pre-commit framework moves an earlier hook there, and goes on running it.
     Some(match with_check(&hook).or_else(|| with_check(&hook.with_extension("legacy"))) {
         None => Err("the pre-commit hook no longer has hcc's check, as after a hook manager's install"),
         Some(_) if !can_run(&hook) => Err("the pre-commit hook is not executable"),
-        Some(text) if !own_path::named_in(&text).all(|program| can_run(&program)) => {
+        Some(text) if !program_in(&text).is_some_and(|program| can_run(program.as_ref())) => {
             Err("the pre-commit hook names an hccctl that is gone")
         }
         Some(_) => Ok(()),
     })
-}
-
-pub fn git(dir: &Path, line: &str) -> Result<String> {
-    let output = process::Command::new("git")
-        .current_dir(dir)
-        .args(line.split(' '))
-        .output()
-        .map_err(|error| Failure::io("git", error))?;
-    if !output.status.success() {
-        return Err(Failure::io("git", String::from_utf8_lossy(&output.stderr).trim()));
-    }
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// Returns the pre-commit hook as a settings file, with the lines that hcc adds to it.

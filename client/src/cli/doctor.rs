@@ -5,7 +5,7 @@ use std::path::Path;
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::{Value, json};
 
-use super::{commit_guard, running, shims};
+use super::{commit_guard, git, running, shims};
 use crate::{
     connection::DEADLINE,
     ops::client::{Client, SLOW_DEADLINE},
@@ -64,11 +64,15 @@ pub async fn run(client: &mut Client) -> Result<Output> {
         );
     }
     let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
-    git(&here, &mut checks);
+    working_git(&here, &mut checks);
     for provider in present {
         settings(provider, &here, &mut checks)?;
     }
-    for agent in running::unguarded(client).await.unwrap_or_default() {
+    let unguarded = running::unguarded(client).await.unwrap_or_else(|failure| {
+        checks.add("running agents", "note", format!("they could not be checked: {failure}"), None);
+        Vec::new()
+    });
+    for agent in unguarded {
         checks.problem(
             &format!("{} (pid {})", agent.kind, agent.pid),
             format!("it runs unguarded: {}", agent.cause),
@@ -190,12 +194,12 @@ fn commit_guard(root: &Path, checks: &mut Checks) {
 }
 
 /// Checks that git works in `dir`, if that is in a repository. Without it, uncommitted work is not guarded.
-fn git(dir: &Path, checks: &mut Checks) {
+fn working_git(dir: &Path, checks: &mut Checks) {
     if !dir.ancestors().any(|folder| folder.join(".git").exists()) {
         return;
     }
-    let status = commit_guard::git(dir, "--no-optional-locks status --porcelain --untracked-files=no");
-    match status.and_then(|_| commit_guard::git(dir, "--version")) {
+    let status = git::run_blocking(dir, "--no-optional-locks status --porcelain --untracked-files=no");
+    match status.and_then(|_| git::run_blocking(dir, "--version")) {
         Ok(version) if is_at_least(&version, LEAST_GIT) => checks.ok("git", version.trim()),
         Ok(version) => checks.add(
             "git",
@@ -234,7 +238,7 @@ fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
 }
 
 /// Checks that a provider's settings have hcc's entries, and that it will run the hooks.
-fn settings(provider: &dyn Provider, dir: &Path, checks: &mut Checks) -> Result<()> {
+fn settings(provider: &'static dyn Provider, dir: &Path, checks: &mut Checks) -> Result<()> {
     let mut all_there = true;
     for file in provider.own_settings()? {
         let (name, installed) = (format!("{} {}", provider.name(), file.label()), file.is_installed());
@@ -242,15 +246,17 @@ fn settings(provider: &dyn Provider, dir: &Path, checks: &mut Checks) -> Result<
         match installed {
             Ok(true) => checks.ok(&name, file.path.display()),
             Ok(false) => {
-                checks.problem(&name, format!("missing or outdated in {}", file.path.display()), "run `hccctl up`")
+                let by_hand = "it is read-only, so add by hand what `hccctl install-hooks --print` shows";
+                let fix = if file.is_read_only() { by_hand } else { "run `hccctl up`" };
+                checks.problem(&name, format!("missing or outdated in {}", file.path.display()), fix)
             }
             Err(failure) => checks.problem(&name, failure, "mend the file, then run `hccctl up`"),
         }
     }
-    if let Some(found) =
-        provider.folder().filter(|_| all_there).and_then(|folder| provider.confirmed_obstacle(&folder, dir))
-    {
-        checks.problem(provider.name(), found.problem, &found.fix);
+    if let Some(found) = provider.obstacle_here(dir).filter(|_| all_there) {
+        // A settings folder may be all that is left of a CLI.
+        let status = if provider.real_program().is_some() { "problem" } else { "note" };
+        checks.add(provider.name(), status, found.problem, Some(&found.fix));
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Runs the user's own git for `commit` and for worktrees, in the caller's environment.
+//! Runs the user's own git in the caller's environment.
 
 use std::{
     collections::HashSet,
@@ -121,4 +121,17 @@ async fn finish(mut command: Command, verb: &str, input: &[u8]) -> Result<Vec<u8
     } else {
         failed(&said)
     })
+}
+
+/// Runs git with the words of `line`, for a caller that is not async, and returns its text.
+pub fn run_blocking(dir: &Path, line: &str) -> Result<String> {
+    let output = std::process::Command::new("git")
+        .current_dir(dir)
+        .args(line.split(' '))
+        .output()
+        .map_err(|error| Failure::io("git", error))?;
+    if !output.status.success() {
+        return Err(Failure::io("git", String::from_utf8_lossy(&output.stderr).trim()));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -10,6 +10,7 @@ use hcc_proto::{Result, pb};
 
 use crate::{
     ancestors::Running,
+    environment::variable,
     ops::client::{ALL, Client},
     providers::{Obstacle, PROVIDERS, Provider},
 };
@@ -68,24 +69,35 @@ pub async fn unguarded(client: &mut Client) -> Result<Vec<Unguarded>> {
     Ok(found.into_iter().map(|(_, agent)| agent).collect())
 }
 
-/// Returns what keeps a process from running hcc's hooks, as far as its arguments and the settings tell.
-fn obstacle(provider: &dyn Provider, agent: &Running, dir: &Path) -> Option<Obstacle> {
-    let (arguments, hooks) = (agent.arguments(), provider.own_settings().ok()?.swap_remove(0));
+/// Returns what keeps a process from running hcc's hooks, as far as it and its settings tell.
+fn obstacle(provider: &'static dyn Provider, agent: &Running, dir: &Path) -> Option<Obstacle> {
+    let entries = process::environment(agent.pid);
+    let environment = |name: &str| {
+        let own = || entries.iter().find_map(|entry| entry.strip_prefix(name)?.strip_prefix('=')).map(String::from);
+        // A program that sets its title may have overwritten its environment.
+        if entries.iter().any(|entry| entry.starts_with("PATH=")) {
+            own().filter(|it| !it.is_empty())
+        } else {
+            variable(name)
+        }
+    };
+    let folder = dir.join(provider.folder_in(&environment)?);
+    let hooks = provider.settings(&folder, "hccctl").swap_remove(0);
     let found = |problem: String, fix: &str| Some(Obstacle { problem, fix: fix.into() });
-    if let Some(flag) =
-        arguments.iter().find(|it| !it.is_empty() && provider.flags_without_hooks().split(' ').any(|flag| flag == *it))
-    {
-        return found(format!("it was started with {flag}"), "restart it without that");
-    }
-    if !hooks.is_present() {
-        return found(format!("{} has no hooks of hcc's", hooks.path.display()), "run `hccctl up`, and restart it");
-    }
     let started = process::stat(agent.pid).and_then(|stat| process::started_at(&stat));
-    let installed = hooks.path.metadata().and_then(|file| file.modified()).ok();
-    if !provider.reloads_hooks()
-        && started.zip(installed).is_some_and(|(started, installed)| started + START_PRECISION < installed)
+    let changed = hooks.path.metadata().and_then(|file| file.modified()).ok();
+    if let Some(switch) = provider.switched_off(&agent.arguments(), &environment) {
+        Some(switch)
+    } else if !hooks.is_present() {
+        found(
+            format!("{} has no hooks of hcc's", hooks.path.display()),
+            "run `hccctl up` with its variables, and restart it",
+        )
+    } else if !provider.reloads_hooks()
+        && started.zip(changed).is_some_and(|(started, changed)| started + START_PRECISION < changed)
     {
-        return found("it was started before the hooks were installed".into(), "restart it");
+        found(format!("it has sent no hook, and is older than {}", hooks.path.display()), "restart it")
+    } else {
+        provider.obstacle(&folder, dir)
     }
-    provider.obstacle(&provider.folder()?, dir)
 }

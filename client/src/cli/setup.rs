@@ -1,6 +1,6 @@
 //! `up`, `down`, `install-hooks`, `uninstall` and `completions`: set hcc up, stop it and remove it.
 
-use std::{fs, io};
+use std::{fs, io, path::Path};
 
 use clap::CommandFactory;
 use hcc_platform::data_dir::open_private;
@@ -34,7 +34,7 @@ impl Up {
         let (hooks, mut lines) = each_provider(&found, install)?;
 
         let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
-        let hindered = found.iter().filter_map(|it| Some((it.title(), it.confirmed_obstacle(&it.folder()?, &here)?)));
+        let hindered = found.iter().filter_map(|it| Some((it.title(), it.obstacle_here(&here)?)));
         let mut warnings: Vec<_> =
             hindered.map(|(title, found)| format!("{title}: {}; {}", found.problem, found.fix)).collect();
         if found.is_empty() {
@@ -54,8 +54,8 @@ impl Up {
         if !found.is_empty() {
             lines.push("Start your agents here as you always do. `hccctl status` shows what they hold.".into());
         }
-        let old_database = Some(std::path::Path::new(project.root()).join(OLD_DATABASE))
-            .filter(|path| !client.is_remote() && path.is_file());
+        let old_database =
+            Some(Path::new(project.root()).join(OLD_DATABASE)).filter(|path| !client.is_remote() && path.is_file());
         lines.extend(old_database.iter().map(|path| {
             let path = hcc_proto::text::shell_word(&path.to_string_lossy()).to_string();
             format!("hello-cc has data here. To bring in what is new in it, run:\n  hccctl import {path}")
@@ -173,7 +173,13 @@ fn install(settings: &Settings) -> Outcome {
 }
 
 fn remove(settings: &Settings) -> Outcome {
-    Ok((false, if settings.uninstall()? { "removed from" } else { "not in" }))
+    if !settings.uninstall()? {
+        return Ok((false, "not in"));
+    }
+    // These folders go with hcc's file if it was the only one.
+    let is_for_plugins = |dir: &&Path| ["hcc", "extensions", "hooks", "plugins"].iter().any(|name| dir.ends_with(name));
+    settings.path.ancestors().skip(1).take_while(is_for_plugins).for_each(|dir| drop(fs::remove_dir(dir)));
+    Ok((false, "removed from"))
 }
 
 fn inspect(settings: &Settings) -> Outcome {
@@ -267,7 +273,7 @@ pub struct Completions {
 
 impl Completions {
     pub fn run(self) -> Output {
-        let linked_as_hcc = std::env::args_os().next().is_some_and(|own| std::path::Path::new(&own).ends_with("hcc"));
+        let linked_as_hcc = std::env::args_os().next().is_some_and(|own| Path::new(&own).ends_with("hcc"));
         let mut script = Vec::new();
         clap_complete::generate(
             self.shell,

@@ -81,9 +81,7 @@ pub struct Shim {
 pub fn inspect(home: &DataDir) -> Vec<Shim> {
     let shim = |provider: &'static dyn Provider| {
         let link = home.shims().join(provider.name());
-        let installed = link.read_link().is_ok_and(|target| {
-            own_path::to_install(&target.to_string_lossy()).is_ok_and(|own| target == Path::new(&own))
-        });
+        let installed = link.read_link().is_ok_and(|target| own_path::leads_here(&target));
         Some(Shim {
             provider,
             real: provider.real_program()?,

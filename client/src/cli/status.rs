@@ -14,6 +14,7 @@ use crate::{
         status::ROWS_SHOWN,
     },
     output::{Output, with},
+    own_path,
     providers::{PROVIDERS, Provider},
     text::{
         events, handoffs,
@@ -53,7 +54,15 @@ impl Status {
 
 /// Whether a provider's settings have some of hcc's hooks, but not the present set. `doctor` reports any other trouble.
 fn has_outdated_hooks(provider: &dyn Provider) -> bool {
-    provider.own_settings().is_ok_and(|files| files[0].has_outdated_hooks())
+    let Some(folder) = provider.folder() else { return false };
+    let hooks = |program: &str| provider.settings(&folder, program).swap_remove(0);
+    let Ok(text) = std::fs::read_to_string(hooks("").path) else { return false };
+    // Any path that leads to this program will do.
+    let program = own_path::named_in(&text).find(|path| own_path::leads_here(path));
+    program
+        .map(|path| path.display().to_string())
+        .or(own_path::real().ok())
+        .is_some_and(|it| hooks(&it).has_outdated_hooks())
 }
 
 #[derive(clap::Args)]

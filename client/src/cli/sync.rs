@@ -124,7 +124,8 @@ pub(super) async fn near_matches(client: &mut Client) -> Vec<String> {
     let advice = |pb::NearMatch { id, name }| {
         format!(
             "{name} is not shared, but the partner has a clone whose origin differs only in letter case or in its \
-             host. To share it, run `hccctl project share {id}` here, and `hccctl project link {id}` in that clone"
+             host. To share it, run `hccctl project share {id}` here, and `hccctl project link {id}` in that clone. \
+             The partner gives the same advice; follow only one of the two"
         )
     };
     client.call_node(pb::ListNearMatchesRequest {}).await.unwrap_or_default().projects.into_iter().map(advice).collect()

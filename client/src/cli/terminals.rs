@@ -197,8 +197,9 @@ impl Start {
         let provider = providers::of_program(&argv[0]);
         if let Some(resume) = self.resume.as_deref().map(Resume::Session).or(self.last.then_some(Resume::Latest)) {
             let arguments = provider.or_else(by_name).and_then(|provider| provider.resume_arguments(resume, self.fork));
-            let refusal = || {
-                Code::BadArgs.because("only an agent CLI resumes a session; gemini and copilot cannot fork one, and pi needs its id for that")
+            let refusal = || match provider.or_else(by_name) {
+                Some(provider) => Code::BadArgs.because(format!("{} cannot fork that session", provider.title())),
+                None => Code::BadArgs.because(format!("only {} resume a session", providers::NAMES)),
             };
             argv.extend(arguments.ok_or_else(refusal)?.into_iter().map(OsString::from));
         }

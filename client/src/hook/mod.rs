@@ -168,7 +168,8 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
         }
         let answer = provider.answer(&event, &verdict);
         // A waker is needed from the start of the session too, since an interrupted turn sends no stop event.
-        let needs_waker = event.moment == Moment::Start || (event.moment == Moment::Stop && verdict.context.is_none());
+        let needs_waker = matches!(event.moment, Moment::Start | Moment::Cleared)
+            || (event.moment == Moment::Stop && verdict.context.is_none());
         if let Some(host) = host.filter(|_| needs_waker) {
             // A failure is ignored. Without a waker, senders are told that the agent was not woken.
             let _ = waker::leave_behind(provider, host, &event, choice, &input);

@@ -6,7 +6,7 @@ use hcc_proto::pb::{Moment, Verdict};
 use serde_json::{Value, json};
 
 use super::{
-    Event, Hooked, Host, Obstacle, Provider, Resume, Waking, obstacles, obstacles::Layers, resumed_unless,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, Waking, obstacles, obstacles::Layers, resumed_unless,
     tool_names::ToolNames, user_folder, wire,
 };
 use crate::{
@@ -73,8 +73,8 @@ impl Provider for Claude {
         "Claude Code"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        user_folder("CLAUDE_CONFIG_DIR", ".claude")
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        user_folder(environment, "CLAUDE_CONFIG_DIR", ".claude")
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
@@ -116,8 +116,8 @@ impl Provider for Claude {
         only_managed.or(all.switch("disableAllHooks", true))
     }
 
-    fn flags_without_hooks(&self) -> &'static str {
-        "--bare --safe-mode --restricted"
+    fn switches(&self) -> &'static str {
+        "--bare --safe-mode --restricted CLAUDE_CODE_SIMPLE"
     }
 
     fn reloads_hooks(&self) -> bool {

@@ -13,8 +13,8 @@ use hcc_proto::pb::Verdict;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Event, Hooked, Host, Obstacle, Provider, Resume, WAKE_TEXT, Waking, tool_names::ToolNames, user_folder, value_of,
-    wire,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, WAKE_TEXT, Waking, tool_names::ToolNames, user_folder,
+    value_of, wire,
 };
 use crate::{
     ancestors::Running,
@@ -83,8 +83,8 @@ impl Provider for Codex {
         "Codex"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        user_folder("CODEX_HOME", ".codex")
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        user_folder(environment, "CODEX_HOME", ".codex")
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::{
-    Event, Hooked, Host, Obstacle, Provider, Resume, Waking, obstacles, obstacles::Layers, patch::patched_files,
-    plugin, tool_names::ToolNames, tools::Action, user_folder, value_of, wire,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, Waking, obstacles, obstacles::Layers,
+    patch::patched_files, plugin, tool_names::ToolNames, tools::Action, user_folder, value_of, wire,
 };
 use crate::{
     ancestors::Running,
@@ -48,7 +48,15 @@ impl Hooked for Copilot {
 
     fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
         let input: wire::Input = serde_json::from_slice(json)?;
-        let Some(moment) = input.moment(&input.hook_event_name) else { return Ok(None) };
+        let moment = match input.moment(&input.hook_event_name) {
+            // `/clear` looks like an exit and a start. After a real exit, the end of the process ends the peer.
+            Some(Moment::End) if input.reason.as_deref() == Some("user_exit") && self.host().is_some() => {
+                Moment::Clearing
+            }
+            Some(Moment::Start) => Moment::Cleared,
+            Some(moment) => moment,
+            None => return Ok(None),
+        };
         // The input of `apply_patch` is the bare patch.
         let patch = input.tool_input.and_then(|raw| serde_json::from_str::<String>(raw.get()).ok());
         let edit = patch.map(|patch| patched_files(&patch)).filter(|files| !files.is_empty()).map(Action::Edit);
@@ -92,8 +100,8 @@ impl Provider for Copilot {
         "Copilot CLI"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        user_folder("COPILOT_HOME", ".copilot")
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        user_folder(environment, "COPILOT_HOME", ".copilot")
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
@@ -101,12 +109,12 @@ impl Provider for Copilot {
         let arguments = ["-c", r#""$0" hook --provider copilot || true"#, program];
         let hook = json!([{"type": "command", "exec": "/bin/sh", "args": arguments, "timeoutSec": TIMEOUT_SEC}]);
         let hooks = Map::from_iter(EVENTS.split(' ').map(|event| (event.into(), hook.clone())));
-        let text = format!("{:#}\n", json!({"version": 1, "hooks": hooks}));
+        let text = format!("{:#}\n", json!({"description": plugin::NOTE, "version": 1, "hooks": hooks}));
         let waker = plugin::file("waker", include_str!("../../plugins/copilot.js"), program);
         vec![
             Settings::new(
                 folder.join("hooks/hcc.json"),
-                vec![Box::new(OwnFile { label: "hooks", text, mark: " hook --provider copilot" })],
+                vec![Box::new(OwnFile { label: "hooks", text, mark: plugin::NOTE })],
             ),
             Settings::new(
                 folder.join("mcp-config.json"),
@@ -117,10 +125,11 @@ impl Provider for Copilot {
     }
 
     fn obstacle(&self, folder: &Path, dir: &Path) -> Option<Obstacle> {
-        let project =
-            obstacles::in_project(dir, &[".github/copilot/settings.local.json", ".github/copilot/settings.json"]);
-        let own = ["settings.json", "config.json"].map(|name| folder.join(name));
-        Layers::read(project.into_iter().chain(own)).switch("disableAllHooks", true)
+        // It reads a project's settings for Claude Code too.
+        let names = [".github/copilot", ".claude"]
+            .map(|it| ["settings.local.json", "settings.json"].map(|name| format!("{it}/{name}")));
+        let project = obstacles::in_project(dir, &Vec::from_iter(names.iter().flatten().map(String::as_str)));
+        Layers::read(project.into_iter().chain([folder.join("settings.json")])).switch("disableAllHooks", true)
     }
 
     fn session_in_shell(&self) -> Option<String> {

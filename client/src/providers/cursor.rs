@@ -4,7 +4,12 @@ use hcc_proto::pb::{Effect, Moment, Verdict};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Event, Hooked, Host, tool_names::ToolNames, tools::Action, wire};
+use super::{
+    Event, Hooked, Host,
+    tool_names::ToolNames,
+    tools::{Action, Tool},
+    wire,
+};
 use crate::ancestors::Running;
 
 const TOOLS: ToolNames = ToolNames {
@@ -46,13 +51,10 @@ impl Hooked for Cursor {
         input.session_id = Some(envelope.conversation_id);
         input.cwd = input.cwd.filter(|cwd| !cwd.is_empty()).or(envelope.workspace_roots.into_iter().next());
         let mut event = input.event(moment, None, &TOOLS)?;
-        if let Some(tool) = &mut event.tool
-            && let Action::Edit(files) = &mut tool.action
+        if let Some(Tool { name, action: Action::Edit(files), .. }) = &mut event.tool
+            && name == "Delete"
         {
-            let file = files.first_mut().ok_or_else(|| serde::de::Error::custom("Cursor's edit names no file"))?;
-            if tool.name == "Delete" {
-                file.set_effect(Effect::Discard);
-            }
+            files.iter_mut().for_each(|file| file.set_effect(Effect::Discard));
         }
         Ok(Some(Event { reaches_model: false, ..event }))
     }

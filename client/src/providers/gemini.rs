@@ -11,8 +11,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    Event, Hooked, Host, Obstacle, Provider, Resume, obstacles, obstacles::Layers, tool_names::ToolNames, tools,
-    tools::Action, user_folder, value_of, wire,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, obstacles, obstacles::Layers, tool_names::ToolNames,
+    tools, tools::Action, user_folder, value_of, wire,
 };
 use crate::{
     ancestors::Running,
@@ -115,8 +115,8 @@ impl Provider for Gemini {
         "Gemini CLI"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        Some(user_folder("GEMINI_CLI_HOME", "")?.join(".gemini"))
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        Some(user_folder(environment, "GEMINI_CLI_HOME", "")?.join(".gemini"))
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {

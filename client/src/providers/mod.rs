@@ -51,6 +51,9 @@ pub fn of_program(program: impl AsRef<Path>) -> Option<&'static dyn Provider> {
     named(program.as_ref().file_name()?.to_str()?)
 }
 
+/// Looks up a variable in the environment of some process.
+pub type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
 /// The earlier session that a launch resumes.
 pub enum Resume<'a> {
     Latest,
@@ -72,8 +75,12 @@ impl Resume<'_> {
 pub trait Provider: Hooked {
     /// Returns the product name that is shown to people.
     fn title(&self) -> &'static str;
-    /// Returns the folder of the user's settings for this CLI.
-    fn folder(&self) -> Option<PathBuf>;
+    /// Returns the folder of the user's settings for this CLI, given a process's environment.
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf>;
+    /// Returns that folder for this process.
+    fn folder(&self) -> Option<PathBuf> {
+        self.folder_in(&variable)
+    }
     /// Returns the settings files that get the hooks and the MCP server of `program`. The one with the hooks is first.
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings>;
 
@@ -92,8 +99,8 @@ pub trait Provider: Hooked {
     fn confirmed_obstacle(&self, folder: &Path, dir: &Path) -> Option<Obstacle> {
         self.obstacle(folder, dir)
     }
-    /// Returns the space-separated flags with which the CLI runs no hooks.
-    fn flags_without_hooks(&self) -> &'static str {
+    /// Returns the space-separated flags and variables with which the CLI runs no hooks.
+    fn switches(&self) -> &'static str {
         ""
     }
     /// Returns whether a running CLI takes up hooks that were installed after its start.
@@ -173,6 +180,20 @@ impl dyn Provider {
                 .any(|given| words.clone().any(|word| matches(word, given)))
     }
 
+    /// Returns what would keep the hooks from running if this process started the CLI in `dir`.
+    pub fn obstacle_here(&self, dir: &Path) -> Option<Obstacle> {
+        self.switched_off(&[], &variable).or_else(|| self.confirmed_obstacle(&self.folder()?, dir))
+    }
+
+    /// Returns an obstacle if one of a process's arguments or variables turns all hooks off.
+    pub fn switched_off(&self, arguments: &[String], environment: Variables) -> Option<Obstacle> {
+        let is_set =
+            |name: &str| environment(name).is_some_and(|value| ["1", "true"].contains(&&*value.to_lowercase()));
+        let switch =
+            self.switches().split_whitespace().find(|it| arguments.iter().any(|given| given == it) || is_set(it))?;
+        Some(Obstacle { problem: format!("it runs no hook with {switch}"), fix: "start it without that".into() })
+    }
+
     /// Returns `argv` with the launcher's arguments added, if the launch is interactive.
     pub fn launched(&self, mut argv: Vec<OsString>) -> Vec<OsString> {
         let arguments = lossy(&argv[1..]);
@@ -189,8 +210,9 @@ pub fn lossy(arguments: &[OsString]) -> Vec<String> {
 }
 
 /// Returns the folder that the variable `moved_by` names, or else `usual` in the home directory.
-fn user_folder(moved_by: &str, usual: &str) -> Option<PathBuf> {
-    variable(moved_by).map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(usual)))
+fn user_folder(environment: Variables, moved_by: &str, usual: &str) -> Option<PathBuf> {
+    let home = || environment("HOME").map(PathBuf::from).or_else(std::env::home_dir);
+    environment(moved_by).map(PathBuf::from).or_else(|| Some(home()?.join(usual)))
 }
 
 /// Returns the session that `options` resume, unless the flag `forks` makes a new one of it.

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use hcc_proto::pb::Verdict;
+use hcc_proto::pb::{Moment, Verdict};
 use serde_json::{Map, Value};
 
 use super::{
-    Event, Hooked, Host, Provider, Resume, Waking, plugin, resumed_unless, tool_names::ToolNames, user_folder, wire,
+    Event, Hooked, Host, Provider, Resume, Variables, Waking, plugin, resumed_unless, tool_names::ToolNames,
+    user_folder, wire,
 };
 use crate::{ancestors::Running, environment::variable, settings::Settings};
 
@@ -33,9 +34,9 @@ impl Hooked for OpenCode {
 
     fn parse(&self, json: &[u8]) -> serde_json::Result<Option<Event>> {
         let event = serde_json::from_slice::<wire::Input>(json)?.usual_event(&TOOLS)?;
-        // The error of a failed tool cannot be added to.
-        Ok(event
-            .map(|event| Event { reaches_model: event.reaches_model && event.name != "PostToolUseFailure", ..event }))
+        // The plugin has no place to add text at these events, so mail waits for the next.
+        let takes_text = |event: &Event| event.name != "PostToolUseFailure" && event.moment != Moment::Compacted;
+        Ok(event.map(|event| Event { reaches_model: event.reaches_model && takes_text(&event), ..event }))
     }
 
     fn answer(&self, _: &Event, verdict: &Verdict) -> Option<Value> {
@@ -63,8 +64,8 @@ impl Provider for OpenCode {
         "OpenCode"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        Some(user_folder("XDG_CONFIG_HOME", ".config")?.join("opencode"))
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        Some(user_folder(environment, "XDG_CONFIG_HOME", ".config")?.join("opencode"))
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
@@ -72,8 +73,8 @@ impl Provider for OpenCode {
         vec![Settings::new(folder.join("plugins/hcc.js"), vec![Box::new(file)])]
     }
 
-    fn flags_without_hooks(&self) -> &'static str {
-        "--pure"
+    fn switches(&self) -> &'static str {
+        "--pure OPENCODE_PURE"
     }
 
     fn session_in_shell(&self) -> Option<String> {
@@ -82,6 +83,10 @@ impl Provider for OpenCode {
 
     fn session_in_mcp_call(&self, meta: &Map<String, Value>) -> Option<String> {
         meta.get("hcc_opencode_session")?.as_str().map(String::from)
+    }
+
+    fn has_shared_server(&self) -> bool {
+        true
     }
 
     fn headless_words(&self) -> &'static str {

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Event, Hooked, Host, Provider, Resume, Waking, plugin, tool_names::ToolNames, tools, tools::Action, user_folder,
-    value_of, wire,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, Waking, obstacles::Layers, plugin,
+    tool_names::ToolNames, tools, tools::Action, user_folder, value_of, wire,
 };
 use crate::{ancestors::Running, environment::variable, settings::Settings};
 
@@ -77,13 +77,23 @@ impl Provider for Pi {
         "pi"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        user_folder("PI_CODING_AGENT_DIR", ".pi/agent")
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        user_folder(environment, "PI_CODING_AGENT_DIR", ".pi/agent")
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
         let file = plugin::file("extension", include_str!("../../plugins/pi.js"), program);
         vec![Settings::new(folder.join("extensions/hcc.js"), vec![Box::new(file)])]
+    }
+
+    fn obstacle(&self, folder: &Path, _: &Path) -> Option<Obstacle> {
+        let settings = Layers::read([folder.join("settings.json")]);
+        let (path, entries) = settings.values("extensions").next()?;
+        let excludes = |entry: &str| entry.starts_with(['-', '!']) && entry.ends_with("hcc.js");
+        entries.as_array()?.iter().filter_map(Value::as_str).any(excludes).then(|| Obstacle {
+            problem: format!("`extensions` in {} excludes hcc's", path.display()),
+            fix: "remove that entry".into(),
+        })
     }
 
     fn session_in_shell(&self) -> Option<String> {

@@ -7,8 +7,8 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 
 use super::{
-    Event, Hooked, Host, Obstacle, Provider, Resume, WAKE_TEXT, Waking, obstacles, obstacles::Layers, resumed_unless,
-    tool_names::ToolNames, user_folder, wire,
+    Event, Hooked, Host, Obstacle, Provider, Resume, Variables, WAKE_TEXT, Waking, obstacles, obstacles::Layers,
+    resumed_unless, tool_names::ToolNames, user_folder, wire,
 };
 use crate::{
     ancestors::Running,
@@ -81,8 +81,8 @@ impl Provider for Qwen {
         "Qwen Code"
     }
 
-    fn folder(&self) -> Option<PathBuf> {
-        user_folder("QWEN_HOME", ".qwen")
+    fn folder_in(&self, environment: Variables) -> Option<PathBuf> {
+        user_folder(environment, "QWEN_HOME", ".qwen")
     }
 
     fn settings(&self, folder: &Path, program: &str) -> Vec<Settings> {
@@ -101,8 +101,8 @@ impl Provider for Qwen {
             .switch("disableAllHooks", true)
     }
 
-    fn flags_without_hooks(&self) -> &'static str {
-        "--bare --safe-mode"
+    fn switches(&self) -> &'static str {
+        "--bare --safe-mode QWEN_CODE_SAFE_MODE QWEN_CODE_SIMPLE"
     }
 
     fn session_in_shell(&self) -> Option<String> {
@@ -114,7 +114,9 @@ impl Provider for Qwen {
     }
 
     fn options_with_values(&self) -> Option<&'static str> {
-        Some("-i --prompt-interactive -m --model -r --resume --session-id --approval-mode --include-directories")
+        Some(
+            "-i --prompt-interactive -m --model -r --resume --session-id --approval-mode --auth-type --include-directories",
+        )
     }
 
     fn resume_arguments(&self, resume: Resume, fork: bool) -> Option<Vec<String>> {

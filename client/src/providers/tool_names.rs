@@ -61,14 +61,15 @@ impl ToolNames {
         };
         Ok(Some(if is_one_of(self.shell) {
             Action::Shell(ShellCall { command: text("command")?.unwrap_or_default(), dir_path: text(self.dir)? })
-        } else if is_one_of(self.read) {
+        } else if is_one_of(self.read) || (is_one_of(self.edit) && text("command")?.as_deref() == Some("view")) {
             Action::Read(Vec::from_iter(text(self.path)?))
         } else if is_one_of(self.edit) {
             let (content, old, new) = (text(self.content)?, text(self.old)?, text(self.new)?);
-            Action::Edit(Vec::from_iter(text(self.path)?.map(|path| match content {
+            let path = text(self.path)?.ok_or_else(|| serde::de::Error::custom(format!("{tool} names no file")))?;
+            Action::Edit(vec![match content {
                 Some(content) => write(path, &content, is_before),
                 None => edit(path, Effect::Patch, &old.unwrap_or_default(), &new.unwrap_or_default()),
-            })))
+            }])
         } else {
             Action::Edit(patched_files(&text(self.patch)?.ok_or_else(|| serde::de::Error::missing_field(self.patch))?))
         }))

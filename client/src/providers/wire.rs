@@ -24,7 +24,7 @@ pub struct Input<'a> {
     pub session_id: Option<String>,
     pub cwd: Option<String>,
     source: Option<String>,
-    reason: Option<String>,
+    pub reason: Option<String>,
     pub notification_type: Option<String>,
     /// Whether a tool failed because the user interrupted it.
     is_interrupt: Option<bool>,

@@ -65,6 +65,12 @@ impl Settings {
             .is_ok_and(|text| text.is_some_and(|text| self.removed_from(&text).is_ok_and(|without| without != text)))
     }
 
+    /// Returns whether the file can be neither written nor replaced nor made.
+    pub fn is_read_only(&self) -> bool {
+        let target = locate::resolve(&self.path);
+        !can_write(&target) && !target.ancestors().skip(1).find(|folder| folder.exists()).is_some_and(can_write)
+    }
+
     /// Returns the text of a file that has only hcc's additions.
     pub fn sample(&self) -> Result<String> {
         self.added_to(self.patches[0].blank()).map_err(|cause| self.refused(cause))
@@ -115,7 +121,12 @@ impl Settings {
     /// Removes hcc's entries. Returns whether the file changed.
     pub fn uninstall(&self) -> Result<bool> {
         let text = self.read()?.unwrap_or_default();
-        let without = self.removed_from(&text).map_err(|cause| self.refused(cause))?;
+        let without = match self.removed_from(&text) {
+            Ok(without) => without,
+            // A file that does not parse is none of hcc's business unless hcc is in it.
+            Err(_) if !text.contains("hcc") => return Ok(false),
+            Err(cause) => return Err(self.refused(cause)),
+        };
         if without == text {
             return Ok(false);
         }
@@ -141,8 +152,7 @@ impl Settings {
     /// Returns the path of the backup: beside the file, or in hcc's own folder if no file can be added there.
     fn backup(&self) -> PathBuf {
         let beside = self.path.with_added_extension("hcc-backup");
-        let can_add_files =
-            rustix::fs::access(self.path.parent().unwrap_or(&self.path), rustix::fs::Access::WRITE_OK).is_ok();
+        let can_add_files = self.path.parent().is_some_and(can_write);
         match DataDir::from_env() {
             Ok(home) if !can_add_files && !beside.exists() => {
                 home.backups().join("settings").join(beside.strip_prefix("/").unwrap_or(&beside))
@@ -185,7 +195,7 @@ impl Settings {
             written => written,
         };
         written.map_err(|error| {
-            let mut failure = self.refused(format!("cannot write {}: {error}", path.display()));
+            let mut failure = self.refused(format!("cannot write {}: {}", path.display(), error.kind()));
             if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem)
                 && !["PATH", "commit guard"].contains(&self.patches[0].label())
             {
@@ -210,4 +220,8 @@ fn overwrite(path: &Path, text: &str) -> io::Result<()> {
         file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64)).and_then(|()| file.sync_all())
     };
     put(text.as_bytes()).inspect_err(|_| drop(put(&old)))
+}
+
+fn can_write(path: &Path) -> bool {
+    rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok()
 }

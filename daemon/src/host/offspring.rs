@@ -17,11 +17,15 @@ use crate::{
 
 /// How long they get to exit after each signal.
 const EXIT_WITHIN: Duration = Duration::from_secs(2);
+/// Servers that a person may have come to use although an agent started them. They stay, with all below them.
+const SHARED_SERVERS: [&str; 6] = ["tmux", "tmux: server", "screen", "zellij", "emacs", "code"];
 
 pub struct Offspring {
     mark: String,
     /// The processes that were running at the last search, with their names.
     found: Vec<(Process, String)>,
+    /// The shared servers, which are not in `found`.
+    spared: Vec<(Process, String)>,
 }
 
 impl Offspring {
@@ -31,7 +35,7 @@ impl Offspring {
     }
 
     pub async fn of(terminal: Uuid, command: Process) -> Result<Self> {
-        Self { mark: Self::mark(terminal), found: vec![(command, String::new())] }.searched().await
+        Self { mark: Self::mark(terminal), found: vec![(command, String::new())], spared: Vec::new() }.searched().await
     }
 
     /// Ends them, and returns the names of those that still run.
@@ -47,7 +51,8 @@ impl Offspring {
             })
             .await;
         }
-        Ok(self.searched().await?.found.iter().map(|(process, name)| format!("{name} (pid {})", process.pid)).collect())
+        let Self { found, spared, .. } = self.searched().await?;
+        Ok(found.iter().chain(&spared).map(|(process, name)| format!("{name} (pid {})", process.pid)).collect())
     }
 
     async fn searched(self) -> Result<Self> {
@@ -65,11 +70,19 @@ impl Offspring {
             self.found.iter().any(|(known, _)| *known == id(stat)) || system::environment(stat.pid).contains(&self.mark)
         };
         let roots: HashSet<_> = all.values().filter(is_root).map(|stat| stat.pid).collect();
-        let belongs = |stat: &&system::Stat| {
-            let lineage = std::iter::successors(Some(*stat), |child| all.get(&child.parent)).take(all.len());
-            let lineage = Vec::from_iter(lineage.map(|it| it.pid));
-            lineage.iter().any(|pid| roots.contains(pid)) && !lineage.contains(&std::process::id())
-        };
-        Self { found: all.values().filter(belongs).map(|stat| (id(stat), stat.name.clone())).collect(), ..self }
+        let (mut found, mut spared) = (Vec::new(), Vec::new());
+        for stat in all.values() {
+            let lineage = Vec::from_iter(std::iter::successors(Some(stat), |it| all.get(&it.parent)).take(all.len()));
+            if lineage.iter().any(|it| it.pid == std::process::id()) {
+                continue;
+            }
+            let Some(root) = lineage.iter().rposition(|it| roots.contains(&it.pid)) else { continue };
+            match lineage[..=root].iter().rposition(|it| SHARED_SERVERS.contains(&it.name.as_str())) {
+                None => found.push((id(stat), stat.name.clone())),
+                Some(0) => spared.push((id(stat), stat.name.clone())),
+                Some(_) => {}
+            }
+        }
+        Self { found, spared, ..self }
     }
 }

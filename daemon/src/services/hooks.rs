@@ -212,7 +212,7 @@ fn gather(
         process: request.provider_pid.and_then(|pid| ancestors().find(|ancestor| ancestor.pid == pid)),
         process_is_shared: request.provider_is_shared,
         // The ancestors of a provider process that sessions share belong to another session.
-        lineage: if moment == Moment::Start && !request.provider_is_shared {
+        lineage: if matches!(moment, Moment::Start | Moment::Cleared) && !request.provider_is_shared {
             ancestors().collect()
         } else {
             Vec::new()

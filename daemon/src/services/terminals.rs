@@ -10,7 +10,7 @@ use crate::{
     domain::{
         ids::{PeerId, ProjectId},
         input,
-        peers::{Evidence, Session, identity},
+        peers::{Evidence, Peer, Session, identity},
         terminals,
         terminals::{Pane, Skipped, Terminal},
         time::WallTime,
@@ -77,7 +77,7 @@ pub async fn stop(daemon: &Daemon, context: RequestContext, request: pb::StopTer
         let offspring = Offspring::of(terminal.id, terminal.pane.process).await?;
         kill(daemon, &terminal).await?;
         let survivors = offspring.end().await?;
-        warning = (!survivors.is_empty()).then(|| format!("these could not be ended: {}", survivors.join(", ")));
+        warning = (!survivors.is_empty()).then(|| format!("these still run: {}", survivors.join(", ")));
     }
     let stopped = daemon.engine.command(context.caller, StopTerminal { id: terminal.id, killed: request.kill }).await?;
     Ok(pb::Terminal { warning, ..stopped })
@@ -262,8 +262,10 @@ fn owner_of(project: &Project, session: &Session) -> Option<(String, bool)> {
 /// Fails if the peer already has a running process.
 async fn check_free(daemon: &Daemon, project: ProjectId, peer: &str, resumes_open_session: bool) -> Result<()> {
     let id = PeerId::local(peer);
-    let Some(running) =
-        daemon.engine.view(project, move |view| view.project.roster.get(&id)?.processes().next()).await?
+    let processes =
+        move |view: &View| Vec::from_iter(view.project.roster.get(&id).into_iter().flat_map(Peer::processes));
+    // The engine may not have heard yet of an exit that has just happened.
+    let Some(running) = daemon.engine.view(project, processes).await?.into_iter().find(|it| process::is_running(*it))
     else {
         return Ok(());
     };
