@@ -48,6 +48,7 @@ pub fn call(root: Option<&Path>, peer: Option<String>, session: Option<pb::Sessi
         never_register: false,
         project: None,
         checkout: None,
+        agent_process: None,
         env_peer: variable("HCC_PEER"),
         terminal: variable("TMUX_PANE").map(|pane| format!("tmux:{}:{pane}", tmux_server())),
     })

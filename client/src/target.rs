@@ -6,10 +6,10 @@ use std::{
     process::{Command, Stdio},
 };
 
-use hcc_platform::{data_dir::DataDir, locate::Ancestry, process};
+use hcc_platform::{data_dir::DataDir, locate::Ancestry, process, process::Stat};
 use hcc_proto::{Result, pb};
 
-use crate::{caller::Roots, environment::variable, remote::Remote};
+use crate::{caller::Roots, environment::variable, providers::PROVIDERS, remote::Remote};
 
 /// The daemon that a command calls, and the project if one was named.
 #[derive(Clone)]
@@ -56,8 +56,8 @@ impl Target {
         self.remote.as_ref().map_or(path.into(), resolved)
     }
 
-    /// Adds the named project to `call`. For a remote daemon it also describes the caller's working tree and terminal,
-    /// which that daemon cannot see.
+    /// Adds the named project to `call`. For a remote daemon it also describes the caller's working tree, terminal and
+    /// agent, which that daemon cannot see.
     pub fn complete(&self, call: pb::Call) -> pb::Call {
         let call = pb::Call { project: self.project.clone(), ..call };
         if self.remote.is_none() {
@@ -73,10 +73,18 @@ impl Target {
         pb::Call {
             cwd: cwd.display().to_string(),
             checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin, is_git: ancestry.in_git }),
+            agent_process: agent_process().map(|process| format!("{host}:{process}")),
             terminal: Some(format!("{host}:{}", terminal.unwrap_or_default())),
             ..call
         }
     }
+}
+
+/// Identifies the nearest agent CLI above this process.
+fn agent_process() -> Option<String> {
+    let is_agent = |stat: &Stat| PROVIDERS.iter().any(|provider| provider.recognize(&stat.clone().into()).is_some());
+    let Stat { pid, start, .. } = process::lineage(std::os::unix::process::parent_id()).find(is_agent)?;
+    Some(format!("{}:{pid}:{start}", process::boot_id().unwrap_or_default()))
 }
 
 /// Returns the URL of the git remote `origin`, without any credentials that it holds.

@@ -68,17 +68,6 @@ fn assert_reports_how_turns_end(provider: &str) {
     assert_eq!([run.column("peers", "id"), run.column("locks", "owner")].concat(), ["agent"; 3]);
 }
 
-macro_rules! for_each {
-    ($test:ident, $check:ident: $($provider:ident)*) => {
-        mod $test {
-            $(#[test]
-            fn $provider() {
-                super::$check(stringify!($provider));
-            })*
-        }
-    };
-}
-
 for_each!(is_guarded_recorded_and_mailed, assert_is_guarded_recorded_and_mailed: claude codex copilot gemini opencode pi qwen);
 for_each!(edits_without_hccctl, assert_edits_without_hccctl: claude codex copilot gemini opencode pi qwen);
 for_each!(reports_how_turns_end, assert_reports_how_turns_end: opencode pi qwen);

@@ -1,5 +1,17 @@
 //! End-to-end tests of the real binaries. They are one test binary, since each costs a link.
 
+/// Makes a module with one test for each provider, which calls `$check` with the provider's name.
+macro_rules! for_each {
+    ($test:ident, $check:ident: $($provider:ident)*) => {
+        mod $test {
+            $(#[test]
+            fn $provider() {
+                super::$check(stringify!($provider));
+            })*
+        }
+    };
+}
+
 mod attention;
 mod backups;
 mod change_store;
@@ -49,6 +61,7 @@ mod real_agents;
 mod real_plans;
 mod reference;
 mod remote;
+mod remote_sessions;
 mod restores;
 mod scenario;
 mod service;

@@ -84,15 +84,10 @@ fn a_remote_callers_pid_is_no_evidence() {
     let (served, there) = (Served::start(), elsewhere());
     let (token, process) = (served.token("admin"), there.idler());
     run(&served, &there, &token, &format!("join --peer named --pid {}", process.pid())).data();
-    let mut agent = there.agent("hooked");
-    agent
-        .variables
-        .extend(served.variables(&token).into_iter().chain([("CLAUDE_PID", std::process::id().to_string())]));
-    agent.context("SessionStart");
     let launch = pb::JoinRequest { call: served.caller("launched"), launch: true, ..Default::default() };
     served.block_on(served.connect_remotely(&token).call(launch, DEADLINE)).unwrap();
-    assert_eq!(served.column("peers", "pid"), ["null"; 3]);
-    assert_eq!(served.column("peers", "evidence_state"), ["unknown"; 3]);
+    assert_eq!(served.column("peers", "pid"), ["null"; 2]);
+    assert_eq!(served.column("peers", "evidence_state"), ["unknown"; 2]);
 }
 
 /// There, its session's leader and its first process's parent have no pid.

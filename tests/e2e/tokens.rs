@@ -14,6 +14,7 @@ const READ: &str = "Info ListProjects Identify ListPeers ListLocks CheckFiles Ge
     WaitForSync ListConflicts ListDeadLetters Export ListChanges ListMergeConflicts ListNeeds WatchOverview";
 const AGENT: &str = "RegisterProject Join Heartbeat Acquire Wait Renew Release TakeOverLock CreateTask DispatchTask \
     EditTask ClaimTasks NextTasks TakeOverTask UpdateTask ReopenTask StartTeam Send Ack WaitForMail CreateHandoff \
+    KeepAlive ReportExit \
     SetNote RemoveNote Report Confirm AwaitWake ReportWake ReleaseAll LoadTasks WaitForTask ApproveTask RejectTask \
     WaitForReply";
 const PERMISSION_DENIED: &str = "7";

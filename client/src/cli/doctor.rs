@@ -147,8 +147,14 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
     };
     if project.registered {
         checks.ok("project", &project.root);
-        record(&project.changes.clone().unwrap_or_default(), checks);
-        commit_guard(project.root.as_ref(), checks);
+        if client.is_remote() && !std::env::current_dir().is_ok_and(|dir| dir.starts_with(&project.root)) {
+            let why =
+                "they are not recorded, since the daemon cannot see this checkout; only locks and claims guard it";
+            checks.add("changes", "note", why, None);
+        } else {
+            record(&project.changes.clone().unwrap_or_default(), checks);
+            commit_guard(project.root.as_ref(), checks);
+        }
     } else {
         checks.add(
             "project",

@@ -11,18 +11,6 @@ use std::{
 
 use hcc_platform::data_dir;
 use hcc_proto::{Code, Failure, Result, pb};
-#[cfg(target_os = "linux")]
-use rustix::event::PollFd;
-#[cfg(target_os = "linux")]
-use rustix::event::PollFlags;
-#[cfg(target_os = "linux")]
-use rustix::event::poll;
-#[cfg(target_os = "linux")]
-use rustix::process::Pid;
-#[cfg(target_os = "linux")]
-use rustix::process::PidfdFlags;
-#[cfg(target_os = "linux")]
-use rustix::process::pidfd_open;
 use serde_json::json;
 
 use crate::{
@@ -345,13 +333,15 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
     Ok(exit_code as u8)
 }
 
-/// Keeps prompting tmux to reap the terminal's command, on Linux only once that has exited. tmux detaches its client
+/// Keeps prompting tmux to reap the terminal's command once that has exited. tmux detaches its client
 /// when it learns of the exit, but it can miss that exit.
 async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
-    #[cfg(target_os = "linux")]
-    if let Some(Ok(pidfd)) = Pid::from_raw(terminal.pid as i32).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
-        let _ = tokio::task::spawn_blocking(move || poll(&mut [PollFd::new(&pidfd, PollFlags::IN)], None)).await;
-    }
+    let (pid, (exit, exited)) = (terminal.pid, tokio::sync::oneshot::channel());
+    std::thread::spawn(move || {
+        hcc_platform::process::wait_for_exit(pid);
+        exit.send(())
+    });
+    let _ = exited.await;
     loop {
         tokio::time::sleep(REAP_EVERY).await;
         let _ = tokio::process::Command::from(data_dir::tmux(Path::new(&terminal.socket)))

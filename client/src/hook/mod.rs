@@ -1,24 +1,33 @@
 //! `hccctl hook`: reads one event of an agent CLI, reports it to the daemon, and prints at most one answer. Whatever
-//! goes wrong, it exits 0 within a second. Only `--wake` runs for longer.
+//! goes wrong, it exits 0 within a second. Only `--wake` and `--keep-alive` run for longer.
 
 mod failsafe;
+mod keep_alive;
 mod shell;
 mod waker;
 
-use std::{ffi::OsString, io, path::Path, process::ExitCode};
+use std::{
+    ffi::OsString,
+    io,
+    io::Write,
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Command, ExitCode, Stdio},
+};
 
 use clap::Parser;
 use hcc_platform::{locate, locate::Ancestry};
-use hcc_proto::{Code, Result, limits, pb, pb::Moment, text::clip};
+use hcc_proto::{Code, Failure, Result, limits, pb, pb::Moment, text::clip};
 
 use self::failsafe::Failsafe;
 use crate::{
+    ancestors::ancestors,
     args, caller,
     caller::Roots,
     connection::{Autostart, Connection, DEADLINE},
-    environment, providers,
+    environment, own_path, providers,
     providers::{
-        Event, Hooked, Host, PROVIDERS, sender,
+        Event, Hooked, Host, PROVIDERS, Waking, sender,
         tools::{Action, ShellCall, Tool},
     },
     runtime,
@@ -50,7 +59,7 @@ impl Choice {
         Target::select(self.context.as_deref(), self.project.clone())
     }
 
-    /// Returns the options as arguments, to pass them on to a waker.
+    /// Returns the options as arguments, to pass them on to a helper.
     fn words(&self) -> impl Iterator<Item = String> {
         let context = self.context.iter().map(|name| format!("--context={name}"));
         context.chain(self.project.iter().map(|name| format!("--project={name}")))
@@ -65,7 +74,10 @@ pub struct Args {
     /// Wait in the background until the idle session has mail, and wake it
     #[arg(long)]
     wake: bool,
-    // The pid of the provider's process, for a waker that has left that process's tree.
+    // A hook starts this for a remote daemon.
+    #[arg(long, hide = true)]
+    keep_alive: bool,
+    // The pid of the provider's process, for a helper that has left that process's tree.
     #[arg(long, hide = true)]
     host: Option<u32>,
     // hello-cc passes the event's name here. It is ignored, since stdin names the event too.
@@ -98,6 +110,9 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
         providers::named(line.as_ref().map_or(DEFAULT_PROVIDER, |line| &line.args.provider)).unwrap_or(PROVIDERS[0]);
     if let Ok(Line { args: Args { wake: true, host, .. }, choice }) = &line {
         return waker::run(provider, *host, choice);
+    }
+    if let Ok(Line { args: Args { keep_alive: true, host: Some(pid), .. }, choice }) = &line {
+        return keep_alive::run(provider, *pid, choice);
     }
     let failsafe = Failsafe::arm(provider);
     let usage = |error: clap::Error| Code::BadArgs.because(error.to_string().lines().next().unwrap_or_default());
@@ -170,9 +185,17 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
         // A waker is needed from the start of the session too, since an interrupted turn sends no stop event.
         let needs_waker = matches!(event.moment, Moment::Start | Moment::Cleared)
             || (event.moment == Moment::Stop && verdict.context.is_none());
-        if let Some(host) = host.filter(|_| needs_waker) {
-            // A failure is ignored. Without a waker, senders are told that the agent was not woken.
-            let _ = waker::leave_behind(provider, host, &event, choice, &input);
+        let is_woken_from_outside = |host: &Host| {
+            matches!(provider.waking(*host, &event.session_id), Waking::ByCommand(_) | Waking::BySocket(..))
+        };
+        // Failures are ignored. Senders are then told that the agent was not woken, and its locks last by their leases.
+        if let Some(host) = host.filter(|host| needs_waker && is_woken_from_outside(host)) {
+            let _ = leave_behind("--wake", provider, host, choice, &input);
+        }
+        // A pid from a variable may be one of another pid namespace, whose exit would prove nothing.
+        let is_above = |host: &Host| ancestors().any(|ancestor| ancestor.pid == host.pid);
+        if let Some(host) = host.filter(|host| verdict.needs_keep_alive && !host.shared && is_above(host)) {
+            let _ = leave_behind("--keep-alive", provider, host, choice, &input);
         }
         let Some(answer) = answer else { return Ok(()) };
         let delivered = failsafe.print(&answer);
@@ -182,6 +205,15 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
         }
         Ok(())
     })
+}
+
+/// Starts `hook` with `flag` in the background. `input` is this hook's own, which that process reads too.
+fn leave_behind(flag: &str, provider: &dyn Hooked, host: Host, choice: &Choice, input: &[u8]) -> Result<()> {
+    let mut helper = Command::new(own_path::real()?);
+    helper.args(["hook", "--provider", provider.name(), flag, "--host", &host.pid.to_string()]).process_group(0);
+    let started = helper.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+    let fed = started.and_then(|helper| helper.stdin.map_or(Ok(()), |mut stdin| stdin.write_all(input)));
+    fed.map_err(|error| Failure::io(flag, error))
 }
 
 /// Describes a tool call for the daemon. Returns `None` before a call that cannot write.

@@ -1,13 +1,11 @@
 //! The waker, `hook --wake`: waits until the daemon says that its idle session has mail, and then wakes the agent.
 
 use std::{
-    io::Write,
-    os::unix::process::CommandExt,
-    process::{Command, ExitCode, Stdio},
+    process::{ExitCode, Stdio},
     time::Duration,
 };
 
-use hcc_proto::{Code, Failure, Result, pb};
+use hcc_proto::{Code, Result, pb};
 use tokio::io::AsyncWriteExt;
 
 use super::Choice;
@@ -15,8 +13,7 @@ use crate::{
     ancestors::Running,
     connection,
     connection::{Autostart, Connection, DEADLINE},
-    own_path,
-    providers::{Event, Hooked, Host, WAKE_TEXT, Waking},
+    providers::{Hooked, Host, WAKE_TEXT, Waking},
     runtime,
 };
 
@@ -27,26 +24,6 @@ const RETRY: Duration = Duration::from_millis(100);
 /// How many times to retry an unknown session. The ordinary hook that runs beside the waker may not have opened it yet.
 const RETRIES_UNTIL_OPEN: u32 = 30;
 const RETRY_WITHOUT_DAEMON: Duration = Duration::from_secs(2);
-
-/// Starts a waker in the background, for a provider that cannot start one itself. `input` is the hook's own input,
-/// which the waker reads too.
-pub(super) fn leave_behind(
-    provider: &dyn Hooked,
-    host: Host,
-    event: &Event,
-    choice: &Choice,
-    input: &[u8],
-) -> Result<()> {
-    if !matches!(provider.waking(host, &event.session_id), Waking::ByCommand(_) | Waking::BySocket(..)) {
-        return Ok(());
-    }
-    let mut waker = Command::new(own_path::real()?);
-    waker.args(["hook", "--provider", provider.name(), "--wake", "--host", &host.pid.to_string()]).process_group(0);
-    let started = waker.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    started
-        .and_then(|waker| waker.stdin.map_or(Ok(()), |mut stdin| stdin.write_all(input)))
-        .map_err(|error| Failure::io("the waker", error))
-}
 
 /// Runs a waker. It exits 0 in silence, even after a failure, unless it wakes the agent with the provider's exit code.
 pub(super) fn run(provider: &dyn Hooked, host_pid: Option<u32>, choice: &Choice) -> ExitCode {

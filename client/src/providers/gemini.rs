@@ -131,7 +131,7 @@ impl Provider for Gemini {
         ]);
         vec![Settings::new(
             folder.join("settings.json"),
-            vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments))],
+            vec![Box::new(hooks), Box::new(JsonServer::new(program, Dialect::WithComments).naming_the_token())],
         )]
     }
 

@@ -12,8 +12,20 @@ use super::{
 
 const NAME: &str = "hcc";
 /// The variables to list for Codex, which passes hcc's variables to an MCP server only if its entry names them.
-const PASSED_VARIABLES: [&str; 7] =
-    ["HCC_HOME", "HCC_TOKEN", "HCC_NO_AUTOSTART", "HCC_PEER", "HCC_ROOT", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
+const PASSED_VARIABLES: [&str; 11] = [
+    "HCC_HOME",
+    "HCC_TOKEN",
+    "HCC_NO_AUTOSTART",
+    "HCC_PEER",
+    "HCC_ROOT",
+    "XDG_DATA_HOME",
+    "XDG_CONFIG_HOME",
+    "HCC_RUNTIME_URL",
+    "HCC_RUNTIME_CA",
+    "HCC_CONTEXT",
+    "HCC_PROJECT",
+];
+const TOKEN: &str = "HCC_TOKEN";
 
 /// What the settings hold under the name of hcc's server.
 #[derive(PartialEq)]
@@ -55,11 +67,17 @@ impl Entry {
 pub struct JsonServer {
     program: String,
     dialect: Dialect,
+    names_token: bool,
 }
 
 impl JsonServer {
     pub fn new(program: &str, dialect: Dialect) -> Self {
-        Self { program: program.into(), dialect }
+        Self { program: program.into(), dialect, names_token: false }
+    }
+
+    /// Makes the entry name the token's variable, for a provider that otherwise withholds what looks like a secret.
+    pub fn naming_the_token(self) -> Self {
+        Self { names_token: true, ..self }
     }
 
     fn entry(&self, text: &str) -> Edited<Entry> {
@@ -80,7 +98,8 @@ impl Patch for JsonServer {
     }
 
     fn added_to(&self, text: &str) -> Edited<String> {
-        if !self.entry(text)?.needs_writing()? {
+        let lacks_token = self.names_token && self.dialect.parse(text)?["mcpServers"][NAME]["env"][TOKEN].is_null();
+        if !self.entry(text)?.needs_writing()? && !lacks_token {
             return Ok(text.into());
         }
         let added = edit(text, |settings| {
@@ -88,6 +107,10 @@ impl Patch for JsonServer {
             match servers.object_value(NAME).and_then(|entry| entry.get("command")) {
                 Some(command) => command.set_value(input(&json!(self.program))),
                 None => drop(servers.append(NAME, input(&json!({"command": self.program, "args": ["mcp"]})))),
+            }
+            if lacks_token {
+                let variables = servers.object_value(NAME).and_then(|entry| entry.object_value_or_create("env"));
+                variables.ok_or("\"env\" is not an object")?.append(TOKEN, input(&json!(format!("${TOKEN}"))));
             }
             Ok(())
         })?;
@@ -149,20 +172,27 @@ impl Patch for TomlServer {
 
     fn added_to(&self, text: &str) -> Edited<String> {
         let (mut document, entry) = self.parse(text)?;
-        if !entry.needs_writing()? {
+        let listed = document.get("mcp_servers").and_then(|servers| servers.get(NAME)?.get("env_vars")?.as_array());
+        let mut variables = listed.cloned().unwrap_or_default();
+        let missing = Vec::from_iter(
+            PASSED_VARIABLES.into_iter().filter(|name| !variables.iter().any(|it| it.as_str() == Some(name))),
+        );
+        if !entry.needs_writing()? && missing.is_empty() {
             return Ok(text.into());
         }
+        variables.extend(missing);
         let mut without_heading = Table::new();
         without_heading.set_implicit(true);
         let servers = document.entry("mcp_servers").or_insert(Item::Table(without_heading));
         let servers = servers.as_table_like_mut().ok_or("mcp_servers is not a table")?;
         if let Some(entry) = servers.get_mut(NAME) {
             entry["command"] = value(&self.program);
+            entry["env_vars"] = value(variables);
         } else {
             let fields = [
                 ("command", value(&self.program)),
                 ("args", value(Array::from_iter(["mcp"]))),
-                ("env_vars", value(Array::from_iter(PASSED_VARIABLES))),
+                ("env_vars", value(variables)),
             ];
             servers.insert(NAME, Item::Table(Table::from_iter(fields)));
         }
@@ -203,6 +233,17 @@ mod tests {
         for text in ["{\n  // mine\n  \"a\": 1\n}\n", "{\n  \"mcpServers\": {\n    \"other\": {}\n  }\n}"] {
             round_trip(|program| Box::new(JsonServer::new(program, Dialect::WithComments)), text);
         }
+    }
+
+    #[test]
+    fn an_older_entry_gets_the_variables_for_a_remote_daemon_and_keeps_the_users() {
+        let toml = "[mcp_servers.hcc]\ncommand = '/bin/hccctl'\nenv_vars = ['MINE', 'HCC_TOKEN']\n";
+        let added = TomlServer::new("/bin/hccctl").added_to(toml).unwrap();
+        assert_eq!(["MINE", "HCC_TOKEN", "HCC_RUNTIME_URL"].map(|name| added.matches(name).count()), [1; 3]);
+        let json = r#"{"mcpServers": {"hcc": {"command": "/bin/hccctl", "env": {"MINE": "x"}}}}"#;
+        let added = JsonServer::new("/bin/hccctl", Dialect::Strict).naming_the_token().added_to(json).unwrap();
+        let variables = Dialect::Strict.parse(&added).unwrap()["mcpServers"][NAME]["env"].take();
+        assert_eq!(variables, json!({"MINE": "x", "HCC_TOKEN": "$HCC_TOKEN"}));
     }
 
     #[test]

@@ -30,7 +30,7 @@ use crate::{
         changes::looks,
         conflicts, guard,
         guard::{ToolHook, targets::ResolvedCall},
-        off_thread, remote_paths, requests,
+        off_thread, remote_paths, remote_sessions, requests,
         requests::Origin,
     },
 };
@@ -53,6 +53,9 @@ pub async fn report(
     let mapping = remote_paths::localize_hook(daemon, request.call.get_or_insert_default(), is_remote).await?;
     if is_remote && mapping.is_none() {
         return Ok(pb::Verdict::default());
+    }
+    if is_remote {
+        daemon.agent_processes.note(&request);
     }
     if let (Some(mapping), Some(tool)) = (&mapping, &mut request.tool) {
         mapping.localize_tool(tool);
@@ -98,7 +101,10 @@ pub async fn report(
     if !matches!(report.moment, Moment::End | Moment::Clearing) {
         trees.iter().for_each(|tree| conflicts::check_soon(daemon, tree.place.project));
     }
-    agents::add_news(daemon, &report, &trees, &call.reads, verdict)
+    let lacks_stream =
+        |place: &ProjectLocation| remote_sessions::stream_of(daemon, place.project, &report.session) == Some(None);
+    let needs_keep_alive = is_remote && report.place.as_ref().is_some_and(lacks_stream);
+    Ok(pb::Verdict { needs_keep_alive, ..agents::add_news(daemon, &report, &trees, &call.reads, verdict)? })
 }
 
 /// Returns the files that a hook's tool is about to write, and the calls that the hook ends. The trees of those calls

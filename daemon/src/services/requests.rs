@@ -192,6 +192,9 @@ pub async fn context(
 ) -> Result<RequestContext> {
     let Origin { pid, is_remote, cache } = origin;
     let Localized { mapping, without_folder } = remote_paths::localize(daemon, &mut call, is_remote).await?;
+    if is_remote {
+        daemon.agent_processes.identify(&mut call);
+    }
     let mut hints = hints(&call)?;
     let (request_id, repeatable_as) = match call.request_id.as_str() {
         "" => (Uuid::now_v7().into(), None),

@@ -82,6 +82,16 @@ pub struct Binding {
     /// Whether the session is being cleared. The next session in its process then takes its place.
     #[serde(skip)]
     pub clearing: bool,
+    /// The open stream by which a remote session shows that it is alive.
+    #[serde(skip)]
+    pub keep_alive: Option<Stream>,
+}
+
+/// Identifies a stream, and the caller that has opened it. A caller may open another before its first is seen to be broken.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stream {
+    pub caller: Uuid,
+    pub id: Uuid,
 }
 
 /// A participant in a project, such as an agent, a script or a person's shell.
@@ -168,10 +178,20 @@ impl Peer {
         self.bindings.iter_mut().filter(|binding| binding.process == server).for_each(|binding| binding.shared = true);
     }
 
+    fn is_kept_alive(&self) -> bool {
+        self.open_bindings().any(|binding| binding.keep_alive.is_some())
+    }
+
+    /// Returns the open binding of a session that has no process on this host.
+    pub fn remote_binding(&self, session: &Session) -> Option<&Binding> {
+        self.open_bindings().find(|binding| binding.session.as_ref() == Some(session) && binding.process.is_none())
+    }
+
     pub fn evidence(&self) -> Evidence {
         match self.ended {
             Some(_) => Evidence::Dead,
             None if self.processes().next().is_some() || self.remote == Some(RemoteEvidence::Live) => Evidence::Live,
+            None if self.is_kept_alive() => Evidence::Live,
             None => Evidence::Unknown,
         }
     }
@@ -180,6 +200,7 @@ impl Peer {
     pub fn evidence_reason(&self) -> &'static str {
         match (self.ended, self.evidence()) {
             (Some(ending), _) => ending.into(),
+            (None, _) if self.is_kept_alive() => "open_stream",
             (None, Evidence::Live) => "process_identity_match",
             (None, _) if self.remote == Some(RemoteEvidence::Disconnected) => "link_down",
             (None, _) => "no_process",
@@ -249,6 +270,7 @@ impl Peer {
                 open: true,
                 shared: false,
                 clearing: false,
+                keep_alive: None,
             });
         }
         self.ended = None;
@@ -269,6 +291,7 @@ impl Peer {
                 open: false,
                 shared: false,
                 clearing: false,
+                keep_alive: None,
             });
         }
         let surplus = self.bindings.iter().filter(|binding| !binding.open).count().saturating_sub(ENDED_SESSIONS_KEPT);

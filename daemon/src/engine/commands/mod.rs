@@ -11,6 +11,7 @@ pub mod gc;
 pub mod grants;
 pub mod hooks;
 pub mod importing;
+pub mod keep_alive;
 pub mod leases;
 pub mod link;
 pub mod locks;

@@ -4,9 +4,13 @@ use hcc_proto::{limits, pb};
 use tonic::Request;
 
 use crate::{
-    domain::tokens::Scope,
-    engine::commands::{hooks::Confirm, wakes::WakeEnded},
-    services::{Daemon, hooks, streams, wakes},
+    domain::{input, tokens::Scope},
+    engine::commands::{
+        hooks::Confirm,
+        keep_alive::{KeepAlive, StreamEvent},
+        wakes::WakeEnded,
+    },
+    services::{Daemon, hooks, remote_sessions, requests, streams, wakes},
     transport::{
         grpc::{Reply, Stream, origin, reply, reply_stream},
         middleware::auth::scope,
@@ -20,6 +24,7 @@ pub struct HooksService {
 #[tonic::async_trait]
 impl pb::hooks_server::Hooks for HooksService {
     type AwaitWakeStream = Stream<pb::WakeCall>;
+    type KeepAliveStream = Stream<pb::Done>;
 
     async fn report(&self, request: Request<pb::ReportRequest>) -> Reply<pb::Verdict> {
         let may_see_contents = scope(&request) == Scope::Admin;
@@ -40,6 +45,21 @@ impl pb::hooks_server::Hooks for HooksService {
         let (project, session) = hooks::locate_session(&self.daemon, request.call, request.session, is_remote).await?;
         tokio::spawn(wakes::await_wake(self.daemon.clone(), project, session, sender));
         reply_stream(stream)
+    }
+
+    async fn keep_alive(&self, request: Request<pb::KeepAliveRequest>) -> Reply<Self::KeepAliveStream> {
+        let ((sender, stream), is_remote, request) =
+            (streams::open_stream(&self.daemon)?, origin(&request).is_remote, request.into_inner());
+        let (project, session) = hooks::locate_session(&self.daemon, request.call, request.session, is_remote).await?;
+        let id = input::id("id", &request.id)?;
+        tokio::spawn(remote_sessions::keep_alive(self.daemon.clone(), project, session, id, sender));
+        reply_stream(stream)
+    }
+
+    async fn report_exit(&self, request: Request<pb::ReportExitRequest>) -> Reply<pb::Done> {
+        let pb::ReportExitRequest { session, id } = request.into_inner();
+        let (session, id) = (requests::session(&session.unwrap_or_default())?, input::id("id", &id)?);
+        reply(self.daemon.engine.submit(KeepAlive { session, event: StreamEvent::ProcessExited { caller: id } }).await)
     }
 
     async fn report_wake(&self, request: Request<pb::ReportWakeRequest>) -> Reply<pb::Done> {

@@ -25,7 +25,9 @@ pub fn needed(path: &str) -> Scope {
         | (Some("Tasks"), "LoadTasks" | "WaitForTask" | "ApproveTask" | "RejectTask")
         | (Some("Mail"), "Send" | "Ack" | "WaitForMail" | "WaitForReply" | "CreateHandoff")
         | (Some("Board"), "SetNote" | "RemoveNote")
-        | (Some("Hooks"), "Report" | "Confirm" | "AwaitWake" | "ReportWake") => Scope::Agent,
+        | (Some("Hooks"), "Report" | "Confirm" | "AwaitWake" | "ReportWake" | "KeepAlive" | "ReportExit") => {
+            Scope::Agent
+        }
         _ => Scope::Admin,
     }
 }

@@ -39,6 +39,24 @@ pub fn title(pid: u32) -> Option<String> {
     command_line(pid).into_iter().next()
 }
 
+/// Blocks until a process has exited. Where the kernel cannot report that, as in some containers, it polls.
+pub fn wait_for_exit(pid: u32) {
+    let start = || stat(pid).map(|stat| stat.start);
+    let first = start();
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::{event, process};
+        if let Some(Ok(pidfd)) =
+            process::Pid::from_raw(pid as i32).map(|pid| process::pidfd_open(pid, process::PidfdFlags::empty()))
+        {
+            let _ = event::poll(&mut [event::PollFd::new(&pidfd, event::PollFlags::IN)], None);
+        }
+    }
+    while first.is_some() && start() == first {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+    }
+}
+
 /// Returns the process and then its ancestors. Each is read only when the iterator reaches it.
 pub fn lineage(pid: u32) -> impl Iterator<Item = Stat> {
     let mut next = Some(pid);

@@ -1,0 +1,64 @@
+//! `hook --keep-alive`: shows a remote daemon that a session's process runs, and tells it when that has exited.
+
+use std::{process::ExitCode, time::Duration};
+
+use hcc_platform::process;
+use hcc_proto::{Code, Result, pb};
+use uuid::Uuid;
+
+use super::Choice;
+use crate::{
+    connection,
+    connection::{Autostart, Connection, DEADLINE},
+    providers::{Hooked, Host},
+    runtime,
+};
+
+const RETRY: Duration = Duration::from_secs(1);
+/// How often an exit is reported before the session's locks are left to their leases.
+const EXIT_REPORTS: u32 = 600;
+
+/// Runs until the session has ended. It always exits 0 in silence.
+pub(super) fn run(provider: &dyn Hooked, pid: u32, choice: &Choice) -> ExitCode {
+    let _ = runtime::block_on(keep(provider, pid, choice));
+    ExitCode::SUCCESS
+}
+
+async fn keep(provider: &dyn Hooked, pid: u32, choice: &Choice) -> Result<()> {
+    let (Some(event), target) = (super::parse(provider, &super::read_input()?)?, choice.target()?) else {
+        return Ok(());
+    };
+    let call =
+        Some(target.complete(super::call(provider, &event, Some(Host { pid, shared: false }), &target.roots())?));
+    let (session, id) = (Some(provider.session(&event.session_id)), Uuid::new_v4().to_string());
+    let connect = || Connection::new(target.clone(), Autostart::Never);
+    let (exit, exited) = tokio::sync::oneshot::channel();
+    // This thread ends with the process, whereas the runtime would wait for one of its own.
+    std::thread::spawn(move || {
+        process::wait_for_exit(pid);
+        exit.send(())
+    });
+    let streaming = async {
+        loop {
+            let (mut connection, request) =
+                (connect(), pb::KeepAliveRequest { call: call.clone(), session: session.clone(), id: id.clone() });
+            match async { connection::next(&mut connection.stream(request).await?).await }.await {
+                Err(failure) if ![Code::NotFound, Code::Unauthenticated, Code::Forbidden].contains(&failure.code) => {
+                    tokio::time::sleep(RETRY).await
+                }
+                _ => break,
+            }
+        }
+    };
+    tokio::select! {
+        () = streaming => return Ok(()),
+        _ = exited => {}
+    }
+    for _ in 0..EXIT_REPORTS {
+        if connect().call(pb::ReportExitRequest { session: session.clone(), id: id.clone() }, DEADLINE).await.is_ok() {
+            break;
+        }
+        tokio::time::sleep(RETRY).await;
+    }
+    Ok(())
+}
