@@ -9,7 +9,7 @@ use std::{
 use hcc_platform::{data_dir::DataDir, locate::Ancestry, process, process::Stat};
 use hcc_proto::{Result, pb};
 
-use crate::{caller::Roots, environment::variable, providers::PROVIDERS, remote::Remote};
+use crate::{ancestors::Running, caller::Roots, environment::variable, providers::PROVIDERS, remote::Remote};
 
 /// The daemon that a command calls, and the project if one was named.
 #[derive(Clone)]
@@ -73,18 +73,21 @@ impl Target {
         pb::Call {
             cwd: cwd.display().to_string(),
             checkout: Some(pb::Checkout { tree: tree.display().to_string(), origin, is_git: ancestry.in_git }),
-            agent_process: agent_process().map(|process| format!("{host}:{process}")),
+            agent_process: agent_process(|it| {
+                PROVIDERS.iter().any(|provider| provider.recognize(it).is_some_and(|host| !host.shared))
+            }),
             terminal: Some(format!("{host}:{}", terminal.unwrap_or_default())),
             ..call
         }
     }
 }
 
-/// Identifies the nearest agent CLI above this process.
-fn agent_process() -> Option<String> {
-    let is_agent = |stat: &Stat| PROVIDERS.iter().any(|provider| provider.recognize(&stat.clone().into()).is_some());
-    let Stat { pid, start, .. } = process::lineage(std::os::unix::process::parent_id()).find(is_agent)?;
-    Some(format!("{}:{pid}:{start}", process::boot_id().unwrap_or_default()))
+/// Names the nearest ancestor that `is_agent`, for a remote daemon. No other process on any host has that name.
+pub fn agent_process(is_agent: impl Fn(&Running) -> bool) -> Option<String> {
+    let mut ancestors = process::lineage(std::os::unix::process::parent_id());
+    let Stat { pid, start, .. } = ancestors.find(|stat| is_agent(&stat.clone().into()))?;
+    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    Some(format!("{host}:{}:{pid}:{start}", process::boot_id().unwrap_or_default().trim()))
 }
 
 /// Returns the URL of the git remote `origin`, without any credentials that it holds.

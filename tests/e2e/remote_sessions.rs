@@ -34,12 +34,19 @@ impl Setting {
 
     /// Starts its session in a process that stands for its CLI, and waits until it is live.
     fn start(&self) -> Process {
-        let (agent, mut cli) = (self.agent(), self.there.command("sh"));
-        self.there.write("../start.json", agent.payload("SessionStart", json!({})));
-        cli.args(["-c", "CLAUDE_PID=$$ hccctl hook <../start.json; read -r _"]).envs(agent.variables);
-        let process = Process::piped(&mut cli);
+        let mut cli = self.there.command("sh");
+        cli.args(["-c", r#"export CLAUDE_PID=$$; while read -r line; do eval "$line" >&2; echo; done"#]);
+        let mut process = Process::piped(cli.envs(self.agent().variables));
+        self.hook_in(&mut process, &self.agent(), "SessionStart");
         self.becomes("live");
         process
+    }
+
+    /// Has that process run a hook.
+    fn hook_in(&self, process: &mut Process, agent: &Agent, event: &str) {
+        self.there.write("../event.json", agent.payload(event, json!({})));
+        process.write_line("hccctl hook <../event.json");
+        process.read_line();
     }
 
     #[track_caller]
@@ -99,8 +106,66 @@ fn locks_stop_its_shell_lines_and_doctor_says_what_is_not_recorded() {
     assert_has(setting.run_as(&agent, "doctor"), "changes: they are not recorded");
 
     agent.context("SessionEnd");
-    let streams = || setting.there.shell(&format!("pgrep -f -- '--keep-alive --hos[t] {}'", process.pid())).code;
+    let streams = || setting.there.shell(&format!("pgrep -f -- '--keep-aliv[e].* --host {}$'", process.pid())).code;
     eventually("its helper has gone", || streams() == Some(1));
+}
+
+#[test]
+fn a_session_that_two_processes_run_ends_with_the_last() {
+    let setting = Setting::new();
+    let (first, mut second, third) = (setting.start(), setting.start(), setting.start());
+    setting.run_as(&setting.agent(), "lock acquire src");
+    setting.hook_in(&mut second, &setting.agent(), "SessionEnd");
+    let helper = format!("pgrep -f -- '--keep-aliv[e].* --host {}$'", first.pid());
+    drop(first);
+    eventually("the exit has been reported", || setting.there.shell(&helper).code == Some(1));
+    setting.becomes("live");
+    assert_eq!(setting.served.column("lock list", "owner"), ["far"]);
+    drop(third);
+    setting.becomes("dead");
+
+    // A hook in the middle of a turn shows that the session runs again.
+    setting.hook_in(&mut second, &setting.agent(), "PostToolUse");
+    setting.becomes("live");
+}
+
+#[test]
+fn it_is_live_in_a_second_project_too() {
+    let setting = Setting::new();
+    for world in [&*setting.served.node, &setting.there] {
+        world.git(&world.repository("second"), "remote add origin https://example.com/team/second.git");
+    }
+    setting.served.run_in("../second", "init").data();
+    let process = setting.start();
+    setting.run_as(&setting.agent(), "--project second lock acquire src");
+    let evidence = || setting.served.column("--project second peers", "evidence_state");
+    assert_eq!(evidence(), ["live"]);
+    setting.served.repository("third");
+    setting.served.run_in("../third", "init").data();
+    setting.served.ok("project merge third --yes");
+    assert_eq!(evidence(), ["live"], "a merge reloads the peers");
+    drop(process);
+    eventually("it is dead there", || evidence() == ["dead"]);
+}
+
+#[test]
+fn a_pid_that_is_not_above_the_hook_is_no_evidence() {
+    let setting = Setting::new();
+    let (mut agent, stranger) = (setting.agent(), setting.there.idler());
+    agent.variables.push(("CLAUDE_PID", stranger.pid().to_string()));
+    agent.context("SessionStart");
+    // A hook starts its helper before it answers.
+    assert_eq!(setting.there.shell(&format!("pgrep -f -- '--hos[t] {}$'", stranger.pid())).code, Some(1));
+    setting.becomes("unknown");
+}
+
+#[test]
+fn after_a_crash_the_row_that_a_partner_gets_no_longer_says_live() {
+    let mut setting = Setting::new();
+    let _process = setting.start();
+    setting.relay.refuse_more();
+    setting.served.node.restart();
+    eventually("the row is rewritten", || setting.served.count("peers WHERE evidence = 'unknown'") == 1);
 }
 
 fn assert_locks_edits_and_frees(provider: &str) {

@@ -18,7 +18,8 @@ eventually prints live hccctl peers
 keep peers peers
 keep locks lock list
 
-pid=$(pgrep -af -- '--keep-alive --hos[t]' | awk '{print $NF; exit}')
+# The scenario has a pid namespace of its own, so this finds only its agent.
+pid=$(pgrep -af -- '--keep-aliv[e]' | awk '{print $NF; exit}')
 killed_ms=$(date +%s%3N)
 kill -KILL "$pid"
 eventually prints "(none)" hccctl lock list

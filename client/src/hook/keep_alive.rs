@@ -3,8 +3,7 @@
 use std::{process::ExitCode, time::Duration};
 
 use hcc_platform::process;
-use hcc_proto::{Code, Result, pb};
-use uuid::Uuid;
+use hcc_proto::{Code, Failure, Result, pb};
 
 use super::Choice;
 use crate::{
@@ -19,18 +18,18 @@ const RETRY: Duration = Duration::from_secs(1);
 const EXIT_REPORTS: u32 = 600;
 
 /// Runs until the session has ended. It always exits 0 in silence.
-pub(super) fn run(provider: &dyn Hooked, pid: u32, choice: &Choice) -> ExitCode {
-    let _ = runtime::block_on(keep(provider, pid, choice));
+pub(super) fn run(provider: &dyn Hooked, pid: u32, name: &str, choice: &Choice) -> ExitCode {
+    let _ = runtime::block_on(keep(provider, pid, name, choice));
     ExitCode::SUCCESS
 }
 
-async fn keep(provider: &dyn Hooked, pid: u32, choice: &Choice) -> Result<()> {
+async fn keep(provider: &dyn Hooked, pid: u32, name: &str, choice: &Choice) -> Result<()> {
     let (Some(event), target) = (super::parse(provider, &super::read_input()?)?, choice.target()?) else {
         return Ok(());
     };
-    let call =
-        Some(target.complete(super::call(provider, &event, Some(Host { pid, shared: false }), &target.roots())?));
-    let (session, id) = (Some(provider.session(&event.session_id)), Uuid::new_v4().to_string());
+    let call = target.complete(super::call(provider, &event, Some(Host { pid, shared: false }), &target.roots())?);
+    let call = Some(pb::Call { agent_process: Some(name.into()), ..call });
+    let session = Some(provider.session(&event.session_id));
     let connect = || Connection::new(target.clone(), Autostart::Never);
     let (exit, exited) = tokio::sync::oneshot::channel();
     // This thread ends with the process, whereas the runtime would wait for one of its own.
@@ -41,11 +40,10 @@ async fn keep(provider: &dyn Hooked, pid: u32, choice: &Choice) -> Result<()> {
     let streaming = async {
         loop {
             let (mut connection, request) =
-                (connect(), pb::KeepAliveRequest { call: call.clone(), session: session.clone(), id: id.clone() });
+                (connect(), pb::KeepAliveRequest { call: call.clone(), session: session.clone() });
+            // A busy daemon still answers hooks, and the next one starts another helper.
             match async { connection::next(&mut connection.stream(request).await?).await }.await {
-                Err(failure) if ![Code::NotFound, Code::Unauthenticated, Code::Forbidden].contains(&failure.code) => {
-                    tokio::time::sleep(RETRY).await
-                }
+                Err(failure) if !is_final(&failure) && failure.code != Code::Busy => tokio::time::sleep(RETRY).await,
                 _ => break,
             }
         }
@@ -55,10 +53,20 @@ async fn keep(provider: &dyn Hooked, pid: u32, choice: &Choice) -> Result<()> {
         _ = exited => {}
     }
     for _ in 0..EXIT_REPORTS {
-        if connect().call(pb::ReportExitRequest { session: session.clone(), id: id.clone() }, DEADLINE).await.is_ok() {
+        if connect()
+            .call(pb::ReportExitRequest { session: session.clone(), agent_process: name.into() }, DEADLINE)
+            .await
+            .err()
+            .is_none_or(|failure| is_final(&failure))
+        {
             break;
         }
         tokio::time::sleep(RETRY).await;
     }
     Ok(())
+}
+
+/// Whether trying again cannot help.
+fn is_final(failure: &Failure) -> bool {
+    [Code::NotFound, Code::BadArgs, Code::Unauthenticated, Code::Forbidden].contains(&failure.code)
 }

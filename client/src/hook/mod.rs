@@ -21,7 +21,6 @@ use hcc_proto::{Code, Failure, Result, limits, pb, pb::Moment, text::clip};
 
 use self::failsafe::Failsafe;
 use crate::{
-    ancestors::ancestors,
     args, caller,
     caller::Roots,
     connection::{Autostart, Connection, DEADLINE},
@@ -31,7 +30,7 @@ use crate::{
         tools::{Action, ShellCall, Tool},
     },
     runtime,
-    target::Target,
+    target::{Target, agent_process},
 };
 
 const DEFAULT_PROVIDER: &str = "claude";
@@ -74,9 +73,9 @@ pub struct Args {
     /// Wait in the background until the idle session has mail, and wake it
     #[arg(long)]
     wake: bool,
-    // A hook starts this for a remote daemon.
+    // A hook starts this for a remote daemon, with its name for the provider's process.
     #[arg(long, hide = true)]
-    keep_alive: bool,
+    keep_alive: Option<String>,
     // The pid of the provider's process, for a helper that has left that process's tree.
     #[arg(long, hide = true)]
     host: Option<u32>,
@@ -111,8 +110,8 @@ pub fn run(args: Vec<OsString>) -> ExitCode {
     if let Ok(Line { args: Args { wake: true, host, .. }, choice }) = &line {
         return waker::run(provider, *host, choice);
     }
-    if let Ok(Line { args: Args { keep_alive: true, host: Some(pid), .. }, choice }) = &line {
-        return keep_alive::run(provider, *pid, choice);
+    if let Ok(Line { args: Args { keep_alive: Some(name), host: Some(pid), .. }, choice }) = &line {
+        return keep_alive::run(provider, *pid, name, choice);
     }
     let failsafe = Failsafe::arm(provider);
     let usage = |error: clap::Error| Code::BadArgs.because(error.to_string().lines().next().unwrap_or_default());
@@ -156,7 +155,11 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
     for file in tool.iter_mut().flat_map(|tool| &mut tool.files) {
         file.path = target.spelled(&call.cwd, &file.path);
     }
-    let (call, session) = (Some(target.complete(call)), Some(provider.session(&event.session_id)));
+    // A pid from a variable may be one of another pid namespace, so only an ancestor counts.
+    let own_host = host.filter(|host| target.remote.is_some() && !host.shared);
+    let agent_process = own_host.and_then(|host| agent_process(|ancestor| ancestor.pid == host.pid));
+    let call = Some(pb::Call { agent_process: agent_process.clone(), ..target.complete(call) });
+    let session = Some(provider.session(&event.session_id));
     let report = pb::ReportRequest {
         call: call.clone(),
         session: session.clone(),
@@ -192,10 +195,8 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
         if let Some(host) = host.filter(|host| needs_waker && is_woken_from_outside(host)) {
             let _ = leave_behind("--wake", provider, host, choice, &input);
         }
-        // A pid from a variable may be one of another pid namespace, whose exit would prove nothing.
-        let is_above = |host: &Host| ancestors().any(|ancestor| ancestor.pid == host.pid);
-        if let Some(host) = host.filter(|host| verdict.needs_keep_alive && !host.shared && is_above(host)) {
-            let _ = leave_behind("--keep-alive", provider, host, choice, &input);
+        if let Some((host, name)) = host.zip(agent_process).filter(|_| verdict.needs_keep_alive) {
+            let _ = leave_behind(&format!("--keep-alive={name}"), provider, host, choice, &input);
         }
         let Some(answer) = answer else { return Ok(()) };
         let delivered = failsafe.print(&answer);

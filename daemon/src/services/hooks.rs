@@ -54,9 +54,8 @@ pub async fn report(
     if is_remote && mapping.is_none() {
         return Ok(pb::Verdict::default());
     }
-    if is_remote {
-        daemon.agent_processes.note(&request);
-    }
+    let remote_process = request.call.as_ref().and_then(|call| call.agent_process.as_deref()).filter(|_| is_remote);
+    let remote_process = remote_process.map(remote_sessions::process_name).transpose()?;
     if let (Some(mapping), Some(tool)) = (&mapping, &mut request.tool) {
         mapping.localize_tool(tool);
     }
@@ -65,7 +64,8 @@ pub async fn report(
     let (handle, received_at, (sender, gathered)) = (daemon.clone(), daemon.engine.now().uptime, oneshot::channel());
     // One thread resolves the hook's paths and looks at its trees, since waking another would cost more than either.
     let looking = off_thread(move || {
-        let (report, call) = gather(&handle, request, pid, received_at)?;
+        let (mut report, call) = gather(&handle, request, pid, received_at)?;
+        report.remote_process = remote_process;
         let own = report.place.iter().map(Location::top_of).chain(call.trees.iter().cloned());
         let trees = if is_recorded { own.collect() } else { Vec::new() };
         let mut hook = ToolHook { report, call, arrived, trees, may_see_contents, has_looked: false };
@@ -101,9 +101,10 @@ pub async fn report(
     if !matches!(report.moment, Moment::End | Moment::Clearing) {
         trees.iter().for_each(|tree| conflicts::check_soon(daemon, tree.place.project));
     }
-    let lacks_stream =
-        |place: &ProjectLocation| remote_sessions::stream_of(daemon, place.project, &report.session) == Some(None);
-    let needs_keep_alive = is_remote && report.place.as_ref().is_some_and(lacks_stream);
+    let stream = |(place, process): (&ProjectLocation, &String)| {
+        remote_sessions::stream_of(daemon, place.project, &report.session, process)
+    };
+    let needs_keep_alive = report.place.as_ref().zip(report.remote_process.as_ref()).and_then(stream) == Some(None);
     Ok(pb::Verdict { needs_keep_alive, ..agents::add_news(daemon, &report, &trees, &call.reads, verdict)? })
 }
 
@@ -224,6 +225,7 @@ fn gather(
             Vec::new()
         },
         branch: None,
+        remote_process: None,
         // A bad name must not switch the guard off.
         env_peer: call.env_peer.as_deref().and_then(|name| input::local_peer(name).ok()),
         reaches_model: request.reaches_model,

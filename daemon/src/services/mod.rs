@@ -64,7 +64,6 @@ pub struct Parts {
     /// Why the notify command failed when it last ran, if it did.
     notify_failure: tokio::sync::watch::Sender<Option<String>>,
     lookups: Lookups,
-    agent_processes: remote_sessions::AgentProcesses,
     /// One permit for each wait or watch that may still be opened.
     streams: Arc<Semaphore>,
     /// This mutex lets one terminal change run at a time, since each takes several steps outside the engine.
@@ -104,7 +103,6 @@ impl Daemon {
             conflicts: Default::default(),
             notify_failure: Default::default(),
             lookups: Lookups::default(),
-            agent_processes: Default::default(),
             streams: Arc::new(Semaphore::new(limits::STREAMS)),
             terminal_changes: Mutex::default(),
             subagent_requests: Mutex::default(),

@@ -1,61 +1,47 @@
 //! Follows the sessions of remote callers, whose processes the daemon cannot see.
 
-use std::{
-    collections::VecDeque,
-    sync::{Mutex, PoisonError},
-};
+use std::time::Duration;
 
-use hcc_proto::{Code, limits, pb};
+use hcc_proto::{Code, Result, limits, pb};
 use uuid::Uuid;
 
 use crate::{
     domain::{
         ids::ProjectId,
-        peers::{Session, Stream},
+        input,
+        peers::{Binding, Session, identity::IdentityHints},
     },
     engine::{
-        commands::keep_alive::{KeepAlive, StreamEvent},
+        commands::keep_alive::{KeepAlive, ProcessEvent},
         state::signals::Topic,
     },
     services::{Daemon, streams::StreamSender},
 };
 
-/// How many agent processes are remembered. A hook comes before each call of an agent, and renews its entry.
-const PROCESSES_KEPT: usize = 1000;
+const RETRY: Duration = Duration::from_secs(1);
 
-/// The session of each remote agent process that has sent a hook, the newest first.
-#[derive(Default)]
-pub struct AgentProcesses(Mutex<VecDeque<(String, pb::Session)>>);
+/// Checks a remote caller's name for its agent's process.
+pub fn process_name(name: &str) -> Result<String> {
+    input::line("agent process", name, limits::TITLE).map(String::from)
+}
 
-impl AgentProcesses {
-    pub fn note(&self, report: &pb::ReportRequest) {
-        let process = report.call.as_ref().and_then(|call| call.agent_process.as_ref());
-        let process = process.filter(|it| !report.provider_is_shared && it.len() <= limits::TITLE.bytes);
-        let session = report.session.as_ref().filter(|it| super::requests::session(it).is_ok());
-        if let Some((process, session)) = process.zip(session) {
-            let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            known.retain(|(other, _)| other != process);
-            known.truncate(PROCESSES_KEPT - 1);
-            known.push_front((process.clone(), session.clone()));
-        }
-    }
-
-    /// Gives a call the session of the agent process above it. A session that the same CLI names in the environment
-    /// stays, since one process may run several.
-    pub fn identify(&self, call: &mut pb::Call) {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, session)) = known.iter().find(|(process, _)| Some(process) == call.agent_process.as_ref())
-            && call.env_session.as_ref().is_none_or(|named| named.provider != session.provider)
-        {
-            call.env_session = Some(session.clone());
-        }
+/// Gives a call the session that the agent process above it runs. If it runs several, the environment chooses.
+pub fn identify(daemon: &Daemon, process: &str, hints: &mut IdentityHints) {
+    let state = daemon.engine.snapshot();
+    let bindings =
+        state.real_projects().flat_map(|project| project.roster.local()).flat_map(|peer| peer.open_bindings());
+    let is_its = |binding: &&Binding| binding.remotes.iter().any(|remote| remote.name == process);
+    let sessions = Vec::from_iter(bindings.filter(is_its).filter_map(|binding| binding.session.as_ref()));
+    if !hints.env_session.as_ref().is_some_and(|named| sessions.contains(&named)) {
+        hints.env_session = sessions.last().copied().cloned().or(hints.env_session.take());
     }
 }
 
-/// Returns the stream that keeps a session alive. The outer `None` means that the session is not open.
-pub fn stream_of(daemon: &Daemon, project: ProjectId, session: &Session) -> Option<Option<Stream>> {
+/// Returns the stream of a session's process. The outer `None` means that the process does not run that session.
+pub fn stream_of(daemon: &Daemon, project: ProjectId, session: &Session, process: &str) -> Option<Option<Uuid>> {
     let state = daemon.engine.snapshot();
-    Some(state.project(project).ok()?.roster.of_session(session)?.remote_binding(session)?.keep_alive)
+    let remotes = state.project(project).ok()?.roster.of_session(session)?.remotes_of(session);
+    Some(remotes.iter().find(|remote| remote.name == process)?.stream)
 }
 
 /// Keeps a session live until the caller goes, the session ends or a newer stream replaces this one.
@@ -63,25 +49,26 @@ pub async fn keep_alive(
     daemon: Daemon,
     project: ProjectId,
     session: Session,
-    caller: Uuid,
+    process: String,
     sender: StreamSender<pb::Done>,
 ) {
-    let stream = Stream { caller, id: Uuid::new_v4() };
-    let report = |event| daemon.engine.submit_when_room(KeepAlive { session: session.clone(), event });
+    let stream = Uuid::new_v4();
+    let report =
+        |event| daemon.engine.submit_when_room(KeepAlive { session: session.clone(), process: process.clone(), event });
     let keeping = sender.while_open(async {
         let peer = daemon.engine.snapshot().project(project)?.roster.of_session(&session).map(|peer| peer.id.clone());
         let peer = peer.ok_or_else(|| Code::NotFound.because("that session is not open"))?;
         let mut changes = daemon.engine.listen(Topic::Wake(project, peer));
-        report(StreamEvent::Opened(stream)).await?;
-        while stream_of(&daemon, project, &session) == Some(Some(stream)) {
+        report(ProcessEvent::StreamOpened(stream)).await?;
+        while stream_of(&daemon, project, &session, &process) == Some(Some(stream)) {
             changes.changed().await.map_err(|_| crate::engine::stopping())?;
         }
         Ok(pb::Done {})
     });
     let outcome = keeping.await;
     // A peer must not stay live because one write has failed.
-    while report(StreamEvent::Closed(stream)).await.is_err() && !daemon.stop.is_cancelled() {
-        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+    while report(ProcessEvent::StreamClosed(stream)).await.is_err() && !daemon.stop.is_cancelled() {
+        tokio::time::sleep(RETRY).await;
     }
     sender.send(outcome).await;
 }

@@ -29,6 +29,7 @@ use crate::{
         lookups::Lookups,
         off_thread, remote_paths,
         remote_paths::{Localized, Mapping, mapped},
+        remote_sessions,
     },
 };
 
@@ -192,10 +193,10 @@ pub async fn context(
 ) -> Result<RequestContext> {
     let Origin { pid, is_remote, cache } = origin;
     let Localized { mapping, without_folder } = remote_paths::localize(daemon, &mut call, is_remote).await?;
-    if is_remote {
-        daemon.agent_processes.identify(&mut call);
-    }
     let mut hints = hints(&call)?;
+    if let Some(process) = call.agent_process.as_ref().filter(|_| is_remote) {
+        remote_sessions::identify(daemon, process, &mut hints);
+    }
     let (request_id, repeatable_as) = match call.request_id.as_str() {
         "" => (Uuid::now_v7().into(), None),
         id => (input::id("request id", id)?, Some(method)),

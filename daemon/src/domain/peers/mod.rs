@@ -82,16 +82,26 @@ pub struct Binding {
     /// Whether the session is being cleared. The next session in its process then takes its place.
     #[serde(skip)]
     pub clearing: bool,
-    /// The open stream by which a remote session shows that it is alive.
-    #[serde(skip)]
-    pub keep_alive: Option<Stream>,
+    /// The processes on other hosts that run the session, which this host cannot watch.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub remotes: Vec<RemoteProcess>,
 }
 
-/// Identifies a stream, and the caller that has opened it. A caller may open another before its first is seen to be broken.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stream {
-    pub caller: Uuid,
-    pub id: Uuid,
+impl Binding {
+    /// Whether it is the binding of `session`, and has no process on this host.
+    pub fn is_unwatched(&self, session: &Session) -> bool {
+        self.session.as_ref() == Some(session) && self.process.is_none()
+    }
+}
+
+/// The process of a remote caller's agent CLI.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RemoteProcess {
+    /// The caller's name for it, which no other process has.
+    pub name: String,
+    /// The open stream that shows it to be alive.
+    #[serde(skip)]
+    pub stream: Option<Uuid>,
 }
 
 /// A participant in a project, such as an agent, a script or a person's shell.
@@ -178,13 +188,21 @@ impl Peer {
         self.bindings.iter_mut().filter(|binding| binding.process == server).for_each(|binding| binding.shared = true);
     }
 
-    fn is_kept_alive(&self) -> bool {
-        self.open_bindings().any(|binding| binding.keep_alive.is_some())
+    /// Whether a remote process of its has a stream open.
+    pub fn is_kept_alive(&self) -> bool {
+        self.open_bindings().flat_map(|binding| &binding.remotes).any(|remote| remote.stream.is_some())
     }
 
-    /// Returns the open binding of a session that has no process on this host.
-    pub fn remote_binding(&self, session: &Session) -> Option<&Binding> {
-        self.open_bindings().find(|binding| binding.session.as_ref() == Some(session) && binding.process.is_none())
+    /// Returns the remote processes that run one of its open sessions.
+    pub fn remotes_of(&self, session: &Session) -> &[RemoteProcess] {
+        self.open_bindings().find(|binding| binding.is_unwatched(session)).map_or(&[], |binding| &binding.remotes)
+    }
+
+    /// Replaces them. It does nothing unless the session is open, with no process on this host.
+    pub fn set_remotes(&mut self, session: &Session, remotes: Vec<RemoteProcess>) {
+        if let Some(binding) = self.bindings.iter_mut().find(|binding| binding.open && binding.is_unwatched(session)) {
+            binding.remotes = remotes;
+        }
     }
 
     pub fn evidence(&self) -> Evidence {
@@ -270,7 +288,7 @@ impl Peer {
                 open: true,
                 shared: false,
                 clearing: false,
-                keep_alive: None,
+                remotes: Vec::new(),
             });
         }
         self.ended = None;
@@ -291,7 +309,7 @@ impl Peer {
                 open: false,
                 shared: false,
                 clearing: false,
-                keep_alive: None,
+                remotes: Vec::new(),
             });
         }
         let surplus = self.bindings.iter().filter(|binding| !binding.open).count().saturating_sub(ENDED_SESSIONS_KEPT);

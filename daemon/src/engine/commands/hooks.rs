@@ -16,7 +16,7 @@ use crate::{
         time::{Uptime, WallTime},
     },
     engine::{
-        commands::{Work, attention, briefing, mail, offers, peers, sessions, terminals, wakes},
+        commands::{Work, attention, briefing, keep_alive, mail, offers, peers, sessions, terminals, wakes},
         state::{State, project::Project},
         transaction::{Transaction, project::ProjectTx},
     },
@@ -39,6 +39,8 @@ pub struct HookReport {
     pub process: Option<Process>,
     /// Whether that process is a server that several sessions share.
     pub process_is_shared: bool,
+    /// A remote caller's name for the agent CLI's process above the hook.
+    pub remote_process: Option<String>,
     /// The hook's ancestor processes, which are given at the start of a session.
     pub lineage: Vec<Process>,
     /// The branch of its tree, if that is known. A detached head has none.
@@ -127,6 +129,7 @@ impl HookReport {
     /// again.
     pub fn is_late(&self, project: &Project) -> bool {
         self.process.is_none()
+            && self.remote_process.is_none()
             && !matches!(self.moment, Moment::Start | Moment::Cleared | Moment::Prompt)
             && project.roster.of_session(&self.session).is_some()
     }
@@ -137,6 +140,9 @@ impl HookReport {
         let id = self.peer_in(tx.view().state, tx.project(), tx.now());
         if !self.is_late(tx.project()) {
             sessions::bind(&mut tx, &id, &self.observed(NameOffer::None), Some(&place.tree));
+        }
+        if self.remote_process.is_some() {
+            keep_alive::note_process(&mut tx, &self.session, self.remote_process.as_deref());
         }
         // A subagent may work in a worktree of its own, which does not move its peer.
         if self.subagent.is_none() && self.place.as_ref().is_some_and(|own| own.project == place.project) {
@@ -240,7 +246,9 @@ impl HookReport {
                 && binding.process.zip(self.process).is_none_or(|(a, b)| a == b)
         };
         if self.moment == Moment::End {
-            peers::close_bindings(tx, &peer.id, Ending::SessionEnded, is_this);
+            if !self.remote_process.as_ref().is_some_and(|own| keep_alive::leave(tx, &self.session, own)) {
+                peers::close_bindings(tx, &peer.id, Ending::SessionEnded, is_this);
+            }
         } else {
             peer.bindings.iter_mut().for_each(|binding| binding.clearing = is_this(binding));
             tx.unstored_roster().put(peer);

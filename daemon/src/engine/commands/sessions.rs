@@ -12,6 +12,7 @@ use crate::{
             identity::{IdentityHints, NameOffer, ObservedSession},
         },
     },
+    engine::commands::keep_alive,
     engine::{
         state::{State, signals::Topic},
         transaction::{Transaction, project::ProjectTx},
@@ -41,6 +42,7 @@ pub fn join_from_elsewhere(tx: &mut Transaction, place: &ProjectLocation, hints:
         let mut tx = tx.project(place.project)?;
         let id = identity::name_session(&tx.project().roster, &seen, tx.now());
         bind(&mut tx, &id, &seen, Some(&place.tree));
+        keep_alive::note_process(&mut tx, session, None);
     }
     Ok(())
 }

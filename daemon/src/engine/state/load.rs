@@ -45,6 +45,13 @@ pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
     if stored_clock.grace_left_ms > 0 {
         state.timers.set(Timer::GraceEnd, now.uptime + stored_clock.grace_left_ms);
     }
+    // After a crash, the row of a remote caller may still tell the partner that its stream is open.
+    for project in state.projects.clone().values() {
+        for peer in project.roster.local().filter(|peer| peer.open_bindings().any(|it| !it.remotes.is_empty())) {
+            state.project_mut(project.id).unsaved_peers.insert(peer.id.clone());
+            state.timers.set_unless_set(Timer::SaveActivity, now.uptime);
+        }
+    }
     if pairing.is_joiner() && state.has_unstored_link_loss() {
         // The daemon crashed while the link was up. It has forgotten which TTLs it raised, so it assumes all of them.
         for id in state.shared_projects() {
@@ -113,6 +120,12 @@ fn load_projects(state: &mut State, store: &mut Writer) -> Result<()> {
 fn keep_unstored(project: &mut Project, old: &Project) {
     for peer in old.roster.local() {
         project.roster.set_times(&peer.id, peer.last_seen_at, peer.renewed_at);
+        if let Some(mut loaded) = project.roster.get(&peer.id).filter(|_| peer.is_kept_alive()).cloned() {
+            for session in peer.open_bindings().filter_map(|binding| binding.session.as_ref()) {
+                loaded.set_remotes(session, peer.remotes_of(session).into());
+            }
+            project.roster.put(loaded);
+        }
     }
     project.unsaved_peers = old.unsaved_peers.clone();
     // Briefings start afresh, because they refer to the revisions of the old tables.

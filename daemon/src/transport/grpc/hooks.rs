@@ -4,10 +4,10 @@ use hcc_proto::{limits, pb};
 use tonic::Request;
 
 use crate::{
-    domain::{input, tokens::Scope},
+    domain::tokens::Scope,
     engine::commands::{
         hooks::Confirm,
-        keep_alive::{KeepAlive, StreamEvent},
+        keep_alive::{KeepAlive, ProcessEvent},
         wakes::WakeEnded,
     },
     services::{Daemon, hooks, remote_sessions, requests, streams, wakes},
@@ -50,16 +50,17 @@ impl pb::hooks_server::Hooks for HooksService {
     async fn keep_alive(&self, request: Request<pb::KeepAliveRequest>) -> Reply<Self::KeepAliveStream> {
         let ((sender, stream), is_remote, request) =
             (streams::open_stream(&self.daemon)?, origin(&request).is_remote, request.into_inner());
+        let process = remote_sessions::process_name(request.call.as_ref().map_or("", |call| call.agent_process()))?;
         let (project, session) = hooks::locate_session(&self.daemon, request.call, request.session, is_remote).await?;
-        let id = input::id("id", &request.id)?;
-        tokio::spawn(remote_sessions::keep_alive(self.daemon.clone(), project, session, id, sender));
+        tokio::spawn(remote_sessions::keep_alive(self.daemon.clone(), project, session, process, sender));
         reply_stream(stream)
     }
 
     async fn report_exit(&self, request: Request<pb::ReportExitRequest>) -> Reply<pb::Done> {
-        let pb::ReportExitRequest { session, id } = request.into_inner();
-        let (session, id) = (requests::session(&session.unwrap_or_default())?, input::id("id", &id)?);
-        reply(self.daemon.engine.submit(KeepAlive { session, event: StreamEvent::ProcessExited { caller: id } }).await)
+        let pb::ReportExitRequest { session, agent_process } = request.into_inner();
+        let (session, process) =
+            (requests::session(&session.unwrap_or_default())?, remote_sessions::process_name(&agent_process)?);
+        reply(self.daemon.engine.submit(KeepAlive { session, process, event: ProcessEvent::Exited }).await)
     }
 
     async fn report_wake(&self, request: Request<pb::ReportWakeRequest>) -> Reply<pb::Done> {
