@@ -59,3 +59,14 @@ pub fn launcher() -> Option<Running> {
 pub fn ancestors() -> impl Iterator<Item = Running> {
     process::lineage(std::os::unix::process::parent_id()).map(Running::from)
 }
+
+/// Waits until a process has exited.
+pub async fn wait_for_exit(pid: u32) {
+    let (sender, exited) = tokio::sync::oneshot::channel();
+    // The runtime would wait for a blocking task before this program could end, but not for a thread.
+    std::thread::spawn(move || {
+        process::wait_for_exit(pid);
+        sender.send(())
+    });
+    let _ = exited.await;
+}

@@ -22,5 +22,5 @@ pub fn absolute(path: &Path) -> Result<String> {
 pub fn program() -> String {
     let on_path =
         env::var_os("PATH").is_some_and(|path| env::split_paths(&path).any(|dir| dir.join("hccctl").is_file()));
-    (!on_path).then(own_path::real).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
+    (!on_path).then(own_path::current).and_then(Result::ok).unwrap_or_else(|| "hccctl".into())
 }

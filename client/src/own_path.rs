@@ -12,13 +12,18 @@ use hcc_proto::{Failure, Result};
 
 use crate::environment::absolute;
 
+/// Returns a path that runs this program now. It may be a link, and costs a hook no lookups.
+pub fn current() -> Result<String> {
+    absolute(&env::current_exe().map_err(unknown)?)
+}
+
 /// Returns the path of the file itself.
 pub fn real() -> Result<String> {
-    absolute(
-        &env::current_exe()
-            .and_then(std::fs::canonicalize)
-            .map_err(|error| Failure::io("this program's path", error))?,
-    )
+    absolute(&std::fs::canonicalize(current()?).map_err(unknown)?)
+}
+
+fn unknown(error: std::io::Error) -> Failure {
+    Failure::io("this program's path", error)
 }
 
 /// Returns a link to this program, by which it was called or which is on the PATH, or else the file itself.

@@ -63,7 +63,7 @@ pub async fn run(client: &mut Client) -> Result<Output> {
             Some("install one, then run `hccctl up`"),
         );
     }
-    let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
+    let here = client.directory();
     working_git(&here, &mut checks);
     for provider in present {
         settings(provider, &here, &mut checks)?;
@@ -259,7 +259,7 @@ fn settings(provider: &'static dyn Provider, dir: &Path, checks: &mut Checks) ->
             Err(failure) => checks.problem(&name, failure, "mend the file, then run `hccctl up`"),
         }
     }
-    if let Some(found) = provider.obstacle_here(dir).filter(|_| all_there) {
+    if let Some(found) = all_there.then(|| provider.obstacle_here(dir)).flatten() {
         // A settings folder may be all that is left of a CLI.
         let status = if provider.real_program().is_some() { "problem" } else { "note" };
         checks.add(provider.name(), status, found.problem, Some(&found.fix));

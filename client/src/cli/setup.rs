@@ -33,7 +33,7 @@ impl Up {
         let found: Vec<_> = PROVIDERS.into_iter().filter(|provider| provider.is_present()).collect();
         let (hooks, mut lines) = each_provider(&found, install)?;
 
-        let here = client.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default();
+        let here = client.directory();
         let hindered = found.iter().filter_map(|it| Some((it.title(), it.obstacle_here(&here)?)));
         let mut warnings: Vec<_> =
             hindered.map(|(title, found)| format!("{title}: {}; {}", found.problem, found.fix)).collect();

@@ -14,7 +14,7 @@ use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
 
 use crate::{
-    args,
+    ancestors, args,
     args::Body,
     cli::worktrees::Worktree,
     environment,
@@ -336,12 +336,7 @@ pub async fn open(client: &mut Client, terminal: &pb::Terminal) -> Result<u8> {
 /// Keeps prompting tmux to reap the terminal's command once that has exited. tmux detaches its client
 /// when it learns of the exit, but it can miss that exit.
 async fn reap_after_exit(terminal: &pb::Terminal) -> Infallible {
-    let (pid, (exit, exited)) = (terminal.pid, tokio::sync::oneshot::channel());
-    std::thread::spawn(move || {
-        hcc_platform::process::wait_for_exit(pid);
-        exit.send(())
-    });
-    let _ = exited.await;
+    ancestors::wait_for_exit(terminal.pid).await;
     loop {
         tokio::time::sleep(REAP_EVERY).await;
         let _ = tokio::process::Command::from(data_dir::tmux(Path::new(&terminal.socket)))

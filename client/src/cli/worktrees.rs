@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::git::{USUAL_DEFAULT_BRANCHES, is_merging};
 use hcc_proto::{Code, Failure, Result, pb};
 
 use crate::{
@@ -12,13 +13,8 @@ use crate::{
     ops::client::{ALL, Client},
 };
 
-/// The default branch is the one that the origin names, or else one of these.
-const USUAL_DEFAULTS: [&str; 3] = ["main", "master", "trunk"];
 /// How many of a branch's commits are tried as the squash merge of a worktree.
 const SQUASHES_TRIED: usize = 30;
-/// The files in a git directory that exist during a merge, a rebase or the like.
-const IN_PROGRESS: [&str; 6] =
-    ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"];
 const FILES_NAMED: usize = 5;
 
 /// A peer's worktree, which need not exist yet. It is `NAME` in the folder `CHECKOUT.worktrees`, beside the checkout.
@@ -39,7 +35,7 @@ impl Worktree {
         {
             return Err(Code::BadArgs.because(format!("{peer:?} cannot name both a peer and a worktree's folder")));
         }
-        let is_bare = says(root, "rev-parse --is-bare-repository", &[]).await? == "true";
+        let is_bare = git_text(root, "rev-parse --is-bare-repository", &[]).await? == "true";
         let checkout = if is_bare { root.into() } else { git::Git::at(root).await?.top };
         let top = checkout.with_added_extension("worktrees").join(peer);
         let project_dir = top.join(root.strip_prefix(&checkout).unwrap_or("".as_ref())).components().collect();
@@ -51,7 +47,7 @@ impl Worktree {
     pub async fn make(&self, branch: Option<&str>) -> Result<()> {
         if self.top.exists() {
             self.check_is_ours().await?;
-            let present = says(&self.top, "branch --show-current", &[]).await?;
+            let present = git_text(&self.top, "branch --show-current", &[]).await?;
             return match branch.filter(|wanted| *wanted != present) {
                 Some(wanted) => Err(self.refusal(&format!("is not on {wanted}; switch it there, or name no branch"))),
                 None => Ok(()),
@@ -62,10 +58,11 @@ impl Worktree {
         // Git still lists a worktree whose folder was deleted. This fails if there is no such entry.
         let _ = self.change(&["remove"], &[]).await;
         // `origin/topic` stands for the local branch that follows it.
-        let is_remote = !says(&self.checkout, "for-each-ref", &[&format!("refs/remotes/{branch}")]).await?.is_empty();
+        let is_remote =
+            !git_text(&self.checkout, "for-each-ref", &[&format!("refs/remotes/{branch}")]).await?.is_empty();
         let branch = branch.split_once('/').filter(|_| is_remote).map_or(branch, |(_, name)| name);
         let patterns = [&*format!("refs/heads/{branch}"), &format!("refs/remotes/*/{branch}")];
-        let refs = says(&self.checkout, "for-each-ref --format=%(refname)", &patterns).await?;
+        let refs = git_text(&self.checkout, "for-each-ref --format=%(refname)", &patterns).await?;
         let is_known = refs.lines().any(|name| name.ends_with(&format!("/{branch}")));
         if is_known {
             self.change(&["add", "--quiet"], &[branch]).await
@@ -84,12 +81,11 @@ impl Worktree {
         if git_dir.join("locked").exists() {
             return Err(self.refusal("is locked; `git worktree unlock` ends that"));
         }
-        if IN_PROGRESS.iter().any(|name| git_dir.join(name).exists()) {
+        if is_merging(&git_dir) || git_dir.join("BISECT_LOG").exists() {
             return Err(self.refusal("is in the middle of a merge, a rebase or the like"));
         }
-        let status =
-            ["--no-optional-locks", "status", "--porcelain", "--untracked-files=normal", "--ignore-submodules=none"];
-        let changed = trimmed_text(git::run_in(&self.top, &status).await?);
+        let status = "--no-optional-locks status --porcelain --untracked-files=normal --ignore-submodules=none";
+        let changed = git_text(&self.top, status, &[]).await?;
         if !changed.is_empty() {
             let files = Vec::from_iter(changed.lines().filter_map(|line| line.get(3..)).take(FILES_NAMED)).join(", ");
             return Err(self.refusal(&format!("holds uncommitted work, such as {files}; commit or discard it first")));
@@ -124,7 +120,7 @@ impl Worktree {
 
     /// Returns a repository in an ignored folder, or a changed file that git was told to overlook.
     async fn hidden_work(&self) -> Result<Option<String>> {
-        let ignored = says(&self.top, "ls-files -z --others --ignored --exclude-standard --directory", &[]).await?;
+        let ignored = git_text(&self.top, "ls-files -z --others --ignored --exclude-standard --directory", &[]).await?;
         for folder in ignored.split_terminator('\0').filter(|path| path.ends_with('/')) {
             for entry in ignore::WalkBuilder::new(self.top.join(folder)).standard_filters(false).build() {
                 let entry = entry.map_err(|error| Failure::io(folder, error))?;
@@ -133,9 +129,10 @@ impl Worktree {
                 }
             }
         }
-        for entry in says(&self.top, "ls-files -z -v --stage", &[]).await?.split_terminator('\0') {
+        for entry in git_text(&self.top, "ls-files -z -v --stage", &[]).await?.split_terminator('\0') {
             let Some((facts, path)) = entry.split_once('\t').filter(|_| !entry.starts_with('H')) else { continue };
-            if self.top.join(path).is_file() && !facts.contains(&says(&self.top, "hash-object --", &[path]).await?) {
+            if self.top.join(path).is_file() && !facts.contains(&git_text(&self.top, "hash-object --", &[path]).await?)
+            {
                 return Ok(Some(path.into()));
             }
         }
@@ -145,28 +142,29 @@ impl Worktree {
     /// Whether the checkout's branch or the default one has all of the worktree's commits, or has had their changes, as
     /// after a squash merge.
     async fn is_merged(&self) -> Result<bool> {
-        let (head, checkout) = (says(&self.top, "rev-parse HEAD", &[]).await?, &self.checkout);
-        let is_on_a_branch = !says(&self.top, "branch --show-current", &[]).await?.is_empty();
+        let (head, checkout) = (git_text(&self.top, "rev-parse HEAD", &[]).await?, &self.checkout);
+        let is_on_a_branch = !git_text(&self.top, "branch --show-current", &[]).await?.is_empty();
         let of_origin =
-            says(checkout, "for-each-ref --format=%(symref:lstrip=3) refs/remotes/origin/HEAD", &[]).await?;
-        let names = if of_origin.is_empty() { USUAL_DEFAULTS.to_vec() } else { vec![&*of_origin] };
+            git_text(checkout, "for-each-ref --format=%(symref:lstrip=3) refs/remotes/origin/HEAD", &[]).await?;
+        let names = if of_origin.is_empty() { USUAL_DEFAULT_BRANCHES.to_vec() } else { vec![&*of_origin] };
         let refs = String::from_iter(names.iter().map(|name| format!(" refs/heads/{name} refs/remotes/origin/{name}")));
-        for target in says(checkout, &format!("rev-list --no-walk --ignore-missing HEAD{refs}"), &[]).await?.lines() {
-            if says(checkout, "rev-list -n1", &[&head, "--not", target]).await?.is_empty() {
+        for target in git_text(checkout, &format!("rev-list --no-walk --ignore-missing HEAD{refs}"), &[]).await?.lines()
+        {
+            if git_text(checkout, "rev-list -n1", &[&head, "--not", target]).await?.is_empty() {
                 return Ok(true);
             }
             // A failure means that there is no common history.
-            let changed = says(checkout, "diff -z --name-only --no-renames", &[&format!("{target}...{head}")])
+            let changed = git_text(checkout, "diff -z --name-only --no-renames", &[&format!("{target}...{head}")])
                 .await
                 .unwrap_or_default();
             let one_file = changed.split('\0').next().filter(|path| !path.is_empty()).unwrap_or(".");
             let later =
-                says(checkout, "--literal-pathspecs rev-list --reverse", &[target, "--not", &head, "--", one_file])
+                git_text(checkout, "--literal-pathspecs rev-list --reverse", &[target, "--not", &head, "--", one_file])
                     .await?;
             for commit in [target].into_iter().chain(later.lines().take(SQUASHES_TRIED)).filter(|_| is_on_a_branch) {
                 // A merge with conflicts fails, and is not one that has been made.
-                let merged = says(checkout, "merge-tree --write-tree", &[commit, &head]).await.ok();
-                if merged == Some(says(checkout, "rev-parse", &[&format!("{commit}^{{tree}}")]).await?) {
+                let merged = git_text(checkout, "merge-tree --write-tree", &[commit, &head]).await.ok();
+                if merged == Some(git_text(checkout, "rev-parse", &[&format!("{commit}^{{tree}}")]).await?) {
                     return Ok(true);
                 }
             }
@@ -176,7 +174,7 @@ impl Worktree {
 
     /// Returns the worktree's own git directory. It fails if something else has its place.
     async fn check_is_ours(&self) -> Result<PathBuf> {
-        let common_dir = says(&self.checkout, "rev-parse --path-format=absolute --git-common-dir", &[]).await?;
+        let common_dir = git_text(&self.checkout, "rev-parse --path-format=absolute --git-common-dir", &[]).await?;
         let own = git::Git::at(&self.top).await.ok();
         let own =
             own.filter(|own| own.top == self.top && own.git_dir.starts_with(Path::new(&common_dir).join("worktrees")));
@@ -200,6 +198,6 @@ impl Worktree {
 }
 
 /// Runs git with the words of `line` and then `more`, and returns its text.
-async fn says(dir: &Path, line: &str, more: &[&str]) -> Result<String> {
+async fn git_text(dir: &Path, line: &str, more: &[&str]) -> Result<String> {
     git::run_in(dir, &Vec::from_iter(line.split(' ').chain(more.iter().copied()))).await.map(trimmed_text)
 }

@@ -2,12 +2,11 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use hcc_platform::process;
 use hcc_proto::{Code, Failure, Result, pb};
 
 use super::Choice;
 use crate::{
-    connection,
+    ancestors, connection,
     connection::{Autostart, Connection, DEADLINE},
     providers::{Hooked, Host},
     runtime,
@@ -31,12 +30,6 @@ async fn keep(provider: &dyn Hooked, pid: u32, name: &str, choice: &Choice) -> R
     let call = Some(pb::Call { agent_process: Some(name.into()), ..call });
     let session = Some(provider.session(&event.session_id));
     let connect = || Connection::new(target.clone(), Autostart::Never);
-    let (exit, exited) = tokio::sync::oneshot::channel();
-    // This thread ends with the process, whereas the runtime would wait for one of its own.
-    std::thread::spawn(move || {
-        process::wait_for_exit(pid);
-        exit.send(())
-    });
     let streaming = async {
         loop {
             let (mut connection, request) =
@@ -50,15 +43,11 @@ async fn keep(provider: &dyn Hooked, pid: u32, name: &str, choice: &Choice) -> R
     };
     tokio::select! {
         () = streaming => return Ok(()),
-        _ = exited => {}
+        () = ancestors::wait_for_exit(pid) => {}
     }
+    let exit = pb::ReportExitRequest { session, agent_process: name.into() };
     for _ in 0..EXIT_REPORTS {
-        if connect()
-            .call(pb::ReportExitRequest { session: session.clone(), agent_process: name.into() }, DEADLINE)
-            .await
-            .err()
-            .is_none_or(|failure| is_final(&failure))
-        {
+        if connect().call(exit.clone(), DEADLINE).await.err().is_none_or(|failure| is_final(&failure)) {
             break;
         }
         tokio::time::sleep(RETRY).await;

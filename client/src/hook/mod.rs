@@ -210,7 +210,7 @@ fn respond(named: &'static dyn Hooked, failsafe: &Failsafe, choice: &Choice) -> 
 
 /// Starts `hook` with `flag` in the background. `input` is this hook's own, which that process reads too.
 fn leave_behind(flag: &str, provider: &dyn Hooked, host: Host, choice: &Choice, input: &[u8]) -> Result<()> {
-    let mut helper = Command::new(own_path::real()?);
+    let mut helper = Command::new(own_path::current()?);
     helper.args(["hook", "--provider", provider.name(), flag, "--host", &host.pid.to_string()]).process_group(0);
     let started = helper.args(choice.words()).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
     let fed = started.and_then(|helper| helper.stdin.map_or(Ok(()), |mut stdin| stdin.write_all(input)));

@@ -144,6 +144,11 @@ impl Client {
         self.connection.call(request, self.deadline).await
     }
 
+    /// Returns the directory that `--root` names, or else the current one.
+    pub fn directory(&self) -> PathBuf {
+        self.root.clone().map_or_else(std::env::current_dir, std::path::absolute).unwrap_or_default()
+    }
+
     /// Opens a stream and passes each item to `take`, until that returns a result.
     pub async fn follow<R: Rpc, T>(
         &mut self,

@@ -4,7 +4,7 @@
 use hcc_proto::pb::Verdict;
 use serde_json::{Value, json};
 
-use super::Waking;
+use super::{Waking, wire};
 use crate::settings::OwnFile;
 
 /// A plugin starts a waker only in an interactive session.
@@ -20,7 +20,7 @@ pub fn file(label: &'static str, source: &str, program: &str) -> OwnFile {
 }
 
 pub fn answer(verdict: &Verdict) -> Option<Value> {
-    let warning = verdict.warning.as_ref().map(|warning| format!("hcc: {}", hcc_proto::text::one_line(warning, 500)));
+    let warning = wire::warning(verdict);
     (verdict.denial.is_some() || verdict.context.is_some() || warning.is_some())
         .then(|| json!({"denial": verdict.denial, "context": verdict.context, "systemMessage": warning}))
 }

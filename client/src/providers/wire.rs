@@ -156,10 +156,15 @@ pub fn answer(event: &Event, verdict: &Verdict, deny: fn(&Event, String) -> Valu
             json!({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}})
         }
     };
-    if let Some(warning) = &verdict.warning {
-        answer["systemMessage"] = format!("hcc: {}", hcc_proto::text::one_line(warning, 500)).into();
+    if let Some(warning) = warning(verdict) {
+        answer["systemMessage"] = warning.into();
     }
     Some(answer)
+}
+
+/// Returns a verdict's warning as the user is shown it.
+pub fn warning(verdict: &Verdict) -> Option<String> {
+    Some(format!("hcc: {}", hcc_proto::text::one_line(verdict.warning.as_ref()?, 500)))
 }
 
 /// Builds a denial in Claude Code's form. With any further key in it, Codex would let the edit through.

@@ -2,13 +2,12 @@
 
 use std::{collections::HashMap, path::Path};
 
+use hcc_platform::git::USUAL_DEFAULT_BRANCHES;
 use hcc_proto::Result;
 
 use crate::host::{git::Git, worktree::Stamp};
 
 const ORIGIN_HEAD: &str = "refs/remotes/origin/HEAD";
-/// The names that are tried if the origin names no default branch.
-const USUAL_NAMES: [&str; 3] = ["main", "master", "trunk"];
 
 /// The branch that finished work is merged into.
 #[derive(Clone, Default)]
@@ -33,7 +32,7 @@ impl DefaultBranch {
         let git = |line| Git::new(git_dir, line).setting("GIT_DIR", git_dir);
         let of_origin = git("symbolic-ref --quiet").with([ORIGIN_HEAD]).answer().await?;
         let of_origin = of_origin.as_deref().and_then(|name| name.strip_prefix("refs/remotes/origin/"));
-        let names = of_origin.map_or(USUAL_NAMES.to_vec(), |name| vec![name]);
+        let names = of_origin.map_or(USUAL_DEFAULT_BRANCHES.to_vec(), |name| vec![name]);
         let listing =
             git("for-each-ref --format=%(refname):%(objectname)").with(names.iter().copied().flat_map(refs_of));
         let listing = String::from_utf8_lossy(&listing.output().await?).into_owned();
@@ -52,7 +51,7 @@ impl DefaultBranch {
     }
 
     fn stamps_in(&self, git_dir: &Path) -> Vec<Option<Stamp>> {
-        let refs = USUAL_NAMES.into_iter().chain([self.name.as_str()]).flat_map(refs_of);
+        let refs = USUAL_DEFAULT_BRANCHES.into_iter().chain([self.name.as_str()]).flat_map(refs_of);
         let others = [ORIGIN_HEAD, "packed-refs", "reftable/tables.list"].map(String::from);
         refs.chain(others).map(|file| Stamp::of(&git_dir.join(file))).collect()
     }

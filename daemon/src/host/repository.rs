@@ -28,8 +28,6 @@ pub const PATHS_AT_ONCE: usize = 200;
 /// Larger blobs are fetched one at a time, so that a batch stays small in memory.
 const BATCHED_BYTES: u64 = 32 << 10;
 const STATUS_TIMEOUT: Duration = Duration::from_secs(120);
-/// The files in a git directory that exist during a merge, a rebase or the like.
-const IN_PROGRESS: [&str; 5] = ["MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply"];
 
 /// Where a working tree stands in its repository's history.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -111,7 +109,7 @@ impl Repository {
 
     /// Whether a merge, rebase, cherry-pick or revert is under way.
     pub fn is_merging(&self) -> bool {
-        IN_PROGRESS.iter().any(|name| self.git_dir.join(name).exists())
+        hcc_platform::git::is_merging(&self.git_dir)
     }
 
     /// Whether a git command is changing the index now. A lock that a crash has left behind does not count.

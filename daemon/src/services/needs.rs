@@ -40,8 +40,7 @@ pub struct NeedList {
 /// Lists the needs of one project, or of all. Secret details are left out unless the caller `may_see_secrets`.
 pub async fn list(daemon: &Daemon, only: Option<ProjectId>, may_see_secrets: bool) -> Result<NeedList> {
     let state = daemon.engine.snapshot();
-    let projects: Vec<_> =
-        state.real_projects().map(|it| it.id).filter(|id| only.is_none_or(|only| only == *id)).collect();
+    let projects: Vec<_> = state.one_or_all_projects(only).map(|it| it.id).collect();
     let partner =
         projects.iter().find_map(|id| state.status.nodes.others.get(&state.authority(*id).sharing_partner()?));
     let (survey, stored, theirs) = tokio::join!(

@@ -48,7 +48,7 @@ pub async fn follow(
 
 /// Describes the active peers. A shell that has merely run a command is left out unless it holds something.
 fn agents(tx: &mut ReadTx, only: Option<ProjectId>) -> Result<pb::Overview> {
-    let mut projects: Vec<_> = tx.state.real_projects().filter(|it| only.is_none_or(|only| only == it.id)).collect();
+    let mut projects: Vec<_> = tx.state.one_or_all_projects(only).collect();
     projects.sort_by_key(|project| &project.name);
     let mut overview = pb::Overview::default();
     for project in projects {

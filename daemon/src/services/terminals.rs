@@ -20,7 +20,7 @@ use crate::{
         commands::terminals::{PutTerminal, StopTerminal, typing_targets},
         state::{project::Project, view::View},
     },
-    host::{files, git, offspring::Offspring, pane::Files, process, tmux, tree, tree::ProjectLocation},
+    host::{descendants::Descendants, files, git, pane::Files, process, tmux, tree, tree::ProjectLocation},
     render::context,
     services::{Daemon, off_thread, remote_paths, requests, requests::RequestContext},
     store::read,
@@ -74,9 +74,9 @@ pub async fn stop(daemon: &Daemon, context: RequestContext, request: pb::StopTer
         kill(daemon, &terminal).await?;
     } else if request.kill {
         // They are listed first, since they lose their parent when the command ends.
-        let offspring = Offspring::of(terminal.id, terminal.pane.process).await?;
+        let descendants = Descendants::of(terminal.id, terminal.pane.process).await?;
         kill(daemon, &terminal).await?;
-        let survivors = offspring.end().await?;
+        let survivors = descendants.end().await?;
         warning = (!survivors.is_empty()).then(|| format!("these still run: {}", survivors.join(", ")));
     }
     let stopped = daemon.engine.command(context.caller, StopTerminal { id: terminal.id, killed: request.kill }).await?;
@@ -211,7 +211,7 @@ pub async fn start(
     let command = terminals::shown_command(&launch.argv);
     let terminal = new_terminal(&context, &peer, &request.kind, request.role.as_deref(), &command, &launch.cwd)?;
     let root = context.caller.place.root.display();
-    let own = [Offspring::mark(id), format!("HCC_ROOT={root}"), format!("HCC_PEER={}", name.unwrap_or_default())];
+    let own = [Descendants::mark(id), format!("HCC_ROOT={root}"), format!("HCC_PEER={}", name.unwrap_or_default())];
     launch.environment.extend(own.map(String::into_bytes));
 
     let terminal = Terminal {

@@ -73,6 +73,11 @@ impl State {
         self.projects.values().map(Arc::as_ref).filter(|project| project.id != ProjectId::NONE)
     }
 
+    /// Returns the project `only`, or all real ones if that is `None`.
+    pub fn one_or_all_projects(&self, only: Option<ProjectId>) -> impl Iterator<Item = &Project> {
+        self.real_projects().filter(move |project| only.is_none_or(|only| only == project.id))
+    }
+
     /// Finds a project by its id or its name.
     pub fn project_named(&self, wanted: &str) -> Result<ProjectId> {
         let wanted_id = wanted.parse::<Uuid>().ok().map(ProjectId::from);

@@ -112,11 +112,7 @@ async fn check(daemon: &Daemon, project: ProjectId, looks: Looks) -> Result<Arc<
     let mut checker = checks.checker.clone().lock_owned().await;
     off_thread(move || {
         let outcome = checker.check(&daemon, project, looks).map(Arc::new);
-        let failed = |failure| Report {
-            failures: vec![format!("the working trees could not be compared: {failure}")],
-            ..Report::default()
-        };
-        let report = outcome.clone().unwrap_or_else(|failure| failed(failure).into());
+        let report = outcome.clone().unwrap_or_else(Report::of_failure);
         daemon.conflicts.publish(project, report);
         outcome
     })

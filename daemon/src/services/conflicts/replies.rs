@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use hcc_proto::{Result, pb};
 
-use super::{check, check_if_in_use, sides::Looks};
+use super::{check, check_if_in_use, report::Report, sides::Looks};
 use crate::{
     domain::ids::ProjectId,
     services::{Daemon, changes, requests::RequestContext, streams::StreamSender},
@@ -19,10 +19,7 @@ const PART_ROWS: usize = 50;
 /// Adds a project's conflicts to its status.
 pub async fn add_to_status(daemon: &Daemon, project: ProjectId, status: &mut pb::ProjectStatus) {
     let report = match tokio::time::timeout(STATUS_WAIT, check_if_in_use(daemon, project)).await {
-        Ok(Ok(report)) => report,
-        Ok(Err(failure)) => {
-            return status.conflict_warnings.push(format!("the working trees could not be compared: {failure}"));
-        }
+        Ok(outcome) => outcome.unwrap_or_else(Report::of_failure),
         Err(_) => {
             status
                 .conflict_warnings
@@ -38,7 +35,7 @@ pub async fn add_to_status(daemon: &Daemon, project: ProjectId, status: &mut pb:
 /// Adds the conflicts that the last checks found to an overview of one project or of all.
 pub fn add_to_overview(daemon: &Daemon, only: Option<ProjectId>, overview: &mut pb::Overview) {
     let state = daemon.engine.snapshot();
-    for project in state.real_projects().filter(|project| only.is_none_or(|only| only == project.id)) {
+    for project in state.one_or_all_projects(only) {
         let report = daemon.conflicts.of(project.id).latest.borrow().clone();
         let has_others = only.is_none() && state.real_projects().nth(1).is_some();
         let prefix = if has_others { format!("{}: ", project.name) } else { String::new() };
@@ -51,8 +48,8 @@ pub fn add_to_overview(daemon: &Daemon, only: Option<ProjectId>, overview: &mut 
 
 /// Checks the projects of an overview that has just been opened.
 pub async fn check_for_overview(daemon: Daemon, only: Option<ProjectId>) {
-    let projects = Vec::from_iter(daemon.engine.snapshot().real_projects().map(|project| project.id));
-    for project in projects.into_iter().filter(|project| only.is_none_or(|only| only == *project)) {
+    let projects = Vec::from_iter(daemon.engine.snapshot().one_or_all_projects(only).map(|project| project.id));
+    for project in projects {
         // The latest report keeps any failure.
         let _ = check_if_in_use(&daemon, project).await;
     }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use hcc_proto::{Code, pb};
+use hcc_proto::{Code, Failure, pb};
 
 use crate::{
     domain::{
@@ -76,8 +76,8 @@ impl Report {
                         present.get(&Some(&*side.name)).map_or(&[], Vec::as_slice),
                     )
                 });
-                let heir = [0, 1].into_iter().find(|side| defaults.inherits(pair, *side, conflict));
-                match heir {
+                let inheriting_side = [0, 1].into_iter().find(|side| defaults.inherits(pair, *side, conflict));
+                match inheriting_side {
                     // The row with the default branch says the same.
                     Some(side) if pair.sides[side].is_default => continue,
                     Some(side) => peers[side].clear(),
@@ -86,7 +86,7 @@ impl Report {
                 report.conflicts.push(Listed {
                     row: row(pair, conflict, path, &peers),
                     peers,
-                    is_inherited: heir.is_some(),
+                    is_inherited: inheriting_side.is_some(),
                 });
             }
         }
@@ -94,6 +94,11 @@ impl Report {
         report.failures.sort();
         report.notes.sort();
         report
+    }
+
+    /// Returns the report of a check that failed as a whole.
+    pub fn of_failure(failure: Failure) -> Arc<Self> {
+        Self { failures: vec![format!("the working trees could not be compared: {failure}")], ..Self::default() }.into()
     }
 
     /// Returns the conflicts without the lines' content.

@@ -69,9 +69,8 @@ pub fn pids() -> Vec<u32> {
 }
 
 pub fn pids_of_user(uid: u32) -> Vec<u32> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let own = entries.filter(|entry| entry.metadata().is_ok_and(|process| process.uid() == uid));
-    own.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    let is_own = |pid: &u32| fs::metadata(format!("/proc/{pid}")).is_ok_and(|process| process.uid() == uid);
+    pids().into_iter().filter(is_own).collect()
 }
 
 /// Whether the process `pid` is in the same pid namespace as this one.

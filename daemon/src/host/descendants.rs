@@ -20,7 +20,7 @@ const EXIT_WITHIN: Duration = Duration::from_secs(2);
 /// Servers that a person may have come to use although an agent started them. They stay, with all below them.
 const SHARED_SERVERS: [&str; 6] = ["tmux", "tmux: server", "screen", "zellij", "emacs", "code"];
 
-pub struct Offspring {
+pub struct Descendants {
     mark: String,
     /// The processes that were running at the last search, with their names.
     found: Vec<(Process, String)>,
@@ -28,7 +28,7 @@ pub struct Offspring {
     spared: Vec<(Process, String)>,
 }
 
-impl Offspring {
+impl Descendants {
     /// Returns the entry of the environment that a terminal's processes inherit.
     pub fn mark(terminal: Uuid) -> String {
         format!("HCC_TERMINAL={terminal}")
