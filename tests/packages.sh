@@ -126,6 +126,8 @@ git init --quiet "$scratch/source"
 git archive HEAD | tar -x -C "$scratch/source"
 git -C "$scratch/source" add --all
 git -C "$scratch/source" -c user.name=test -c user.email=test@example.com commit --quiet --no-gpg-sign --message source
+# Cargo takes a checkout of its own to be unchanged, and would reuse hcc's crates from an earlier run.
+cargo clean --quiet --profile "$PROFILE" -p hcc-proto -p hcc-platform -p hcc-replica -p hccd -p hccctl
 cargo install --quiet --locked --profile "$PROFILE" --git "file://$scratch/source" --root "$scratch/cargo" \
     --target-dir target hccd hccctl
 run_example "$scratch/home" "$scratch/cargo"
