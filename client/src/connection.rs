@@ -42,6 +42,8 @@ pub struct Connection {
     /// The version that the daemon last reported, if it differs from this program's.
     pub other_version: Option<String>,
     open: Option<(Grpc<Channel>, AsciiMetadataValue)>,
+    /// Whether the local daemon's socket took the last connection, and closed it during the handshake.
+    was_hung_up_on: bool,
 }
 
 impl Connection {
@@ -53,6 +55,7 @@ impl Connection {
             other_version: None,
             autostart: if forbidden { Autostart::Never } else { autostart },
             open: None,
+            was_hung_up_on: false,
         }
     }
 
@@ -122,7 +125,7 @@ impl Connection {
     pub fn can_recover_from(&mut self, failure: &Failure) -> bool {
         failure.code == Code::RuntimeUnreachable
             && !failure.extras.contains_key("deadline_sec")
-            && self.open.take().is_some()
+            && (self.open.take().is_some() | std::mem::take(&mut self.was_hung_up_on))
     }
 
     /// Connects if needed, and wraps `message` in a request that carries the bearer token.
@@ -148,11 +151,18 @@ impl Connection {
         };
         // Reconnecting must not undo a `down` that came in between.
         self.respect_down();
+        Ok((self.greet(socket).await?, self.authorization()?))
+    }
+
+    /// Starts HTTP/2 with the local daemon. One that is dying still takes connections, so a failure can be retried.
+    async fn greet(&mut self, socket: UnixStream) -> Result<Grpc<Channel>> {
         let socket = socket
             .set_nonblocking(true)
             .and_then(|()| tokio::net::UnixStream::from_std(socket))
             .map_err(unreachable)?;
-        Ok((handshake(socket, Uri::from_static("http://hccd"), false).await?, self.authorization()?))
+        let greeted = handshake(socket, Uri::from_static("http://hccd"), false).await;
+        self.was_hung_up_on = greeted.is_err();
+        greeted
     }
 
     fn authorization(&self) -> Result<AsciiMetadataValue> {
@@ -251,5 +261,20 @@ impl tower::Service<http::Request<Body>> for Channel {
 
     fn call(&mut self, request: http::Request<Body>) -> Self::Future {
         Box::pin(self.0.send_request(request))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_daemon_that_dies_during_the_handshake_is_tried_again() {
+        let mut connection = Connection::new(Target::local(DataDir::at("unused".into())), Autostart::Never);
+        let (socket, daemons_end) = UnixStream::pair().unwrap();
+        drop(daemons_end);
+        let failure = connection.greet(socket).await.err().unwrap();
+        assert!(connection.can_recover_from(&failure));
+        assert!(!connection.can_recover_from(&failure), "a socket that cannot be dialled is no broken connection");
     }
 }

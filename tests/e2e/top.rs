@@ -22,6 +22,7 @@ impl<'a> Top<'a> {
         let mut screen = String::new();
         eventually(text, || {
             screen = self.screen();
+            assert!(screen.contains(text) || !screen.contains("exit code"), "top has ended:\n{screen}");
             screen.contains(text)
         });
         screen
