@@ -9,6 +9,11 @@ need_program() {
     command -v "$1" >/dev/null || missing+=("$2")
 }
 
+# Debian keeps the server's programs off the PATH.
+need_postgres() {
+    compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || need_program initdb postgresql
+}
+
 install_needs() {
     if ! command -v cargo >/dev/null; then
         echo "cargo is missing; install Rust from https://rustup.rs" >&2

@@ -22,6 +22,7 @@ need_program chromium chromium
 need_program openssl openssl
 need_program prometheus prometheus
 need_program systemd-analyze systemd
+need_postgres
 install_needs
 need_tool grpcurl
 need_tool node

@@ -72,13 +72,17 @@ impl Connection {
         if request.encoded_len() > limits::REQUEST.bytes {
             return Err(limits::REQUEST.exceeded("request"));
         }
-        for _ in 1..ATTEMPTS {
+        let mut attempt = 1;
+        loop {
             match within(deadline, boxed(|| self.call_once(request.clone()))).await? {
-                Err(failure) if self.can_recover_from(&failure) => {}
+                Err(failure) if attempt < ATTEMPTS && self.can_recover_from(&failure) => attempt += 1,
+                // The daemon that died may have sent the write to its cluster, which the new one cannot know yet.
+                Err(failure) if attempt > 1 && failure.code == Code::ClusterUnreachable => {
+                    return Err(Code::OutcomeUnknown.because(format!("hccd restarted during this call, and {failure}")));
+                }
                 outcome => return outcome,
             }
         }
-        within(deadline, boxed(|| self.call_once(request))).await?
     }
 
     async fn call_once<R: Rpc>(&mut self, request: R) -> Result<R::Reply> {

@@ -1,5 +1,6 @@
 //! `hccd`: one daemon per user and host. It owns all of hcc's state and makes every decision.
 
+mod cluster;
 mod config;
 mod detach;
 mod domain;

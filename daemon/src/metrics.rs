@@ -37,6 +37,13 @@ pub struct Metrics {
     pub sync_tombstones: IntGauge,
     pub sync_conflicts: IntGauge,
     pub sync_dead_letters: IntGauge,
+    pub cluster_wanted: IntGauge,
+    pub cluster_connected: IntGauge,
+    pub cluster_silent_hosts: IntGauge,
+    pub cluster_went_back: IntGauge,
+    pub cluster_failing_projects: IntGauge,
+    pub cluster_round_seconds: Histogram,
+    pub cluster_failed_rounds: IntCounter,
 }
 
 impl Metrics {
@@ -96,6 +103,19 @@ impl Metrics {
             sync_tombstones: gauge("sync_tombstones", "Records of deletes that are kept.")?,
             sync_conflicts: gauge("sync_conflicts", "Entries in the conflict log.")?,
             sync_dead_letters: gauge("sync_dead_letters", "The partner's rows that a table refused.")?,
+            cluster_wanted: gauge("cluster_wanted", "1 while this node is in a cluster.")?,
+            cluster_connected: gauge("cluster_connected", "1 while its heartbeats reach the cluster's database.")?,
+            cluster_silent_hosts: gauge("cluster_silent_hosts", "The cluster's other hosts that send no heartbeat.")?,
+            cluster_went_back: gauge("cluster_went_back", "Projects that wait for `cluster resync`.")?,
+            cluster_failing_projects: gauge("cluster_failing_projects", "Projects whose last write or fetch failed.")?,
+            cluster_round_seconds: add(
+                &registry,
+                Histogram::with_opts(seconds("cluster_round_seconds", "Time to take a project's head and commit.")),
+            )?,
+            cluster_failed_rounds: counter(
+                "cluster_failed_rounds_total",
+                "Attempts to commit to the cluster that failed.",
+            )?,
             registry,
         };
         // Each series is created at 0, so that Prometheus sees its first increase.

@@ -10,6 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    cluster::Cluster,
     config::Config,
     engine,
     engine::standby::Standby,
@@ -101,8 +102,18 @@ async fn serve(
 
     let pair = Pair::new(engine.clone(), readers.clone(), Box::new(readers.clone()), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
-    let daemon =
-        Daemon::new(engine.clone(), readers.clone(), pair.clone(), data_dir.clone(), config.changes, stop.clone());
+    let cluster = Cluster::new(engine.clone(), data_dir.clone(), config.sync.tombstone_retention.0);
+    // It runs until the engine stops, so that the calls that are being drained get their commits.
+    tokio::spawn(stop_engine.clone().run_until_cancelled_owned(cluster.clone().run()));
+    let daemon = Daemon::new(
+        engine.clone(),
+        readers.clone(),
+        pair.clone(),
+        cluster,
+        data_dir.clone(),
+        config.changes,
+        stop.clone(),
+    );
     tokio::spawn(stop.clone().run_until_cancelled_owned(gc::collect_periodically(daemon.clone())));
     if !config.notify.command.is_empty() {
         tokio::spawn(

@@ -63,6 +63,14 @@ pub enum Code {
     PartnerUnreachable,
     /// The two nodes run versions that cannot sync.
     SyncMismatch,
+    /// The cluster's database could not be reached, and nothing was sent to it.
+    ClusterUnreachable,
+    /// The cluster's database refused this node: its password, certificate, privileges or format.
+    ClusterRefused,
+    /// The cluster's database has lost commits. Writes go on after `hccctl cluster resync`.
+    ClusterWentBack,
+    /// The write was sent to the cluster's database, and may or may not have been committed.
+    OutcomeUnknown,
     /// The number was given out on both nodes or in two merged projects, and its rows have new ones.
     Renumbered,
     /// The clock jumped and that could not be stored, so nothing was changed.
@@ -128,7 +136,8 @@ impl Code {
             TooLarge | Busy => tonic::Code::ResourceExhausted,
             Unauthenticated => tonic::Code::Unauthenticated,
             Forbidden => tonic::Code::PermissionDenied,
-            ClockSafetyUnavailable | StorageFailed => tonic::Code::Unavailable,
+            ClockSafetyUnavailable | StorageFailed | ClusterUnreachable => tonic::Code::Unavailable,
+            OutcomeUnknown => tonic::Code::Unknown,
             Internal | Io => tonic::Code::Internal,
             _ if self.exit_code() == 4 => tonic::Code::Unavailable,
             _ => tonic::Code::FailedPrecondition,

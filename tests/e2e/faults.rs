@@ -3,21 +3,30 @@
 use hcc_checker::{Breach, Entry, Entry::*, History, check};
 use hcc_tests::faults;
 
-/// `FAULTS` and `FAULT_SEED` make it longer, or another.
 #[test]
-fn the_promises_hold_under_faults() {
+fn the_promises_hold_under_faults_in_a_pair() {
+    run_and_check("pair", faults::pair::run);
+}
+
+#[test]
+fn the_promises_hold_under_faults_in_a_cluster() {
+    run_and_check("cluster", faults::cluster::run);
+}
+
+/// `FAULTS` and `FAULT_SEED` make the run longer, or another.
+fn run_and_check(name: &str, run: fn(u64, usize) -> History) {
     let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
     let (seed, count) = (number("FAULT_SEED", 1), number("FAULTS", 20));
     println!("FAULT_SEED={seed} FAULTS={count}");
-    let history = faults::run(seed, count as usize);
-    let path = crate::in_tests(&format!("../target/history-{seed}.txt"));
+    let history = run(seed, count as usize);
+    let path = crate::in_tests(&format!("../target/history-{name}-{seed}.txt"));
     std::fs::write(&path, String::from_iter(history.entries.iter().enumerate().map(|entry| format!("{entry:?}\n"))))
         .unwrap();
     let count = |wanted: fn(&Entry) -> bool| history.entries.iter().filter(|entry| wanted(entry)).count();
     let counts = [
         ("firm locks", count(|entry| matches!(entry, Granted { fence: Some(_), .. }))),
         ("firm claims", count(|entry| matches!(entry, Granted { fence: None, .. }))),
-        ("firm grants on the joiner", count(|entry| matches!(entry, Granted { node: 1, .. }))),
+        ("firm grants on the second node", count(|entry| matches!(entry, Granted { node: 1, .. }))),
         ("writes", count(|entry| matches!(entry, Written { .. }))),
         ("deletes", count(|entry| matches!(entry, Deleted { .. }))),
     ];
@@ -30,8 +39,8 @@ fn granted(agent: &str, fence: i64, asked: usize) -> Entry {
     Granted { node: 0, agent: agent.into(), subject: "src".into(), fence: Some(fence), asked }
 }
 
-fn breaches(entries: &[Entry], rows: [&str; 2]) -> Vec<Breach> {
-    let rows = rows.map(|rows| rows.split_whitespace().map(String::from).collect());
+fn breaches<const N: usize>(entries: &[Entry], rows: [&str; N]) -> Vec<Breach> {
+    let rows = rows.map(|rows| rows.split_whitespace().map(String::from).collect()).into();
     check(&History { entries: entries.into(), rows, ..History::default() }).into_iter().map(|(kind, _)| kind).collect()
 }
 
@@ -82,7 +91,9 @@ fn the_checker_finds_each_planted_fault_in_rows() {
         breaches(&[&restored_after_sync[..], &[Synced { asked: 3 }, seen(4)]].concat(), [""; 2]),
         [Breach::DeleteUndone]
     );
+    assert_eq!(breaches(&[written()], ["r r"; 2]), [Breach::WriteDoubled; 2]);
+    assert_eq!(breaches(&[written()], ["r", "r", ""]), [Breach::WriteLost, Breach::Diverged]);
     assert_eq!(breaches(&[], ["r", ""]), [Breach::Diverged]);
-    let differing = History { digests: ["1".into(), "2".into()], ..History::default() };
+    let differing = History { digests: vec!["1".into(), "1".into(), "2".into()], ..History::default() };
     assert_eq!(check(&differing)[0].0, Breach::Diverged);
 }

@@ -3,10 +3,12 @@
 
 mod agent;
 mod clock;
+pub mod cluster;
 pub mod editing;
 pub mod faults;
 mod fill;
 mod pair;
+pub mod postgres;
 mod process;
 mod relay;
 mod served;

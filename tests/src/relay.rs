@@ -18,6 +18,8 @@ pub struct Relay {
 
 #[derive(Default)]
 struct Shared {
+    /// It replaces the first target.
+    redirected: Mutex<Option<SocketAddr>>,
     is_cut: AtomicBool,
     has_ended: AtomicBool,
     dialled: AtomicUsize,
@@ -40,6 +42,7 @@ impl Relay {
         thread::spawn(move || {
             for dialler in listener.incoming().flatten().take_while(|_| !shared.has_ended.load(SeqCst)) {
                 shared.dialled.fetch_add(1, SeqCst);
+                let target = shared.redirected.lock().unwrap().unwrap_or(target);
                 let mut open = shared.open.lock().unwrap();
                 let Some(Ok(target)) = (!shared.is_cut.load(SeqCst)).then(|| TcpStream::connect(target)) else {
                     continue;
@@ -72,6 +75,11 @@ impl Relay {
     /// Refuses new connections until [`Self::mend`] is called.
     pub fn refuse_more(&self) {
         self.shared.is_cut.store(true, SeqCst);
+    }
+
+    /// Forwards new connections to another target, as a failover does.
+    pub fn redirect(&self, target: SocketAddr) {
+        *self.shared.redirected.lock().unwrap() = Some(target);
     }
 
     /// Accepts new connections again.

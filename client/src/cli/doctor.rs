@@ -138,6 +138,9 @@ async fn daemon(client: &mut Client, checks: &mut Checks) -> Result<Value> {
         partner(&status, checks);
         super::sync::near_matches(client).await.iter().for_each(|advice| checks.add("sharing", "note", advice, None));
     }
+    if let Some(status) = client.call_node(pb::GetClusterStatusRequest {}).await.ok().filter(|status| status.joined) {
+        cluster(&status, checks);
+    }
     let project = match client.call(pb::GetStatusRequest::default()).await {
         Err(failure) if matches!(failure.code, Code::NotFound | Code::BadArgs) => {
             checks.problem("project", failure, "mend --project, HCC_PROJECT or the context's project");
@@ -240,6 +243,20 @@ fn partner(status: &pb::SyncStatus, checks: &mut Checks) {
     } else {
         let why = trouble.map_or("it is not connected", String::as_str);
         checks.add("partner", "note", format!("no sync with {name}: {why}"), Some("see `hccctl sync status` on both"));
+    }
+}
+
+/// Checks the cluster. Without its database no command can write, so that is a problem.
+fn cluster(status: &pb::ClusterStatus, checks: &mut Checks) {
+    let problems = super::cluster::problems(status);
+    if problems.is_empty() && status.connected {
+        checks.ok("cluster", status.address());
+    } else if problems.is_empty() {
+        checks.add("cluster", "note", "the daemon is still connecting", Some("see `hccctl cluster status`"));
+    }
+    problems.into_iter().for_each(|(why, fix)| checks.problem("cluster", why, fix));
+    for host in status.hosts.iter().filter(|host| host.state == "silent") {
+        checks.add("cluster host", "note", format!("{} is silent, so its locks run out", host.name), None);
     }
 }
 

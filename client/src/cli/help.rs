@@ -9,7 +9,7 @@ const GROUPS: [(&str, &str); 7] = [
     ("Working together", "broadcast handoff note team"),
     ("Starting agents and scripts", "run peer inject scan shim join register env heartbeat prompt"),
     ("Setting up", "up down init doctor install-hooks uninstall guard service completions"),
-    ("Data and other machines", "project gc tmux backup export import pair sync context token"),
+    ("Data and other machines", "project gc tmux backup export import pair sync cluster context token"),
     ("Run by the agent CLIs", "hook mcp"),
 ];
 

@@ -2,6 +2,7 @@
 //! other file has the commands of one subject.
 
 mod changes;
+mod cluster;
 mod commit;
 mod commit_guard;
 mod conflicts;
@@ -147,6 +148,9 @@ enum Command {
     /// Watch and mend the sync with the partner
     #[command(subcommand)]
     Sync(sync::Command),
+    /// Share projects among any number of machines, through PostgreSQL
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Start, open and read peers' terminals
     #[command(subcommand)]
     Peer(terminals::Command),
@@ -293,6 +297,7 @@ impl Command {
             Self::Prompt(prompt) => prompt.run(client).await,
             Self::Project(command) => command.run(client).await,
             Self::Pair(command) => command.run(client).await,
+            Self::Cluster(command) => command.run(client).await,
             Self::Sync(command) => command.run(client).await,
             Self::Peer(command) => command.run(client).await,
             Self::Inject(inject) => inject.run(client).await,

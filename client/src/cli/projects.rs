@@ -74,7 +74,7 @@ pub enum Command {
         #[arg(long)]
         yes: bool,
     },
-    /// Share a project with the partner although it is not registered there. Only `pair remove` ends that
+    /// Share a project with the cluster, or with a partner that has not registered it. Only leaving ends that
     Share {
         /// The project's id or name [default: this one]
         project: Option<String>,

@@ -9,13 +9,17 @@ use super::{
 };
 use crate::text::{changes::record_lines, table::from_now};
 
-/// Returns a line about the link to the partner, after a newline. It is empty if the project has no partner.
+/// Returns a line about the link to the partner or cluster, after a newline. It is empty for an unshared project.
 pub fn link_line(status: &pb::ProjectStatus) -> String {
     let line = |pb::PartnerLink { node, connected }: &_| {
         let state = if *connected { "up" } else { "down; see `hccctl sync status`" };
         format!("\nShared with {node}. The link is {state}.")
     };
-    status.partner.as_ref().map(line).unwrap_or_default()
+    let cluster = status.cluster.map(|link| {
+        let state = if link.connected { "" } else { " It takes no writes now; see `hccctl cluster status`." };
+        format!("\nShared with the cluster.{state}")
+    });
+    status.partner.as_ref().map(line).or(cluster).unwrap_or_default()
 }
 
 pub fn summary(status: &pb::ProjectStatus, how_to_get_a_project: &str) -> String {

@@ -21,6 +21,7 @@ pub use inbound::{Applied, Before, Changed, Inbound};
 pub use outbound::Outbound;
 pub use registry::{Replica, tick};
 pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, is_delivered, status};
+pub use rows::{Cell, decode as decode_row, encode_cells as encode_row, values as values_of};
 pub use stamp::Vector;
 pub use upkeep::{Part, Retention, Swept, expire_conflicts, prune, retry_dead_letters};
 pub use wire::Frame;

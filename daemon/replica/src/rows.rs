@@ -13,13 +13,13 @@ struct Row {
 }
 
 /// One value of a row. A cell without content is NULL.
-#[derive(prost::Message)]
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct Cell {
     #[prost(oneof = "Content", tags = "1, 2, 3, 4")]
     content: Option<Content>,
 }
 
-#[derive(prost::Oneof)]
+#[derive(Clone, PartialEq, prost::Oneof)]
 enum Content {
     #[prost(sint64, tag = "1")]
     Integer(i64),
@@ -33,7 +33,7 @@ enum Content {
 }
 
 impl Cell {
-    fn value(&self) -> ValueRef<'_> {
+    pub fn value(&self) -> ValueRef<'_> {
         match &self.content {
             None => ValueRef::Null,
             Some(Content::Integer(number)) => ValueRef::Integer(*number),
@@ -41,6 +41,11 @@ impl Cell {
             Some(Content::Text(bytes)) => ValueRef::Text(bytes),
             Some(Content::Blob(bytes)) => ValueRef::Blob(bytes),
         }
+    }
+
+    /// Returns all the values of a query's row.
+    pub fn all_of(row: &rusqlite::Row) -> rusqlite::Result<Vec<Self>> {
+        (0..row.as_ref().column_count()).map(|column| row.get_ref(column).map(Self::from)).collect()
     }
 }
 
@@ -50,18 +55,25 @@ impl rusqlite::ToSql for Cell {
     }
 }
 
-pub fn encode(row: &rusqlite::Row) -> rusqlite::Result<Vec<u8>> {
-    let cell = |column| {
-        let content = match row.get_ref(column)? {
+impl From<ValueRef<'_>> for Cell {
+    fn from(value: ValueRef) -> Self {
+        let content = match value {
             ValueRef::Null => None,
             ValueRef::Integer(number) => Some(Content::Integer(number)),
             ValueRef::Real(number) => Some(Content::Real(number)),
             ValueRef::Text(bytes) => Some(Content::Text(bytes.into())),
             ValueRef::Blob(bytes) => Some(Content::Blob(bytes.into())),
         };
-        Ok(Cell { content })
-    };
-    Ok(Row { cells: (0..row.as_ref().column_count()).map(cell).collect::<rusqlite::Result<_>>()? }.encode_to_vec())
+        Self { content }
+    }
+}
+
+pub fn encode(row: &rusqlite::Row) -> rusqlite::Result<Vec<u8>> {
+    Cell::all_of(row).map(encode_cells)
+}
+
+pub fn encode_cells(cells: Vec<Cell>) -> Vec<u8> {
+    Row { cells }.encode_to_vec()
 }
 
 pub fn decode(row: &[u8]) -> Result<Vec<Cell>> {

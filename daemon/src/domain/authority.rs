@@ -8,21 +8,21 @@
 //! | `Alone`, `Home` | no | firm |
 //! | `Joiner` | yes | provisional |
 //! | `Restored` | if it is a joiner | provisional |
+//! | `Member` | no; its commands wait for the head | firm while it holds the head |
 
 use hcc_proto::{Code, Result};
 
 use crate::domain::{
+    cluster::hosts::Hosts,
     ids::{NodeId, PeerId, RequestId},
     nodes::Nodes,
     numbers::Parity,
     pairing::Pairing,
     peers::Contact,
     restore::{Restore, Stage},
+    silence::LINK_LOSS_NOTICED_WITHIN_MS,
     time::WallTime,
 };
-
-/// A link that has died is noticed within this time.
-const LINK_LOSS_NOTICED_WITHIN_MS: i64 = 20_000;
 
 /// Whether the link to the partner is synced, and when it was last known to be.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -84,6 +84,18 @@ enum Mode {
     /// This node was restored from a backup and has not synced since, so its partner may know of grants that it does
     /// not. This applies to all its projects, since any of them may have been shared after the backup.
     Restored,
+    /// The project is shared with a cluster.
+    Member,
+}
+
+/// The facts about a project in a cluster that [`Authority`] needs.
+#[derive(Clone, Copy)]
+pub struct InCluster<'a> {
+    pub hosts: &'a Hosts,
+    /// The database's time in microseconds, while this host holds the head.
+    pub head_time_us: Option<i64>,
+    /// Whether this host has only some pages of a fetch.
+    pub is_partial: bool,
 }
 
 /// The facts about a lock that [`Authority::is_provisional`] needs.
@@ -105,15 +117,31 @@ pub struct Authority<'a> {
     link: LinkStatus,
     restore: Restore,
     is_shared: bool,
+    cluster: Option<InCluster<'a>>,
 }
 
 impl<'a> Authority<'a> {
     pub fn new(nodes: &'a Nodes, pairing: &'a Pairing, link: LinkStatus, restore: Restore, is_shared: bool) -> Self {
-        Self { nodes, pairing, link, restore, is_shared }
+        Self { nodes, pairing, link, restore, is_shared, cluster: None }
+    }
+
+    pub fn in_cluster(self, cluster: Option<InCluster<'a>>) -> Self {
+        Self { cluster, ..self }
+    }
+
+    pub fn cluster(self) -> Option<InCluster<'a>> {
+        self.cluster
+    }
+
+    /// Whether the project is in a cluster and this host does not hold its head, so that it may draw no number.
+    pub fn lacks_head(self) -> bool {
+        self.cluster.is_some_and(|cluster| cluster.head_time_us.is_none())
     }
 
     fn mode(self) -> Mode {
-        if self.restore.stage != Stage::Over {
+        if self.cluster.is_some() {
+            Mode::Member
+        } else if self.restore.stage != Stage::Over {
             Mode::Restored
         } else if self.asks_the_home() {
             Mode::Joiner
@@ -135,7 +163,7 @@ impl<'a> Authority<'a> {
 
     /// Returns this node's id if its grants are firm, and `None` if they are provisional.
     pub fn decider(self) -> Option<NodeId> {
-        matches!(self.mode(), Mode::Alone | Mode::Home).then_some(self.nodes.id)
+        (matches!(self.mode(), Mode::Alone | Mode::Home | Mode::Member) && !self.lacks_head()).then_some(self.nodes.id)
     }
 
     /// Returns the id under which this node stores a grant for `request`.
@@ -145,12 +173,14 @@ impl<'a> Authority<'a> {
 
     /// Returns the fence for the next firm lock. `last` is the highest fence given out so far.
     pub fn next_fence(self, last: i64) -> i64 {
-        self.restore.fence_floor.max(last + 1)
+        // The database's time keeps fences rising even if it has lost commits.
+        let head_time_us = self.cluster.and_then(|cluster| cluster.head_time_us);
+        head_time_us.unwrap_or(self.restore.fence_floor).max(last + 1)
     }
 
     /// Whether the deciding node must give a lock a new fence: it has none, or a restore has made its fence too low.
     pub fn needs_new_fence(self, fence: Option<i64>) -> bool {
-        fence.is_none_or(|fence| fence < self.restore.fence_floor)
+        fence.is_none_or(|fence| fence < self.restore.fence_floor && self.cluster.is_none())
     }
 
     /// Fails unless this node may decide a request that its partner has forwarded.
@@ -189,7 +219,14 @@ impl<'a> Authority<'a> {
 
     /// Returns whether `peer`'s node is in contact, cut off or replaced.
     pub fn contact(self, peer: &PeerId) -> Contact {
-        match self.nodes.node_of(peer) {
+        self.contact_with(self.nodes.node_of(peer))
+    }
+
+    pub fn contact_with(self, node: NodeId) -> Contact {
+        if let Some(cluster) = self.cluster.filter(|_| node != self.nodes.id) {
+            return cluster.hosts.contact(node, self.link.heard_at);
+        }
+        match node {
             node if node == self.nodes.id => Contact::Up,
             node if Some(node) != self.pairing.partner_node() => Contact::Replaced,
             _ if self.link.is_synced => Contact::Up,
@@ -205,6 +242,14 @@ impl<'a> Authority<'a> {
     /// Returns the partner, if this project is shared with it.
     pub fn sharing_partner(self) -> Option<NodeId> {
         if self.is_shared && self.is_paired() { self.pairing.partner_node() } else { None }
+    }
+
+    /// Returns the other nodes that may have peers in this project.
+    pub fn sharing_nodes(self) -> Vec<NodeId> {
+        match self.cluster {
+            Some(_) => self.nodes.others.keys().copied().collect(),
+            None => self.sharing_partner().into_iter().collect(),
+        }
     }
 
     /// Returns whether this node gives out odd, even or any numbers. It keeps its parity after `pair remove`, in case

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hcc_proto::{Code, Result, address};
+use hcc_proto::{Code, HUMAN, Result, address};
 use uuid::Uuid;
 
 use crate::domain::{
@@ -15,7 +15,7 @@ use crate::domain::{
 pub struct Nodes {
     pub id: NodeId,
     pub name: String,
-    /// The present partner and former ones. No two share a name.
+    /// The present partner, former ones, and the hosts of a cluster. No two share a name.
     pub others: BTreeMap<NodeId, String>,
 }
 
@@ -43,21 +43,32 @@ impl Nodes {
         }
     }
 
-    /// Works out whom a caller means by `NAME` or `NAME@NODE`. A bare name means the local peer, unless only the
-    /// partner has a peer of that name.
-    pub fn resolve(&self, text: &str, partner: Option<NodeId>, exists: impl Fn(&PeerId) -> bool) -> Result<PeerId> {
+    /// Works out whom a caller means by `NAME` or `NAME@NODE`. A bare name means the local peer, unless only one of
+    /// the `sharing` nodes has a peer of that name.
+    pub fn resolve(&self, text: &str, sharing: &[NodeId], exists: impl Fn(&PeerId) -> bool) -> Result<PeerId> {
         let (name, node) = address::split(text.trim());
         let local = input::local_peer(name)?;
         match node {
-            None => {
-                let theirs = partner.map(|partner| self.peer(local.name(), partner));
-                Ok(theirs.filter(|theirs| !exists(&local) && exists(theirs)).unwrap_or(local))
-            }
+            None if exists(&local) => Ok(local),
+            None => match &Vec::from_iter(sharing.iter().map(|node| self.peer(local.name(), *node)).filter(exists))[..]
+            {
+                [theirs] => Ok(theirs.clone()),
+                // Every host has a `human`, registered or not.
+                several if several.is_empty() || local.name() == HUMAN => Ok(local),
+                several => {
+                    let names = Vec::from_iter(several.iter().map(PeerId::address)).join(", ");
+                    Err(Code::BadArgs.because(format!("several hosts have a peer {local}; name one of {names}")))
+                }
+            },
             Some(node) if node == self.name => Ok(local),
             Some(node) if self.other_named(node).is_some() => Ok(PeerId::remote(local.name(), node)),
             Some(node) => {
-                let partner = partner.and_then(|partner| self.others.get(&partner));
-                let known = partner.map(|partner| format!(" and its partner {partner}")).unwrap_or_default();
+                let names = Vec::from_iter(sharing.iter().filter_map(|node| self.others.get(node).cloned()));
+                let known = match &names[..] {
+                    [] => String::new(),
+                    [partner] => format!(" and its partner {partner}"),
+                    _ => format!(" and the others are {}", names.join(", ")),
+                };
                 Err(Code::NotFound.because(format!("there is no node {node:?}; this one is {}{known}", self.name)))
             }
         }
@@ -113,7 +124,7 @@ mod tests {
     #[test]
     fn a_bare_name_is_the_local_peer_else_the_partners() {
         let exists = |peer: &PeerId| ["both", "both@laptop", "there@laptop"].contains(&peer.address());
-        let resolve = |text| nodes().resolve(text, Some(laptop()), exists);
+        let resolve = |text| nodes().resolve(text, &[laptop()], exists);
         for (text, meant) in [
             ("both", "both"),
             ("there", "there@laptop"),

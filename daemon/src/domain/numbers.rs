@@ -12,7 +12,7 @@ pub enum Numbered {
 }
 
 /// The highest numbers and the highest fence that a project has given out.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Deserialize)]
 pub struct Counters {
     pub task: i64,
     pub message: i64,

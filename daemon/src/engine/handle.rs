@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, watch};
 use crate::{
     config::Config,
     domain::{ids::ProjectId, time::Now},
+    engine::rounds::Step,
     engine::{
         commands::{Caller, Command, InProject, Work},
         job::{Job, ReplyReceiver},
@@ -94,6 +95,15 @@ impl EngineHandle {
     ) -> Result<R> {
         let (job, reply) = Job::read(read);
         await_reply(self.enqueue(job), reply).await
+    }
+
+    /// Runs a step of a cluster's round. It waits for room in a full queue.
+    pub async fn step<R: Send + 'static>(
+        &self,
+        step: impl FnOnce(&mut Step) -> Result<R> + Send + 'static,
+    ) -> Result<R> {
+        let (job, reply) = Job::step(step);
+        await_reply(self.jobs.send(job).await.map_err(|_| stopping()), reply).await
     }
 
     /// Reads one project's in-memory state, with the same guarantee as [`Self::read`].

@@ -5,11 +5,14 @@
 //! - [`worker`] takes a batch of jobs from the queue, and runs it in one [`transaction`].
 //! - [`commands`] has the work itself, in one file for each subject.
 //! - [`state`] is what the engine keeps in memory.
+//! - [`rounds`] holds a cluster's commands until this host has their project's head, and then decides them.
 //! - [`standby`] keeps the connections served during a slow write.
 
 pub mod commands;
 pub mod handle;
 pub mod job;
+pub mod pending;
+pub mod rounds;
 pub mod standby;
 pub mod state;
 pub mod thread;

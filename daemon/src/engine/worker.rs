@@ -14,9 +14,11 @@ use crate::{
         peers::Process,
         time::{Now, Uptime},
     },
+    engine::rounds::{Rounds, Step},
     engine::{
         commands::upkeep,
-        job::{Job, PendingWrite},
+        job::Job,
+        pending::PendingWrite,
         transaction::{Transaction, resources::Resources},
     },
     store::writer::Writer,
@@ -32,6 +34,7 @@ type Writes = Vec<Box<dyn PendingWrite>>;
 pub struct Engine {
     resources: Resources,
     queue: mpsc::Receiver<Job>,
+    rounds: Rounds,
     /// The exits whose consequences are not on disk yet.
     exited: Vec<Process>,
     /// Whether a batch took minutes, as on a disk that hangs. Nobody could renew a lease meanwhile, so a grace follows.
@@ -41,19 +44,28 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(resources: Resources, queue: mpsc::Receiver<Job>) -> Self {
-        Self { resources, queue, exited: Vec::new(), has_stalled: false, retry_at: Uptime::default() }
+        Self {
+            resources,
+            queue,
+            rounds: Rounds::default(),
+            exited: Vec::new(),
+            has_stalled: false,
+            retry_at: Uptime::default(),
+        }
     }
 
     /// Runs what [`Self::next_jobs`] returned. It blocks until that is on disk.
     pub fn run(&mut self, jobs: Vec<Job>) {
         let started = self.resources.now();
         self.run_at(jobs, started);
+        self.rounds.answer_hopeless(&self.resources, started);
         self.has_stalled |= self.resources.now().uptime - started.uptime > FORWARD_LIMIT_MS;
     }
 
     /// Stores what only memory knows, before the daemon stops.
     pub fn finish(&mut self) {
         let now = self.resources.now();
+        self.rounds.stop();
         if self.catch_up(now).is_ok() {
             upkeep::save_activity(&mut self.resources, now, true);
         }
@@ -94,7 +106,7 @@ impl Engine {
         self.exited.extend(self.resources.take_exits());
         let own_work_is_due = self.own_work_due_at(now).is_some_and(|due| due <= now.uptime);
         // A read alone does not make the engine observe the clock.
-        let has_writes = jobs.iter().any(|job| matches!(job, Job::Write(_)));
+        let has_writes = jobs.iter().any(|job| !matches!(job, Job::Read(_)));
         let caught_up = if own_work_is_due || has_writes { self.catch_up(now) } else { Ok(()) };
 
         let mut writes = Writes::new();
@@ -102,6 +114,12 @@ impl Engine {
             match job {
                 Job::Read(read) => read(&mut self.resources.read(now)),
                 Job::Write(write) => writes.push(write),
+                Job::Step(step) => step(&mut Step {
+                    rounds: &mut self.rounds,
+                    resources: &mut self.resources,
+                    now,
+                    caught_up: &caught_up,
+                }),
             }
         }
         if let Err(failure) = caught_up {
@@ -143,7 +161,7 @@ impl Engine {
         let attempt_all = |tx: &mut Transaction| writes.iter_mut().try_for_each(|write| write.attempt(tx));
         let failure = Transaction::run(&mut self.resources, now, attempt_all).err();
         if failure.is_none() || writes.len() == 1 {
-            return answer_all(writes, failure);
+            return writes.into_iter().for_each(|write| self.answer_or_hold(write, failure.clone(), now));
         }
         // A single write may have caused the failure. The failure also closed the link, which `catch_up` stores first.
         for write in writes {
@@ -165,12 +183,13 @@ impl Engine {
             write.attempt(tx)?;
             if tx.store().has_changes() { Err(why) } else { Ok(()) }
         });
-        write.answer(outcome.err());
+        self.answer_or_hold(write, outcome.err(), now);
     }
-}
 
-fn answer_all(writes: Writes, failure: Option<Failure>) {
-    for write in writes {
-        write.answer(failure.clone());
+    fn answer_or_hold(&mut self, write: Box<dyn PendingWrite>, failure: Option<Failure>, now: Now) {
+        match write.waits_for() {
+            Some(project) if failure.is_none() => self.rounds.hold(project, write, now),
+            _ => write.answer(failure),
+        }
     }
 }

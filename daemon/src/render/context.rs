@@ -6,6 +6,7 @@ use hcc_proto::{
 };
 
 use crate::{
+    domain::cluster::notices,
     domain::{
         agents::briefing::Sections,
         locks::{Lock, WHOLE},
@@ -32,6 +33,8 @@ pub struct Board<'a> {
     pub other_locks: (Vec<&'a Lock>, usize),
     /// The link to the partner node and that node's active peers, if the project is shared.
     pub partner: Option<(pb::PartnerLink, Vec<&'a str>)>,
+    /// Whether the cluster takes commands, and the active peers of its other hosts.
+    pub cluster: Option<(bool, Vec<&'a str>)>,
     pub next: &'a pb::Action,
 }
 
@@ -58,11 +61,13 @@ pub fn sections(board: &Board, route: &Route) -> Sections {
     let theirs =
         board.other_locks.0.iter().map(|lock| format!("{} by {}", held(lock), named(lock.terms.owner.address())));
     let next = board.next.reason.clone() + &route.perform(board.next).map(|how| format!(": {how}")).unwrap_or_default();
+    let partner = board.partner.as_ref().map(|(link, peers)| partner_section(link, peers));
+    let cluster = board.cluster.as_ref().map(|(is_connected, peers)| cluster_section(*is_connected, peers));
     [
         format!("Your task: {task}"),
         format!("Your locks: {own}"),
         format!("Locked by others: {}", list(theirs, board.other_locks.1)),
-        board.partner.as_ref().map(|(link, peers)| partner_section(link, peers)).unwrap_or_default(),
+        partner.or(cluster).unwrap_or_default(),
         format!("Next, unless your user wants otherwise: {next}"),
     ]
 }
@@ -100,6 +105,13 @@ fn partner_section(link: &pb::PartnerLink, peers: &[&str]) -> String {
     format!("The machine {}, which shares this project, is {state}. Active peers there: {peers}.", named(&link.node))
 }
 
+fn cluster_section(is_connected: bool, peers: &[&str]) -> String {
+    let state =
+        if is_connected { "" } else { " They are cut off: no new lock, task or mail works until that is over." };
+    let peers = list(peers.iter().take(LISTED).map(|name| named(name)), peers.len());
+    format!("Other machines share this project.{state} Active peers there: {peers}.")
+}
+
 /// A message to deliver. Its body may be cut short, but not to less than [`MAX_MESSAGE_BYTES`].
 pub struct UnreadMessage {
     pub message: pb::Message,
@@ -134,7 +146,8 @@ impl AgentContext {
             let (id, kind) = (message.id, named(&message.kind));
             let about = message.task_id.map(|task| format!(", task #{task}")).unwrap_or_default();
             let answers = message.reply_to.map(|earlier| format!(", answering #{earlier}")).unwrap_or_default();
-            let head = format!("Message #{id} from {} ({kind}{about}{answers}):", named(&message.sender));
+            let name = if notices::is_temporary(id) { "Notice".into() } else { format!("Message #{id}") };
+            let head = format!("{name} from {} ({kind}{about}{answers}):", named(&message.sender));
             let body = block_quote(&message.body);
             let whole = *body_bytes == message.body.len() && head.len() + body.len() <= MAX_MESSAGE_BYTES;
             let text = if !whole {

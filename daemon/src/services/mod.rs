@@ -3,6 +3,7 @@
 pub mod agents;
 pub mod caller_context;
 pub mod changes;
+pub mod cluster;
 pub mod commit_check;
 pub mod conflicts;
 pub mod copies;
@@ -39,6 +40,7 @@ use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    cluster::Cluster,
     config::ChangesConfig,
     domain::ids::{PeerId, ProjectId},
     engine::handle::EngineHandle,
@@ -57,6 +59,7 @@ pub struct Parts {
     pub engine: EngineHandle,
     pub readers: Readers,
     pub pair: Pair,
+    pub cluster: Cluster,
     pub record: Record,
     pub conflicts: conflicts::Conflicts,
     pub data_dir: DataDir,
@@ -70,6 +73,8 @@ pub struct Parts {
     terminal_changes: Mutex<()>,
     /// This mutex lets one subagent at a time ask for locks, since the engine cannot tell subagents apart.
     subagent_requests: Mutex<()>,
+    /// This mutex lets one command at a time join, resync or leave a cluster.
+    membership_changes: Mutex<()>,
     claim_waits: std::sync::Mutex<ClaimWaits>,
 }
 
@@ -89,6 +94,7 @@ impl Daemon {
         engine: EngineHandle,
         readers: Readers,
         pair: Pair,
+        cluster: Cluster,
         data_dir: DataDir,
         changes: ChangesConfig,
         stop: CancellationToken,
@@ -97,6 +103,8 @@ impl Daemon {
             engine,
             readers,
             pair,
+            cluster,
+            membership_changes: Mutex::default(),
             record: Record::new(&data_dir, changes),
             data_dir,
             stop,

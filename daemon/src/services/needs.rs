@@ -7,6 +7,7 @@ use hcc_proto::{Result, pb};
 use tokio::sync::watch;
 
 use crate::{
+    cluster::reports,
     domain::{ids::ProjectId, needs::Reason},
     engine::{
         commands::needs,
@@ -43,6 +44,7 @@ pub async fn list(daemon: &Daemon, only: Option<ProjectId>, may_see_secrets: boo
     let projects: Vec<_> = state.one_or_all_projects(only).map(|it| it.id).collect();
     let partner =
         projects.iter().find_map(|id| state.status.nodes.others.get(&state.authority(*id).sharing_partner()?));
+    let clustered = Vec::from_iter(projects.iter().copied().filter(|id| state.is_clustered(*id)));
     let (survey, stored, theirs) = tokio::join!(
         daemon.engine.read(move |tx| needs::survey(tx, &projects)),
         daemon.readers.all(read::needs::stored(only)),
@@ -56,6 +58,9 @@ pub async fn list(daemon: &Daemon, only: Option<ProjectId>, may_see_secrets: boo
         let peer = need.peer.as_deref().map(|peer| forwarding::translate(&daemon.pair, peer));
         only.is_none_or(|only| only == project.id).then(|| pb::Need { project: project.name.clone(), peer, ..need })
     }));
+    for project in &clustered {
+        found.extend(reports::needs_elsewhere(&state, &daemon.readers, *project).await?);
+    }
     for (id, owner, since) in survey.gone_owners {
         let Ok(project) = state.project(id) else { continue };
         for UnderWay { number, title, .. } in daemon.readers.all(read::tasks::under_way(id, &owner)).await? {
@@ -71,11 +76,13 @@ pub async fn list(daemon: &Daemon, only: Option<ProjectId>, may_see_secrets: boo
     let unreachable = partner
         .filter(|_| lacks_partner)
         .map(|node| format!("{node} does not answer, so its needs may be missing or out of date"));
+    let cut_off = (!clustered.is_empty() && state.hosts.failure.is_some())
+        .then(|| "the cluster cannot be reached, so the other hosts' needs may be missing or out of date".into());
     let changes_in_ms = survey.changes_in_ms.into_iter().chain(theirs.changes_in_ms).min();
     Ok(NeedList {
         needs: arrange(found, may_see_secrets),
         lacks_partner,
-        warnings: unreachable.into_iter().chain(daemon.notify_failure.borrow().clone()).collect(),
+        warnings: unreachable.into_iter().chain(cut_off).chain(daemon.notify_failure.borrow().clone()).collect(),
         changes_in: changes_in_ms.map(|ms| Duration::from_millis(ms.max(0) as u64)),
     })
 }

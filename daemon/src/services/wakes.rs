@@ -4,6 +4,7 @@ use hcc_proto::{Result, pb};
 use uuid::Uuid;
 
 use crate::{
+    cluster::reports,
     domain::{
         agents::wake::WakeOutcome,
         ids::{PeerId, ProjectId},
@@ -30,6 +31,7 @@ pub async fn run_and_wake<C: Command>(
     mailed: impl Fn(&mut C::Reply) -> (&str, &mut Option<String>),
 ) -> Result<C::Reply> {
     let project = caller.place.project;
+    let before = daemon.engine.snapshot().project(project).map_or(0, |project| project.counters.message);
     let mut answer = daemon.engine.command(caller, command).await?;
     if let (peer, Some(wake)) = mailed(&mut answer)
         && *wake == WakeOutcome::Waking.to_string()
@@ -37,6 +39,10 @@ pub async fn run_and_wake<C: Command>(
         let peer = PeerId::from_address(peer);
         *wake = if peer.is_local() {
             wakes::outcome_here(&daemon.engine, project, peer).await.to_string()
+        } else if daemon.engine.snapshot().is_clustered(project) {
+            reports::wake_outcome(&daemon.engine, project, &peer, before)
+                .await
+                .unwrap_or(WakeOutcome::Queued.to_string())
         } else {
             wakes::outcome_there(&daemon.pair, project, &peer).await.unwrap_or(WakeOutcome::Queued.to_string())
         };

@@ -4,21 +4,20 @@ use std::time::Duration;
 
 use hcc_checker::{Entry, NodeIndex};
 use hcc_proto::{Code, Result, pb};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::{
     domain::peers::Process,
     engine::commands::{Caller, Command, peers::Join},
-    simulation::{
-        node::Node,
-        world::{HOME, World},
-    },
+    simulation::{node::Node, world::World},
     store::read,
 };
 
 const FILES: [&str; 2] = ["x", "y"];
 pub const SHORT_TTL_SEC: i64 = 10;
 const LONG_TTL_SEC: i64 = 3600;
+/// A holder whose daemon is frozen stops counting on its lock after this long.
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 
 /// Runs one agent after another in the place `number`, until the history ends.
 pub async fn work(world: &World, number: usize) {
@@ -26,7 +25,7 @@ pub async fn work(world: &World, number: usize) {
         if world.is_ending.get() {
             return;
         }
-        Agent::join(world, number % 2, &format!("a{number}-{life}")).await.live().await;
+        Agent::join(world, number % world.machines.len(), &format!("a{number}-{life}")).await.live().await;
     }
 }
 
@@ -115,7 +114,12 @@ impl<'w> Agent<'w> {
     async fn use_a_lock(&mut self) {
         let (path, strict) = (FILES[self.random.usize(..FILES.len())], self.random.bool());
         let asked = self.world.recorder.now();
-        let granted = self.call(async |node, caller| node.acquire(caller, path, SHORT_TTL_SEC, strict).await).await;
+        // In a cluster every grant is strict, so those requests wait in the queue instead.
+        let granted = if strict && self.world.database.is_some() {
+            self.call(async |node, caller| node.wait_for_lock(caller, path, SHORT_TTL_SEC).await).await
+        } else {
+            self.call(async |node, caller| node.acquire(caller, path, SHORT_TTL_SEC, strict).await).await
+        };
         let mut stayed_firm = false;
         if let Ok(lock) = granted {
             if !lock.provisional {
@@ -130,7 +134,7 @@ impl<'w> Agent<'w> {
         let asked_at = Instant::now();
         let released = self.call(async |node, caller| node.release(caller, path).await).await;
         // A joiner's lock may rightly end while its daemon is down.
-        let was_prompt = self.node == HOME || asked_at.elapsed() < Duration::from_secs(60);
+        let was_prompt = self.world.decides_for_itself(self.node) || asked_at.elapsed() < Duration::from_secs(60);
         if stayed_firm && was_prompt && !released.is_ok_and(|reply| reply.released) {
             self.record(Entry::Dispossessed { agent: self.name.clone() });
         }
@@ -145,20 +149,23 @@ impl<'w> Agent<'w> {
             self.pause(15_000).await;
             let Some(node) = self.world.machines[self.node].running_node() else {
                 // The home's own locks outlast any crash. On the joiner, an agent cannot know.
-                if self.node == HOME {
+                if self.world.decides_for_itself(self.node) {
                     continue;
                 }
                 return false;
             };
             if self.random.u8(..3) == 0 {
                 // An agent that sees that the link is down tries to keep its lock for longer.
-                let is_linked = node.pair.state().borrow().is_responsive();
+                let is_linked =
+                    node.pair.state().borrow().is_responsive() || node.engine.snapshot().hosts.beat_at.is_some();
                 let ttl_sec = if is_linked && self.random.u8(..3) > 0 { SHORT_TTL_SEC } else { LONG_TTL_SEC };
                 // The list below shows what came of it.
-                let _ = node.renew(self.world.caller(&self.name), path, ttl_sec).await;
+                let _ = timeout(ANSWER_WITHIN, node.renew(self.world.caller(&self.name), path, ttl_sec)).await;
             }
             let asked = self.world.recorder.now();
-            let Ok(locks) = node.locks(self.world.caller(&self.name)).await else { return false };
+            let Ok(Ok(locks)) = timeout(ANSWER_WITHIN, node.locks(self.world.caller(&self.name))).await else {
+                return false;
+            };
             let Some(lock) = locks.iter().find(|lock| lock.resource == path && lock.owner == self.name) else {
                 if is_firm {
                     self.record(Entry::Dispossessed { agent: self.name.clone() });
@@ -232,5 +239,13 @@ impl<'w> Agent<'w> {
 }
 
 fn is_temporary(code: Code) -> bool {
-    matches!(code, Code::RuntimeNotRunning | Code::StorageFailed | Code::ClockSafetyUnavailable)
+    matches!(
+        code,
+        Code::RuntimeNotRunning
+            | Code::StorageFailed
+            | Code::ClockSafetyUnavailable
+            | Code::ClusterUnreachable
+            | Code::OutcomeUnknown
+            | Code::Busy
+    )
 }

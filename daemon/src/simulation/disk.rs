@@ -6,6 +6,7 @@
 use std::{
     cell::Cell,
     collections::BTreeSet,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     sync::{
         Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
@@ -21,6 +22,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::{ids::NodeId, time::WallTime},
+    store::replicated_tables::{CLUSTER_ONLY, REPLICATED, ReplicatedTable},
     store::{
         errors::replica_failed,
         maintenance::schema,
@@ -35,8 +37,8 @@ pub struct Disk {
     db: Connection,
     saved: Connection,
     commits_to_fail: Arc<AtomicU32>,
-    /// The writer's connection, while no daemon runs.
-    idle_writer: Cell<Option<Connection>>,
+    /// The writer, while no daemon runs.
+    idle_writer: Cell<Option<Writer>>,
     feeds: InlineFeeds,
 }
 
@@ -56,7 +58,7 @@ impl Disk {
             db,
             saved: Connection::open_in_memory().unwrap(),
             commits_to_fail,
-            idle_writer: Cell::new(Some(writer)),
+            idle_writer: Cell::new(Some(Writer::new(writer, 0))),
         }
     }
 
@@ -78,26 +80,39 @@ impl Disk {
     }
 
     pub fn take_writer(&self, seed: u64) -> Writer {
-        Writer::new(self.idle_writer.take().expect("one daemon runs at a time"), seed)
+        self.idle_writer.take().expect("one daemon runs at a time").restarted(seed)
     }
 
     pub fn return_writer(&self, writer: Writer) {
-        self.idle_writer.set(Some(writer.into_connection()));
+        self.idle_writer.set(Some(writer));
     }
 
     pub fn feeds(&self) -> Box<dyn Feeds> {
         Box::new(self.feeds.clone())
     }
 
-    /// Returns the names of the notes, messages and tasks that the agents wrote, and the digests of all tables. The
-    /// daemon must have stopped.
-    pub fn contents(&mut self) -> (BTreeSet<String>, String) {
-        let db = self.idle_writer.get_mut().as_ref().expect("the daemon has stopped");
-        let sql = "SELECT key FROM notes UNION SELECT body FROM messages WHERE kind = 'note'
-                   UNION SELECT value FROM task_fields WHERE field = 'title'";
-        let mut query = db.prepare_cached(sql).unwrap();
-        let rows = query.query_map([], |row| row.get(0)).unwrap().map(|row| row.unwrap()).collect();
-        (rows, format!("{:?}", hcc_replica::digests(db).unwrap()))
+    /// Returns the names of the notes, messages and tasks that the agents wrote.
+    pub fn written_rows(&self) -> Vec<String> {
+        let sql = "SELECT key FROM notes UNION ALL SELECT body FROM messages WHERE kind = 'note'
+                   UNION ALL SELECT value FROM task_fields WHERE field = 'title'";
+        self.db.prepare_cached(sql).unwrap().query_map([], |row| row.get(0)).unwrap().map(|row| row.unwrap()).collect()
+    }
+
+    pub fn pair_digest(&self) -> String {
+        format!("{:?}", hcc_replica::digests(&self.db).unwrap())
+    }
+
+    /// Returns a digest of each table that a cluster shares.
+    pub fn cluster_digest(&self) -> String {
+        let digest = |table: &ReplicatedTable| {
+            let mut query = self.db.prepare_cached(&format!("SELECT * FROM {}", table.name)).unwrap();
+            let encoded =
+                query.query_map([], |row| hcc_replica::Cell::all_of(row).map(hcc_replica::encode_row)).unwrap();
+            let rows = BTreeSet::from_iter(encoded.map(|row| row.unwrap()));
+            let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&rows);
+            if rows.is_empty() { String::new() } else { format!("{} {} {hash:x}; ", table.name, rows.len()) }
+        };
+        REPLICATED.iter().chain(&CLUSTER_ONLY).map(digest).collect()
     }
 }
 

@@ -1,4 +1,4 @@
-//! Chooses and causes the faults of a history. They come in bursts, because the hard cases need several at once.
+//! Chooses and causes the faults of a pair's history. They come in bursts, because the hard cases need several at once.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use hcc_checker::{Entry, NodeIndex};
 use tokio::time::sleep;
 
 use crate::{
-    domain::locks::lifetime::CUT_ALLOWANCE_MS,
+    domain::silence::CUT_ALLOWANCE_MS,
     simulation::{
         agent::SHORT_TTL_SEC,
         network::Conditions,
@@ -83,13 +83,16 @@ pub async fn cause(world: &World) {
             fault.begin(world);
             sleep(Duration::from_millis(random.u64(..5_000))).await;
         }
-        // The long ones outlast a short lease, with the allowance that it gets across a cut.
-        let outlasts_sec = SHORT_TTL_SEC as u64 + CUT_ALLOWANCE_MS as u64 / 1000;
-        let lasts_sec = if random.bool() { random.u64(outlasts_sec..outlasts_sec + 60) } else { random.u64(..15) };
-        sleep(Duration::from_secs(lasts_sec)).await;
+        sleep(long_or_short(&mut random)).await;
         mend(world);
     }
     world.is_ending.set(true);
+}
+
+/// Returns how long a burst lasts. A long one outlasts a short lease, with the allowance that it gets across a cut.
+pub fn long_or_short(random: &mut fastrand::Rng) -> Duration {
+    let outlasts_sec = SHORT_TTL_SEC as u64 + CUT_ALLOWANCE_MS as u64 / 1000;
+    Duration::from_secs(if random.bool() { random.u64(outlasts_sec..outlasts_sec + 60) } else { random.u64(..15) })
 }
 
 fn mend(world: &World) {
@@ -98,9 +101,5 @@ fn mend(world: &World) {
         // A real link never loses an answer and goes on, so this one must not go on either.
         *now = Conditions { resets: now.resets + u32::from(now.loses_answers), ..Conditions::default() }
     });
-    for machine in &world.machines {
-        machine.disk.fail_next_commits(0);
-        machine.set_clock_error(0);
-        machine.restart();
-    }
+    world.machines.iter().for_each(|machine| machine.mend());
 }

@@ -6,18 +6,22 @@ use std::{
     convert::Infallible,
     io,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicI64, Ordering::Relaxed},
     },
 };
 
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{LocalBoxFuture, OptionFuture},
+};
 use hcc_proto::Result;
 use tokio::{sync::watch, time::Instant};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::{
+    cluster::session::Session,
     config::Config,
     domain::{
         peers::Process,
@@ -25,8 +29,15 @@ use crate::{
     },
     engine::handle::EngineHandle,
     host::{clock::Clock, system::Host, tree::Roots},
-    simulation::{disk::Disk, node::Node},
+    simulation::{
+        database::{Access, Model},
+        disk::Disk,
+        node::Node,
+    },
 };
+
+/// A cluster keeps delete marks for less time than a long fault lasts, so that hosts have to copy again.
+const RETENTION_MS: i64 = 140_000;
 
 pub struct Machine {
     pub disk: Disk,
@@ -36,6 +47,7 @@ pub struct Machine {
     stalled_ms: Arc<AtomicI64>,
     exited: watch::Sender<BTreeSet<Process>>,
     may_run: watch::Sender<bool>,
+    is_frozen: watch::Sender<bool>,
     node: watch::Sender<Option<Node>>,
     random: RefCell<fastrand::Rng>,
 }
@@ -50,13 +62,14 @@ impl Machine {
             stalled_ms: Arc::default(),
             exited: watch::Sender::default(),
             may_run: watch::Sender::new(true),
+            is_frozen: watch::Sender::default(),
             node: watch::Sender::default(),
             random: RefCell::new(random),
         }
     }
 
     /// Runs the daemon, and starts it again after each crash.
-    pub async fn keep_running(&self) -> Infallible {
+    pub async fn keep_running(&self, database: Option<Arc<Mutex<Model>>>) -> Infallible {
         let mut may_run = self.may_run.subscribe();
         loop {
             drop(may_run.wait_for(|may_run| *may_run).await);
@@ -75,11 +88,48 @@ impl Machine {
             let node = Node::new(handle, self.disk.feeds());
             self.node.send_replace(Some(node.clone()));
             let never_stops = CancellationToken::new();
-            while let Some(Some(jobs)) = node.crashed.run_until_cancelled(engine.next_jobs(&never_stops)).await {
-                engine.run(jobs);
+            let serving = async {
+                while let Some(jobs) = engine.next_jobs(&never_stops).await {
+                    engine.run(jobs);
+                }
+            };
+            let nodes = node.engine.status().nodes.clone();
+            let access = |model| Box::new(Access { model, node: nodes.id, name: nodes.name.clone(), number: 0 });
+            let session = database.clone().map(|model| Session::new(node.engine.clone(), access(model), RETENTION_MS));
+            let running =
+                async { tokio::join!(biased; serving, OptionFuture::from(session.as_ref().map(Session::run))) };
+            tokio::select! {
+                biased;
+                () = node.crashed.cancelled() => {}
+                _ = self.unless_frozen(running) => {}
             }
             self.disk.return_writer(engine.into_store());
         }
+    }
+
+    /// Runs `work`, but not while the daemon is frozen.
+    async fn unless_frozen<T>(&self, work: impl Future<Output = T>) -> T {
+        let (mut work, mut is_frozen) = (std::pin::pin!(work), self.is_frozen.subscribe());
+        loop {
+            drop(is_frozen.wait_for(|is_frozen| !is_frozen).await);
+            tokio::select! {
+                biased;
+                _ = is_frozen.wait_for(|is_frozen| *is_frozen) => {}
+                outcome = &mut work => return outcome,
+            }
+        }
+    }
+
+    pub fn freeze(&self) {
+        self.is_frozen.send_replace(true);
+    }
+
+    /// Ends every fault of this machine.
+    pub fn mend(&self) {
+        self.disk.fail_next_commits(0);
+        self.set_clock_error(0);
+        self.is_frozen.send_replace(false);
+        self.restart();
     }
 
     /// Ends the daemon at once, and keeps it down until [`Self::restart`].
@@ -95,7 +145,7 @@ impl Machine {
     }
 
     pub fn running_node(&self) -> Option<Node> {
-        self.node.borrow().clone()
+        self.node.borrow().clone().filter(|_| !*self.is_frozen.borrow())
     }
 
     /// Waits until the daemon runs.

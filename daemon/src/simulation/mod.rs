@@ -1,4 +1,4 @@
-//! A pair of nodes in memory, under faults that a seed chooses.
+//! A pair or a cluster in memory, under faults that a seed chooses.
 //!
 //! The engines, the sync sessions and SQLite are the real ones. The clocks, the network, the agents' processes and the
 //! failures of the disk are simulated. Time jumps to the next timer, so minutes of it pass in milliseconds.
@@ -7,6 +7,8 @@
 //! wakes the tasks that wait on a watch channel in random order.
 
 mod agent;
+mod cluster;
+mod database;
 mod disk;
 mod faults;
 mod machine;
@@ -22,18 +24,18 @@ use futures_util::future::join_all;
 use hcc_checker::{Entry, History};
 use uuid::Uuid;
 
-use self::{disk::Disk, world::World};
+use self::{database::Contents, disk::Disk, world::World};
 use crate::domain::time::WallTime;
 
 const AGENTS: usize = 4;
-const PAIRED_AT: WallTime = WallTime::from_millis(1_800_000_000_000);
+const SET_UP_AT: WallTime = WallTime::from_millis(1_800_000_000_000);
 
 thread_local! {
     /// Each thread pairs two nodes once, and starts every history from what their disks held then.
-    static PAIRED_DISKS: Cell<Option<[Disk; 2]>> = const { Cell::new(None) };
+    static PAIRED_DISKS: Cell<Option<Vec<Disk>>> = const { Cell::new(None) };
 }
 
-/// Plays the history of `seed`.
+/// Plays a pair's history of `seed`.
 fn run(seed: u64) -> History {
     simulate(seed, async |world| {
         let agents = (0..AGENTS).map(|number| agent::work(world, number));
@@ -45,28 +47,34 @@ fn run(seed: u64) -> History {
 fn simulate(seed: u64, scenario: impl AsyncFnOnce(&World)) -> History {
     let mut disks = PAIRED_DISKS.take().unwrap_or_else(pair_new_disks);
     disks.iter_mut().for_each(Disk::reset);
-    let (entries, mut disks) = play(seed, disks, PAIRED_AT + 60_000, async |world| {
+    let (entries, mut disks) = play(seed, disks, SET_UP_AT + 60_000, None, async |world| {
         world.sync().await;
         scenario(world).await;
     });
-    let [(home_rows, home_digests), (joiner_rows, joiner_digests)] = disks.each_mut().map(Disk::contents);
+    let (rows, digests) = disks.iter_mut().map(|disk| (disk.written_rows(), disk.pair_digest())).unzip();
     PAIRED_DISKS.set(Some(disks));
-    History { entries, rows: [home_rows, joiner_rows], digests: [home_digests, joiner_digests] }
+    History { entries, rows, digests }
 }
 
-fn pair_new_disks() -> [Disk; 2] {
-    let disks = [(1, "home"), (2, "joiner")].map(|(id, name)| Disk::new(Uuid::from_u128(id).into(), name, PAIRED_AT));
+fn pair_new_disks() -> Vec<Disk> {
+    let disks = [(1, "home"), (2, "joiner")].map(|(id, name)| Disk::new(Uuid::from_u128(id).into(), name, SET_UP_AT));
     // No history has this seed, so none draws the same ids.
-    let (_, mut disks) = play(u64::MAX, disks, PAIRED_AT, World::pair_the_nodes);
+    let (_, mut disks) = play(u64::MAX, disks.into(), SET_UP_AT, None, World::pair_the_nodes);
     disks.iter_mut().for_each(Disk::save);
     disks
 }
 
-fn play(seed: u64, disks: [Disk; 2], now: WallTime, scenario: impl AsyncFnOnce(&World)) -> (Vec<Entry>, [Disk; 2]) {
+fn play(
+    seed: u64,
+    disks: Vec<Disk>,
+    now: WallTime,
+    cluster: Option<Contents>,
+    scenario: impl AsyncFnOnce(&World),
+) -> (Vec<Entry>, Vec<Disk>) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let world = World::new(seed, disks, now);
+        let world = World::new(seed, disks, now, cluster);
         world.play(scenario).await;
-        (world.recorder.take(), world.machines.map(|machine| machine.disk))
+        (world.recorder.take(), world.machines.into_iter().map(|machine| machine.disk).collect())
     })
 }

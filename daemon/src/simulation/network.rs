@@ -54,9 +54,9 @@ impl Network {
     }
 
     /// Connects the two nodes whenever both run and the network is not cut.
-    pub async fn keep_linking(&self, machines: &[Machine; 2]) -> Infallible {
+    pub async fn keep_linking(&self, machines: &[Machine]) -> Infallible {
         loop {
-            if let [Some(home), Some(joiner)] = machines.each_ref().map(Machine::running_node)
+            if let [Some(home), Some(joiner)] = [0, 1].map(|node| machines[node].running_node())
                 && !self.conditions.borrow().is_cut()
             {
                 let (to_joiner, from_home) = self.wire(HOME);

@@ -11,6 +11,10 @@ use crate::{
         resource::{Resource, ResourceKind},
     },
     engine::{
+        commands::waiters::{GiveUp, Wait},
+        stopping,
+    },
+    engine::{
         commands::{
             Caller,
             locks::{Acquire, Release, Renew, ResolvedLockSpec},
@@ -22,6 +26,8 @@ use crate::{
     store::readers::Readers,
     sync::{Pair, feeds::Feeds, forwarding, resolved},
 };
+use std::time::Duration;
+use tokio::{sync::mpsc, time::timeout};
 
 #[derive(Clone)]
 pub struct Node {
@@ -43,6 +49,23 @@ impl Node {
         let acquire = Acquire { wanted: ResolvedLockSpec { resources: vec![file(path)], want }, has_waited: false };
         let for_home = |acquire: &Acquire| decision::Command::Acquire(resolved(&acquire.wanted, false));
         Ok(forwarding::decide_locks(&self.pair, caller, acquire, strict, for_home).await?.locks.remove(0))
+    }
+
+    /// Waits in this node's queue for up to 20 s.
+    pub async fn wait_for_lock(&self, caller: Caller, path: &str, ttl_sec: i64) -> Result<pb::Lock> {
+        let want = pb::Want { ttl_sec: Some(ttl_sec), ..Default::default() };
+        let (wanted, (answerer, mut answers)) =
+            (ResolvedLockSpec { resources: vec![file(path)], want }, mpsc::channel(1));
+        let mut grant = self.engine.command(caller.clone(), Wait { wanted, answerer: answerer.clone() }).await?;
+        if grant.waiting_for.is_some() {
+            let mut answer = timeout(Duration::from_secs(20), answers.recv()).await.ok().flatten();
+            if answer.is_none() {
+                self.engine.command(caller.without_kept_reply(), GiveUp(answerer)).await?;
+                answer = answers.try_recv().ok();
+            }
+            grant = answer.unwrap_or_else(|| Err(stopping()))?;
+        }
+        Ok(grant.locks.remove(0))
     }
 
     pub async fn renew(&self, caller: Caller, path: &str, ttl_sec: i64) -> Result<pb::Lock> {

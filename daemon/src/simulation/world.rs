@@ -1,8 +1,11 @@
-//! Everything in one simulation: two machines that share a project, the network, and the record of what happens.
+//! Everything in one simulation: the machines that share a project, their link or database, and the record of what
+//! happens.
 
+use futures_util::future::join_all;
 use std::{
     cell::{Cell, RefCell},
     net::Ipv4Addr,
+    sync::{Arc, Mutex},
     time::Duration,
 };
 
@@ -25,18 +28,25 @@ use crate::{
         projects::Register,
     },
     host::tree::ProjectLocation,
+    simulation::{
+        cluster,
+        database::{Contents, Model},
+    },
     simulation::{disk::Disk, machine::Machine, network::Network},
 };
 
 pub const HOME: NodeIndex = 0;
 pub const JOINER: NodeIndex = 1;
-const PROJECT: Uuid = Uuid::from_u128(7);
+pub const PROJECT: Uuid = Uuid::from_u128(7);
 const ROOT: &str = "/project";
-const SYNCS_WITHIN: Duration = Duration::from_secs(600);
+pub const SYNCS_WITHIN: Duration = Duration::from_secs(600);
 
 pub struct World {
-    pub machines: [Machine; 2],
+    pub machines: Vec<Machine>,
+    /// A pair's link.
     pub network: Network,
+    /// A cluster's database. A pair has none.
+    pub database: Option<Arc<Mutex<Model>>>,
     pub recorder: Recorder,
     /// The faults are over, so the agents finish what they are doing.
     pub is_ending: Cell<bool>,
@@ -44,10 +54,11 @@ pub struct World {
 }
 
 impl World {
-    pub fn new(seed: u64, disks: [Disk; 2], now: WallTime) -> Self {
+    pub fn new(seed: u64, disks: Vec<Disk>, now: WallTime, cluster: Option<Contents>) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         Self {
-            machines: disks.map(|disk| Machine::new(disk, now, random.fork())),
+            machines: disks.into_iter().map(|disk| Machine::new(disk, now, random.fork())).collect(),
+            database: cluster.map(|contents| Model::new(contents, now.millis() * 1000, random.fork())),
             network: Network::default(),
             recorder: Recorder::default(),
             is_ending: Cell::new(false),
@@ -76,14 +87,23 @@ impl World {
         }
     }
 
-    /// Registers the project on both nodes, and pairs them.
-    pub async fn pair_the_nodes(&self) {
-        let (home, joiner) = (self.machines[HOME].node().await, self.machines[JOINER].node().await);
-        for node in [&home, &joiner] {
+    /// Whether a node's own locks outlast any fault of its daemon, as those of a pair's home do.
+    pub fn decides_for_itself(&self, node: NodeIndex) -> bool {
+        self.database.is_none() && node == HOME
+    }
+
+    pub async fn register_the_project(&self) {
+        for machine in &self.machines {
             let register =
                 Register { root: ROOT.into(), id_by_origin: Some(PROJECT.into()), missing_roots: Vec::new() };
-            node.engine.submit(register).await.unwrap();
+            machine.node().await.engine.submit(register).await.unwrap();
         }
+    }
+
+    /// Registers the project on both nodes, and pairs them.
+    pub async fn pair_the_nodes(&self) {
+        self.register_the_project().await;
+        let (home, joiner) = (self.machines[HOME].node().await, self.machines[JOINER].node().await);
         let (secret, token) = (b"secret".to_vec(), "token".to_owned());
         let listener = PairListener { listen: (Ipv4Addr::LOCALHOST, 1).into(), certificate: vec![], key: vec![] };
         home.engine.submit(Invite { listener, secret: Digest::of(&secret), replaces: false }).await.unwrap();
@@ -96,6 +116,9 @@ impl World {
 
     /// Waits until each node has all that the other had.
     pub async fn sync(&self) {
+        if self.database.is_some() {
+            return cluster::sync(self).await;
+        }
         let syncing = async {
             while self.machines[JOINER].node().await.pair.catch_up_with_home().await.is_err() {
                 sleep(Duration::from_secs(1)).await;
@@ -119,9 +142,8 @@ impl World {
         tokio::select! {
             biased;
             () = playing => {}
-            never = self.machines[HOME].keep_running() => match never {},
-            never = self.machines[JOINER].keep_running() => match never {},
-            never = self.network.keep_linking(&self.machines) => match never {},
+            never = join_all(self.machines.iter().map(|machine| machine.keep_running(self.database.clone()))) => match never[0] {},
+            never = self.network.keep_linking(&self.machines), if self.database.is_none() => match never {},
         }
     }
 }

@@ -67,11 +67,11 @@ impl Replies {
     }
 
     /// Stores a reply in the open transaction, and occasionally deletes the oldest ones.
-    pub fn keep(&mut self, store: &mut Writer, request: RequestId, method: &str, reply: &impl prost::Message) {
+    pub fn keep(&mut self, store: &mut Writer, request: RequestId, method: &str, reply: Vec<u8>) {
         self.added.push(request);
         let serial = self.last_committed_serial() + self.added.len() as i64;
         self.changed.insert(request, Some(serial));
-        store.put(&REQUESTS, row![serial, request, method, store.context().now, reply.encode_to_vec()]);
+        store.put(&REQUESTS, row![serial, request, method, store.context().now, reply]);
         if serial % DROPPED_TOGETHER == 0 && serial > KEPT {
             let dropped = serial - KEPT;
             store.delete_up_to(&REQUESTS, row![dropped]);

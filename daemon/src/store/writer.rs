@@ -1,18 +1,23 @@
 //! The one connection that writes. It collects a batch's rows, and puts them on disk with one commit.
 
-use std::{collections::HashMap, path::Path, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::Path,
+    sync::Arc,
+};
 
 use hcc_proto::Result;
 use hcc_replica::Replica;
 use rusqlite::{Connection, params_from_iter};
 
 use crate::{
-    domain::{nodes::Nodes, time::WallTime},
+    domain::{ids::ProjectId, nodes::Nodes, time::WallTime},
     host,
     metrics::METRICS,
     store::{
         BUSY_TIMEOUT,
         by_number::ByNumber,
+        capture::Capture,
         errors::{failed, replica_failed},
         query::{Decoded, Query, Row},
         value::{Param, Value},
@@ -59,6 +64,15 @@ pub struct WriteContext {
     pub has_ledger: bool,
     /// The time for those stamps.
     pub now: WallTime,
+    /// The projects that are shared with a cluster, so that their changes become intents.
+    pub clustered: Arc<BTreeSet<ProjectId>>,
+}
+
+impl WriteContext {
+    /// Whether any lock or claim may have a confirmation. A node that was always alone has none.
+    pub fn may_have_confirmations(&self) -> bool {
+        self.has_ledger || !self.nodes.others.is_empty() || !self.clustered.is_empty()
+    }
 }
 
 /// The write connection, with the changes that are queued for the open batch.
@@ -68,6 +82,15 @@ pub struct Writer {
     /// The replica is started by the first transaction that needs it, so that a daemon on a full disk still starts.
     replica: Option<Replica>,
     replica_seeds: fastrand::Rng,
+    /// It is installed by the first transaction that needs it.
+    capture: Option<Capture>,
+    /// Whether the open transaction has installed it, so that a rollback removes its triggers.
+    is_capture_new: bool,
+    /// The projects that have got intents in the open transaction.
+    has_intents: BTreeSet<ProjectId>,
+    /// Whether the next transaction is to be synced, and whether the connection is set to do so.
+    wants_sync: bool,
+    syncs: bool,
     pending: Vec<Run>,
     sql: HashMap<(&'static str, Change, usize), String>,
     in_transaction: bool,
@@ -96,6 +119,11 @@ impl Writer {
             context: WriteContext::default(),
             replica: None,
             replica_seeds: fastrand::Rng::with_seed(seed),
+            capture: None,
+            is_capture_new: false,
+            has_intents: BTreeSet::new(),
+            wants_sync: true,
+            syncs: true,
             pending: Vec::new(),
             sql: HashMap::new(),
             in_transaction: false,
@@ -104,7 +132,13 @@ impl Writer {
     }
 
     pub fn set_context(&mut self, context: WriteContext) {
+        self.capture.iter().for_each(|capture| capture.watch(context.clustered.clone()));
         self.context = context;
+    }
+
+    /// Says whether commits wait for the disk. Rows that can be fetched again need not.
+    pub fn set_synced(&mut self, wants_sync: bool) {
+        self.wants_sync = wants_sync;
     }
 
     pub fn context(&self) -> &WriteContext {
@@ -193,10 +227,57 @@ impl Writer {
         if self.in_transaction {
             return Ok(());
         }
+        if self.syncs != self.wants_sync {
+            self.db
+                .pragma_update(None, "synchronous", if self.wants_sync { "FULL" } else { "NORMAL" })
+                .map_err(failed)?;
+            self.syncs = self.wants_sync;
+        }
         self.execute("BEGIN IMMEDIATE")?;
         self.in_transaction = true;
         if self.context.has_ledger {
             self.start_replica()?;
+        }
+        if !self.context.clustered.is_empty() {
+            self.start_capture()?;
+        }
+        Ok(())
+    }
+
+    fn start_capture(&mut self) -> Result<()> {
+        if self.capture.is_none() {
+            let capture = Capture::install(&self.db).map_err(failed)?;
+            capture.watch(self.context.clustered.clone());
+            (self.capture, self.is_capture_new) = (Some(capture), true);
+        }
+        Ok(())
+    }
+
+    /// Runs `work` in the batch's transaction, after the changes so far have been stored as intents.
+    pub(super) fn with_capture<T>(
+        &mut self,
+        work: impl FnOnce(&Connection, &Capture) -> hcc_replica::Result<T>,
+    ) -> Result<T> {
+        self.save_intents()?;
+        self.with_capture_unsaved(work)
+    }
+
+    /// Like [`Self::with_capture`], but leaves the changes so far with the capture.
+    pub(super) fn with_capture_unsaved<T>(
+        &mut self,
+        work: impl FnOnce(&Connection, &Capture) -> hcc_replica::Result<T>,
+    ) -> Result<T> {
+        self.begin()?;
+        self.start_capture()?;
+        self.flush()?;
+        work(&self.db, self.capture.as_ref().expect("it was started above")).map_err(replica_failed)
+    }
+
+    fn save_intents(&mut self) -> Result<()> {
+        self.flush()?;
+        for touch in self.capture.as_ref().map(Capture::take).unwrap_or_default() {
+            touch.store_as_intent(&self.db).map_err(failed)?;
+            self.has_intents.insert(touch.project);
         }
         Ok(())
     }
@@ -212,6 +293,8 @@ impl Writer {
     /// Begins a transaction whose savepoint journal stays in memory instead of spilling to a temporary file. Use it
     /// only for a bounded amount of work. SQLite chooses the journal's place when the transaction begins.
     pub(super) fn begin_with_journal_in_memory(&mut self) -> Result<()> {
+        // Changing this setting drops temporary triggers. Only a pair comes here, and it needs none.
+        self.capture = None;
         self.db.pragma_update(None, "temp_store", "MEMORY").map_err(failed)?;
         let begun = self.begin();
         self.db.pragma_update(None, "temp_store", "DEFAULT").map_err(failed).and(begun)
@@ -240,19 +323,24 @@ impl Writer {
         work(&self.db, self.replica.as_mut().expect("it was started above")).map_err(replica_failed)
     }
 
-    /// Commits the batch, and returns once its changes are on disk.
-    pub fn commit(&mut self) -> Result<()> {
+    /// Commits the batch, and returns once its changes are on disk. Returns the projects that it gave intents.
+    pub fn commit(&mut self) -> Result<BTreeSet<ProjectId>> {
         if self.has_changes() {
-            self.flush()?;
+            self.save_intents()?;
             let _timed = METRICS.commit_seconds.start_timer();
             self.execute("COMMIT")?;
-            self.in_transaction = false;
+            (self.in_transaction, self.is_capture_new) = (false, false);
         }
-        Ok(())
+        Ok(std::mem::take(&mut self.has_intents))
     }
 
     pub fn roll_back(&mut self) {
         self.pending.clear();
+        self.has_intents.clear();
+        self.capture.iter().for_each(|capture| drop(capture.take()));
+        if std::mem::take(&mut self.is_capture_new) {
+            self.capture = None;
+        }
         if std::mem::take(&mut self.in_transaction) {
             // This transaction may have stored the replica's writer id, so the replica must start again.
             self.replica = None;
@@ -266,7 +354,12 @@ impl Writer {
         self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     }
 
-    /// Returns the connection, with its cached statements.
+    /// Returns a new writer on the same connection, which keeps its triggers and compiled statements.
+    #[cfg(test)]
+    pub fn restarted(self, seed: u64) -> Self {
+        Self { capture: self.capture, syncs: self.syncs, ..Self::new(self.db, seed) }
+    }
+
     pub fn into_connection(self) -> Connection {
         self.db
     }

@@ -108,7 +108,7 @@ fn caller_of(pair: &Pair, decision: &pb::Decision) -> Result<Caller> {
 /// from a slow link.
 fn follow_wake(pair: &Pair, pb::WakeQuestion { project, peer }: pb::WakeQuestion) -> Result<Replies> {
     let (engine, project) = (pair.engine.clone(), input::id("project id", &project)?);
-    let outcome = |outcome: WakeOutcome| Ok(pb::WakeOutcome { outcome: outcome.to_string() });
+    let outcome = |outcome: WakeOutcome| Ok(pb::WakeOutcome { outcome: outcome.to_string(), up_to: 0 });
     if !engine.status().shared.contains_key(&project) {
         return Err(Code::NotFound.because("that project is not shared"));
     }

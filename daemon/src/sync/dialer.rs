@@ -21,6 +21,7 @@ use crate::{
         pairing_code::{PairingCode, dial_address},
         secret::Digest,
     },
+    engine::commands::pairing::check_not_in_cluster,
     engine::commands::pairing::{Joined, REMOVE_FIRST},
     host::tls,
     sync::{
@@ -42,6 +43,7 @@ pub async fn join(pair: &Pair, request: pb::JoinPairRequest) -> Result<()> {
     let address = dial_address(request.address.as_deref().unwrap_or(&address))?.to_owned();
     let status = pair.engine.status();
     status.pairing.check_unpaired(REMOVE_FIRST)?;
+    check_not_in_cluster(&pair.engine.status())?;
     if status.pairing.invitation.as_ref().is_some_and(|own| own.secret.is_of(&secret)) {
         return Err(Code::BadArgs.because("that is this machine's own code; run the command on the other one"));
     }

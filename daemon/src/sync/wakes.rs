@@ -13,7 +13,7 @@ use crate::{
     sync::Pair,
 };
 
-const OUTCOME_WITHIN: Duration = Duration::from_secs(6);
+pub const OUTCOME_WITHIN: Duration = Duration::from_secs(6);
 
 /// Waits for the outcome of waking a peer of this node.
 pub async fn outcome_here(engine: &EngineHandle, project: ProjectId, peer: PeerId) -> WakeOutcome {

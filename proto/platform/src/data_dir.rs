@@ -72,8 +72,13 @@ impl DataDir {
             .chain(self.certificate_and_key())
             .chain([self.contexts(), self.service_marker(), self.log().with_extension("old")])
             .chain([self.token(), self.roots(), self.config.clone(), self.backups(), self.damaged_marker()])
-            .chain([self.changes(), self.notified()])
+            .chain([self.changes(), self.notified(), self.cluster_url()])
             .collect()
+    }
+
+    /// The URL of the cluster's database. It is kept out of the database, so that no backup holds its password.
+    pub fn cluster_url(&self) -> PathBuf {
+        self.data.join("cluster.url")
     }
 
     pub fn database(&self) -> PathBuf {

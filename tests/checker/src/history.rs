@@ -1,8 +1,8 @@
 //! What a fault run or a simulation records, in the order in which it was seen.
 
-use std::{collections::BTreeSet, sync::Mutex};
+use std::sync::Mutex;
 
-/// 0 is the home, and 1 the joiner.
+/// In a pair, 0 is the home and 1 the joiner. Only a pair's history has restores.
 pub type NodeIndex = usize;
 /// A place in the history. An answer's entry names the place at which its question was about to be sent.
 pub type Moment = usize;
@@ -57,9 +57,9 @@ pub enum Entry {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     pub entries: Vec<Entry>,
-    /// What each node has in the end, after a last sync.
-    pub rows: [BTreeSet<String>; 2],
-    pub digests: [String; 2],
+    /// What each node has in the end, after a last sync. A row that it has twice is listed twice.
+    pub rows: Vec<Vec<String>>,
+    pub digests: Vec<String>,
 }
 
 #[derive(Default)]

@@ -13,6 +13,7 @@ pub enum Breach {
     FenceFell,
     Dispossessed,
     WriteLost,
+    WriteDoubled,
     DeleteUndone,
     Diverged,
 }
@@ -20,10 +21,15 @@ pub enum Breach {
 /// Returns each broken guarantee, with the entries that show it.
 pub fn check(history: &History) -> Vec<(Breach, String)> {
     let copies = Copies::of(history);
-    let mut breaches = [grants(history, &copies), rows(history, &copies)].concat();
-    if history.rows[0] != history.rows[1] || history.digests[0] != history.digests[1] {
-        let differing = Vec::from_iter(history.rows[0].symmetric_difference(&history.rows[1]));
-        breaches.push((Breach::Diverged, format!("{differing:?}")));
+    let kept = Vec::from_iter(history.rows.iter().map(BTreeSet::from_iter));
+    let mut breaches = [grants(history, &copies), rows(history, &kept, &copies)].concat();
+    for rows in &history.rows {
+        let mut seen = BTreeSet::new();
+        breaches.extend(rows.iter().filter(|row| !seen.insert(*row)).map(|row| (Breach::WriteDoubled, row.clone())));
+    }
+    if kept.iter().any(|rows| *rows != kept[0]) || history.digests.iter().any(|digest| *digest != history.digests[0]) {
+        let differing = Vec::from_iter(kept.iter().flat_map(|rows| rows.symmetric_difference(&kept[0])));
+        breaches.push((Breach::Diverged, format!("{differing:?} {:?}", history.digests)));
     }
     breaches
 }
@@ -57,6 +63,9 @@ impl Copies {
 
     /// The restore, if any, that may have discarded the last copy of what `nodes` had at `done`.
     fn discarded_at(&self, nodes: &[NodeIndex], done: Moment) -> Option<Moment> {
+        if self.restores.is_empty() {
+            return None;
+        }
         let mut has_since = [0, 1].map(|node| nodes.contains(&node).then_some(done));
         let (mut had, mut last_change) = ([Vec::new(), Vec::new()], done);
         for &(moment, node, backup) in self.restores.iter().filter(|(moment, ..)| *moment > done) {
@@ -121,7 +130,7 @@ fn grants(history: &History, copies: &Copies) -> Vec<(Breach, String)> {
     breaches
 }
 
-fn rows(history: &History, copies: &Copies) -> Vec<(Breach, String)> {
+fn rows(history: &History, kept: &[BTreeSet<&String>], copies: &Copies) -> Vec<(Breach, String)> {
     let (mut breaches, mut written, mut deleted) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
     for (now, entry) in history.entries.iter().enumerate() {
         match entry {
@@ -139,8 +148,10 @@ fn rows(history: &History, copies: &Copies) -> Vec<(Breach, String)> {
             _ => {}
         }
     }
-    let nodes_with = |row: &String| history.rows.iter().filter(|rows| rows.contains(row)).count();
-    breaches.extend(written.into_iter().filter(|row| nodes_with(row) < 2).map(|row| (Breach::WriteLost, row.clone())));
+    let nodes_with = |row: &String| kept.iter().filter(|rows| rows.contains(row)).count();
+    breaches.extend(
+        written.into_iter().filter(|row| nodes_with(row) < kept.len()).map(|row| (Breach::WriteLost, row.clone())),
+    );
     breaches
         .extend(deleted.into_keys().filter(|row| nodes_with(row) > 0).map(|row| (Breach::DeleteUndone, row.clone())));
     breaches

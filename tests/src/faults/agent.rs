@@ -78,7 +78,13 @@ impl Agent<'_> {
                 Err(failure)
                     if matches!(
                         failure.code,
-                        RuntimeNotRunning | RuntimeUnreachable | StorageFailed | ClockSafetyUnavailable
+                        RuntimeNotRunning
+                            | RuntimeUnreachable
+                            | StorageFailed
+                            | ClockSafetyUnavailable
+                            | ClusterUnreachable
+                            | OutcomeUnknown
+                            | Busy
                     ) =>
                 {
                     assert!(Instant::now() < end, "{}: {failure}", R::PATH);

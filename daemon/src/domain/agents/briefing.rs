@@ -32,7 +32,7 @@ pub enum Held {
 }
 
 /// What one agent has been told so far, and which messages its hooks are printing.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Briefing {
     is_introduced: bool,
     /// The version for which the agent has been sent every section.

@@ -8,7 +8,7 @@ use crate::domain::{mail::WakeSource, time::Uptime};
 pub const OFFER_MS: i64 = 60_000;
 
 /// The offers of work to one agent.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Offers {
     /// Since when an offer has kept one task from other workers.
     reserves_since: Option<Uptime>,

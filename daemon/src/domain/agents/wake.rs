@@ -55,7 +55,7 @@ pub enum WakeOutcome {
 }
 
 /// Tracks one agent's activity, and decides whether mail should wake it.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct WakeState {
     /// The id of the newest process that waits to wake the agent. Each stop starts one, and the older ones exit.
     waker: Option<Uuid>,

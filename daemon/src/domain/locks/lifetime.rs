@@ -17,12 +17,9 @@ use crate::domain::{
     ids::{PeerId, RequestId},
     locks::{Lock, LockRequest, resource::Resource, table::LockTable},
     peers::{Contact, Ending, Evidence, Process, roster::Roster},
+    silence::CUT_ALLOWANCE_MS,
     time::WallTime,
 };
-
-/// How long a partner's lock outlasts its lease while the link is down. By then, the partner has long been showing the
-/// lock as provisional.
-pub const CUT_ALLOWANCE_MS: i64 = 120_000;
 
 /// Why a lock ended.
 #[derive(Clone, Debug, PartialEq)]
@@ -212,9 +209,13 @@ impl<'a> Leases<'a> {
     }
 
     /// Returns when this node must review the lease. It is `None` for a partner's lock while the link is up, because
-    /// the partner reviews that.
+    /// the partner reviews that. Another host of a cluster is judged by its heartbeats instead.
     pub fn review_at(self, lock: &Lock) -> Option<WallTime> {
+        let cluster = self.authority.cluster();
         match self.authority.contact(&lock.terms.owner) {
+            // The row of the lock's owner may be on a later page.
+            _ if cluster.is_some_and(|cluster| cluster.is_partial) => None,
+            Contact::Cut { .. } if cluster.is_some() => None,
             Contact::Up if !lock.terms.owner.is_local() => None,
             Contact::Replaced => Some(WallTime::EPOCH),
             Contact::Up | Contact::Cut { .. } => Some(self.expires_at(lock)),

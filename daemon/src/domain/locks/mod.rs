@@ -33,7 +33,7 @@ pub fn checked_scope(text: Option<&str>) -> Result<String> {
 pub const DEFAULT_TTL_SEC: i64 = 900;
 
 /// Who holds or asks for a lock, and on what conditions.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct LockTerms {
     pub owner: PeerId,
     /// The peer of the provider session that asked, which differs from `owner` under `--peer`.
@@ -127,7 +127,7 @@ impl Lock {
 }
 
 /// A request to lock resources, which are granted together or not at all.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub struct LockRequest {
     pub id: RequestId,
     pub resources: Vec<Resource>,

@@ -4,7 +4,18 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::pattern::patterns_intersect;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumString)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::IntoStaticStr,
+    strum::EnumString,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum ResourceKind {
     File,
@@ -15,7 +26,7 @@ pub enum ResourceKind {
 }
 
 /// Something that can be locked: a file, a directory, a glob or a name.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Resource {
     /// The text that is shown. A path is relative to the project root, which is itself `.`.
     pub text: String,

@@ -261,6 +261,23 @@ impl Peer {
             && known_until - self.last_seen_at.max(self.renewed_at) >= LONG_SILENCE_MS
     }
 
+    /// Returns this local peer with the fields of its `stored` row, and with what only memory knows of it.
+    pub fn updated_from(self, stored: Self) -> Self {
+        let is_automatic = |status: &str| [IDLE, WORKING].contains(&status);
+        Self {
+            status: if is_automatic(&stored.status) && is_automatic(&self.status) {
+                self.status.clone()
+            } else {
+                stored.status.clone()
+            },
+            last_seen_at: self.last_seen_at.max(stored.last_seen_at),
+            renewed_at: self.renewed_at.max(stored.renewed_at),
+            ended: stored.ended.filter(|_| self.open_bindings().next().is_none()),
+            bindings: self.bindings,
+            ..stored
+        }
+    }
+
     /// Combines two peers that have the same name in two merged projects.
     pub fn merged_with(&self, other: &Self) -> Self {
         let mut peer = self.clone();

@@ -59,7 +59,7 @@ pub enum Policy {
 }
 
 /// Identifies a task. Rows refer to it by its UUID, and people by its number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct TaskKey {
     pub uuid: Uuid,
     pub number: i64,

@@ -102,7 +102,8 @@ fn offer_mail(tx: &mut ProjectTx, context: &mut AgentContext, route: &Route, is_
     if tx.project().unread_of(&me).new == 0 {
         return Ok(());
     }
-    let offered = of_caller(tx).offered(now);
+    let mut offered = of_caller(tx).offered(now);
+    offered.iter_mut().for_each(|number| *number = tx.project().transient.link.numberings.current(*number));
     let mut messages =
         tx.store().all(read::mail::oldest_unread(project, &me, false, MESSAGES_AT_ONCE + offered.len()))?;
     messages.retain(|unread| !offered.contains(&unread.message.id));
@@ -121,12 +122,20 @@ fn current_sections(tx: &mut ProjectTx, route: &Route) -> Result<Sections> {
     let others = locks.all().rev().filter(|lock| !lock.terms.is_held_by(&me));
     let under_other_names = locks.all().filter(|lock| lock.terms.owner != me && lock.terms.is_held_by(&me));
     let own: Vec<_> = locks.of_owner(&me).rev().chain(under_other_names).collect();
-    let remote = view.project.roster.all().filter(|peer| !peer.id.is_local() && peer.is_active(view.now.wall));
+    let remote = || {
+        view.project
+            .roster
+            .all()
+            .filter(|peer| !peer.id.is_local() && peer.is_active(view.now.wall))
+            .map(|peer| peer.id.address())
+            .collect()
+    };
     let board = Board {
         task: options.held.as_ref(),
         other_locks: (others.take(LISTED).collect(), locks.count() - own.len()),
         own_locks: (own.iter().take(LISTED).copied().collect(), own.len()),
-        partner: describe::partner_link(&view).map(|link| (link, remote.map(|peer| peer.id.address()).collect())),
+        partner: describe::partner_link(&view).map(|link| (link, remote())),
+        cluster: view.reaches_cluster().map(|is_connected| (is_connected, remote())),
         next: &options.situation(route.program()).next().1,
     };
     Ok(context::sections(&board, route))

@@ -111,6 +111,10 @@ pub struct GcSlice {
 impl Work for GcSlice {
     type Reply = Self;
 
+    fn needs_head_of(&self) -> Option<ProjectId> {
+        Some(self.project).filter(|_| self.plan.apply && self.category.is_history())
+    }
+
     fn run(&self, tx: &mut Transaction) -> Result<Self> {
         let (mut slice, started) = (self.clone(), Instant::now());
         let has_ledger = tx.state().status.pairing.has_ledger();

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 use uuid::Uuid;
 
 use crate::{
@@ -74,6 +74,12 @@ impl Work for Import {
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
         let Self(progress, page) = self;
+        if tx.state().is_clustered(progress.project) {
+            return Err(Code::BadState.because(
+                "an import cannot write to a project that is shared with a cluster; import into a project of its own, \
+                 made with `hccctl init` in an empty folder, and move that in with `hccctl project merge`",
+            ));
+        }
         let mut import =
             PageImport { tx: tx.project(progress.project)?, progress: progress.clone(), added: Default::default() };
         match page {

@@ -62,6 +62,10 @@ pub struct ReportCommit {
 impl Command for ReportCommit {
     type Reply = pb::Done;
 
+    fn needs_head(&self) -> bool {
+        false
+    }
+
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Done> {
         tx.record("change.committed", None, json!({"commit": self.commit, "by": self.by}));
         let body = format!("{} has committed your uncommitted work as {}", tx.me().name(), self.commit);

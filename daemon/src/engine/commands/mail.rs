@@ -4,6 +4,7 @@ use hcc_proto::{Code, HUMAN, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
+    domain::cluster::notices,
     domain::{
         ids::PeerId,
         input,
@@ -186,10 +187,11 @@ fn post(tx: &mut ProjectTx, to: &Recipient, inboxes: &[PeerId], wakes: Option<Wa
     let Draft { kind, body, task, answers } = draft;
     let (project, sender, now) = (tx.id(), tx.me(), tx.now());
     let (uuid, number) = (tx.node().new_id(), tx.next_number(Numbered::Message));
+    let position = if notices::is_temporary(number) { tx.project().counters.message + 1 } else { number };
     let message = NewMessage {
         uuid,
         number,
-        position: number,
+        position,
         sender: &sender,
         recipient: to,
         task: task.map(|task| task.uuid),
@@ -221,7 +223,7 @@ fn post(tx: &mut ProjectTx, to: &Recipient, inboxes: &[PeerId], wakes: Option<Wa
     });
     tx.record("message.sent", task, payload);
     for peer in inboxes {
-        tx.put_delivery(peer, Delivery { message: uuid, position: number, previewed_at: None, read_at: None }, None);
+        tx.put_delivery(peer, Delivery { message: uuid, position, previewed_at: None, read_at: None }, None);
     }
     pb::Sent { message: Some(row), recipients: inboxes.len() as u32, wake: None }
 }
@@ -274,7 +276,7 @@ fn acknowledge(tx: &mut ProjectTx, message: &pb::Message) -> Result<bool> {
 
 /// Changes the mark of a message in a peer's inbox. Returns false if the message is not there.
 pub fn mark(tx: &mut ProjectTx, inbox: &PeerId, number: i64, mark: ReadMark) -> Result<bool> {
-    let project = tx.id();
+    let (project, number) = (tx.id(), tx.project().transient.link.numberings.current(number));
     // If two messages share the number, neither is marked, because it could be the wrong one.
     let [old] = tx.store().all(read::mail::delivered(project, inbox, number))?[..] else { return Ok(false) };
     if let Some(marked) = old.marked(mark, tx.now()) {

@@ -73,6 +73,9 @@ impl Work for Merge {
         }
         tx.record("project.merged", None, json!({"from": source.name, "id": source.id}));
         settling::settle_every_grant(&mut tx)?;
+        if target.cluster.is_some() {
+            tx.update_progress(|progress| progress.merges += 1);
+        }
         Ok(pb::Merged { into: Some(describe::project(tx.view().state, tx.project(), None)), ..report })
     }
 }
@@ -112,7 +115,7 @@ impl Work for Purge {
         let refused = |why: &str| Err(Code::BadState.because(format!("{} {why}", described.name)));
         // A shared project can be deleted without tombstones only by resetting the ledger, which affects all projects.
         let is_last_of_a_former_pair = !state.authority(id).is_paired() && state.shared_projects() == [id];
-        if is_shared && !is_last_of_a_former_pair {
+        if state.is_clustered(id) || (is_shared && !is_last_of_a_former_pair) {
             return Err(still_shared(
                 state,
                 project,
@@ -142,7 +145,9 @@ impl Work for Purge {
 }
 
 fn still_shared(state: &State, project: &Project, act: &str, instead: &str) -> Failure {
-    let why = if state.authority(project.id).is_paired() {
+    let why = if project.cluster.is_some() {
+        format!("is shared, so {act} would delete it on every host of the cluster")
+    } else if state.authority(project.id).is_paired() {
         format!("is shared, so {act} would delete it on the partner too")
     } else {
         format!("was shared, and {act} would delete it on the former partner too if the two pair again")
@@ -154,7 +159,7 @@ fn check_mergeable(state: &State, source: &Project, target: &Project) -> Result<
     if source.id == target.id {
         return Err(Code::BadArgs.because(format!("{} cannot be merged into itself", source.name)));
     }
-    if state.is_shared(source.id) {
+    if state.is_shared(source.id) || source.cluster.is_some() {
         return Err(still_shared(state, source, "ending it", "merge the other project into it instead"));
     }
     let pairs = state.roots_of(source.id).flat_map(|a| state.roots_of(target.id).flat_map(move |b| [(a, b), (b, a)]));

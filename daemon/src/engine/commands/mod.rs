@@ -4,6 +4,7 @@
 pub mod advice;
 pub mod attention;
 pub mod briefing;
+pub mod cluster;
 pub mod conflicts;
 pub mod denials;
 pub mod forwarding;
@@ -45,7 +46,7 @@ use hcc_proto::{Failure, Result};
 
 use crate::{
     domain::{
-        ids::RequestId,
+        ids::{ProjectId, RequestId},
         peers::{
             identity,
             identity::{Actor, IdentityHints},
@@ -63,6 +64,22 @@ pub trait Work: Send + 'static {
     type Reply: Send + 'static;
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply>;
+
+    /// Returns the project under whose head it must run, if that is shared with a cluster. Such work may change only
+    /// rows that the cluster shares. Any other work runs at once, and its changes become intents.
+    fn needs_head_of(&self) -> Option<ProjectId> {
+        None
+    }
+
+    /// Does what must not wait for the head, such as renewing the caller's leases.
+    fn before_waiting(&self, _tx: &mut Transaction) -> Result<()> {
+        Ok(())
+    }
+
+    /// Returns its request id, if running it twice under that id acts only once.
+    fn repeatable_request(&self) -> Option<RequestId> {
+        None
+    }
 }
 
 /// A job that one peer asks for in one project. [`InProject`] runs it as [`Work`].
@@ -72,6 +89,11 @@ pub trait Command: Send + 'static {
     const REGISTERS_CALLER: bool = true;
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<Self::Reply>;
+
+    /// Whether a cluster must order it. One that only changes this host's peers, or ends their grants, need not wait.
+    fn needs_head(&self) -> bool {
+        true
+    }
 
     /// Whether to keep this reply, so that a retry of the request gets it too.
     fn is_final(_reply: &Self::Reply) -> bool {
@@ -128,6 +150,21 @@ pub struct InProject<C> {
 
 impl<C: Command> Work for InProject<C> {
     type Reply = C::Reply;
+
+    fn needs_head_of(&self) -> Option<ProjectId> {
+        self.command.needs_head().then_some(self.caller.place.project)
+    }
+
+    fn before_waiting(&self, tx: &mut Transaction) -> Result<()> {
+        sessions::join_from_elsewhere(tx, &self.caller.place, &self.caller.hints)?;
+        let mut tx = tx.project(self.caller.place.project)?;
+        tx.heard_from(&tx.view().who(&self.caller.hints));
+        Ok(())
+    }
+
+    fn repeatable_request(&self) -> Option<RequestId> {
+        self.caller.repeatable_as.map(|_| self.caller.request)
+    }
 
     fn run(&self, tx: &mut Transaction) -> Result<C::Reply> {
         let Self { caller, command } = self;

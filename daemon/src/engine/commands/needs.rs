@@ -104,7 +104,7 @@ impl Survey {
     /// Adds each peer's longest wait: in the queue, or idle after it was refused.
     fn add_lock_waits(&mut self, view: &View) {
         let (project, waiting) = (view.project, view.project.queue());
-        let queued = project.transient.waiters.iter().enumerate().filter(|(_, waiter)| !waiter.answerer.is_closed());
+        let queued = project.transient.waiters.iter().enumerate().filter(|(_, waiter)| waiter.is_open_here());
         let queued = queued.map(|(place, waiter)| (&waiter.request, waiter.since, QueuePosition::Behind(place)));
         // An agent that has had another turn since has gone on to other things.
         let has_stopped_at = |refusal: &&Refusal| {

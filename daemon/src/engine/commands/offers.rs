@@ -11,6 +11,7 @@ use crate::{
         peers::{Evidence, Peer},
         tasks::TaskStatus,
     },
+    engine::commands::waiters,
     engine::{
         commands::{Caller, Command, briefing, mail, mail::Draft, tasks, wakes},
         state::{signals::Topic, timers::Timer, view::View},
@@ -93,6 +94,12 @@ pub fn offer_at_stop(tx: &mut ProjectTx) -> Result<()> {
     let me = tx.me();
     withdraw(tx, &me);
     offer(tx, &me, &mut None)
+}
+
+/// Does what follows every write: it serves the queues for locks, and then offers work.
+pub fn follow_up(tx: &mut Transaction) -> Result<()> {
+    waiters::serve_all(tx);
+    offer_all(tx)
 }
 
 /// Offers tasks to the idle workers of each marked project, starting with the one that has waited longest. It runs

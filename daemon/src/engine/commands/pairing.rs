@@ -11,6 +11,7 @@ use crate::{
         secret::Digest,
         time::WallTime,
     },
+    engine::commands::cluster::membership,
     engine::{
         commands::{Work, link, restoring, settling},
         state::{describe, status::NodeStatus},
@@ -21,6 +22,16 @@ use crate::{
 
 pub const REPLACE_OR_REMOVE: &str = "use --replace for a rebuilt one, or `hccctl pair remove` first";
 pub const REMOVE_FIRST: &str = "run `hccctl pair remove` first";
+
+pub fn check_not_in_cluster(status: &NodeStatus) -> Result<()> {
+    match status.cluster() {
+        Some(_) => {
+            Err(Code::BadState
+                .because("this node is in a cluster, and so cannot be in a pair; see `hccctl cluster leave`"))
+        }
+        None => Ok(()),
+    }
+}
 
 /// Opens an invitation on the future home. The reply is the time at which it expires.
 pub struct Invite {
@@ -34,6 +45,7 @@ impl Work for Invite {
 
     fn run(&self, tx: &mut Transaction) -> Result<WallTime> {
         let Self { listener, secret, replaces } = self;
+        check_not_in_cluster(&tx.state().status)?;
         if !replaces {
             tx.state().status.pairing.check_unpaired(REPLACE_OR_REMOVE)?;
         }
@@ -89,6 +101,7 @@ impl Work for Joined {
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {
         tx.state().status.pairing.check_unpaired(REMOVE_FIRST)?;
+        check_not_in_cluster(&tx.state().status)?;
         let (home, home_name) = named_node(self.redeemed.home.as_ref())?;
         let own_name = node_name(&self.redeemed.joiner_name)?;
         tx.update_nodes(|nodes| nodes.name = own_name.into());
@@ -135,7 +148,7 @@ impl Work for Pause {
     }
 }
 
-/// Shares a project with the partner.
+/// Shares a project with the partner or the cluster.
 pub struct Share {
     /// The project's id or name.
     pub project: String,
@@ -145,8 +158,12 @@ impl Work for Share {
     type Reply = pb::Project;
 
     fn run(&self, tx: &mut Transaction) -> Result<pb::Project> {
-        tx.state().status.pairing.check_paired()?;
-        share(tx, tx.state().project_named(&self.project)?)?;
+        if tx.state().status.cluster().is_some() {
+            membership::share(tx, tx.state().project_named(&self.project)?)?;
+        } else {
+            tx.state().status.pairing.check_paired()?;
+            share(tx, tx.state().project_named(&self.project)?)?;
+        }
         describe::named_project(tx.state(), &self.project)
     }
 }

@@ -34,6 +34,10 @@ pub struct Join {
 impl Command for Join {
     type Reply = pb::Joined;
 
+    fn needs_head(&self) -> bool {
+        false
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Joined> {
         let Self { request, process } = self;
         let kind = input::label("kind", request.kind.as_deref())?;
@@ -84,6 +88,10 @@ impl Join {
 impl Command for pb::HeartbeatRequest {
     type Reply = pb::HeartbeatReply;
 
+    fn needs_head(&self) -> bool {
+        self.ttl_sec.is_some()
+    }
+
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::HeartbeatReply> {
         let status = input::label("status", self.status.as_deref())?;
         let ttl_sec = self.ttl_sec.map(|ttl| input::seconds("TTL", ttl, 1)).transpose()?;
@@ -112,6 +120,10 @@ pub struct OpenInbox {
 
 impl Command for OpenInbox {
     type Reply = pb::Identity;
+
+    fn needs_head(&self) -> bool {
+        false
+    }
 
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Identity> {
         if self.waits {

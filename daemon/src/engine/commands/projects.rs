@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::ids::ProjectId,
+    engine::commands::cluster::membership,
     engine::{
         commands::{Work, pairing},
         state::describe,
@@ -53,6 +54,7 @@ impl Work for LinkRoot {
     type Reply = pb::Project;
 
     fn run(&self, tx: &mut Transaction) -> Result<pb::Project> {
+        membership::add_offered_project(tx, &self.project);
         bind_root(tx, &self.root, tx.state().project_named(&self.project)?)
     }
 }
@@ -85,6 +87,7 @@ fn bind_root(tx: &mut Transaction, path: &Path, project: ProjectId) -> Result<pb
     if is_new {
         tx.project(project)?.record("project.registered", None, json!({"root": path}));
         pairing::share_what_both_have_registered(tx)?;
+        membership::join_registered_projects(tx)?;
     }
     Ok(describe::project(tx.state(), tx.state().project(project)?, Some(path)))
 }

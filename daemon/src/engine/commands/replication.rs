@@ -1,4 +1,4 @@
-//! Brings memory up to date with rows that came from the partner, and tells those who wait for them.
+//! Brings memory up to date with rows that came from the partner or the cluster, and tells those who wait for them.
 
 use hcc_proto::Result;
 
@@ -40,7 +40,24 @@ pub fn apply_to_memory(tx: &mut Transaction, changes: &ReplicatedChanges, ends_r
         tx.project(*project)?.raise_counters(*numbers);
     }
     settling::renumber(tx, changes.clashes.iter().copied().collect())?;
-    if becomes_synced || changes.any_renumbered_task {
+    adopt_peers_and_locks(tx, changes, becomes_synced)?;
+    if becomes_synced {
+        restoring::finish(tx)?;
+    }
+    for id in tx.state().shared_projects() {
+        let mut tx = tx.project(id)?;
+        note_changes(&mut tx, changes)?;
+        task_notices::announce_ready(&mut tx, &changes.finished_tasks, &changes.freed_tasks)?;
+        if ends_round && tx.authority().decider().is_some() {
+            settling::settle(&mut tx, becomes_synced)?;
+        }
+    }
+    Ok(())
+}
+
+/// Loads the peers and locks that have changed. With `all_locks`, it loads every shared lock.
+pub fn adopt_peers_and_locks(tx: &mut Transaction, changes: &ReplicatedChanges, all_locks: bool) -> Result<()> {
+    if all_locks || changes.any_renumbered_task {
         reload_shared_locks(tx)?;
     }
     for (project, node, name) in &changes.peers {
@@ -50,23 +67,16 @@ pub fn apply_to_memory(tx: &mut Transaction, changes: &ReplicatedChanges, ends_r
             adopt_peer(&mut tx, &id, stored);
         }
     }
-    for grant in &changes.locks {
-        reload_lock(tx, *grant)?;
+    changes.locks.iter().try_for_each(|grant| reload_lock(tx, *grant))
+}
+
+/// Updates a project's inboxes, and tells those who wait for its mail, events or tasks.
+pub fn note_changes(tx: &mut ProjectTx, changes: &ReplicatedChanges) -> Result<()> {
+    let id = tx.id();
+    for ((_, peer), inbox) in changes.inboxes.iter().filter(|((project, _), _)| *project == id) {
+        update_inbox(tx, peer, inbox)?;
     }
-    if becomes_synced {
-        restoring::finish(tx)?;
-    }
-    for id in tx.state().shared_projects() {
-        let mut tx = tx.project(id)?;
-        for ((_, peer), inbox) in changes.inboxes.iter().filter(|((project, _), _)| *project == id) {
-            update_inbox(&mut tx, peer, inbox)?;
-        }
-        note_changed_tables(&mut tx, changes);
-        task_notices::announce_ready(&mut tx, &changes.finished_tasks, &changes.freed_tasks)?;
-        if ends_round && tx.authority().decider().is_some() {
-            settling::settle(&mut tx, becomes_synced)?;
-        }
-    }
+    note_changed_tables(tx, changes);
     Ok(())
 }
 
@@ -82,7 +92,7 @@ fn undo_crossed_writes(store: &mut Writer, changes: &ReplicatedChanges) {
     }
 }
 
-fn reload_partners_peers(tx: &mut Transaction) -> Result<()> {
+pub fn reload_partners_peers(tx: &mut Transaction) -> Result<()> {
     for (project, peer) in tx.store().all(read::peers::all())? {
         if !peer.id.is_local()
             && let Ok(mut tx) = tx.project(project)
@@ -96,7 +106,7 @@ fn reload_partners_peers(tx: &mut Transaction) -> Result<()> {
 /// Reloads the shared projects' locks. That brings back the suspended ones, and updates the task number in each.
 pub fn reload_shared_locks(tx: &mut Transaction) -> Result<()> {
     for (project, lock) in tx.store().all(read::locks::all())? {
-        if tx.state().is_shared(project) {
+        if tx.state().is_shared(project) || tx.state().is_clustered(project) {
             adopt_lock(&mut tx.project(project)?, lock);
         }
     }
@@ -113,7 +123,7 @@ fn reload_lock(tx: &mut Transaction, grant: GrantKey) -> Result<()> {
     if tx.state().status.pairing.is_home() {
         write::locks::delete_confirmation(tx.store(), grant);
     }
-    for id in tx.state().shared_projects() {
+    for id in tx.state().replicated_projects() {
         tx.project(id)?.unload_lock(grant);
     }
     Ok(())
@@ -126,6 +136,7 @@ fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
         (Some(later), _) if id.is_local() && tx.authority().awaits_sync_after_restore() => {
             restoring::adopt_own_peer(tx, later)
         }
+        (stored, own) if id.is_local() && tx.project().cluster.is_some() => adopt_own_peer(tx, id, stored, own),
         // The partner sent an old row of one of this node's own peers. What this node knows is newer.
         (_, Some(own)) | (Some(own), None) if id.is_local() => tx.put_peer(own),
         (Some(peer), _) => {
@@ -136,6 +147,21 @@ fn adopt_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>) {
             tx.unstored_roster().put(peer.with_contact(contact));
         }
         (None, _) => tx.unstored_roster().remove(id),
+    }
+}
+
+/// Updates one of this host's peers from its row in a cluster, which a command here has written.
+fn adopt_own_peer(tx: &mut ProjectTx, id: &PeerId, stored: Option<Peer>, own: Option<Peer>) {
+    match (stored, own) {
+        (Some(stored), own) => {
+            let peer = own.map_or(stored.clone(), |own| own.updated_from(stored));
+            // This changes the row only if memory knows better, as after a restore.
+            let project = tx.id();
+            write::peers::put(tx.store(), project, &peer);
+            tx.unstored_roster().put(peer);
+        }
+        (None, Some(own)) if own.open_bindings().next().is_some() => tx.put_peer(own),
+        (None, _) => tx.delete_peer(id),
     }
 }
 

@@ -27,14 +27,16 @@ pub fn settle_everything(tx: &mut Transaction) -> Result<()> {
     if tx.state().status.pairing.is_joiner() || tx.state().authority(ProjectId::NONE).awaits_sync_after_restore() {
         return Ok(());
     }
-    for id in tx.state().shared_projects() {
-        for kind in [Numbered::Task, Numbered::Message, Numbered::Handoff] {
-            let clashes = tx.store().all(read::numbers::clashes(id, kind))?;
-            renumber(tx, clashes)?;
-        }
-        settle_every_grant(&mut tx.project(id)?)?;
+    tx.state().shared_projects().into_iter().try_for_each(|id| settle_numbers_and_grants(tx, id))
+}
+
+/// Renumbers every row of a project whose number clashes, and settles all its locks and claims.
+pub fn settle_numbers_and_grants(tx: &mut Transaction, id: ProjectId) -> Result<()> {
+    for kind in [Numbered::Task, Numbered::Message, Numbered::Handoff] {
+        let clashes = tx.store().all(read::numbers::clashes(id, kind))?;
+        renumber(tx, clashes)?;
     }
-    Ok(())
+    settle_every_grant(&mut tx.project(id)?)
 }
 
 /// Gives new numbers to the rows that share one.

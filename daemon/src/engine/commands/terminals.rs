@@ -33,6 +33,10 @@ impl Command for PutTerminal {
     type Reply = pb::Terminal;
     const REGISTERS_CALLER: bool = false;
 
+    fn needs_head(&self) -> bool {
+        false
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Terminal> {
         let mut terminal = self.terminal.clone();
         let process = terminal.pane.process;
@@ -79,6 +83,10 @@ pub struct StopTerminal {
 impl Command for StopTerminal {
     type Reply = pb::Terminal;
     const REGISTERS_CALLER: bool = false;
+
+    fn needs_head(&self) -> bool {
+        false
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Terminal> {
         let terminal = Terminal { detached: true, ..find(tx.project(), &self.id.to_string())? };

@@ -11,6 +11,7 @@ use crate::{
         restore::Stage,
         time::{Now, WallTime},
     },
+    engine::commands::cluster::fetching,
     engine::{
         commands::{leases, link, offers, peers, restoring, waiters},
         state::timers::Timer,
@@ -39,6 +40,7 @@ pub fn catch_up(tx: &mut Transaction, exited: &[Process]) -> Result<()> {
     }
     link::store_loss(tx)?;
     if tx.state().restore.stage == Stage::New {
+        fetching::copy_all_again(tx)?;
         restoring::start_from_backup(tx)?;
     }
 

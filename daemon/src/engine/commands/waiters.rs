@@ -60,13 +60,7 @@ impl Command for Wait {
         if place.is_none() {
             announce(tx, &request, &awaited)?;
         }
-        let since = place.map_or(tx.now(), |place| tx.project().transient.waiters[place].since);
-        let waiter = Waiter { request: request.into(), answerer: self.answerer.clone(), since };
-        let waiters = Arc::make_mut(&mut tx.transient().waiters);
-        match place {
-            Some(place) => waiters[place] = waiter,
-            None => waiters.push(waiter),
-        }
+        tx.put_waiter(request.into(), self.answerer.clone());
         // The holder has gained a waiter, so a request of its own may be able to skip the queue.
         tx.recheck_waiters();
         Ok(pb::Grant { waiting_for: Some(awaited), ..pb::Grant::default() })
@@ -96,8 +90,12 @@ pub struct GiveUp(pub GrantSender);
 impl Command for GiveUp {
     type Reply = pb::Done;
 
+    fn needs_head(&self) -> bool {
+        false
+    }
+
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Done> {
-        let is_it = |waiter: &Waiter| waiter.answerer.same_channel(&self.0);
+        let is_it = |waiter: &Waiter| waiter.answers_on(&self.0);
         let view = tx.view();
         let Some(place) = view.project.transient.waiters.iter().position(is_it) else { return Ok(pb::Done {}) };
         let waiting = view.project.queue();
@@ -123,6 +121,10 @@ pub struct UndoGrant;
 impl Command for UndoGrant {
     type Reply = pb::Done;
 
+    fn needs_head(&self) -> bool {
+        false
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Done> {
         grants::end_for(&mut tx.as_daemon(), Cause::WaiterGone(caller.request));
         tx.node().forget_reply(caller.request);
@@ -145,13 +147,18 @@ pub fn serve_all(tx: &mut Transaction) {
 
 /// Grants the request of each waiter whose turn has come.
 fn serve(tx: &mut ProjectTx) {
-    tx.take_waiters(|waiter| waiter.answerer.is_closed());
+    tx.take_waiters(|waiter| waiter.answerer.is_some() && !waiter.is_open_here());
     loop {
-        let (table, waiting) = (&tx.project().locks, tx.project().queue());
-        let is_free =
-            |place: &usize| queue::obstacle(table, &waiting, waiting[*place], QueuePosition::Behind(*place)).is_none();
-        let Some(place) = (0..waiting.len()).find(is_free) else { return };
-        let waiter = Arc::make_mut(&mut tx.transient().waiters).remove(place);
+        let (project, waiting) = (tx.project(), tx.project().queue());
+        let is_next = |place: &usize| {
+            project.transient.waiters[*place].answerer.is_some()
+                && queue::obstacle(&project.locks, &waiting, waiting[*place], QueuePosition::Behind(*place)).is_none()
+        };
+        let Some(request) = (0..waiting.len()).find(is_next).map(|place| waiting[place].id) else { return };
+        if tx.authority().lacks_head() {
+            return tx.want_head();
+        }
+        let waiter = tx.take_waiters(|waiter| waiter.request.id == request).remove(0);
         tx.heard_from(&waiter.request.terms.owner);
         let grant = grants::grant(tx, &waiter.request);
         tx.node().keep_reply(waiter.request.id, pb::WaitRequest::PATH, &grant);

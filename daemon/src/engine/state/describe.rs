@@ -41,7 +41,7 @@ pub fn project(state: &State, project: &Project, asked_root: Option<&Path>) -> p
     pb::Project {
         id: project.id.to_string(),
         name: project.name.clone(),
-        shared: state.authority(project.id).sharing_partner().is_some(),
+        shared: state.authority(project.id).sharing_partner().is_some() || project.cluster.is_some(),
         root: asked_root.or(roots.first().copied()).map(|path| path.display().to_string()),
         roots: roots.iter().map(|path| path.display().to_string()).collect(),
         last_seen_at: roots.iter().filter_map(|path| state.roots_seen_at.get(*path)).max().map(|time| time.seconds()),
@@ -69,6 +69,7 @@ pub fn status(view: &View, hints: &IdentityHints) -> pb::ProjectStatus {
     pb::ProjectStatus {
         node: node_name(view, &peer),
         partner: partner_link(view),
+        cluster: view.reaches_cluster().map(|connected| pb::ClusterLink { connected }),
         now: now.wall.seconds(),
         active_peer_ttl: ACTIVE_SEC,
         active_peers: count_peers(true),

@@ -19,10 +19,7 @@ use crate::{
         status::NodeStatus,
         timers::{Timer, Timers},
     },
-    store::{
-        read,
-        writer::{WriteContext, Writer},
-    },
+    store::{cluster::settings, read, writer::Writer},
 };
 
 /// Loads the state when the daemon starts.
@@ -35,6 +32,8 @@ pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
         roots_seen_at: OrdMap::new(),
         status: Arc::default(),
         link: LinkStatus::at_start(&pairing, stored_clock.wall, now.wall),
+        hosts: Arc::default(),
+        held_head: None,
         restore: Restore::default(),
         clock: ClockWatch::resume(stored_clock, now.uptime),
         stored_clock,
@@ -67,7 +66,7 @@ pub fn at_start(store: &mut Writer, now: Now) -> Result<State> {
 pub fn reload(state: &mut State, store: &mut Writer, now: Now) -> Result<()> {
     let nodes = Arc::new(store.one(read::node::nodes())?);
     let pairing = store.optional(read::pairing::get())?.unwrap_or_default();
-    store.set_context(WriteContext { nodes: nodes.clone(), has_ledger: pairing.has_ledger(), now: now.wall });
+    let clustered = store.all(settings::projects())?;
     if pairing.has_ledger() {
         state.timers.set_unless_set(Timer::PruneTombstones, now.uptime);
     }
@@ -76,8 +75,11 @@ pub fn reload(state: &mut State, store: &mut Writer, now: Now) -> Result<()> {
         nodes,
         shared: store.all(read::pairing::shared())?.into_iter().collect(),
         link: state.status.link,
+        membership: store.optional(settings::membership())?,
+        clustered: Arc::new(clustered.iter().map(|(project, _)| *project).collect()),
         tokens: store.all(read::tokens::all())?.into_iter().collect(),
     });
+    store.set_context(state.status.write_context(now.wall));
     state.restore = store.optional(read::node::last_restore())?.unwrap_or_default();
     let roots = store.all(read::projects::roots())?;
     state.roots = Arc::new(roots.iter().map(|(path, project, _)| (path.clone(), *project)).collect());
@@ -85,6 +87,9 @@ pub fn reload(state: &mut State, store: &mut Writer, now: Now) -> Result<()> {
 
     let old_projects = std::mem::take(&mut state.projects);
     load_projects(state, store)?;
+    for (id, progress) in clustered {
+        state.project_mut(id).cluster = Some(progress);
+    }
     for (id, old) in old_projects {
         if state.projects.contains_key(&id) {
             keep_unstored(state.project_mut(id), &old);

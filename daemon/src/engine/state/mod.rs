@@ -18,14 +18,15 @@ use std::{
     sync::Arc,
 };
 
-use hcc_proto::{Code, Result};
+use hcc_proto::{Code, Failure, Result};
 use imbl::OrdMap;
 use uuid::Uuid;
 
 use crate::{
     domain::{
-        authority::{Authority, LinkStatus},
+        authority::{Authority, InCluster, LinkStatus},
         clock::{ClockMark, ClockWatch},
+        cluster::{self, hosts::Hosts},
         ids::{PeerId, ProjectId},
         peers::Contact,
         restore::Restore,
@@ -48,6 +49,9 @@ pub struct State {
     pub roots_seen_at: OrdMap<PathBuf, WallTime>,
     pub status: Arc<NodeStatus>,
     pub link: LinkStatus,
+    pub hosts: Arc<Hosts>,
+    /// The project whose head this node holds in the open transaction, and the database's time in microseconds.
+    pub held_head: Option<(ProjectId, i64)>,
     pub restore: Restore,
     pub clock: ClockWatch,
     /// The clock mark that was last written to disk.
@@ -107,9 +111,29 @@ impl State {
         self.status.shared.keys().copied().collect()
     }
 
+    /// Returns the projects that are shared with a partner or a cluster.
+    pub fn replicated_projects(&self) -> Vec<ProjectId> {
+        self.status.shared.keys().chain(&*self.status.clustered).copied().collect()
+    }
+
     /// Says who may grant in `project`. For the node as a whole, ask about [`ProjectId::NONE`].
     pub fn authority(&self, project: ProjectId) -> Authority<'_> {
+        let cluster = self.is_clustered(project).then(|| InCluster {
+            hosts: &self.hosts,
+            head_time_us: self.held_head.filter(|(held, _)| *held == project).map(|(_, time)| time),
+            is_partial: self.projects.get(&project).is_some_and(|it| it.transient.link.cursor.is_some()),
+        });
         Authority::new(&self.status.nodes, &self.status.pairing, self.link, self.restore, self.is_shared(project))
+            .in_cluster(cluster)
+    }
+
+    pub fn is_clustered(&self, project: ProjectId) -> bool {
+        self.status.clustered.contains(&project)
+    }
+
+    /// Returns why a project in the cluster takes no commands now, if it does not.
+    pub fn cluster_refusal(&self, project: &Project) -> Option<Failure> {
+        self.hosts.failure.clone().or_else(|| project.transient.link.went_back.then(cluster::went_back))
     }
 
     /// Marks the link as down and the partner's peers as cut off. Every way of losing the link comes through here.

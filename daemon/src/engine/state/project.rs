@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use crate::domain::{
     agents::{briefing::Briefing, offers::Offers, wake::WakeState},
+    cluster::{link::Link, progress::Progress},
     ids::{PeerId, ProjectId},
     locks::{GrantKey, LockRequest, table::LockTable},
     mail::Unread,
@@ -36,6 +37,8 @@ pub struct Project {
     pub terminals: Arc<BTreeMap<Uuid, Terminal>>,
     /// A number that changes whenever the project's tasks do.
     pub tasks_revision: u64,
+    /// It is set while the project is shared with a cluster.
+    pub cluster: Option<Progress>,
     pub transient: Transient,
 }
 
@@ -58,6 +61,7 @@ pub struct Transient {
     /// The firm locks whose TTL this node, as the joiner, has raised since the link came up.
     pub raised_ttls: OrdSet<GrantKey>,
     pub unsettled: Unsettled,
+    pub link: Link,
 }
 
 /// What has arrived from the partner since the home last settled grants.
@@ -75,8 +79,27 @@ pub type GrantSender = mpsc::Sender<Result<pb::Grant>>;
 #[derive(Clone)]
 pub struct Waiter {
     pub request: Arc<LockRequest>,
-    pub answerer: GrantSender,
+    /// It is `None` for a request that waits on another host of a cluster. Only that host grants it.
+    pub answerer: Option<GrantSender>,
     pub since: WallTime,
+    /// Its place in a cluster's queue.
+    pub place: i64,
+}
+
+impl Waiter {
+    pub fn answers_on(&self, channel: &GrantSender) -> bool {
+        self.answerer.as_ref().is_some_and(|answerer| answerer.same_channel(channel))
+    }
+
+    /// Whether both are the same call to this node.
+    pub fn is_same_call(&self, other: &Self) -> bool {
+        other.answerer.as_ref().is_some_and(|channel| self.answers_on(channel))
+    }
+
+    /// Whether this node has the request, and its caller is still there.
+    pub fn is_open_here(&self) -> bool {
+        self.answerer.as_ref().is_some_and(|answerer| !answerer.is_closed())
+    }
 }
 
 /// A lock request or an edit that an agent was refused. The agent gets mail when the resources are free.

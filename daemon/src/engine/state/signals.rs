@@ -23,6 +23,10 @@ pub enum Topic {
     /// lock at the home.
     OpenWait(ProjectId, PeerId),
     Tasks(ProjectId),
+    /// The project has something to send to its cluster, or to fetch from it.
+    Cluster(ProjectId),
+    /// Mail from another host of the cluster should wake a peer.
+    Rung,
     /// A transaction has ended, and may have changed memory without writing a row.
     Published,
     /// A transaction has written rows of any kind.

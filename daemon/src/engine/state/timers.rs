@@ -40,6 +40,10 @@ impl Timers {
         self.due[timer as usize].get_or_insert(due);
     }
 
+    pub fn due(&self, timer: Timer) -> Option<Uptime> {
+        self.due[timer as usize]
+    }
+
     pub fn is_due(&self, timer: Timer, now: Now) -> bool {
         self.due[timer as usize].is_some_and(|due| due <= now.uptime)
     }

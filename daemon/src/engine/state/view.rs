@@ -41,10 +41,15 @@ impl<'a> View<'a> {
     /// Returns the peer that a caller means by `NAME` or `NAME@NODE`. That peer need not exist.
     pub fn resolve_peer(&self, text: &str) -> Result<PeerId> {
         let exists = |peer: &PeerId| self.project.roster.get(peer).is_some();
-        self.state.status.nodes.resolve(text, self.authority().sharing_partner(), exists)
+        self.state.status.nodes.resolve(text, &self.authority().sharing_nodes(), exists)
     }
 
     pub fn is_provisional(&self, lock: &Lock) -> bool {
+        if let Some(progress) = self.project.cluster {
+            let is_connected = self.state.hosts.failure.is_none();
+            let is_confirmed = self.project.transient.link.keeps_firm(lock.ttl_ms(), is_connected, self.now);
+            return lock.firm.is_none() || progress.merges > 0 || !is_confirmed;
+        }
         let granted = GrantedLock {
             has_fence: lock.firm.is_some(),
             is_local: lock.terms.owner.is_local(),
@@ -99,7 +104,12 @@ impl<'a> View<'a> {
             locks: self.project.locks.revision(),
             peers: self.project.roster.revision(),
             tasks: self.project.tasks_revision,
-            link: self.authority().sharing_partner().map(|_| self.state.link.is_synced()),
+            link: self.authority().sharing_partner().map(|_| self.state.link.is_synced()).or(self.reaches_cluster()),
         }
+    }
+
+    /// Whether the cluster takes this project's commands. It is `None` if the project is not shared with one.
+    pub fn reaches_cluster(&self) -> Option<bool> {
+        self.project.cluster.map(|_| self.state.cluster_refusal(self.project).is_none())
     }
 }

@@ -2,6 +2,7 @@
 //! notifications that follow, and commits either all of it or none.
 
 pub mod project;
+pub mod rehearsal;
 pub mod resources;
 
 use std::{collections::BTreeSet, path::Path, sync::Arc};
@@ -14,6 +15,7 @@ use crate::{
     domain::{
         authority::LinkStatus,
         clock::Jump,
+        cluster::{Membership, hosts::Hosts},
         edits::claims::EditClaim,
         ids::{PeerId, ProjectId, RequestId},
         nodes::Nodes,
@@ -26,7 +28,7 @@ use crate::{
     engine::{
         state::{
             State, load,
-            project::GrantSender,
+            project::Waiter,
             shared::{EditChange, Shared},
             signals::Topic,
             status::NodeStatus,
@@ -39,9 +41,10 @@ use crate::{
     },
     metrics::METRICS,
     store::{
+        cluster::{replies::Reply, settings},
         replication::ledger,
         write,
-        writer::{WriteContext, Writer},
+        writer::Writer,
     },
 };
 
@@ -79,7 +82,9 @@ struct Effects {
     callers: Vec<(ProjectId, PeerId)>,
     edit_changes: Vec<EditChange>,
     topics: BTreeSet<Topic>,
-    answers: Vec<(GrantSender, Result<pb::Grant>)>,
+    answers: Vec<(Waiter, Result<pb::Grant>)>,
+    /// The replies that go into a cluster's commit.
+    replies: Vec<Reply>,
     counters: Vec<prometheus::IntCounter>,
 }
 
@@ -103,9 +108,7 @@ impl<'r> Transaction<'r> {
     }
 
     fn update_write_context(&mut self) {
-        let NodeStatus { nodes, pairing, .. } = &*self.state.status;
-        let context = WriteContext { nodes: nodes.clone(), has_ledger: pairing.has_ledger(), now: self.now.wall };
-        self.resources.store.set_context(context);
+        self.resources.store.set_context(self.state.status.write_context(self.now.wall));
     }
 
     fn write_to_disk(&mut self) -> Result<()> {
@@ -122,7 +125,9 @@ impl<'r> Transaction<'r> {
             self.resources.host.publish_roots(&self.state.roots)?;
         }
         if self.resources.store.has_changes() {
-            self.resources.store.commit()?;
+            for project in self.resources.store.commit()? {
+                ProjectTx::new(self, project).want_head();
+            }
             self.resources.shared.set_storing(true);
             self.raise(Topic::Committed);
         }
@@ -137,9 +142,9 @@ impl<'r> Transaction<'r> {
         resources.shared.publish(resources.committed.clone(), effects.edit_changes);
         effects.counters.iter().for_each(|counter| counter.inc());
         resources.shared.signals.raise(effects.topics.into_iter().chain([Topic::Published]));
-        for (answerer, answer) in effects.answers {
+        for (waiter, answer) in effects.answers {
             // The caller may have gone.
-            let _ = answerer.try_send(answer);
+            let _ = waiter.answerer.map(|answerer| answerer.try_send(answer));
         }
         if effects.checkpoints
             && let Err(failure) = resources.store.checkpoint()
@@ -273,7 +278,20 @@ impl<'r> Transaction<'r> {
     }
 
     pub fn keep_reply(&mut self, request: RequestId, method: &str, reply: &impl prost::Message) {
+        self.keep_encoded_reply(request, method, reply.encode_to_vec());
+    }
+
+    pub fn keep_encoded_reply(&mut self, request: RequestId, method: &str, reply: Vec<u8>) {
+        if let Some((project, _)) = self.state.held_head {
+            let grants_locks = self.state.projects[&project].locks.of_request(request).next().is_some();
+            let request = Uuid::from(request).into_bytes().into();
+            self.effects.replies.push(Reply { request, method: method.into(), reply: reply.clone(), grants_locks });
+        }
         self.resources.replies.keep(&mut self.resources.store, request, method, reply);
+    }
+
+    pub fn has_kept_reply(&self, request: RequestId) -> bool {
+        self.resources.replies.has(request)
     }
 
     pub fn forget_reply(&mut self, request: RequestId) {
@@ -356,6 +374,31 @@ impl<'r> Transaction<'r> {
     pub fn delete_token(&mut self, id: Uuid) {
         write::node::delete_token(&mut self.resources.store, id);
         self.status_mut().tokens.retain(|_, token| token.id != id);
+    }
+
+    // These methods change this node's place in a cluster.
+
+    pub fn set_membership(&mut self, membership: Membership) {
+        settings::put_membership(&mut self.resources.store, &membership);
+        self.status_mut().membership = Some(membership);
+    }
+
+    /// Adds a project to those whose changes become intents. Its progress must be stored too.
+    pub fn add_clustered(&mut self, project: ProjectId) {
+        Arc::make_mut(&mut self.status_mut().clustered).insert(project);
+        self.update_write_context();
+    }
+
+    pub fn hosts(&mut self) -> &mut Hosts {
+        Arc::make_mut(&mut self.state.hosts)
+    }
+
+    /// Runs `work` as the holder of a project's head, whose database has the time `now_us`.
+    pub fn with_head<T>(&mut self, project: ProjectId, now_us: i64, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.state.held_head = Some((project, now_us));
+        let outcome = work(self);
+        self.state.held_head = None;
+        outcome
     }
 
     // These methods change the pairing and the link.

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use crate::{
     domain::{
         authority::Authority,
+        cluster::progress::Progress,
         edits::claims::{ClaimFilter, EditClaim},
         ids::{PeerId, ProjectId},
         locks::{Firm, GrantKey, Lock, LockRequest, lifetime::EndReason},
@@ -22,7 +23,7 @@ use crate::{
     },
     engine::{
         state::{
-            project::{Project, Transient, Waiter},
+            project::{GrantSender, Project, Transient, Waiter},
             shared::EditChange,
             signals::Topic,
             view::View,
@@ -30,7 +31,12 @@ use crate::{
         transaction::Transaction,
     },
     metrics::METRICS,
-    store::{write, write::board::NewEvent, writer::Writer},
+    store::{
+        cluster::{settings, waiters},
+        write,
+        write::board::NewEvent,
+        writer::Writer,
+    },
 };
 
 /// After this much silence, a call from a peer with no known process is stored at once, or a crash could make the peer
@@ -180,7 +186,11 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
         self.tx.raise(Topic::Events(self.id));
     }
 
+    /// Gives out the next number. Without a cluster's head only notices are written, and they get a temporary one.
     pub fn next_number(&mut self, kind: Numbered) -> i64 {
+        if self.authority().lacks_head() {
+            return -self.update_progress(|progress| progress.notices += 1).notices;
+        }
         let mut counters = self.project().counters;
         let number = counters.draw(kind, self.authority().parity());
         self.raise_counters(counters);
@@ -203,6 +213,24 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
             self.project_mut().counters = raised;
             self.tx.effects.changed_counters.insert(self.id);
         }
+    }
+
+    // These methods are for a project that is shared with a cluster.
+
+    /// Changes and stores how far this node has the project, and returns the result.
+    pub fn update_progress(&mut self, change: impl FnOnce(&mut Progress)) -> Progress {
+        let mut progress = self.project().cluster.unwrap_or_default();
+        change(&mut progress);
+        if self.project_mut().cluster.replace(progress) != Some(progress) {
+            settings::put_progress(self.tx.store(), self.id, &progress);
+        }
+        progress
+    }
+
+    /// Asks for the project's head to be taken, after the commit.
+    pub fn want_head(&mut self) {
+        self.transient().link.wants_head = true;
+        self.tx.raise(Topic::Cluster(self.id));
     }
 
     // These methods change peers.
@@ -378,17 +406,41 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
             return Vec::new();
         }
         self.recheck_waiters();
-        Arc::make_mut(&mut self.transient().waiters).extract_if(.., |waiter| selects(waiter)).collect()
+        let taken =
+            Vec::from_iter(Arc::make_mut(&mut self.transient().waiters).extract_if(.., |waiter| selects(waiter)));
+        if self.project().cluster.is_some() {
+            taken.iter().for_each(|waiter| waiters::delete(self.tx.store(), waiter.request.id));
+        }
+        taken
+    }
+
+    /// Puts a request at the end of the queue. If it is there already, it keeps its place.
+    pub fn put_waiter(&mut self, request: Arc<LockRequest>, answerer: GrantSender) {
+        let (project, queue) = (self.project(), &self.project().transient.waiters);
+        let known = queue.iter().position(|earlier| earlier.request.id == request.id);
+        // The version keeps a new waiter behind those of a silent host, which memory leaves out.
+        let last_place =
+            queue.last().map_or(0, |last| last.place).max(project.cluster.map_or(0, |it| it.version * 1000));
+        let (since, place) = known.map_or((self.now(), last_place + 1), |at| (queue[at].since, queue[at].place));
+        if project.cluster.is_some() {
+            waiters::put(self.tx.store(), self.id, &request, place, since);
+        }
+        let (waiter, queue) =
+            (Waiter { request, answerer: Some(answerer), since, place }, Arc::make_mut(&mut self.transient().waiters));
+        match known {
+            Some(at) => queue[at] = waiter,
+            None => queue.push(waiter),
+        }
     }
 
     /// Sends a waiter its answer after the commit.
     pub fn answer(&mut self, waiter: Waiter, answer: Result<pb::Grant>) {
-        self.tx.effects.answers.push((waiter.answerer, answer));
+        self.tx.effects.answers.push((waiter, answer));
     }
 
     /// Ends the selected waits with a failure.
     pub fn fail_waiters(&mut self, selects: impl Fn(&LockRequest) -> bool, why: &Failure) {
-        for waiter in self.take_waiters(|waiter| selects(&waiter.request)) {
+        for waiter in self.take_waiters(|waiter| waiter.answerer.is_some() && selects(&waiter.request)) {
             self.answer(waiter, Err(why.clone()));
         }
     }

@@ -9,12 +9,14 @@ use uuid::Uuid;
 
 use crate::{
     config::Config,
+    domain::ids::RequestId,
     domain::{
         ids::ProjectId,
         peers::Process,
         time::{Now, Uptime},
     },
     engine::state::{State, load, project::Project, shared::Shared, view::View},
+    engine::transaction::Transaction,
     host::{clock::Clock, system::Host},
     store::{replies::Replies, writer::Writer},
 };
@@ -48,6 +50,18 @@ impl Resources {
         host.publish_roots(&committed.roots)?;
         let shared = Arc::new(Shared::new(committed.clone(), clock, config.guard));
         Ok(Self { replies: Replies::load(&mut store)?, committed, store, host, link: None, shared, config })
+    }
+
+    pub fn has_kept_reply(&self, request: RequestId) -> bool {
+        self.replies.has(request)
+    }
+
+    /// Runs a transaction whose commit does not wait for the disk, for rows that can be fetched again.
+    pub fn run_unsynced<T>(&mut self, now: Now, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.store.set_synced(false);
+        let outcome = Transaction::run(self, now, work);
+        self.store.set_synced(true);
+        outcome
     }
 
     pub fn into_store(self) -> Writer {

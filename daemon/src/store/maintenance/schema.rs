@@ -17,7 +17,10 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/001_initial.sql"),
     include_str!("../migrations/002_board_by_node.sql"),
     include_str!("../migrations/003_needs.sql"),
+    include_str!("../migrations/004_cluster.sql"),
 ];
+/// The format that this program writes.
+pub const FORMAT: i64 = MIGRATIONS.len() as i64;
 /// The ASCII bytes of "hccd", which mark a database as hcc's.
 const APPLICATION_ID: i64 = 0x6863_6364;
 const BACKUPS_KEPT: i64 = 5;

@@ -7,7 +7,8 @@ use uuid::Uuid;
 use crate::{
     domain::{ids::ProjectId, locks::GrantKey, time::WallTime},
     store::{
-        replication::{changes::ReplicatedChanges, tables::REPLICATED},
+        replicated_tables::REPLICATED,
+        replication::changes::ReplicatedChanges,
         write::imports::ImportedKind,
         writer::{WriteContext, Writer},
     },

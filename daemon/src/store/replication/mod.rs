@@ -4,4 +4,3 @@ pub mod changes;
 pub mod feed;
 pub mod ledger;
 pub mod reports;
-pub mod tables;

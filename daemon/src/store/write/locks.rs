@@ -64,8 +64,7 @@ pub fn put_confirmation(store: &mut Writer, project: ProjectId, (request, ordina
 }
 
 pub fn delete_confirmation(store: &mut Writer, (request, ordinal): GrantKey) {
-    // A node that never had a partner has no confirmations.
-    if store.context().has_ledger {
+    if store.context().may_have_confirmations() {
         store.delete(&CONFIRMATIONS, row![request, ordinal]);
     }
 }

@@ -119,8 +119,7 @@ pub fn put_claim_confirmation(store: &mut Writer, project: ProjectId, task: Uuid
 pub fn delete_claims(store: &mut Writer, task: Uuid) {
     store.delete(&CLAIMS, row![task]);
     store.delete(&CLAIM_STATES, row![task]);
-    // A node that never had a partner has no confirmations.
-    if store.context().has_ledger {
+    if store.context().may_have_confirmations() {
         store.delete(&CONFIRMATIONS, row![task]);
     }
 }

@@ -2,6 +2,7 @@
 
 pub mod board;
 pub mod changes;
+pub mod cluster;
 pub mod daemon;
 pub mod data;
 pub mod hooks;
@@ -68,6 +69,7 @@ pub fn routes(daemon: &Daemon, remote_access: RemoteAccess) -> Routes {
         .add_service(server!(changes_server::ChangesServer, ChangesService { daemon: daemon() }))
         .add_service(server!(terminals_server::TerminalsServer, TerminalsService { daemon: daemon() }))
         .add_service(server!(sync_server::SyncServer, SyncService { daemon: daemon() }))
+        .add_service(server!(cluster_server::ClusterServer, cluster::ClusterService { daemon: daemon() }))
         .add_service(server!(data_server::DataServer, DataService { daemon: daemon() }))
         .add_service(server!(tokens_server::TokensServer, TokensService { daemon: daemon(), remote_access }))
 }

@@ -16,8 +16,10 @@ pub fn needed(path: &str) -> Scope {
         | (Some("Changes"), "ListChanges" | "ListMergeConflicts")
         | (Some("Needs"), "ListNeeds" | "WatchOverview")
         | (Some("Sync"), "GetSyncStatus" | "WaitForSync" | "ListConflicts" | "ListDeadLetters")
+        | (Some("Cluster"), "GetClusterStatus")
         | (Some("Data"), "Export") => Scope::Read,
         (Some("Daemon"), "RegisterProject")
+        | (Some("Cluster"), "WaitForCluster")
         | (Some("Peers"), "Join" | "Heartbeat")
         | (Some("Locks"), "Acquire" | "Wait" | "Renew" | "Release" | "ReleaseAll" | "TakeOverLock")
         | (Some("Tasks"), "CreateTask" | "DispatchTask" | "EditTask" | "ClaimTasks" | "NextTasks")

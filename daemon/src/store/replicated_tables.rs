@@ -1,4 +1,4 @@
-//! The tables that a pair replicates.
+//! The tables that a pair or a cluster replicates.
 
 pub struct ReplicatedTable {
     pub name: &'static str,
@@ -66,3 +66,7 @@ pub const REPLICATED: [ReplicatedTable; 20] = [
     table("imported", UNDATED, FoundBy::Project),
     table("import_namespaces", UNDATED, FoundBy::Project),
 ];
+
+/// The tables that a cluster replicates besides.
+pub const CLUSTER_ONLY: [ReplicatedTable; 2] =
+    [table("lock_waiters", UNDATED, FoundBy::Project), table("host_reports", UNDATED, FoundBy::Project)];

@@ -1,12 +1,48 @@
-//! Causes the faults, several at once, and mends them.
+//! The fault run of a pair. It causes the faults, several at once, and mends them.
 
-use std::{fs, path::PathBuf, thread, time::Duration};
+use std::{fs, path::PathBuf, sync::atomic::Ordering::SeqCst, thread, time::Duration};
 
-use hcc_checker::{Entry, Moment, NodeIndex, Recorder};
+use hcc_checker::{Entry, History, Moment, NodeIndex, Recorder};
 use rustix::process::Signal;
 
-use super::agent::Orders;
-use crate::{Process, Relay, World};
+use super::{FAULTS_BETWEEN_SYNCS, agent::Orders, rows, start_agents};
+use crate::{Pair, Process, Relay, World};
+
+const AGENTS: usize = 6;
+
+pub fn run(seed: u64, faults: usize) -> History {
+    let Pair { mut home, mut joiner, relay } = Pair::fresh();
+    let daemons = [&mut home, &mut joiner].map(|node| {
+        node.set_clock("+0");
+        node.restart();
+        node.daemon.take()
+    });
+    let (worlds, recorder, orders) = ([&home.world, &joiner.world], &Recorder::default(), &Orders::default());
+    let mut random = fastrand::Rng::with_seed(seed);
+    let mut nemesis = Nemesis { worlds, daemons, relay: &relay, recorder, orders, random: random.fork() };
+    thread::scope(|scope| {
+        let _ending = start_agents(scope, &worlds, AGENTS, &mut random, recorder, orders);
+        scope.spawn(|| note_syncs(worlds[1], recorder, orders));
+        nemesis.cause(faults);
+    });
+    // The second round carries what the first caused, such as the freeing of the dead agents' locks.
+    (0..2).for_each(|_| nemesis.sync());
+    let verdict = joiner.ok("sync verify");
+    let digests = ["partner_digest", "digest"].map(|field| verdict[field].to_string());
+    History { entries: recorder.take(), rows: worlds.map(rows).into(), digests: digests.into() }
+}
+
+/// So that the checker knows of little that a restore may have discarded.
+fn note_syncs(joiner: &World, recorder: &Recorder, orders: &Orders) {
+    while !orders.ends.load(SeqCst) {
+        let asked = recorder.now();
+        if Process::piped(joiner.hccctl("sync wait --timeout 1").env("HCC_NO_AUTOSTART", "1")).finish().code == Some(0)
+        {
+            recorder.add(Entry::Synced { asked });
+        }
+        thread::sleep(Duration::from_millis(30));
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fault {
@@ -24,21 +60,20 @@ enum Fault {
 
 use Fault::*;
 
-const FAULTS_BETWEEN_SYNCS: usize = 10;
 /// Past a lease's end, back again, and so far back that the partner's rows are refused.
 const JUMPS_SEC: [i64; 4] = [140, 0, -140, -7200];
 
-pub struct Nemesis<'a> {
-    pub worlds: [&'a World; 2],
-    pub daemons: [Option<Process>; 2],
-    pub relay: &'a Relay,
-    pub recorder: &'a Recorder,
-    pub orders: &'a Orders,
-    pub random: fastrand::Rng,
+struct Nemesis<'a> {
+    worlds: [&'a World; 2],
+    daemons: [Option<Process>; 2],
+    relay: &'a Relay,
+    recorder: &'a Recorder,
+    orders: &'a Orders,
+    random: fastrand::Rng,
 }
 
 impl Nemesis<'_> {
-    pub fn cause(&mut self, count: usize) {
+    fn cause(&mut self, count: usize) {
         let (mut lasting, mut backups) = (Vec::new(), [self.back_up(0), self.back_up(1)]);
         // Each kind once before any comes twice, so that a short run has them all.
         let mut deck = Vec::new();
@@ -68,7 +103,7 @@ impl Nemesis<'_> {
         }
     }
 
-    pub fn sync(&self) {
+    fn sync(&self) {
         let asked = self.recorder.now();
         let waited = self.worlds[1].run("sync wait --timeout 90");
         if waited.code != Some(0) {
