@@ -8,17 +8,22 @@ use crate::assert_has;
 
 const RACERS: usize = 32;
 
-/// Each racer waits at a closed stdin, so that all start together.
 fn race(world: &World, line: &str) -> Vec<Outcome> {
-    let at_the_gate = |racer| {
-        Process::piped(world.command("sh").args(["-c", &format!("read -r _; exec hccctl {line} --peer p{racer}")]))
+    race_across(&[world], line)
+}
+
+/// The racers take turns at the worlds. Each waits at a closed stdin, so that all start together.
+pub fn race_across(worlds: &[&World], line: &str) -> Vec<Outcome> {
+    let at_the_gate = |racer: usize| {
+        let script = format!("read -r _; exec hccctl {line} --peer p{racer}");
+        Process::piped(worlds[racer % worlds.len()].command("sh").args(["-c", &script]))
     };
     let racers: Vec<_> = (0..RACERS).map(at_the_gate).collect();
     let running: Vec<_> = racers.into_iter().map(|racer| racer.feed(b"\n")).collect();
     running.into_iter().map(Process::finish).collect()
 }
 
-fn one_wins_and_the_rest_learn_who(outcomes: Vec<Outcome>, refusal: &str) -> String {
+pub fn one_wins_and_the_rest_learn_who(outcomes: Vec<Outcome>, refusal: &str) -> String {
     let (mut winners, losers): (Vec<_>, Vec<_>) = outcomes.into_iter().partition(|outcome| outcome.code == Some(0));
     assert_eq!((winners.len(), losers.len()), (1, RACERS - 1));
     let winner = winners.remove(0).data()["owner"].as_str().unwrap().to_owned();
