@@ -128,3 +128,48 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: Rows from the partner were refused. See `hccctl sync status`.
+  - interval: 1m
+    input_series:
+      - {series: 'hcc_cluster_wanted', values: 1x60}
+      - {series: 'hcc_cluster_connected', values: 1x19 0x40}
+    alert_rule_test:
+      - {alertname: HccClusterDown, eval_time: 19m}
+      - alertname: HccClusterDown
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The cluster's database cannot be used, so no command writes. See `hccctl cluster status`.
+  - interval: 1m
+    input_series:
+      - {series: 'hcc_cluster_went_back', values: 0x19 1x40}
+    alert_rule_test:
+      - {alertname: HccClusterWentBack, eval_time: 19m}
+      - alertname: HccClusterWentBack
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The cluster's database has lost commits. Run `hccctl cluster resync`.
+  - interval: 1m
+    input_series:
+      - {series: 'hcc_cluster_failing_projects', values: 0x19 1x40}
+    alert_rule_test:
+      - {alertname: HccClusterWritesFailing, eval_time: 19m}
+      - alertname: HccClusterWritesFailing
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: The cluster's database refuses a project's writes. See `hccctl cluster status`.
+  - interval: 1m
+    input_series:
+      - {series: 'hcc_cluster_silent_hosts', values: 0x19 1x40}
+    alert_rule_test:
+      - {alertname: HccClusterHostSilent, eval_time: 19m}
+      - alertname: HccClusterHostSilent
+        eval_time: 59m
+        exp_alerts:
+          - exp_labels: {severity: info}
+            exp_annotations:
+              summary: Another host sends no heartbeat. See `hccctl cluster status`.

@@ -64,3 +64,27 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Rows from the partner were refused. See `hccctl sync status`.
+      - alert: HccClusterDown
+        expr: hcc_cluster_wanted == 1 and hcc_cluster_connected == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster's database cannot be used, so no command writes. See `hccctl cluster status`.
+      - alert: HccClusterWentBack
+        expr: hcc_cluster_went_back > 0
+        for: 0m
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster's database has lost commits. Run `hccctl cluster resync`.
+      - alert: HccClusterWritesFailing
+        expr: hcc_cluster_failing_projects > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The cluster's database refuses a project's writes. See `hccctl cluster status`.
+      - alert: HccClusterHostSilent
+        expr: hcc_cluster_silent_hosts > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: Another host sends no heartbeat. See `hccctl cluster status`.
