@@ -11,6 +11,8 @@ need_program tmux tmux
 need_program ip iproute2
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 need_program npm npm
+need_program pgrep procps
+need_postgres
 install_needs
 need_tool jj jujutsu
 need_tool node
@@ -19,7 +21,10 @@ need_tool node
 
 PROFILE=release deploy/build.sh
 cargo build --release --locked -p hcc-tests
+# PostgreSQL refuses to run as root, so another user must stay itself in the namespace.
+own_user=()
+[ "$(id -u)" = 0 ] || own_user=(--map-current-user --keep-caps)
 # shellcheck disable=SC2016 # for the inner shell
 SAFETY_NET="$PWD/target/tools/bin/node $PWD/target/safety-net/node_modules/.bin/cc-safety-net" JJ=$PWD/target/tools/bin/jj \
-    HCOM=$PWD/target/hcom/bin/hcom unshare --map-root-user --net \
+    HCOM=$PWD/target/hcom/bin/hcom unshare "${own_user[@]}" --net \
     sh -c 'ip link set lo up && exec "$@"' - target/release/hcc-bench "$@"

@@ -1,5 +1,6 @@
 //! The benchmark. Its arguments select parts; without any it runs all.
 
+mod cluster;
 mod commands;
 mod etcd;
 mod flood;
@@ -28,6 +29,7 @@ const PARTS: &[Part] = &[
     ("waits", waits::run),
     ("scale", scale::run),
     ("pair", pair::run),
+    ("cluster", cluster::run),
     ("gc", gc::run),
     ("flood", flood::run),
 ];

@@ -11,7 +11,7 @@ use crate::report::{Report, Target, median, ms_since};
 const ROUNDS: usize = 10;
 const WRITES_PER_ROUND: usize = 100;
 const COPIES: usize = 3;
-const ROWS: i64 = 1_000_000;
+pub const ROWS: i64 = 1_000_000;
 /// How many rows each inserting transaction has. It is about as many as one batch of the link holds.
 const ROWS_PER_BATCH: i64 = 1000;
 
@@ -65,7 +65,7 @@ fn live_writes(report: &mut Report) {
 }
 
 /// Stops the daemon, inserts messages straight into its database, and restarts it. Returns the rows per second.
-fn insert(node: &mut Node) -> f64 {
+pub fn insert(node: &mut Node) -> f64 {
     node.ok("down");
     node.daemon = None;
     let (db, start) = (node.database(), Instant::now());

@@ -21,8 +21,8 @@ pub const BODY: &str = "The parser is ready for review; its tests pass, and the 
 /// The rate and the 99th percentile of the latency of each round.
 #[derive(Default)]
 pub struct Rounds {
-    rates: Vec<f64>,
-    p99_ms: Vec<f64>,
+    pub rates: Vec<f64>,
+    pub p99_ms: Vec<f64>,
 }
 
 impl Rounds {
