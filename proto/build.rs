@@ -3,7 +3,8 @@
 use std::{env, error::Error, fmt::Write, fs, path::PathBuf};
 
 /// The fields that hold a peer's address, by message.
-const ADDRESSES: [(&str, &[&str]); 9] = [
+const ADDRESSES: [(&str, &[&str]); 10] = [
+    ("Hit", &["author"]),
     ("Need", &["peer"]),
     ("LoadedTask", &["assignee"]),
     ("Delivery", &["peer"]),

@@ -4,7 +4,7 @@ use std::fs;
 
 use hcc_proto::{Code, pb};
 use hcc_tests::{
-    Node,
+    Node, World,
     cluster::{Cluster, Host},
     eventually,
     postgres::Postgres,
@@ -102,7 +102,8 @@ fn an_outage_of_the_database_ends_nobodys_lock() {
     eventually("the lock would have ended by now", || now(a) - crashed_at > 140);
     cluster.postgres.restart();
     eventually("it writes again", || a.run("note set k v").code == Some(0));
-    eventually("it is refused", || a.run("lock acquire x --peer rival").code == Some(3));
+    a.ok("cluster wait --timeout 10m");
+    assert_eq!(a.column("lock list", "owner"), ["holder"]);
 }
 
 /// Returns a cluster whose first host keeps delete marks for only a second.
@@ -170,8 +171,11 @@ fn a_host_that_was_restored_from_a_backup_copies_again_and_never_repeats_its_fir
         b.shell(&format!("hccd restore {}", backup.display())).text();
         b.node.restart();
         assert!(!b.column("lock list", "provisional").contains(&"false".into()));
+        // The second backup is in no cluster, and so takes this. It cannot be told from a note that was deleted.
+        let was_taken = b.run("note set alone v").code == Some(0);
         b.relay.mend();
         b.ok(&format!("cluster join {}", Postgres::url_at(b.relay.address)));
+        assert_eq!(b.text("cluster resync").contains("key=\"alone\""), was_taken);
         cluster.agree();
         assert_eq!(cluster.column("note list", "key"), ["later"]);
         assert_eq!(
@@ -251,8 +255,12 @@ fn a_failover_that_lost_commits_is_noticed_and_stops_all_writes_until_resync_lis
     eventually("the others go on by themselves", || {
         [b, c].iter().all(|host| host.cluster("projects")[0]["state"] == "shared")
     });
+    assert_has(b.run("doctor").stdout, "has lost 6 rows");
     assert_has(b.text("cluster resync"), "locks: resource=\"x\" owner=\"holder\"");
-    assert_eq!(c.ok("cluster resync")["lost_count"], 0);
+    for host in [a, b, c] {
+        assert_eq!(host.ok("cluster resync")["lost"].to_string(), "[]");
+    }
+    assert_has(a.text("cluster resync --all"), "task #2, task_fields: field=\"title\" value=\"the lost task\"");
     cluster.agree();
     assert_eq!(cluster.column("task list", "title"), ["kept"]);
     assert_eq!(cluster.column("note list", "key").len(), 6);
@@ -365,4 +373,65 @@ fn a_frozen_daemon_loses_the_head() {
     let has_succeeded = frozen_write.finish().code == Some(0);
     cluster.agree();
     assert_eq!(cluster.column("task list", "id"), ["1", "2"][..1 + usize::from(has_succeeded)]);
+}
+
+#[test]
+fn a_lease_does_not_run_out_while_its_renewal_is_being_committed() {
+    let cluster = Cluster::<2>::fresh();
+    let ([a, b], postgres) = (&cluster.hosts, &cluster.postgres);
+    postgres.sql(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(4); RETURN NULL; END';
+         CREATE CONSTRAINT TRIGGER slow AFTER UPDATE ON hcc.rows INITIALLY DEFERRED FOR EACH ROW
+         WHEN (new.tbl = 'locks' AND new.value IS NOT NULL) EXECUTE FUNCTION slow()",
+    );
+    a.ok("lock acquire x --peer a --ttl 3");
+    a.ok("lock renew x --peer a --ttl 900");
+    a.ok("cluster wait");
+    b.run("lock acquire x --peer b").error(3, "LOCK_HELD");
+}
+
+#[test]
+fn a_host_whose_disk_is_full_falls_silent_and_its_waiter_blocks_nobody() {
+    let cluster = Cluster::<2>::fresh();
+    let [a, b] = &cluster.hosts;
+    a.ok("lock acquire x --peer a --ttl 1h");
+    let _waiter = b.start("lock acquire x --peer b --wait 10m");
+    eventually("it waits", || a.count("lock_waiters") == 1);
+    b.process().limit_files_to(Some(1));
+    a.ok("lock release x --peer a");
+    eventually("another peer gets the lock", || a.run("lock acquire x --peer next").code == Some(0));
+}
+
+#[test]
+fn a_host_that_is_gone_can_be_forgotten_and_a_machine_that_takes_its_place_shuts_it_out() {
+    let cluster = Cluster::<2>::fresh();
+    let [a, b] = &cluster.hosts;
+    b.ok("lock acquire x --peer b --ttl 1h");
+    assert_has(&a.run(&format!("cluster forget {}", b.name)).error(1, "BAD_STATE")["message"], "is up");
+
+    let twin = World::fresh();
+    twin.shell(&format!("hccd restore {}", b.back_up().display())).text();
+    assert_eq!(twin.ok(&format!("cluster join {}", cluster.postgres.url()))["node"], b.name);
+    assert_has(
+        &b.run("cluster wait").error(1, "CLUSTER_REFUSED")["message"],
+        "another machine has joined as this host",
+    );
+
+    twin.ok("down");
+    cluster.postgres.sql(&format!("UPDATE hcc.nodes SET beat_us = 1 WHERE name = '{}'", b.name));
+    assert_eq!(a.ok(&format!("cluster forget {}", b.name))["hosts"][0]["state"], "left");
+    assert_eq!(a.column("lock list", "resource"), NOTHING);
+}
+
+#[test]
+fn a_project_that_a_restored_database_never_had_is_sent_again() {
+    let cluster = Cluster::<2>::fresh();
+    let [a, b] = &cluster.hosts;
+    a.ok("task create kept");
+    cluster.settle();
+    cluster.postgres.sql("TRUNCATE hcc.heads, hcc.commits, hcc.members, hcc.rows");
+    assert_eq!(a.ok("cluster resync")["lost"].to_string(), "[]");
+    assert_eq!(b.ok("cluster resync")["lost"].to_string(), "[]");
+    cluster.agree();
+    assert_eq!(cluster.column("task list", "title"), ["kept"]);
 }

@@ -87,6 +87,28 @@ fn a_clones_own_rows_are_merged_in_once() {
 }
 
 #[test]
+fn a_new_hosts_note_outlasts_an_earlier_delete_and_a_new_clone_joins_during_an_outage() {
+    let cluster = Cluster::<1>::fresh();
+    let a = &cluster.hosts[0];
+    ["set plan a", "rm plan"].iter().for_each(|line| drop(a.ok(&format!("note {line}"))));
+    let second = a.repository("second");
+    a.git(&second, "remote add origin https://example.com/team/second.git");
+    ["init", "project share", "cluster wait"].iter().for_each(|line| drop(a.run_in(&second, line).data()));
+    let newcomer = Node::with_clone();
+    newcomer.ok("note set plan b");
+    let mut b = Host::join(newcomer, &cluster.postgres);
+    [&b, a].iter().for_each(|host| drop(host.ok("cluster wait")));
+    assert_eq!(a.column("note list", "value"), ["b"]);
+    assert_eq!(a.ok("search plan")[0]["author_node"], b.name);
+
+    b.cut();
+    b.node.restart();
+    let clone = b.repository("second");
+    b.git(&clone, "remote add origin https://example.com/team/second.git");
+    b.run_in(&clone, "lock acquire x").error(1, "CLUSTER_UNREACHABLE");
+}
+
+#[test]
 fn a_large_project_stays_invisible_until_its_upload_is_complete_and_is_copied_in_pages() {
     let (mut first, postgres) = (Node::with_clone(), Postgres::start());
     first.daemon = None;
@@ -148,18 +170,38 @@ fn a_host_that_leaves_keeps_a_full_copy_and_can_come_back() {
     a.ok("lock acquire of-a --peer a");
     b.ok("lock acquire of-b --peer b");
     a.ok("task create shared");
+    ["mine", "theirs", "deleted", "both"].iter().for_each(|key| drop(b.ok(&format!("note set {key} old"))));
     assert_eq!(b.ok("cluster leave")["joined"], false);
     assert!(!b.home.cluster_url().exists());
     assert_eq!([b.column("task list", "title"), b.column("lock list", "resource")], [["shared"], ["of-b"]]);
     assert_eq!(a.ok("cluster wait")["hosts"][0]["state"], "left");
     assert_eq!(a.column("lock list", "resource"), ["of-a"]);
 
-    b.ok("note set alone v");
-    b.ok(&format!("cluster join {}", Postgres::url_at(b.relay.address)));
+    for (host, line) in
+        [(b, "set mine b"), (a, "set theirs a"), (a, "rm deleted"), (a, "set both a"), (b, "set both b")]
+    {
+        host.ok(&format!("note {line}"));
+    }
+    let rejoin = || b.ok(&format!("cluster join {}", Postgres::url_at(b.relay.address)));
+    rejoin();
     cluster.agree();
-    assert_eq!([cluster.column("task list", "title"), cluster.column("note list", "key")], [["shared"], ["alone"]]);
+    assert_eq!([cluster.column("task list", "title"), cluster.column("lock list", "resource")], [["shared"], ["of-a"]]);
+    assert_eq!(b.column("msg inbox --peer b", "kind"), ["lock.lost"]);
+    assert_eq!(a.events("lock.expired").len(), 1);
+    assert_eq!(a.column("note list", "value"), ["a", "b", "b", "a"]);
+
+    // A second conflict on one key replaces nothing of the first.
+    b.ok("cluster leave");
+    [(a, "a2"), (b, "b2")].iter().for_each(|(host, value)| drop(host.ok(&format!("note set both {value}"))));
+    rejoin();
+    cluster.agree();
+    assert_eq!(cluster.column("note list", "value"), ["a", "a2", "b", "b", "b2"]);
 
     b.cut();
+    let private = b.repository("private");
+    b.run_in(&private, "init").data();
+    b.run_in(&private, "project share").error(1, "CLUSTER_UNREACHABLE");
+    b.run("project merge private repo --yes").error(1, "CLUSTER_UNREACHABLE");
     assert_has(&b.run("cluster leave").error(1, "CLUSTER_UNREACHABLE")["message"], "--force");
     assert_has(&b.ok("cluster leave --force")["last_error"], "were not told");
     assert_eq!(b.ok("lock acquire of-a --peer b")["provisional"], false);
@@ -181,6 +223,10 @@ fn a_wrong_password_and_a_missing_privilege_are_named_and_no_secret_is_shown() {
     let (node, postgres) = (Node::with_clone(), Postgres::start());
     assert_refused(&node, &postgres.url().replace(PASSWORD, "s3cret-typo"), "password authentication failed");
     assert_refused(&node, &postgres.url().replace("/team", "/nowhere"), "database \\\"nowhere\\\" does not exist");
+    for mistyped in ["cluster", "cluster join -", "cluster status"] {
+        let outcome = Process::piped(&mut node.hccctl(&format!("{mistyped} {}", postgres.url()))).finish();
+        assert!(outcome.code == Some(2) && !outcome.stderr.contains("s3cret"), "{outcome:?}");
+    }
     postgres.sql("DROP SCHEMA hcc");
     assert_refused(&node, &postgres.url(), "permission denied for database team; the role must own the schema hcc");
     postgres.sql("CREATE SCHEMA hcc");

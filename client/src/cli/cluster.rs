@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     args::{self, Body},
-    ops::client::{Client, LONG_WORK_DEADLINE},
+    ops::client::{ALL, Client, LONG_WORK_DEADLINE},
     output::Output,
     text::table::{blocks, table},
 };
@@ -32,7 +32,16 @@ pub enum Command {
         timeout: Duration,
     },
     /// Go on from a database that has lost commits, and list what this machine had of them
-    Resync,
+    Resync {
+        /// Also list the losses that have been listed before
+        #[arg(long)]
+        all: bool,
+    },
+    /// Declare a silent host gone for good. Its locks end at once, and its peers count as dead
+    Forget {
+        /// Its name in `cluster status`
+        host: String,
+    },
     /// Leave the cluster. This machine keeps a full copy, and decides alone
     Leave {
         /// Leave even if the database cannot be reached, with the copy as it is
@@ -50,7 +59,8 @@ impl Command {
             Self::Join { url } => client.call_node(pb::JoinClusterRequest { url: url.read()? }).await.map(status),
             Self::Status => client.call_node(pb::GetClusterStatusRequest {}).await.map(status),
             Self::Wait { timeout } => Ok(Output::new(wait(client, timeout).await?, "This machine is up to date.")),
-            Self::Resync => client.call_node(pb::ResyncClusterRequest {}).await.map(losses),
+            Self::Resync { all } => resync(client, all).await,
+            Self::Forget { host } => client.call_node(pb::ForgetHostRequest { name: host }).await.map(status),
             Self::Leave { force } => {
                 let left = client.call_node(pb::LeaveClusterRequest { force }).await?;
                 let warning = left.last_error.as_ref().map(|why| format!("\nwarning: {why}")).unwrap_or_default();
@@ -95,65 +105,68 @@ fn status(status: pb::ClusterStatus) -> Output {
         table(["PROJECT", "STATE", "VERSION", "TO SEND"], status.projects.iter().map(row))
     });
     lines.extend(status.offered.iter().map(|pb::OfferedProject { id, name }| {
-        format!("The cluster also has {name}. Run `hccctl up` in a clone, or `hccctl project link {id}` if its origin differs.")
+        format!("The cluster also has a project {name} that no folder here belongs to. Run `hccctl up` in a clone, or `hccctl project link {id}` if its origin differs.")
     }));
-    lines.extend(problems(&status).into_iter().map(|(why, fix)| format!("Problem: {why}. To mend it, {fix}.")));
+    lines.extend(problems(&status).into_iter().map(|(why, fix)| format!("Problem: {why}\n  {fix}")));
     Output::new(&status, lines.join("\n"))
 }
 
-/// Returns what keeps this machine from writing to the cluster, each with its remedy.
+/// Returns what is wrong with this machine's place in the cluster, each with its remedy.
 pub(super) fn problems(status: &pb::ClusterStatus) -> Vec<(String, &'static str)> {
-    let check = "check the database; `hccctl cluster join` takes a new URL";
+    let check = "hccd keeps trying; `hccctl cluster join` takes another URL";
     let of_project = |project: &pb::ClusterProject| match &project.last_error {
         _ if project.state == "went_back" => {
             Some((format!("the database has lost commits of {}", project.name), "run `hccctl cluster resync`"))
         }
         error => error.as_ref().filter(|_| status.connected).map(|why| (format!("{}: {why}", project.name), check)),
     };
+    let losses = (status.losses > 0).then(|| {
+        (
+            format!("this machine has lost {} rows that the database lacked", status.losses),
+            "run `hccctl cluster resync` to list them",
+        )
+    });
     status
         .last_error
         .iter()
         .map(|why| (why.clone(), check))
         .chain(status.projects.iter().filter_map(of_project))
+        .chain(losses)
         .collect()
 }
 
-fn losses(resynced: pb::Resynced) -> Output {
-    let columns = |row: &pb::LostRow| serde_json::from_str::<Value>(&row.values).unwrap_or_default();
-    let line = |row: &pb::LostRow| {
-        let shown = [
-            "number",
-            "key",
-            "resource",
-            "field",
-            "status",
-            "owner",
-            "sender",
-            "recipient",
-            "value",
-            "body",
-            "summary",
-        ];
-        let columns = columns(row);
-        let fields =
-            shown.iter().filter(|name| !columns[name].is_null()).map(|name| format!("{name}={}", columns[name]));
-        text::one_line(&format!("{} {}: {}", row.project, row.table, Vec::from_iter(fields).join(" ")), 300)
-    };
-    let pb::Resynced { lost, lost_count, backup } = &resynced;
-    let mut text = match lost_count {
-        0 => "This machine is in step with the database, and has lost nothing.".into(),
+async fn resync(client: &mut Client, all: bool) -> Result<Output> {
+    let pb::Resynced { backup } = client.call_node(pb::ResyncClusterRequest {}).await?;
+    let mut lost = client.pages(pb::ListLossesRequest { page: None, all }, ALL).await?.rows;
+    if let Some(last) = lost.last() {
+        client.call_node(pb::AckLossesRequest { up_to: last.serial }).await?;
+    }
+    lost.sort_by(|a, b| (&a.project, a.task_id).cmp(&(&b.project, b.task_id)));
+    let mut text = match lost.len() {
+        0 if all => "This machine is in step with the database, and has lost nothing.".into(),
+        0 => "This machine is in step with the database, and has no new losses; --all lists earlier ones.".into(),
         count => format!(
-            "This machine is in step with the database. At the last resync it had {count} rows that the database lacked, \
-             or had in another form:\n{}",
-            blocks(lost.iter().map(line))
+            "This machine is in step with the database. It had these {count} rows, which the database lacked or had in \
+             another form:\n{}\n`hccctl --json cluster resync --all` gives them whole, at any later time.",
+            blocks(lost.iter().map(loss_line))
         ),
     };
     text.extend(
-        backup.iter().map(|path| {
-            format!("\nIts data from before is in {path}. Run this on the other hosts to see their losses.")
-        }),
+        backup.iter().map(|path| format!("\nIts data from before is in {path}. Run this on the other hosts too.")),
     );
-    let rows =
-        Vec::from_iter(lost.iter().map(|row| json!({"project": row.project, "table": row.table, "row": columns(row)})));
-    Output::new(json!({"lost": rows, "lost_count": lost_count, "backup": backup}), text)
+    let row = |row: &pb::LostRow| json!({"project": row.project, "table": row.table, "task_id": row.task_id, "row": columns_of(row)});
+    Ok(Output::new(json!({"lost": Vec::from_iter(lost.iter().map(row)), "backup": backup}), text))
+}
+
+fn columns_of(row: &pb::LostRow) -> Value {
+    serde_json::from_str(&row.values).unwrap_or_default()
+}
+
+fn loss_line(row: &pb::LostRow) -> String {
+    const SHOWN: &str = "number key resource field status owner sender recipient value body summary";
+    let columns = columns_of(row);
+    let fields =
+        SHOWN.split(' ').filter(|name| !columns[name].is_null()).map(|name| format!("{name}={}", columns[name]));
+    let task = row.task_id.map(|number| format!(" task #{number},")).unwrap_or_default();
+    text::one_line(&format!("{}:{task} {}: {}", row.project, row.table, Vec::from_iter(fields).join(" ")), 300)
 }

@@ -256,7 +256,12 @@ fn cluster(status: &pb::ClusterStatus, checks: &mut Checks) {
     }
     problems.into_iter().for_each(|(why, fix)| checks.problem("cluster", why, fix));
     for host in status.hosts.iter().filter(|host| host.state == "silent") {
-        checks.add("cluster host", "note", format!("{} is silent, so its locks run out", host.name), None);
+        checks.add(
+            "cluster host",
+            "note",
+            format!("{} is silent, so its locks run out", host.name),
+            Some("if it is gone for good, run `hccctl cluster forget NAME`"),
+        );
     }
 }
 

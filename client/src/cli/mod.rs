@@ -204,7 +204,20 @@ enum Command {
 pub fn run(args: &[OsString]) -> ExitCode {
     let cli = match parse(args::attach_dashed_text(args)) {
         Ok(cli) => cli,
-        Err(error) => return usage(&error, args),
+        Err(error) => {
+            // The error would repeat a database's URL, with its password.
+            let hide = |arg: OsString| {
+                if arg.to_string_lossy().contains("://") && arg.to_string_lossy().contains("postgres") {
+                    "URL".into()
+                } else {
+                    arg
+                }
+            };
+            return usage(
+                &parse(args::attach_dashed_text(args).into_iter().map(hide).collect()).err().unwrap_or(error),
+                args,
+            );
+        }
     };
     let json = cli.json;
     let target = || Target::select(cli.context.as_deref(), cli.project.clone());

@@ -111,10 +111,11 @@ impl Command {
             }
             Self::Share { project } => {
                 let project = client.patiently().call(pb::ShareProjectRequest { call: None, project }).await?;
-                let text = format!(
-                    "{} is shared; on the partner, run this in its clone:\n  hccctl project link {}",
-                    project.name, project.id
-                );
+                let how = match client.call_node(pb::GetClusterStatusRequest {}).await?.joined {
+                    true => "other hosts join it with `hccctl up` in a clone, or if that has another origin with",
+                    false => "on the partner, run this in its clone",
+                };
+                let text = format!("{} is shared; {how}:\n  hccctl project link {}", project.name, project.id);
                 Ok(Output::new(&project, text))
             }
             Self::Merge { from, into, yes, .. } => {
@@ -148,7 +149,9 @@ fn merge_text(merged: &pb::Merged) -> String {
         vec![format!("{verb} {} ({}) into {} ({}): {}", from.name, from.id, into.name, into.id, moved.join(", "))];
     lines.extend(changes(&merged.renumbered, &merged.lost_locks));
     lines.extend(merged.renamed_notes.iter().map(|(old, new)| format!("  its note {old} becomes {new}")));
-    lines.extend(into.shared.then(|| format!("{} is shared, so all of this goes to the partner too.", into.name)));
+    lines.extend(
+        into.shared.then(|| format!("{} is shared, so all of this goes to the other machines too.", into.name)),
+    );
     lines.extend(merged.dry_run.then(|| "Nothing was changed. Add --yes to do it; it cannot be undone.".into()));
     blocks(lines.into_iter())
 }

@@ -142,7 +142,10 @@ pub(super) async fn with_near_matches(client: &mut Client, found: pb::SyncStatus
 fn status(status: pb::SyncStatus) -> Output {
     let pb::SyncStatus { node, backlog, tombstones, conflicts, dead_letters, .. } = &status;
     if !status.paired {
-        return Output::new(&status, format!("{node} has no partner; see `hccctl pair invite --help`."));
+        return Output::new(
+            &status,
+            format!("{node} has no partner; see `hccctl pair --help`, or for a cluster `hccctl cluster status`."),
+        );
     }
     let (partner, address) = (status.partner(), status.address());
     let link = match (status.paused, status.connected) {

@@ -16,7 +16,11 @@ pub fn link_line(status: &pb::ProjectStatus) -> String {
         format!("\nShared with {node}. The link is {state}.")
     };
     let cluster = status.cluster.map(|link| {
-        let state = if link.connected { "" } else { " It takes no writes now; see `hccctl cluster status`." };
+        let state = match (link.connected, link.copying) {
+            (false, _) => " It takes no writes now; see `hccctl cluster status`.",
+            (true, true) => " This machine is still copying it; `hccctl cluster wait` waits for that.",
+            (true, false) => "",
+        };
         format!("\nShared with the cluster.{state}")
     });
     status.partner.as_ref().map(line).or(cluster).unwrap_or_default()

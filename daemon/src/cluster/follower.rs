@@ -20,6 +20,10 @@ use crate::{
         pool::in_time,
         session::{QUICK_FAILURE, Session},
     },
+    domain::{
+        cluster::hosts::{HostRow, HostState},
+        ids::NodeId,
+    },
     domain::{cluster::progress::Progress, ids::ProjectId},
     engine::{
         commands::cluster::{fetching::Fetched, heartbeats},
@@ -165,7 +169,12 @@ impl Follower {
         let knows_all =
             |page: &Page| state.status.nodes.others.keys().all(|node| page.hosts.iter().any(|host| host.id == *node));
         let Some(page) = page.filter(knows_all) else {
-            let hosts = Vec::from_iter(state.status.nodes.others.clone());
+            let expected = state.status.cluster().and_then(|membership| membership.former_partner);
+            let row = |(id, name): (&NodeId, &String)| {
+                let state = if Some(*id) == expected { HostState::Expected } else { HostState::Left };
+                HostRow { id: *id, name: name.clone(), state, beat_us: 0 }
+            };
+            let hosts = Vec::from_iter(state.status.nodes.others.iter().map(row));
             self.must_look.store(true, Relaxed);
             return in_time(db.add_project(id, &state.project(id)?.name, &hosts)).await;
         };

@@ -14,12 +14,13 @@ use tokio::sync::watch;
 
 use crate::{
     cluster::session::Session,
+    domain::cluster::Membership,
     engine::{commands::cluster::membership, handle::EngineHandle},
     store::postgres::{Postgres, address::Address},
 };
 
 /// How long it waits before it looks again for a URL that is missing or wrong.
-const RETRY: Duration = Duration::from_secs(5);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_secs(5);
 
 /// A handle to the running session, if this node is in a cluster. A clone shares it.
 #[derive(Clone)]
@@ -38,13 +39,13 @@ impl Cluster {
     /// Returns this host's access to its cluster's database, from the stored URL.
     pub fn postgres(&self) -> Result<Postgres> {
         let (status, path) = (self.engine.status(), self.data_dir.cluster_url());
-        let cluster = membership::check_is_member(&status)?.cluster;
+        let Membership { cluster, machine, .. } = *membership::check_is_member(&status)?;
         let unusable = |why: &dyn std::fmt::Display| {
             Code::ClusterRefused.because(format!("{}: {why}; run `hccctl cluster join` again", path.display()))
         };
         let url = std::fs::read_to_string(&path).map_err(|why| unusable(&why))?;
         let address = Address::parse(&url).map_err(|why| unusable(&why))?;
-        Ok(Postgres { address, cluster, node: status.nodes.id, node_name: status.nodes.name.clone() })
+        Ok(Postgres { address, cluster, machine, node: status.nodes.id, node_name: status.nodes.name.clone() })
     }
 
     /// Replaces the session with one for the stored URL, or with none if this node is in no cluster.
@@ -68,7 +69,7 @@ impl Cluster {
     pub async fn run(self) {
         while let Err(failure) = self.restart() {
             self.lose_database(failure).await;
-            let _ = tokio::time::timeout(RETRY, self.session.subscribe().changed()).await;
+            let _ = tokio::time::timeout(LOOK_AGAIN_AFTER, self.session.subscribe().changed()).await;
         }
         let mut sessions = self.session.subscribe();
         loop {

@@ -15,7 +15,10 @@ const DEADLINE: Duration = Duration::from_secs(6);
 /// Fails a call that takes too long. Its connection must then be dropped, which cancels no commit.
 pub async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| {
-        Code::ClusterUnreachable.because(format!("the cluster's database did not answer in {} s", DEADLINE.as_secs()))
+        Code::ClusterUnreachable.because(format!(
+            "the cluster's database does not answer; a call to it timed out after {} s",
+            DEADLINE.as_secs()
+        ))
     };
     tokio::time::timeout(DEADLINE, call).await.map_err(late)?
 }

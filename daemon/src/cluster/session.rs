@@ -11,7 +11,7 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use hcc_proto::{Code, Failure, Result};
 use tokio::{
     sync::{Notify, Semaphore},
-    time::{Instant, sleep},
+    time::{Instant, sleep, sleep_until},
 };
 
 use crate::{
@@ -25,7 +25,8 @@ use crate::{
 };
 
 const HEARTBEAT: Duration = Duration::from_millis(HEARTBEAT_MS as u64);
-pub const RETRY: Duration = Duration::from_secs(1);
+const LEAST_BETWEEN_HEARTBEATS: Duration = Duration::from_millis(100);
+const RETRY: Duration = Duration::from_secs(1);
 /// A failure that comes this quickly may be only that of an old connection, and is tried again at once.
 pub const QUICK_FAILURE: Duration = Duration::from_secs(4);
 /// The most projects that use the database at one time.
@@ -40,11 +41,13 @@ pub struct Session {
     followers: Mutex<BTreeMap<ProjectId, Arc<Follower>>>,
     listen_again: Notify,
     lost: Notify,
+    /// A commit has been announced in a project that no heartbeat has shown yet.
+    unknown_project: Notify,
 }
 
 impl Session {
     pub fn new(engine: EngineHandle, database: Box<dyn Database>, retention_ms: i64) -> Self {
-        let (followers, listen_again, lost) = Default::default();
+        let (followers, listen_again, lost, unknown_project) = Default::default();
         Self {
             engine,
             pool: Pool::new(database),
@@ -53,6 +56,7 @@ impl Session {
             followers,
             listen_again,
             lost,
+            unknown_project,
         }
     }
 
@@ -71,20 +75,26 @@ impl Session {
     }
 
     async fn keep_beating(&self) -> Infallible {
-        let mut beaten_at = Instant::now();
+        let is_storing = self.engine.shared().watch_storing();
         loop {
-            let outcome = self.beat().await;
+            // A host that cannot store anything falls silent, so that its waiters and dead peers block nobody for long.
+            let may_beat = *is_storing.borrow();
+            let is_refused = may_beat && self.beat().await.is_err_and(|failure| failure.code == Code::ClusterRefused);
             self.pool.shrink();
-            // A round may find the database gone, and then only a heartbeat lets commands in again.
+            let mut due = Instant::now() + HEARTBEAT;
+            sleep(LEAST_BETWEEN_HEARTBEATS).await;
             loop {
-                let is_lost = self.engine.snapshot().hosts.failure.is_some();
-                let is_refused = outcome.as_ref().is_err_and(|failure| failure.code == Code::ClusterRefused);
-                let due = beaten_at + if is_lost && !is_refused { RETRY } else { HEARTBEAT };
-                if tokio::time::timeout_at(due, self.lost.notified()).await.is_err() {
-                    break;
+                // A round may find the database gone, and then only a heartbeat lets commands in again.
+                if !may_beat || (!is_refused && self.engine.snapshot().hosts.failure.is_some()) {
+                    due = due.min(Instant::now() + RETRY);
+                }
+                tokio::select! {
+                    biased;
+                    () = sleep_until(due) => break,
+                    () = self.unknown_project.notified() => break,
+                    () = self.lost.notified() => {}
                 }
             }
-            beaten_at = Instant::now();
         }
     }
 
@@ -131,6 +141,9 @@ impl Session {
                 self.followers().values().for_each(|follower| follower.look_again());
                 while let Some((project, version)) = commits.next().await {
                     self.followers().get(&project).iter().for_each(|follower| follower.announce(version));
+                    if self.engine.status().cluster().is_some_and(|it| !it.projects.contains_key(&project)) {
+                        self.unknown_project.notify_one();
+                    }
                 }
             };
             tokio::select! {

@@ -117,7 +117,10 @@ impl Pairing {
     }
 
     pub fn check_paired(&self) -> Result<()> {
-        let unpaired = || Code::NotPaired.because("this node has no partner; see `hccctl pair invite --help`");
+        let unpaired = || {
+            Code::NotPaired
+                .because("this node has no partner; see `hccctl pair --help`, or for a cluster `hccctl cluster --help`")
+        };
         self.role().map(drop).ok_or_else(unpaired)
     }
 

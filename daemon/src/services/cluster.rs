@@ -6,7 +6,7 @@ use hcc_proto::{Code, Failure, Result, pb};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use crate::{
-    domain::{cluster::Membership, peers::Contact, time::WallTime},
+    domain::{peers::Contact, time::WallTime},
     engine::{
         commands::cluster::{
             deciding::Barrier,
@@ -23,13 +23,13 @@ use crate::{
 };
 
 const DATABASE_ANSWERS_WITHIN: Duration = Duration::from_secs(15);
-/// How long `join` waits for the first copies. A large one goes on after the reply.
-const JOINED_WITHIN: Duration = Duration::from_secs(5);
+/// How long a command waits for something that it can do without, such as the first copies after a join.
+const SHORT_WAIT: Duration = Duration::from_secs(5);
 /// The longest wait, which is less than any call may take.
 const LONGEST_WAIT: Duration = Duration::from_secs(100);
-const RETRY: Duration = Duration::from_millis(250);
+const BETWEEN_TRIES: Duration = Duration::from_millis(250);
 
-async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
+async fn within_deadline<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     let late = |_| Code::ClusterUnreachable.because("the database did not answer in 15 s");
     timeout(DATABASE_ANSWERS_WITHIN, call).await.map_err(late)?
 }
@@ -38,8 +38,17 @@ pub async fn join(daemon: &Daemon, url: String) -> Result<pb::ClusterStatus> {
     let (_one_at_a_time, status) = (daemon.membership_changes.lock().await, daemon.engine.status());
     check_may_join(&status)?;
     let address = Address::parse(&url)?;
-    let joined =
-        in_time(membership::join(address, status.nodes.id, &status.nodes.name, status.membership.as_ref())).await?;
+    // A machine that has a member's data but not its URL has been restored from a backup, and may be another.
+    let known = status.cluster().filter(|_| daemon.data_dir.cluster_url().exists());
+    let machine = known.map_or_else(uuid::Uuid::new_v4, |membership| membership.machine);
+    let joined = within_deadline(membership::join(
+        address,
+        status.nodes.id,
+        &status.nodes.name,
+        machine,
+        status.membership.as_ref(),
+    ))
+    .await?;
     // Joining may replace this host's rows, so they are kept first.
     if status.cluster().is_none() {
         copies::keep_backup(daemon, "before-join").await?;
@@ -47,11 +56,13 @@ pub async fn join(daemon: &Daemon, url: String) -> Result<pb::ClusterStatus> {
     let data_dir = daemon.data_dir.clone();
     let store_url = move || files::replace(&data_dir, &data_dir.cluster_url(), url.as_bytes());
     off_thread(move || store_url().map_err(|error| Failure::io("cannot store the URL", error))).await?;
-    let membership = Membership { cluster: joined.cluster, address: joined.address.shown, has_left: false };
-    daemon.engine.submit(Enter { membership, name: joined.node_name }).await?;
+    daemon
+        .engine
+        .submit(Enter { cluster: joined.cluster, address: joined.address.shown, machine, name: joined.node_name })
+        .await?;
     daemon.cluster.restart()?;
     // The status shows whatever keeps this from succeeding.
-    let _ = wait(daemon, JOINED_WITHIN).await;
+    let _ = wait(daemon, SHORT_WAIT).await;
     describe(daemon).await
 }
 
@@ -64,12 +75,12 @@ pub async fn wait(daemon: &Daemon, patience: Duration) -> Result<()> {
         match outcome {
             Err(failure) if matches!(failure.code, Code::ClusterUnreachable | Code::Busy | Code::OutcomeUnknown) => {
                 why = if failure.code == Code::OutcomeUnknown { why } else { failure };
-                sleep(RETRY).await;
+                sleep(BETWEEN_TRIES).await;
             }
             outcome => return outcome,
         }
     }
-    Err(why.code.because(format!("the wait timed out: {why}")))
+    Err(why)
 }
 
 async fn catch_up(daemon: &Daemon) -> Result<()> {
@@ -86,6 +97,7 @@ async fn catch_up(daemon: &Daemon) -> Result<()> {
 pub async fn resync(daemon: &Daemon) -> Result<pb::Resynced> {
     let _one_at_a_time = daemon.membership_changes.lock().await;
     let postgres = daemon.cluster.postgres()?;
+    check_reachable(daemon).await?;
     let (mut backup, deadline) = (None, Instant::now() + LONGEST_WAIT);
     // Each pass finds the projects that are known to have gone back by then.
     loop {
@@ -108,22 +120,56 @@ pub async fn resync(daemon: &Daemon) -> Result<pb::Resynced> {
             backup = Some(copies::keep_backup(daemon, "before-resync").await?);
         }
         let projects = went_back();
-        in_time(membership::resync(&postgres, &projects)).await?;
+        within_deadline(membership::resync(&postgres, &projects)).await?;
         daemon.cluster.beat().await?;
         let noticed = async {
             while went_back().iter().any(|project| projects.contains(project)) && changes.changed().await.is_ok() {}
         };
         // If the news is late, the next pass repeats the step.
-        let _ = timeout(JOINED_WITHIN, noticed).await;
+        let _ = timeout(SHORT_WAIT, noticed).await;
     }
-    let (lost, counts) = (daemon.readers.all(losses::list()).await?, daemon.readers.all(losses::count()).await?);
-    Ok(pb::Resynced { lost, lost_count: counts.into_iter().sum(), backup })
+    Ok(pb::Resynced { backup })
+}
+
+pub async fn forget(daemon: &Daemon, name: &str) -> Result<pb::ClusterStatus> {
+    let postgres = daemon.cluster.postgres()?;
+    daemon.cluster.beat().await?;
+    let state = daemon.engine.snapshot();
+    let found = state.status.nodes.others.iter().find(|(_, other)| *other == name).map(|(node, _)| *node);
+    let node = found.ok_or_else(|| {
+        Code::NotFound.because(format!("there is no other host {name:?}; see `hccctl cluster status`"))
+    })?;
+    if state.hosts.contact(node, WallTime::EPOCH) == Contact::Up {
+        return Err(Code::BadState.because(format!("{name} is up; run `hccctl cluster leave` there")));
+    }
+    within_deadline(membership::forget(&postgres, node)).await?;
+    wait(daemon, DATABASE_ANSWERS_WITHIN).await?;
+    describe(daemon).await
+}
+
+/// Fails unless the database can be reached, if this node is in a cluster.
+pub async fn check_reachable(daemon: &Daemon) -> Result<()> {
+    if daemon.engine.status().cluster().is_some() { daemon.cluster.beat().await } else { Ok(()) }
+}
+
+/// Catches up with the cluster in a project that it shares, so that what follows is judged by all of its rows.
+pub async fn catch_up_with(daemon: &Daemon, project: &str) -> Result<()> {
+    let state = daemon.engine.snapshot();
+    match state.project_named(project)? {
+        id if state.is_clustered(id) => daemon.engine.submit(Barrier(id)).await.map(drop),
+        _ => Ok(()),
+    }
 }
 
 pub async fn leave(daemon: &Daemon, force: bool) -> Result<pb::ClusterStatus> {
     let _one_at_a_time = daemon.membership_changes.lock().await;
     check_is_member(&daemon.engine.status())?;
-    if let Err(failure) = wait(daemon, if force { JOINED_WITHIN } else { DATABASE_ANSWERS_WITHIN }).await
+    let patience = if force { SHORT_WAIT } else { LONGEST_WAIT };
+    if let Err(failure) = async {
+        check_reachable(daemon).await?;
+        wait(daemon, patience).await
+    }
+    .await
         && !force
     {
         return Err(failure
@@ -134,7 +180,7 @@ pub async fn leave(daemon: &Daemon, force: bool) -> Result<pb::ClusterStatus> {
     daemon.engine.submit(Leave).await?;
     daemon.cluster.restart()?;
     let told = async {
-        timeout(JOINED_WITHIN, membership::leave(&postgres?))
+        timeout(SHORT_WAIT, membership::leave(&postgres?))
             .await
             .map_err(|_| Code::ClusterUnreachable.because("no answer"))?
     };
@@ -151,6 +197,7 @@ pub async fn describe(daemon: &Daemon) -> Result<pb::ClusterStatus> {
     let mut status = pb::ClusterStatus { node: nodes.name.clone(), ..Default::default() };
     let Some(membership) = state.status.cluster() else { return Ok(status) };
     status.joined = true;
+    status.losses = daemon.readers.all(losses::count_unlisted()).await?.into_iter().sum();
     status.connected = hosts.beat_at.is_some();
     status.address = Some(membership.address.clone());
     status.last_error = hosts.failure.as_ref().map(|failure| failure.message.clone());
@@ -181,7 +228,7 @@ pub async fn describe(daemon: &Daemon) -> Result<pb::ClusterStatus> {
             last_error: link.failure.as_ref().map(|failure| failure.message.clone()),
         });
     }
-    let offered = hosts.projects.iter().filter(|(id, _)| !state.is_clustered(**id));
+    let offered = membership.projects.iter().filter(|(id, _)| !state.is_clustered(**id));
     status.offered = offered.map(|(id, name)| pb::OfferedProject { id: id.to_string(), name: name.clone() }).collect();
     Ok(status)
 }

@@ -8,7 +8,6 @@ use tokio::time::{sleep, timeout};
 use uuid::Uuid;
 
 use crate::{
-    domain::cluster::Membership,
     engine::commands::{
         cluster::{deciding::Barrier, membership::Enter},
         pairing::Share,
@@ -59,8 +58,11 @@ fn set_up() -> (Vec<Disk>, Contents) {
             world.register_the_project().await;
             for machine in &world.machines {
                 let engine = machine.node().await.engine;
-                let membership = Membership { cluster: Uuid::nil(), address: String::new(), has_left: false };
-                engine.submit(Enter { membership, name: engine.status().nodes.name.clone() }).await.unwrap();
+                let name = engine.status().nodes.name.clone();
+                engine
+                    .submit(Enter { cluster: Uuid::nil(), address: String::new(), machine: Uuid::nil(), name })
+                    .await
+                    .unwrap();
                 engine.submit(Share { project: PROJECT.to_string() }).await.unwrap();
             }
             sync(world).await;

@@ -275,7 +275,7 @@ impl Connection for Access {
         self.call(|_| false, |model| Ok(model.page(self.node, request))).await
     }
 
-    async fn add_project(&mut self, project: ProjectId, name: &str, _: &[(NodeId, String)]) -> Result<()> {
+    async fn add_project(&mut self, project: ProjectId, name: &str, _: &[HostRow]) -> Result<()> {
         let head = Head { project, name: name.into(), ..Head::default() };
         self.call(|_| false, |model| Ok(_ = model.contents.head.get_or_insert(head))).await
     }

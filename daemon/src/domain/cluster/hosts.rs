@@ -7,18 +7,19 @@ use hcc_proto::Failure;
 use serde::Deserialize;
 
 use crate::domain::{
-    ids::{NodeId, ProjectId},
+    ids::NodeId,
     peers::Contact,
     silence::CUT_ALLOWANCE_MS,
     time::{Now, WallTime},
 };
 
 pub const HEARTBEAT_MS: i64 = 5000;
-/// A host is silent after it has missed three heartbeats.
+/// A host is silent once the time of four heartbeats has passed without one.
 const SILENT_AFTER_MS: i64 = 4 * HEARTBEAT_MS;
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum HostState {
     /// A former partner of a member. Rows name it, but it has not joined yet.
     Expected,
@@ -56,8 +57,6 @@ pub struct Hosts {
     pub beat_at: Option<Now>,
     /// Why the database cannot be used, if it cannot.
     pub failure: Option<Failure>,
-    /// The names of all the cluster's projects.
-    pub projects: BTreeMap<ProjectId, String>,
 }
 
 impl Hosts {
@@ -97,9 +96,11 @@ impl Hosts {
         }
     }
 
-    /// Whether a host has been silent for so long that it has shown its locks with this TTL as provisional for minutes.
+    /// Whether a host has left, or has been silent for so long that it shows its locks with this TTL as provisional.
     pub fn has_outlasted(&self, node: NodeId, ttl_ms: i64) -> bool {
-        self.watches.get(&node).is_some_and(|watch| watch.still_ms >= ttl_ms + CUT_ALLOWANCE_MS)
+        self.watches
+            .get(&node)
+            .is_some_and(|watch| watch.state == HostState::Left || watch.still_ms >= ttl_ms + CUT_ALLOWANCE_MS)
     }
 
     /// Returns every host that the database has, including this one.

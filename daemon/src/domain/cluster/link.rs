@@ -6,6 +6,7 @@ use imbl::OrdMap;
 use crate::domain::{
     cluster::{notices::Numberings, progress::Cursor},
     ids::PeerId,
+    locks::{GrantKey, Lock},
     silence::LINK_LOSS_NOTICED_WITHIN_MS,
     time::Now,
 };
@@ -15,8 +16,11 @@ use crate::domain::{
 pub struct Link {
     /// When this host sent the last heartbeat or commit that was followed by a complete fetch.
     pub confirmed_at: Option<Now>,
-    /// The shortest TTL that a commit with an unknown outcome may have given to a lock.
-    pub doubtful_ttl_ms: Option<i64>,
+    /// The locks that a commit with an unknown outcome renews, each with its new TTL. Until the outcome is known, they
+    /// do not expire, and are firm only for the shorter of their two TTLs.
+    pub renewals: OrdMap<GrantKey, i64>,
+    /// Whether this daemon has held the head. Until then, any lock may be in such a commit from before its start.
+    pub has_held_head: bool,
     /// It is set while this host has only some pages of a fetch.
     pub cursor: Option<Cursor>,
     /// Whether there is something to decide or to send.
@@ -37,7 +41,8 @@ impl Default for Link {
     fn default() -> Self {
         Self {
             confirmed_at: None,
-            doubtful_ttl_ms: Some(0),
+            renewals: OrdMap::new(),
+            has_held_head: false,
             cursor: None,
             wants_head: true,
             is_behind: false,
@@ -51,6 +56,12 @@ impl Default for Link {
 }
 
 impl Link {
+    /// Returns the shortest TTL that the cluster may have for a lock.
+    pub fn sure_ttl_ms(&self, lock: &Lock) -> i64 {
+        let renewed = self.renewals.get(&lock.grant).copied();
+        if self.has_held_head { lock.ttl_ms().min(renewed.unwrap_or(i64::MAX)) } else { 0 }
+    }
+
     /// Whether no other host can have ended a lock with this TTL.
     pub fn keeps_firm(&self, ttl_ms: i64, is_connected: bool, now: Now) -> bool {
         let Some(confirmed_at) = self.confirmed_at else { return false };
@@ -58,7 +69,7 @@ impl Link {
         let passed_ms = (now.wall - confirmed_at.wall).max(now.uptime - confirmed_at.uptime);
         // Without this margin, a TTL below the time between two heartbeats would make a lock flicker.
         let margin_ms = if is_connected { LINK_LOSS_NOTICED_WITHIN_MS } else { 0 };
-        passed_ms <= ttl_ms.min(self.doubtful_ttl_ms.unwrap_or(ttl_ms)) + margin_ms
+        passed_ms <= ttl_ms + margin_ms
     }
 
     pub fn confirm(&mut self, sent_at: Now) {
@@ -79,14 +90,12 @@ mod tests {
 
     #[test]
     fn a_lock_is_firm_for_one_ttl_by_either_clock() {
-        let mut link = Link { doubtful_ttl_ms: None, ..Link::default() };
+        let mut link = Link::default();
         assert!(!link.keeps_firm(60_000, true, at(0, 0)));
         link.confirm(at(1000, 10));
         let is_firm = |link: &Link, now| link.keeps_firm(60_000, false, now);
         assert!(is_firm(&link, at(1060, 70)));
         assert!(!is_firm(&link, at(1061, 11)), "the host slept");
         assert!(!is_firm(&link, at(500, 71)), "its clock was set back");
-        link.doubtful_ttl_ms = Some(5000);
-        assert!(!is_firm(&link, at(1006, 16)));
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::domain::{ids::ProjectId, numbers::Counters};
+use crate::domain::{ids::ProjectId, numbers::Counters, time::WallTime};
 
 /// Names one commit. A database that has gone back reuses versions, but never ids.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -37,8 +37,8 @@ pub enum Copying {
     First,
     /// It may have missed deletes, or was restored from a backup.
     Again,
-    /// The database has gone back. What the copy replaces is listed as lost.
-    AfterResync,
+    /// It has rows that the database will never get, as after a resync. What the copy replaces is listed as lost.
+    WithLosses,
 }
 
 /// What this host has stored of one project.
@@ -52,6 +52,8 @@ pub struct Progress {
     pub copying: Option<Copying>,
     /// How many times rows of its own have been added that are still to be merged under the head.
     pub merges: u32,
+    /// When it last stopped sharing the project with anybody, if those rows are from then.
+    pub apart_since: Option<WallTime>,
     /// How many notices it has given a temporary number.
     pub notices: i64,
 }
@@ -78,6 +80,8 @@ pub enum Verdict {
     Apply,
     /// Drop the page, and copy the project from its first row.
     Copy(Copying),
+    /// The database has nothing of the project any more, so share it anew.
+    ShareAgain,
     /// Drop the page, and stop writing until `cluster resync`.
     WentBack,
 }
@@ -111,8 +115,10 @@ impl Progress {
         let has_lost_commits = is_checkable && id_at_seen != Some(self.seen.commit_id);
         if head.went_back || (has_lost_commits && head.resynced_us <= self.resynced_us) {
             Verdict::WentBack
+        } else if has_lost_commits && head.last.version == 0 {
+            Verdict::ShareAgain
         } else if has_lost_commits {
-            Verdict::Copy(Copying::AfterResync)
+            Verdict::Copy(Copying::WithLosses)
         } else if needs_deletes_after < head.pruned {
             Verdict::Copy(self.copying.unwrap_or(Copying::Again))
         } else {
@@ -137,8 +143,9 @@ mod tests {
         assert_eq!(judge(Head { pruned: 6, ..head.clone() }, None), Verdict::Copy(Copying::Again));
         for lost in [None, Some(other)] {
             assert_eq!(judge(head.clone(), lost), Verdict::WentBack);
-            assert_eq!(judge(Head { resynced_us: 1, ..head.clone() }, lost), Verdict::Copy(Copying::AfterResync));
+            assert_eq!(judge(Head { resynced_us: 1, ..head.clone() }, lost), Verdict::Copy(Copying::WithLosses));
         }
+        assert_eq!(judge(Head { resynced_us: 1, ..Head::default() }, None), Verdict::ShareAgain);
         assert_eq!(judge(Head { went_back: true, ..head.clone() }, Some(mine)), Verdict::WentBack);
         assert_eq!(judge(Head { resynced_us: 1, ..head }, Some(mine)), Verdict::Apply);
     }

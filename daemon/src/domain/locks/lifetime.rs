@@ -215,7 +215,7 @@ impl<'a> Leases<'a> {
         match self.authority.contact(&lock.terms.owner) {
             // The row of the lock's owner may be on a later page.
             _ if cluster.is_some_and(|cluster| cluster.is_partial) => None,
-            Contact::Cut { .. } if cluster.is_some() => None,
+            Contact::Cut { .. } | Contact::Replaced if cluster.is_some() => None,
             Contact::Up if !lock.terms.owner.is_local() => None,
             Contact::Replaced => Some(WallTime::EPOCH),
             Contact::Up | Contact::Cut { .. } => Some(self.expires_at(lock)),

@@ -112,7 +112,7 @@ impl Work for GcSlice {
     type Reply = Self;
 
     fn needs_head_of(&self) -> Option<ProjectId> {
-        Some(self.project).filter(|_| self.plan.apply && self.category.is_history())
+        Some(self.project).filter(|_| self.plan.apply && self.plan.history && self.category.is_history())
     }
 
     fn run(&self, tx: &mut Transaction) -> Result<Self> {

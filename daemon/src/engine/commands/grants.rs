@@ -92,12 +92,9 @@ pub fn rewrite(tx: &mut ProjectTx, lock: Lock) -> Lock {
         }
         tx.transient().raised_ttls.insert(lock.grant);
     }
-    // Until its commit is known, a cluster may have either TTL.
-    if tx.project().cluster.is_some()
-        && tx.project().locks.get(lock.grant).is_some_and(|old| lock.ttl_ms() < old.ttl_ms())
-    {
-        let shortest = &mut tx.transient().link.doubtful_ttl_ms;
-        *shortest = Some(shortest.map_or(lock.ttl_ms(), |ms| ms.min(lock.ttl_ms())));
+    if tx.authority().cluster().is_some() && !tx.authority().lacks_head() {
+        let shortest = tx.transient().link.renewals.entry(lock.grant).or_insert(i64::MAX);
+        *shortest = lock.ttl_ms().min(*shortest);
     }
     tx.put_lock(lock.clone());
     lock

@@ -35,7 +35,9 @@ pub fn review_all(tx: &mut Transaction, jump: Option<Jump>) -> Result<bool> {
 
 fn review_project(tx: &mut ProjectTx, review: Review) -> bool {
     let view = tx.view();
-    let fate = |lock: &Lock| view.leases().fate(lock, review, || view.is_waiting(&lock.terms.owner));
+    let is_being_renewed = |lock: &Lock| view.project.transient.link.renewals.contains_key(&lock.grant);
+    let fate =
+        |lock: &Lock| view.leases().fate(lock, review, || view.is_waiting(&lock.terms.owner) || is_being_renewed(lock));
     let fates = view.project.locks.all().map(|lock| (fate(lock), lock));
     let due: Vec<_> = fates.filter(|(fate, _)| *fate != Fate::Keep).map(|(fate, lock)| (fate, lock.clone())).collect();
 

@@ -86,7 +86,8 @@ impl Step<'_> {
             }
             // This host holds the head and has every commit, so none is in doubt any more.
             let mut tx = tx.project(id)?;
-            tx.transient().link.doubtful_ttl_ms = None;
+            let link = &mut tx.transient().link;
+            (link.renewals, link.has_held_head) = (Default::default(), true);
             for request in queue.doubtful.iter().filter(|request| !is_asked_again(**request)) {
                 deciding::undo_grant(&mut tx, *request);
             }
@@ -132,11 +133,11 @@ impl Step<'_> {
         if !kept.is_empty() {
             part.rows.push(replies::pack(state.status.nodes.id, part.commit, kept));
         }
-        let (has_more, lowered_ttl_ms) = (queue.waiting.len() > count, rehearsal.lowered_ttl_ms());
+        let (has_more, renewals) = (queue.waiting.len() > count, rehearsal.renewals());
         Transaction::run(self.resources, now, |tx| {
             let mut tx = tx.project(id)?;
             let link = &mut tx.transient().link;
-            (link.wants_head, link.doubtful_ttl_ms) = (has_more, lowered_ttl_ms);
+            (link.wants_head, link.renewals) = (has_more, renewals);
             Ok(())
         })?;
         let writes = queue.waiting.drain(..count).collect();
@@ -162,7 +163,7 @@ impl Step<'_> {
             let mut tx = tx.project(id)?;
             let unheard = rehearsal.carry_over(&mut tx);
             let link = &mut tx.transient().link;
-            (link.doubtful_ttl_ms, link.failure) = (None, None);
+            (link.renewals, link.failure) = (Default::default(), None);
             if was_committed {
                 link.confirm(decided_at);
                 numbering.into_iter().for_each(|numbering| link.numberings.add(numbering));
@@ -170,6 +171,7 @@ impl Step<'_> {
                 tx.update_progress(|progress| {
                     (progress.version, progress.seen) = (part.commit.version, part.commit);
                     progress.merges -= merges;
+                    progress.apart_since = None;
                 });
                 intents::drop_sent(tx.store(), id, part.sent)?;
                 fetching::take_rows(&mut tx, &part.rows, true)?;

@@ -69,7 +69,10 @@ pub fn status(view: &View, hints: &IdentityHints) -> pb::ProjectStatus {
     pb::ProjectStatus {
         node: node_name(view, &peer),
         partner: partner_link(view),
-        cluster: view.reaches_cluster().map(|connected| pb::ClusterLink { connected }),
+        cluster: view.reaches_cluster().map(|connected| pb::ClusterLink {
+            connected,
+            copying: view.project.cluster.is_some_and(|it| it.copying.is_some()),
+        }),
         now: now.wall.seconds(),
         active_peer_ttl: ACTIVE_SEC,
         active_peers: count_peers(true),

@@ -47,7 +47,8 @@ impl<'a> View<'a> {
     pub fn is_provisional(&self, lock: &Lock) -> bool {
         if let Some(progress) = self.project.cluster {
             let is_connected = self.state.hosts.failure.is_none();
-            let is_confirmed = self.project.transient.link.keeps_firm(lock.ttl_ms(), is_connected, self.now);
+            let link = &self.project.transient.link;
+            let is_confirmed = link.keeps_firm(link.sure_ttl_ms(lock), is_connected, self.now);
             return lock.firm.is_none() || progress.merges > 0 || !is_confirmed;
         }
         let granted = GrantedLock {

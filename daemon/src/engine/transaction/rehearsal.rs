@@ -9,6 +9,7 @@ use hcc_proto::Result;
 use imbl::{OrdMap, ordmap::DiffItem};
 
 use crate::{
+    domain::locks::GrantKey,
     domain::time::Uptime,
     domain::{
         ids::{PeerId, ProjectId, RequestId},
@@ -56,9 +57,9 @@ impl Rehearsal {
         std::mem::take(&mut self.effects.replies)
     }
 
-    /// Returns the shortest TTL to which it has lowered a lock's.
-    pub fn lowered_ttl_ms(&self) -> Option<i64> {
-        self.after.link.doubtful_ttl_ms
+    /// Returns the locks that it has renewed, each with its new TTL.
+    pub fn renewals(&self) -> OrdMap<GrantKey, i64> {
+        self.after.link.renewals.clone()
     }
 
     /// Returns the waiting requests that it has granted.

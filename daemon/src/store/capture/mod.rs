@@ -65,18 +65,18 @@ impl Capture {
         let (log, names) = (capture.log.clone(), Vec::from_iter(capture.layouts.iter().map(|it| it.table.name)));
         db.create_scalar_function("cluster_key", -1, FunctionFlags::SQLITE_UTF8, |call| Ok(key_from(call, 0)))?;
         db.create_scalar_function("cluster_touch", -1, FunctionFlags::SQLITE_UTF8, move |call| {
-            let (mut log, project, columns) = (lock(&log), call.get(1)?, call.get(2)?);
-            if !log.is_paused && columns != 0 && log.projects.contains(&project) {
+            let (mut log, project, columns) = (lock(&log), call.get(1)?, call.get::<Option<i64>>(2)?);
+            if !log.is_paused && columns != Some(0) && log.projects.contains(&project) {
                 let table = names[call.get::<u8>(0)? as usize];
-                log.touches.push(Touch { project, table, key: key_from(call, 3), columns });
+                log.touches.push(Touch { project, table, key: key_from(call, 3), columns: columns.unwrap_or(0) });
             }
             Ok(0)
         })?;
         for (number, layout) in capture.layouts.iter().enumerate() {
             let bits =
                 layout.columns.iter().enumerate().map(|(bit, it)| format!("((old.{it} IS NOT new.{it}) << {bit})"));
-            // A merge moves rows into a project by updating them.
-            let changed = format!("iif(old.project = new.project, {}, {WHOLE_ROW})", Vec::from_iter(bits).join(" | "));
+            // A merge moves rows into a project by updating them. They are noted as unmerged, with no columns.
+            let changed = format!("iif(old.project = new.project, {}, NULL)", Vec::from_iter(bits).join(" | "));
             let whole = WHOLE_ROW.to_string();
             for (event, row, columns) in
                 [("INSERT", "new", &whole), ("UPDATE", "new", &changed), ("DELETE", "old", &whole)]

@@ -6,8 +6,12 @@ use rusqlite::{Connection, params, types::ValueRef};
 use uuid::Uuid;
 
 use crate::{
-    domain::cluster::progress::Copying,
+    domain::cluster::{
+        merge::{self, Keep, LocalNote},
+        progress::{Copying, Progress},
+    },
     domain::ids::{NodeId, ProjectId},
+    domain::{secret::Digest, time::WallTime},
     store::capture::{Touch, WHOLE_ROW, layout::Layout},
     store::{
         cluster::{database::SharedRow, losses, replies},
@@ -42,18 +46,18 @@ struct Applier<'a> {
     project: ProjectId,
     node: NodeId,
     node_name: &'a str,
-    copying: Option<Copying>,
+    progress: Progress,
     changed: Vec<Changed>,
 }
 
-/// Applies fetched rows. `copying` says why the project is being copied, if it is.
+/// Applies fetched rows.
 pub fn rows(
     store: &mut Writer,
     project: ProjectId,
     rows: &[SharedRow],
-    copying: Option<Copying>,
+    progress: Progress,
 ) -> Result<ReplicatedChanges> {
-    run(store, project, copying, |applier, layout_of| {
+    run(store, project, progress, |applier, layout_of| {
         let has_intents =
             applier.db.prepare_cached("SELECT 1 FROM cluster_intents WHERE project = ?")?.exists([project])?;
         let mut rows = rows.iter().filter(|row| row.table != replies::TABLE);
@@ -61,11 +65,12 @@ pub fn rows(
     })
 }
 
-/// Ends a copy: deletes the rows that the cluster no longer has.
-pub fn sweep(store: &mut Writer, project: ProjectId, copying: Option<Copying>) -> Result<ReplicatedChanges> {
-    run(store, project, copying, |applier, layout_of| {
-        let mut query =
-            applier.db.prepare("SELECT tbl, key FROM cluster_intents WHERE project = ? AND columns IS NULL")?;
+/// Ends a copy: deletes the rows that the cluster no longer has. Tasks go last, so that a loss can name its task.
+pub fn sweep(store: &mut Writer, project: ProjectId, progress: Progress) -> Result<ReplicatedChanges> {
+    run(store, project, progress, |applier, layout_of| {
+        let mut query = applier.db.prepare(
+            "SELECT tbl, key FROM cluster_intents WHERE project = ? AND columns IS NULL ORDER BY tbl = 'tasks'",
+        )?;
         let unseen =
             query.query_map([project], |row| Ok(SharedRow { table: row.get(0)?, key: row.get(1)?, value: None }))?;
         unseen
@@ -77,7 +82,7 @@ pub fn sweep(store: &mut Writer, project: ProjectId, copying: Option<Copying>) -
 
 /// Deletes the unmerged peers and locks of other `members`. They are a former partner's, and it knows them better.
 pub fn drop_unmerged_of(store: &mut Writer, project: ProjectId, members: &[NodeId]) -> Result<ReplicatedChanges> {
-    run(store, project, None, |applier, layout_of| {
+    run(store, project, Progress::default(), |applier, layout_of| {
         let others = members.iter().filter(|node| **node != applier.node).copied();
         for member in Vec::from_iter(others) {
             for (table, node) in [("peers", "node"), ("locks", "owner_node")] {
@@ -100,12 +105,13 @@ pub fn drop_unmerged_of(store: &mut Writer, project: ProjectId, members: &[NodeI
 fn run(
     store: &mut Writer,
     project: ProjectId,
-    copying: Option<Copying>,
+    progress: Progress,
     work: impl for<'a> FnOnce(&mut Applier<'a>, &dyn Fn(&str) -> hcc_replica::Result<&'a Layout>) -> hcc_replica::Result<()>,
 ) -> Result<ReplicatedChanges> {
     let nodes = store.context().nodes.clone();
     store.with_capture(|db, capture| {
-        let mut applier = Applier { db, project, node: nodes.id, node_name: &nodes.name, copying, changed: Vec::new() };
+        let mut applier =
+            Applier { db, project, node: nodes.id, node_name: &nodes.name, progress, changed: Vec::new() };
         capture.paused(|| work(&mut applier, &|table| capture.layout(table)))?;
         applier.trim_event_feed()?;
         Ok(ReplicatedChanges::of(db, nodes.id, &applier.changed, false)?)
@@ -126,20 +132,19 @@ impl Applier<'_> {
         let is_own_lock = |row: &Cells| {
             layout.table.name == "locks" && layout.place_of("owner_node").is_some_and(|at| self.is_this_node(&row[at]))
         };
-        if self.copying == Some(Copying::First) && local.is_none() && shared.as_ref().is_some_and(is_own_lock) {
+        if self.progress.copying == Some(Copying::First) && local.is_none() && shared.as_ref().is_some_and(is_own_lock)
+        {
             columns = WHOLE_ROW;
         }
-        if pending.is_some_and(|pending| pending.is_unmerged) && local != shared {
-            let both = local.as_ref().zip(shared.as_ref());
-            if is_own || both.map(|(local, shared)| self.merge(layout, local, shared)).transpose()? == Some(true) {
-                columns = WHOLE_ROW;
-            }
-        }
-        // A peer of this host may have come back since its row was deleted.
-        let wanted = if is_own && columns != 0 && shared.is_none() {
-            local.clone()
-        } else {
-            overlay(shared.clone(), local.as_ref(), columns)
+        let is_unmerged = pending.is_some_and(|pending| pending.is_unmerged) && local != shared;
+        let local_stands = match &local {
+            Some(local) if is_unmerged => is_own || self.merge(layout, local, shared.as_ref())?,
+            // A peer of this host may have come back since its row was deleted.
+            _ => is_own && columns != 0 && shared.is_none(),
+        };
+        let (wanted, columns) = match local_stands {
+            true => (local.clone(), WHOLE_ROW),
+            false => (overlay(shared.clone(), local.as_ref(), columns), columns),
         };
         if pending.is_some() || columns != 0 {
             self.forget_settled(layout, row, if wanted == shared { 0 } else { columns })?;
@@ -147,7 +152,7 @@ impl Applier<'_> {
         if wanted == local {
             return Ok(());
         }
-        if let Some(lost) = local.as_ref().filter(|_| self.copying == Some(Copying::AfterResync)) {
+        if let Some(lost) = local.as_ref().filter(|_| self.progress.copying == Some(Copying::WithLosses)) {
             losses::add(self.db, self.project, layout, lost)?;
         }
         layout.set(self.db, &key, wanted.as_deref())?;
@@ -184,23 +189,27 @@ impl Applier<'_> {
     }
 
     /// Settles a row that both this host and the cluster had before they met. Returns whether the local one stands.
-    fn merge(&self, layout: &Layout, local: &Cells, shared: &Cells) -> rusqlite::Result<bool> {
-        if layout.table.name == "notes" {
-            self.keep_note_under_another_key(layout, local, shared)?;
-            return Ok(false);
+    fn merge(&self, layout: &Layout, local: &Cells, shared: Option<&Cells>) -> rusqlite::Result<bool> {
+        let place = layout.place_of("updated_ms").or(layout.place_of("read_ms"));
+        let date = |row: &Cells| row[place?].value().as_i64().ok().map(WallTime::from_millis);
+        let Some(author) = layout.place_of("updated_by_node") else {
+            return Ok(shared.is_some_and(|shared| date(local) > date(shared)));
+        };
+        let note = LocalNote {
+            updated_at: date(local).unwrap_or_default(),
+            was_written_here: self.is_this_node(&local[author]),
+        };
+        let keep = merge::note(note, shared.and_then(date), self.progress.apart_since);
+        if keep == Keep::Both && local.last() != shared.and_then(|shared| shared.last()) {
+            self.keep_note_under_another_key(layout, local)?;
         }
-        let date = layout.place_of("updated_ms").or(layout.place_of("read_ms"));
-        Ok(date.is_some_and(|date| local[date].value().as_i64().ok() > shared[date].value().as_i64().ok()))
+        Ok(keep == Keep::Local)
     }
 
-    fn keep_note_under_another_key(&self, layout: &Layout, local: &Cells, shared: &Cells) -> rusqlite::Result<()> {
-        let (name, value) = (layout.key[1], layout.columns.len() - 1);
-        if local[value] == shared[value] {
-            return Ok(());
-        }
-        // The node's id makes the new key one that no other host chooses.
-        let suffix =
-            format!(".{}-{:04x}", hcc_proto::text::clip(self.node_name, 32), Uuid::from(self.node).as_u128() as u16);
+    fn keep_note_under_another_key(&self, layout: &Layout, local: &Cells) -> rusqlite::Result<()> {
+        // The digest of the row makes the new key one that no other note has.
+        let (name, digest) = (layout.key[1], hex::encode(&Digest::of(&encode_row(local.clone())).0[..3]));
+        let suffix = format!(".{}-{digest}", hcc_proto::text::clip(self.node_name, 32));
         let old = local[name].value().as_str()?;
         let new = old[..old.floor_char_boundary(limits::NAME.bytes - suffix.len())].to_owned() + &suffix;
         let mut renamed = local.clone();

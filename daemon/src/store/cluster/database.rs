@@ -108,7 +108,7 @@ pub trait Connection: Send {
     async fn fetch(&mut self, request: &PageRequest) -> Result<Option<Page>>;
 
     /// Adds a head and the rows of `hosts`, where they are missing.
-    async fn add_project(&mut self, project: ProjectId, name: &str, hosts: &[(NodeId, String)]) -> Result<()>;
+    async fn add_project(&mut self, project: ProjectId, name: &str, hosts: &[HostRow]) -> Result<()>;
 
     /// Begins a transaction, and locks the head and the rows of the `silent` hosts.
     async fn lock(&mut self, project: ProjectId, silent: &[NodeId]) -> Result<Option<LockedHead>>;

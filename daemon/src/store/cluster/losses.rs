@@ -8,6 +8,10 @@ use serde_json::{Map, Value};
 use crate::{
     domain::ids::ProjectId,
     store::{capture::layout::Layout, query::Query, writer::Writer},
+    store::{
+        paging::{self, Paged},
+        value::row,
+    },
 };
 
 /// The tables whose rows nobody would miss.
@@ -25,23 +29,37 @@ pub fn add(db: &Connection, project: ProjectId, layout: &Layout, row: &[Cell]) -
         ValueRef::Blob(bytes) => uuid::Uuid::from_slice(bytes).unwrap_or_default().to_string().into(),
     };
     let columns = Value::from(Map::from_iter(layout.columns.iter().cloned().zip(row.iter().map(json))));
-    let sql = "INSERT INTO cluster_losses VALUES (?, ?, ?)";
-    db.prepare_cached(sql)?.execute(params![project, layout.table.name, columns.to_string()]).map(drop)
+    let task = if layout.table.name == "tasks" { Some(0) } else { layout.place_of("task") };
+    let sql = "INSERT INTO cluster_losses (project, tbl, task, columns)
+               VALUES (?, ?, (SELECT number FROM tasks WHERE uuid = ?), ?)";
+    db.prepare_cached(sql)?
+        .execute(params![project, layout.table.name, task.map(|at| &row[at]), columns.to_string()])
+        .map(drop)
 }
 
-/// Forgets the losses of an earlier resync.
-pub fn clear(store: &mut Writer, project: ProjectId) -> Result<()> {
-    store.write_with(|db| Ok(db.execute("DELETE FROM cluster_losses WHERE project = ?", [project]).map(drop)?))
-}
-
-pub fn list() -> Query<pb::LostRow> {
-    let sql =
-        "SELECT name, tbl, columns FROM cluster_losses JOIN projects USING (project) ORDER BY name, tbl LIMIT 1000";
-    Query::new(sql, [], |row| {
-        Ok(pb::LostRow { project: row.get("name")?, table: row.get("tbl")?, values: row.get("columns")? })
+/// Notes that the losses up to `serial` have been shown to a person. They stay, and can be listed again.
+pub fn mark_listed(store: &mut Writer, serial: i64) -> Result<()> {
+    store.write_with(|db| {
+        Ok(db.execute("UPDATE cluster_losses SET is_listed = 1 WHERE serial <= ?", [serial]).map(drop)?)
     })
 }
 
-pub fn count() -> Query<i64> {
-    Query::value("SELECT count(*) AS value FROM cluster_losses", [])
+/// Lists the losses that have not been shown, or `all` of them, oldest first.
+pub fn list(all: bool, page: &pb::Page) -> Result<Paged<pb::LostRowList>> {
+    let sql = "SELECT serial, CAST(serial AS TEXT) AS cursor, name, tbl, task, columns
+               FROM cluster_losses JOIN projects USING (project)
+               WHERE (? OR NOT is_listed) AND serial > ? ORDER BY serial LIMIT ?";
+    Ok(Paged::new(sql, row![all, paging::cursor(page, 0_i64)?], page, |row| {
+        Ok(pb::LostRow {
+            serial: row.get("serial")?,
+            project: row.get("name")?,
+            table: row.get("tbl")?,
+            task_id: row.get("task")?,
+            values: row.get("columns")?,
+        })
+    }))
+}
+
+pub fn count_unlisted() -> Query<i64> {
+    Query::value("SELECT count(*) AS value FROM cluster_losses WHERE NOT is_listed", [])
 }

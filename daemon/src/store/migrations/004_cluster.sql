@@ -50,7 +50,10 @@ CREATE INDEX cluster_intents_by_row ON cluster_intents (project, tbl, key);
 
 -- The rows that this host had, and that a database which had gone back did not.
 CREATE TABLE cluster_losses (
+    serial INTEGER PRIMARY KEY,
     project BLOB NOT NULL,
     tbl TEXT NOT NULL,
+    task INTEGER, -- the number of the task that the row belongs to
+    is_listed INTEGER NOT NULL DEFAULT 0,
     columns TEXT NOT NULL -- JSON
 ) STRICT;

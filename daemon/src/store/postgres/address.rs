@@ -28,8 +28,12 @@ fn bad(why: impl std::fmt::Display) -> Failure {
 impl Address {
     pub fn parse(text: &str) -> Result<Self> {
         limits::PATH.check("URL", text.len())?;
-        let url =
-            Url::parse(text.trim_start_matches('\u{feff}').trim()).map_err(|why| bad(format!("is wrong ({why})")))?;
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if !text.contains("://") || text.contains(['\n', '"']) {
+            return Err(bad("must be one line with nothing around it, and a file is given as `- <FILE`"));
+        }
+        let url = Url::parse(text)
+            .map_err(|why| bad(format!("is wrong ({why}); write a password's `/`, `?` and `#` as %2F, %3F and %23")))?;
         if !matches!(url.scheme(), "postgres" | "postgresql") {
             return Err(bad("has another scheme"));
         }
@@ -82,7 +86,7 @@ impl Address {
             Code::ClusterUnreachable.because(format!("the database {} cannot be reached: {why}", self.shown))
         };
         let untrusted = |why: &dyn std::fmt::Display| {
-            refused(format!("cannot be trusted over TLS: {why}; check its certificate, and sslrootcert in the URL"))
+            refused(format!("cannot be trusted over TLS: {why}; check its TLS settings, and sslrootcert in the URL"))
         };
         match &error {
             sqlx::Error::Database(answer) => match (&*answer.code().unwrap_or_default(), answer.message()) {

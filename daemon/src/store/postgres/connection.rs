@@ -6,6 +6,7 @@ use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
 use crate::{
+    domain::cluster::hosts::HostRow,
     domain::{
         cluster::progress::Position,
         ids::{NodeId, ProjectId},
@@ -17,8 +18,9 @@ use crate::{
 };
 
 const BEAT: &str = "
-    INSERT INTO hcc.nodes VALUES ($1, $2, 'joined', hcc.now_us())
-    ON CONFLICT (id) DO UPDATE SET state = 'joined', beat_us = excluded.beat_us";
+    INSERT INTO hcc.nodes AS n VALUES ($1, $2, 'joined', hcc.now_us(), $3)
+    ON CONFLICT (id) DO UPDATE SET state = 'joined', beat_us = excluded.beat_us, machine = $3
+    WHERE coalesce(n.machine, $3) = $3";
 
 const OVERVIEW: &str = "
     SELECT id, format, json_build_object(
@@ -112,8 +114,13 @@ impl HostConnection {
 impl Connection for HostConnection {
     async fn beat(&mut self) -> Result<Overview> {
         let beat = sqlx::query(BEAT).bind(Uuid::from(self.host.node)).bind(&self.host.node_name);
-        let outcome = beat.execute(&mut self.db).await;
-        self.checked(outcome)?;
+        let outcome = beat.bind(self.host.machine).execute(&mut self.db).await;
+        if self.checked(outcome)?.rows_affected() == 0 {
+            return Err(Code::ClusterRefused.because(
+                "another machine has joined as this host, with a backup of its data; stop one of the two, and if that \
+                 is the other, run `hccctl cluster join` here",
+            ));
+        }
         // The heartbeat may have waited for a host that was ending this one's locks. Only a new statement sees that.
         let outcome = sqlx::query_as(OVERVIEW).fetch_one(&mut self.db).await;
         let (id, format, json): (Uuid, i64, String) = self.checked(outcome)?;
@@ -141,11 +148,13 @@ impl Connection for HostConnection {
         Ok(Some(Page { rows: rows.collect(), next, ..from_json(&json)? }))
     }
 
-    async fn add_project(&mut self, project: ProjectId, name: &str, hosts: &[(NodeId, String)]) -> Result<()> {
+    async fn add_project(&mut self, project: ProjectId, name: &str, hosts: &[HostRow]) -> Result<()> {
         let sql = "WITH head AS (INSERT INTO hcc.heads VALUES ($1, $2) ON CONFLICT DO NOTHING)
-                   INSERT INTO hcc.nodes SELECT *, 'expected', 0 FROM unnest($3::uuid[], $4::text[]) ON CONFLICT DO NOTHING";
-        let (ids, names): (Vec<_>, Vec<_>) = hosts.iter().map(|(id, name)| (Uuid::from(*id), name.as_str())).unzip();
-        let query = sqlx::query(sql).bind(Uuid::from(project)).bind(name).bind(ids).bind(names);
+                   INSERT INTO hcc.nodes SELECT *, 0 FROM unnest($3::uuid[], $4::text[], $5::text[])
+                   ON CONFLICT DO NOTHING";
+        let (ids, names): (Vec<_>, Vec<_>) = hosts.iter().map(|host| (Uuid::from(host.id), host.name.as_str())).unzip();
+        let states = Vec::from_iter(hosts.iter().map(|host| <&str>::from(host.state)));
+        let query = sqlx::query(sql).bind(Uuid::from(project)).bind(name).bind(ids).bind(names).bind(states);
         let outcome = query.execute(&mut self.db).await;
         self.checked(outcome).map(drop)
     }

@@ -36,6 +36,7 @@ pub struct Postgres {
     pub cluster: Uuid,
     pub node: NodeId,
     pub node_name: String,
+    pub machine: Uuid,
 }
 
 async fn open(address: &Address) -> Result<PgConnection> {
@@ -47,7 +48,7 @@ async fn open(address: &Address) -> Result<PgConnection> {
 /// Fails unless the database holds this cluster, in this program's format.
 fn check_cluster(address: &Address, expected: Option<Uuid>, (id, format): (Uuid, i64)) -> Result<()> {
     let why = if expected.is_some_and(|expected| expected != id) {
-        "holds another cluster than the one that this host is in; run `hccctl cluster leave` first".into()
+        "does not hold the cluster that this host is in; to join another, run `hccctl cluster leave` first".into()
     } else if format != FORMAT {
         format!("has format {format}, and this host has format {FORMAT}; run the same version of hcc on every host")
     } else {

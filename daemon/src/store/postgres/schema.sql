@@ -9,7 +9,8 @@ CREATE TABLE hcc.nodes (
     id uuid PRIMARY KEY,
     name text NOT NULL,
     state text NOT NULL, -- `expected`, `joined` or `left`
-    beat_us bigint NOT NULL
+    beat_us bigint NOT NULL,
+    machine uuid -- the one that joined last under this id
 ) WITH (fillfactor = 20);
 
 CREATE TABLE hcc.heads (

@@ -21,15 +21,17 @@ const SNIPPET_BYTES: usize = 160;
 const SNIPPET_LEAD_BYTES: usize = 40;
 
 const DOCUMENTS: &str = "(
-    SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author, created_ms,
+    SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author,
+           created_by_node AS author_node, created_ms,
            concat_ws(char(10), x.value, y.value,
                      (SELECT value FROM task_fields WHERE task = t.uuid AND field = 'summary')) AS text
     FROM tasks t CROSS JOIN task_fields x ON x.task = t.uuid AND x.field = 'title'
                  CROSS JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
-    UNION ALL SELECT 'message', rowid, project, number, NULL, sender, created_ms, body FROM messages
-    UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, created_ms,
+    UNION ALL SELECT 'message', rowid, project, number, NULL, sender, sender_node, created_ms, body FROM messages
+    UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, from_node, created_ms,
                      concat_ws(char(10), summary, changed_files, tests, risks) FROM handoffs
-    UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_ms, key || char(10) || value FROM notes)";
+    UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_by_node, updated_ms,
+                     key || char(10) || value FROM notes)";
 
 /// Lists the texts that hold every word, newest first.
 pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb::HitList>> {
@@ -53,7 +55,7 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
                           WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, changed_files, tests, risks)
                                                FROM handoffs WHERE rowid = place)
                           ELSE (SELECT key || char(10) || value FROM notes WHERE rowid = place) END AS text
-         FROM (SELECT kind, place, number, key, author, created_ms FROM {DOCUMENTS}
+         FROM (SELECT kind, place, number, key, author, author_node, created_ms FROM {DOCUMENTS}
                WHERE project = ? AND (created_ms, kind, place) < (?, ?, ?) {}
                ORDER BY created_ms DESC, kind DESC, place DESC LIMIT ?)
          ORDER BY created_ms DESC, kind DESC, place DESC",
@@ -66,7 +68,7 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
             kind: row.get("kind")?,
             id: row.get("number")?,
             key: row.get("key")?,
-            author: row.get("author")?,
+            author: row.peer("author", "author_node")?.into(),
             snippet: snippet(&row.get::<String>("text")?, &first_word),
             created_at: row.seconds("created_ms")?,
         })

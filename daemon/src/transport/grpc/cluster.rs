@@ -7,6 +7,7 @@ use tonic::Request;
 
 use crate::{
     services::{Daemon, cluster, uncancelled},
+    store::cluster::losses,
     transport::grpc::{Reply, reply},
 };
 
@@ -32,6 +33,19 @@ impl pb::cluster_server::Cluster for ClusterService {
 
     async fn resync_cluster(&self, _: Request<pb::ResyncClusterRequest>) -> Reply<pb::Resynced> {
         reply(cluster::resync(&self.daemon).await)
+    }
+
+    async fn list_losses(&self, request: Request<pb::ListLossesRequest>) -> Reply<pb::LostRowList> {
+        let pb::ListLossesRequest { page, all } = request.into_inner();
+        reply(self.daemon.readers.page(losses::list(all, &page.unwrap_or_default())?).await)
+    }
+
+    async fn ack_losses(&self, request: Request<pb::AckLossesRequest>) -> Reply<pb::Done> {
+        reply(self.daemon.engine.submit(request.into_inner()).await)
+    }
+
+    async fn forget_host(&self, request: Request<pb::ForgetHostRequest>) -> Reply<pb::ClusterStatus> {
+        reply(cluster::forget(&self.daemon, &request.get_ref().name).await)
     }
 
     async fn leave_cluster(&self, request: Request<pb::LeaveClusterRequest>) -> Reply<pb::ClusterStatus> {

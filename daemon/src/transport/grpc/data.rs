@@ -1,12 +1,13 @@
 //! The `Data` service.
 
-use hcc_proto::pb;
+use hcc_proto::{Code, pb};
 use strum::VariantArray;
 use tonic::Request;
 
 use crate::{
     domain::{gc::Category, input},
     engine::commands::merging::{Merge, Purge},
+    services::cluster,
     services::{Daemon, changes::deletion, copies, copies::send_file, gc, gc::check_age, import, streams},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
@@ -43,7 +44,18 @@ impl pb::data_server::Data for DataService {
 
     async fn merge_projects(&self, request: Request<pb::MergeProjectsRequest>) -> Reply<pb::Merged> {
         let (context, pb::MergeProjectsRequest { from, into, apply, .. }) = unpack(&self.daemon, request).await?;
-        reply(self.daemon.engine.submit(Merge { from, into: context.project_or(into)?, apply }).await)
+        let into = context.project_or(into)?;
+        cluster::catch_up_with(&self.daemon, &into).await?;
+        let merged = self.daemon.engine.submit(Merge { from, into, apply }).await?;
+        let id = merged.into.as_ref().map(|project| project.id.as_str()).unwrap_or_default();
+        let unsent = |why| {
+            Code::OutcomeUnknown
+                .because(format!("the projects are merged here, and the cluster gets that later: {why}"))
+        };
+        if apply {
+            cluster::catch_up_with(&self.daemon, id).await.map_err(unsent)?;
+        }
+        reply(Ok(merged))
     }
 
     async fn purge_project(&self, request: Request<pb::PurgeProjectRequest>) -> Reply<pb::Purged> {

@@ -8,6 +8,7 @@ use tonic::Request;
 
 use crate::{
     engine::commands::pairing::{Pause, RemovePartner, Share},
+    services::cluster,
     services::{Daemon, streams, streams::StreamSender},
     store::replication::reports,
     sync::{Pair, dialer, listener, near_matches, status},
@@ -45,6 +46,7 @@ impl pb::sync_server::Sync for SyncService {
 
     async fn share_project(&self, request: Request<pb::ShareProjectRequest>) -> Reply<pb::Project> {
         let (context, request) = unpack(&self.daemon, request).await?;
+        cluster::check_reachable(&self.daemon).await?;
         reply(self.daemon.engine.submit(Share { project: context.project_or(request.project)? }).await)
     }
 

@@ -56,8 +56,8 @@ pub fn end_silent_hosts_locks(tx: &mut ProjectTx, pinned: &[HostRow]) {
     for lock in Vec::from_iter(tx.project().locks.all().filter(is_over).cloned()) {
         tx.end_lock(&lock, &EndReason::Expired);
         let body = format!(
-            "You lost your lock on {}, because your machine was cut off for longer than it lasts. Stop changing it, \
-             or lock it again",
+            "You lost your lock on {}, because your machine had left the cluster, or was cut off for longer than \
+             the lock lasts. Stop changing it, or lock it again",
             lock.resource.text
         );
         mail::notify(tx, &lock.terms.owner, "lock.lost", &body, None);

@@ -5,7 +5,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::{
-        cluster::progress::{Copying, Cursor, Verdict},
+        cluster::progress::{Copying, Cursor, Progress, Verdict},
         ids::ProjectId,
         time::{Now, WallTime},
     },
@@ -22,7 +22,7 @@ use crate::{
             apply,
             database::{Page, SharedRow},
             intents::{self, Hold},
-            losses, replies,
+            replies,
         },
         replication::changes::ReplicatedChanges,
     },
@@ -60,6 +60,14 @@ pub fn take_page(tx: &mut Transaction, id: ProjectId, page: &Page, beat_at: Opti
     if let Some(member) = membership {
         intents::drop_sent(tx.store(), id, member.sent)?;
     }
+    if verdict == Verdict::ShareAgain {
+        let (apart_since, notices) = (Some(tx.now()), progress.notices);
+        tx.update_progress(|progress| *progress = Progress { apart_since, notices, ..Progress::first() });
+        intents::drop_all(tx.store(), id, false)?;
+        intents::hold_all(tx.store(), id, Hold::ForMerge)?;
+        tx.want_head();
+        return Ok(Fetched::More);
+    }
     if let Verdict::Copy(reason) = verdict {
         start_copy(&mut tx, reason, true)?;
         return Ok(Fetched::More);
@@ -67,7 +75,7 @@ pub fn take_page(tx: &mut Transaction, id: ProjectId, page: &Page, beat_at: Opti
     if progress.copying == Some(Copying::First) && membership.is_some() {
         // This host has merged before, and has forgotten that. Merging again would bring deleted rows back.
         tx.update_progress(|progress| progress.merges = 0);
-        start_copy(&mut tx, Copying::Again, false)?;
+        start_copy(&mut tx, Copying::WithLosses, false)?;
         return Ok(Fetched::More);
     }
     if progress.copying.is_some() && cursor.is_none() {
@@ -79,8 +87,8 @@ pub fn take_page(tx: &mut Transaction, id: ProjectId, page: &Page, beat_at: Opti
     tx.update_progress(|progress| (progress.seen, progress.resynced_us) = (head.last, head.resynced_us));
     take_rows(&mut tx, &page.rows, false)?;
     if page.next.is_none() {
-        if let Some(reason) = progress.copying {
-            finish_copy(&mut tx, reason, page)?;
+        if progress.copying.is_some() {
+            finish_copy(&mut tx, progress, page)?;
         }
         if progress.copying.is_some() || cursor.is_some() {
             replication::reload_shared_locks(tx.node())?;
@@ -111,15 +119,15 @@ fn start_copy(tx: &mut ProjectTx, reason: Copying, keeps_peers: bool) -> Result<
         // A first copy stays one, so that a host that has merged before is still found out.
         progress.copying =
             Some(progress.copying.filter(|it| *it == Copying::First && progress.merges > 0).unwrap_or(reason));
-        if reason == Copying::AfterResync {
+        if reason == Copying::WithLosses {
             progress.seen = Default::default();
         }
     });
     if progress.merges == 0 {
         intents::drop_all(tx.store(), id, keeps_peers)?;
     }
-    if reason == Copying::AfterResync {
-        losses::clear(tx.store(), id)?;
+    if reason == Copying::WithLosses {
+        tracing::warn!(project = %id, "this host's rows are replaced by the cluster's; `hccctl cluster resync` lists the losses");
     }
     let link = &mut tx.transient().link;
     (link.confirmed_at, link.cursor) = (None, None);
@@ -127,9 +135,9 @@ fn start_copy(tx: &mut ProjectTx, reason: Copying, keeps_peers: bool) -> Result<
     Ok(())
 }
 
-fn finish_copy(tx: &mut ProjectTx, reason: Copying, page: &Page) -> Result<()> {
+fn finish_copy(tx: &mut ProjectTx, progress: Progress, page: &Page) -> Result<()> {
     let (id, locks_before) = (tx.id(), tx.project().locks.clone());
-    let swept = apply::sweep(tx.store(), id, Some(reason))?;
+    let swept = apply::sweep(tx.store(), id, progress)?;
     adopt(tx, &swept, false)?;
     let members = Vec::from_iter(page.members.iter().map(|member| member.node));
     let dropped = apply::drop_unmerged_of(tx.store(), id, &members)?;
@@ -149,7 +157,8 @@ fn finish_copy(tx: &mut ProjectTx, reason: Copying, page: &Page) -> Result<()> {
 pub fn take_rows(tx: &mut ProjectTx, rows: &[SharedRow], are_own: bool) -> Result<()> {
     let damaged =
         |why: &dyn std::fmt::Display| Code::ClusterRefused.because(format!("the cluster has a damaged reply: {why}"));
-    let (id, copying) = (tx.id(), tx.project().cluster.and_then(|progress| progress.copying));
+    let (id, progress) = (tx.id(), tx.project().cluster.unwrap_or_default());
+    let copying = progress.copying;
     for row in rows {
         for reply in replies::unpack(row).map_err(|why| damaged(&why))? {
             let request = Uuid::from_slice(&reply.request).map_err(|why| damaged(&why))?.into();
@@ -164,7 +173,7 @@ pub fn take_rows(tx: &mut ProjectTx, rows: &[SharedRow], are_own: bool) -> Resul
     for (request, _) in ended_locks.filter_map(|row| intents::grant_of(&row.key)) {
         tx.node().forget_reply(request);
     }
-    let changes = apply::rows(tx.store(), id, rows, copying)?;
+    let changes = apply::rows(tx.store(), id, rows, progress)?;
     // This host's commands have sent their notices themselves, and the rows of a copy are no news.
     adopt(tx, &changes, !are_own && copying.is_none())
 }

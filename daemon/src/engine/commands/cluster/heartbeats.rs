@@ -3,6 +3,7 @@
 use hcc_proto::{Failure, Result};
 
 use crate::{
+    domain::cluster::Membership,
     domain::{
         cluster::hosts::{HostRow, HostState, Hosts},
         ids::NodeId,
@@ -31,16 +32,14 @@ impl Work for NoteBeat {
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {
         let Overview { hosts, heads, now_us } = &self.overview;
-        if tx.state().status.cluster().is_none() {
-            return Ok(());
-        }
+        let Some(known) = tx.state().status.cluster().cloned() else { return Ok(()) };
         learn_names(tx, hosts)?;
-        update_hosts(tx, |known| {
-            known.note_heartbeat(hosts, *now_us, self.sent_at);
-            // A project whose first upload has not been committed is not there yet.
-            known.projects =
-                heads.iter().filter(|it| it.last.version > 0).map(|it| (it.project, it.name.clone())).collect();
-        })?;
+        update_hosts(tx, |known| known.note_heartbeat(hosts, *now_us, self.sent_at))?;
+        // A project whose first upload has not been committed is not there yet.
+        let projects = heads.iter().filter(|it| it.last.version > 0).map(|it| (it.project, it.name.clone())).collect();
+        if projects != known.projects {
+            tx.set_membership(Membership { projects, ..known });
+        }
         membership::join_registered_projects(tx)?;
         for id in tx.state().status.clustered.clone().iter().copied() {
             let mut tx = tx.project(id)?;
@@ -122,12 +121,11 @@ fn update_hosts(tx: &mut Transaction, change: impl FnOnce(&mut Hosts)) -> Result
     if after.all().any(|node| before.contact(node, WallTime::EPOCH) != after.contact(node, WallTime::EPOCH)) {
         replication::reload_partners_peers(tx)?;
         queue::reload_all(tx)?;
-        tx.timers().review_leases_by(WallTime::EPOCH);
     }
     Ok(())
 }
 
-/// Returns the hosts that have been silent for longer than one of their locks lasts.
+/// Returns the hosts that have left with a lock, or have been silent for longer than one of their locks lasts.
 pub fn silent_holders(state: &State, project: &Project) -> Vec<NodeId> {
     let nodes = &state.status.nodes;
     let mut silent =

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hcc_proto::{Code, Result};
+use hcc_proto::{Code, Result, pb};
+use uuid::Uuid;
 
 use crate::{
     domain::{
@@ -16,6 +17,7 @@ use crate::{
         state::status::NodeStatus,
         transaction::Transaction,
     },
+    store::cluster::losses,
     store::{
         cluster::{
             intents::{self, Hold},
@@ -41,7 +43,9 @@ pub fn check_is_member(status: &NodeStatus) -> Result<&Membership> {
 /// Stores the membership, after the database has accepted this node under `name`. The projects that it shared with a
 /// former partner move to the cluster.
 pub struct Enter {
-    pub membership: Membership,
+    pub cluster: Uuid,
+    pub address: String,
+    pub machine: Uuid,
     pub name: String,
 }
 
@@ -50,10 +54,16 @@ impl Work for Enter {
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {
         check_may_join(&tx.state().status)?;
-        tx.set_membership(self.membership.clone());
+        let (status, moving) = (tx.state().status.clone(), tx.state().shared_projects());
+        let mut membership = status.membership.clone().unwrap_or_default();
+        if let Some(partner) = &status.pairing.partner {
+            membership.former_partner = Some(partner.node).filter(|_| !moving.is_empty());
+            membership.apart_since.extend(moving.iter().map(|id| (*id, partner.cut_at.unwrap_or(tx.now().wall))));
+        }
+        let (cluster, address, machine) = (self.cluster, self.address.clone(), self.machine);
+        tx.set_membership(Membership { cluster, address, machine, has_left: false, ..membership });
         tx.update_nodes(|nodes| nodes.name = self.name.clone());
         tx.hosts().failure = None;
-        let moving = tx.state().shared_projects();
         moving.iter().for_each(|project| tx.unshare(*project));
         if tx.state().status.pairing.has_ledger() {
             ledger::reset(tx.store())?;
@@ -71,11 +81,12 @@ pub fn share(tx: &mut Transaction, id: ProjectId) -> Result<()> {
     if tx.state().is_clustered(id) {
         return Ok(());
     }
+    let apart_since = tx.state().status.cluster().and_then(|membership| membership.apart_since.get(&id).copied());
     let mut tx = tx.project(id)?;
     for waiter in tx.project().transient.waiters.clone().iter() {
         waiters::put(tx.store(), id, &waiter.request, waiter.place, waiter.since);
     }
-    tx.update_progress(|progress| *progress = Progress::first());
+    tx.update_progress(|progress| *progress = Progress { apart_since, ..Progress::first() });
     intents::hold_all(tx.store(), id, Hold::ForMerge)?;
     tx.node().add_clustered(id);
     tx.transient().link = Default::default();
@@ -86,15 +97,28 @@ pub fn share(tx: &mut Transaction, id: ProjectId) -> Result<()> {
 /// Shares each of the cluster's projects that has a root here.
 pub fn join_registered_projects(tx: &mut Transaction) -> Result<()> {
     let state = tx.state();
-    let registered = state.roots.values().copied().filter(|id| state.hosts.projects.contains_key(id));
+    let registered = state
+        .roots
+        .values()
+        .copied()
+        .filter(|id| state.status.cluster().is_some_and(|it| it.projects.contains_key(id)));
     Vec::from_iter(registered).into_iter().try_for_each(|id| share(tx, id))
 }
 
 /// Adds the cluster's project that has this id or name, so that a root can be linked to it.
 pub fn add_offered_project(tx: &mut Transaction, wanted: &str) {
-    let hosts = tx.state().hosts.clone();
-    for (id, name) in hosts.projects.iter().filter(|(id, name)| *name == wanted || id.to_string() == wanted) {
+    let status = tx.state().status.clone();
+    let offered = status.cluster().into_iter().flat_map(|membership| &membership.projects);
+    for (id, name) in offered.filter(|(id, name)| *name == wanted || id.to_string() == wanted) {
         tx.add_project_if_new(*id, name);
+    }
+}
+
+impl Work for pb::AckLossesRequest {
+    type Reply = pb::Done;
+
+    fn run(&self, tx: &mut Transaction) -> Result<pb::Done> {
+        losses::mark_listed(tx.store(), self.up_to).map(|()| pb::Done {})
     }
 }
 
@@ -105,18 +129,30 @@ impl Work for Leave {
     type Reply = ();
 
     fn run(&self, tx: &mut Transaction) -> Result<()> {
-        let membership = check_is_member(&tx.state().status)?.clone();
+        let mut membership = check_is_member(&tx.state().status)?.clone();
         let projects = tx.state().status.clustered.clone();
         for id in projects.iter() {
             let mut tx = tx.project(*id)?;
             if let Some(numbering) = deciding::number_notices(&mut tx)? {
                 tx.transient().link.numberings.add(numbering);
             }
+            // These get no event, since they go on in the cluster, and this host may bring its events back there.
+            for lock in tx.project().locks.clone().all().filter(|lock| !lock.terms.owner.is_local()) {
+                tx.replace_lock(lock.grant);
+            }
+            if tx.project().cluster.is_some_and(|progress| progress.merges == 0) {
+                membership.apart_since.insert(*id, tx.now());
+            }
             tx.transient().link.cursor = None;
             Arc::make_mut(&mut tx.transient().waiters).retain(|waiter| waiter.answerer.is_some());
             tx.recheck_waiters();
         }
-        tx.set_membership(Membership { has_left: true, ..membership });
+        tx.set_membership(Membership {
+            has_left: true,
+            projects: Default::default(),
+            former_partner: None,
+            ..membership
+        });
         *tx.hosts() = Default::default();
         settings::forget_projects(tx.store())?;
         tx.reload()?;

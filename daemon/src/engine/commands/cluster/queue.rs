@@ -27,7 +27,7 @@ pub fn reload(tx: &mut ProjectTx) -> Result<()> {
         let (owner, id) = (&request.terms.owner, request.id);
         match (own.iter().position(|waiter| waiter.request.id == id), tx.authority().contact(owner)) {
             (Some(at), _) => queue.push(own.remove(at)),
-            (None, Contact::Cut { .. }) => {}
+            (None, Contact::Cut { .. } | Contact::Replaced) => {}
             (None, Contact::Up) if !owner.is_local() => {
                 queue.push(Waiter { request: request.into(), answerer: None, since, place })
             }
