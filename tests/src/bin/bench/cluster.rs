@@ -24,7 +24,6 @@ const IDLE_FOR: Duration = Duration::from_secs(60);
 pub fn run(report: &mut Report) {
     latency(report);
     frozen_database(report);
-    throughput(report);
     first_copy(report);
     idle(report);
 }
@@ -134,7 +133,7 @@ fn frozen_database(report: &mut Report) {
     report.ratio(&name, "× with it running", &frozen, &running, Target::AtMost(1.1));
 }
 
-fn throughput(report: &mut Report) {
+pub fn throughput(report: &mut Report) {
     let (nodes, _postgres) = cluster_of(5);
     let (etcd, [mut locks, mut etcd_locks]) = (Etcd::start(&nodes[0]), <[Rounds; 2]>::default());
     nodes[0].block_on(async {

@@ -30,6 +30,7 @@ const PARTS: &[Part] = &[
     ("scale", scale::run),
     ("pair", pair::run),
     ("cluster", cluster::run),
+    ("cluster-load", cluster::throughput),
     ("gc", gc::run),
     ("flood", flood::run),
 ];
