@@ -259,9 +259,10 @@ fn an_untrusted_certificate_is_refused_and_a_trusted_one_is_used() {
 
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes";
     let script = format!(
-        "{new} -subj /CN=root -keyout root.key -out root.pem && {new} -subj /CN=other -keyout other.key -out other.pem &&
-         {new} -subj /CN=db -addext subjectAltName=IP:{} -addext basicConstraints=CA:FALSE -CA root.pem -CAkey root.key \
-         -keyout data/server.key -out data/server.crt",
+        "{new} -subj /CN=root -keyout root.key -out root.pem &&
+         {new} -subj /CN=other -keyout other.key -out other.pem &&
+         {new} -subj /CN=db -addext subjectAltName=IP:{} -addext basicConstraints=CA:FALSE \
+         -CA root.pem -CAkey root.key -keyout data/server.key -out data/server.crt",
         postgres.address.ip()
     );
     Process::piped(postgres.command("sh").args(["-c", &script])).finish().text();

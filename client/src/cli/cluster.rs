@@ -105,7 +105,10 @@ fn status(status: pb::ClusterStatus) -> Output {
         table(["PROJECT", "STATE", "VERSION", "TO SEND"], status.projects.iter().map(row))
     });
     lines.extend(status.offered.iter().map(|pb::OfferedProject { id, name }| {
-        format!("The cluster also has a project {name} that no folder here belongs to. Run `hccctl up` in a clone, or `hccctl project link {id}` if its origin differs.")
+        format!(
+            "The cluster also has a project {name} that no folder here belongs to. Run `hccctl up` in a clone, or \
+             `hccctl project link {id}` if its origin differs."
+        )
     }));
     lines.extend(problems(&status).into_iter().map(|(why, fix)| format!("Problem: {why}\n  {fix}")));
     Output::new(&status, lines.join("\n"))
@@ -154,7 +157,10 @@ async fn resync(client: &mut Client, all: bool) -> Result<Output> {
     text.extend(
         backup.iter().map(|path| format!("\nIts data from before is in {path}. Run this on the other hosts too.")),
     );
-    let row = |row: &pb::LostRow| json!({"project": row.project, "table": row.table, "task_id": row.task_id, "row": columns_of(row)});
+    let row = |row: &pb::LostRow| {
+        let pb::LostRow { project, table, task_id, .. } = row;
+        json!({"project": project, "table": table, "task_id": task_id, "row": columns_of(row)})
+    };
     Ok(Output::new(json!({"lost": Vec::from_iter(lost.iter().map(row)), "backup": backup}), text))
 }
 

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::future::OptionFuture;
 use hcc_proto::{Code, Result};
 use tokio::{
     sync::Notify,
@@ -20,11 +21,11 @@ use crate::{
         pool::in_time,
         session::{QUICK_FAILURE, Session},
     },
+    domain::{cluster::progress::Progress, ids::ProjectId},
     domain::{
-        cluster::hosts::{HostRow, HostState},
+        hosts::{HostRow, HostState},
         ids::NodeId,
     },
-    domain::{cluster::progress::Progress, ids::ProjectId},
     engine::{
         commands::cluster::{fetching::Fetched, heartbeats},
         handle::EngineHandle,
@@ -44,6 +45,10 @@ const PAGE_BYTES: usize = 512 << 10;
 const BYTES_UNDER_HEAD: usize = 64 << 10;
 /// A host that is further behind than this catches up before it takes the head.
 const VERSIONS_UNDER_HEAD: i64 = 8;
+/// While hosts queue for the head, each fetches the others' commits there, and waking all of them for each commit only
+/// takes their time. So then only every so many commits are announced at once, and the last one after a short delay.
+const ANNOUNCE_EVERY: i64 = 8;
+const ANNOUNCE_WITHIN: Duration = Duration::from_millis(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(200);
 
 pub struct Follower {
@@ -52,6 +57,8 @@ pub struct Follower {
     announced: AtomicI64,
     /// Whether to fetch although nothing was announced.
     must_look: AtomicBool,
+    /// The version of this host's last commit, if that has not been announced.
+    unannounced: AtomicI64,
     wake: Notify,
 }
 
@@ -60,11 +67,18 @@ enum Next {
     Rest,
     Fetch,
     Round,
+    Announce,
 }
 
 impl Follower {
     pub fn new(project: ProjectId) -> Self {
-        Self { project, announced: AtomicI64::new(0), must_look: AtomicBool::new(false), wake: Notify::new() }
+        Self {
+            project,
+            announced: AtomicI64::new(0),
+            must_look: AtomicBool::new(false),
+            unannounced: AtomicI64::new(0),
+            wake: Notify::new(),
+        }
     }
 
     pub fn announce(&self, version: i64) {
@@ -82,20 +96,24 @@ impl Follower {
         let mut news = engine.listen(Topic::Cluster(id));
         // An earlier session may have been stopped in the middle of a commit.
         let interrupted = Code::ClusterUnreachable.because("the connection was replaced");
-        let _ = engine.step(move |step| Ok(step.abandon(id, Some(&interrupted)))).await;
+        let _ = engine.step(move |step| step.abandon(id, Some(&interrupted))).await;
         let mut has_failed = false;
         loop {
             news.mark_unchanged();
-            let (next, started) = (self.next(&engine.snapshot()), Instant::now());
+            let mut next = self.next(&engine.snapshot());
             if next == Next::Rest {
                 has_failed = false;
-                tokio::select! {
+                // The host that makes a later commit announces that instead.
+                let unannounced = self.unannounced.load(Relaxed);
+                let must_announce = unannounced > 0 && unannounced == self.progress(&engine.snapshot()).version;
+                next = tokio::select! {
                     biased;
-                    _ = news.changed() => {}
-                    () = self.wake.notified() => {}
-                }
-                continue;
+                    _ = news.changed() => continue,
+                    () = self.wake.notified() => continue,
+                    Some(()) = OptionFuture::from(must_announce.then(|| sleep(ANNOUNCE_WITHIN))) => Next::Announce,
+                };
             }
+            let started = Instant::now();
             let Err(failure) = self.use_connection(session, next).await else {
                 // A fetch may succeed between two rounds that fail.
                 has_failed &= next == Next::Fetch;
@@ -137,6 +155,7 @@ impl Follower {
         let mut connection = session.pool.take().await?;
         let outcome = match next {
             Next::Round => self.round(&session.engine, &mut *connection).await,
+            Next::Announce => in_time(connection.announce(self.project, self.unannounced.swap(0, Relaxed))).await,
             _ => self.fetch(&session.engine, &mut *connection).await,
         };
         session.pool.give_back(connection, outcome)
@@ -199,7 +218,7 @@ impl Follower {
         };
         if let Err(failure) = outcome.clone() {
             METRICS.cluster_failed_rounds.inc();
-            engine.step(move |step| Ok(step.abandon(id, was_sent.then_some(&failure)))).await?;
+            engine.step(move |step| step.abandon(id, was_sent.then_some(&failure))).await?;
         }
         outcome
     }
@@ -217,6 +236,8 @@ impl Follower {
         } else {
             self.read_page(&state, db, BYTES_UNDER_HEAD).await?
         };
+        let version = locked.head.last.version + 1;
+        let announces = version - self.progress(&state).version <= 2 || version % ANNOUNCE_EVERY == 0;
         let (head, beat_at) = (locked.clone(), state.hosts.beat_at);
         let mut decided = engine.step(move |step| step.begin(id, &head, page.as_ref(), beat_at)).await?;
         loop {
@@ -227,8 +248,9 @@ impl Follower {
                     return Ok(false);
                 }
             };
-            in_time(db.write(id, &part)).await?;
+            in_time(db.write(id, &part, announces)).await?;
             if part.counters.is_some() {
+                self.unannounced.store(if announces { 0 } else { version }, Relaxed);
                 return Ok(true);
             }
             let head = locked.clone();

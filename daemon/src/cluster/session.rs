@@ -19,7 +19,7 @@ use crate::{
         follower::Follower,
         pool::{Pool, in_time},
     },
-    domain::{cluster::hosts::HEARTBEAT_MS, ids::ProjectId},
+    domain::{hosts::HEARTBEAT_MS, ids::ProjectId},
     engine::{commands::cluster::heartbeats::NoteBeat, handle::EngineHandle},
     store::cluster::database::Database,
 };

@@ -13,7 +13,7 @@
 use hcc_proto::{Code, Result};
 
 use crate::domain::{
-    cluster::hosts::Hosts,
+    hosts::Hosts,
     ids::{NodeId, PeerId, RequestId},
     nodes::Nodes,
     numbers::Parity,

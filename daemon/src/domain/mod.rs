@@ -7,6 +7,7 @@ pub mod clock;
 pub mod cluster;
 pub mod edits;
 pub mod gc;
+pub mod hosts;
 pub mod ids;
 pub mod input;
 pub mod locks;

@@ -19,6 +19,8 @@ pub trait PendingWrite: Send {
     /// Returns the project whose head the last attempt found it to need. It has no outcome then.
     fn waits_for(&self) -> Option<ProjectId>;
 
+    fn needs_head_of(&self) -> Option<ProjectId>;
+
     fn repeatable_request(&self) -> Option<RequestId>;
 
     /// Sends the outcome to the caller. If there is a `failure`, it sends that instead.
@@ -49,6 +51,10 @@ impl<W: Work> PendingWrite for Pending<W> {
             Err(failure) if failure.code == Code::StorageFailed => Err(failure.clone()),
             _ => offers::follow_up(tx),
         }
+    }
+
+    fn needs_head_of(&self) -> Option<ProjectId> {
+        self.work.needs_head_of()
     }
 
     fn waits_for(&self) -> Option<ProjectId> {

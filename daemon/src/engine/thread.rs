@@ -52,7 +52,7 @@ pub async fn start(
 /// tasks. After a panic in a batch, the standby sees that batch as still running, and so takes the tasks over.
 fn serve(mut engine: Engine, standby: &Standby, stop: &CancellationToken) {
     while let Some(jobs) = standby.runtime().block_on(engine.next_jobs(stop)) {
-        standby.cover(jobs.len(), || engine.run(jobs));
+        standby.cover(engine.count_runnable(&jobs), || engine.run(jobs));
     }
     standby.take_over();
     engine.finish();

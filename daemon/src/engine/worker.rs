@@ -62,6 +62,14 @@ impl Engine {
         self.has_stalled |= self.resources.now().uptime - started.uptime > FORWARD_LIMIT_MS;
     }
 
+    /// Counts the jobs that the next batch will really run. A cluster's commands are only put aside for their round.
+    pub fn count_runnable(&self, jobs: &[Job]) -> usize {
+        let is_clustered = |project| self.resources.committed().is_clustered(project);
+        jobs.iter()
+            .filter(|job| !matches!(job, Job::Write(write) if write.needs_head_of().is_some_and(is_clustered)))
+            .count()
+    }
+
     /// Stores what only memory knows, before the daemon stops.
     pub fn finish(&mut self) {
         let now = self.resources.now();

@@ -17,11 +17,9 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use uuid::Uuid;
 
 use crate::{
+    domain::hosts::{HostRow, HostState},
     domain::{
-        cluster::{
-            hosts::{HostRow, HostState},
-            progress::{Head, Position},
-        },
+        cluster::progress::{Head, Position},
         ids::{NodeId, ProjectId},
     },
     store::cluster::{
@@ -55,6 +53,7 @@ struct Holder {
     active_at: Instant,
     pinned: Vec<NodeId>,
     parts: Vec<Part>,
+    announces: bool,
 }
 
 /// What is wrong between one host and the database.
@@ -173,6 +172,10 @@ impl Model {
                 *mark = if sent.serial > 0 { sent } else { *mark };
             }
         }
+    }
+
+    fn announce(&self) {
+        let Some(head) = &self.contents.head else { return };
         let (news, troubles) = ((head.project, head.last.version), &self.troubles);
         let hears = |node| troubles.get(node).is_none_or(|trouble| !trouble.is_silent);
         self.listeners.iter().filter(|(node, _)| hears(node)).for_each(|(_, listener)| _ = listener.send(news));
@@ -287,6 +290,7 @@ impl Connection for Access {
                 active_at: Instant::now(),
                 pinned: silent.into(),
                 parts: Vec::new(),
+                announces: false,
             });
             model.locked.notify_waiters();
             let pinned = silent.iter().map(|node| model.contents.hosts[node].clone()).collect();
@@ -295,9 +299,19 @@ impl Connection for Access {
         self.call(|_| true, lock).await
     }
 
-    async fn write(&mut self, _: ProjectId, part: &Part) -> Result<()> {
+    async fn announce(&mut self, _: ProjectId, _: i64) -> Result<()> {
+        let announce = |model: &mut Model| {
+            model.announce();
+            Ok(())
+        };
+        self.call(|_| false, announce).await
+    }
+
+    async fn write(&mut self, _: ProjectId, part: &Part, announces: bool) -> Result<()> {
         let write = |model: &mut Model| {
-            model.holder().filter(|it| it.connection == self.number).ok_or_else(broken)?.parts.push(part.clone());
+            let holder = model.holder().filter(|it| it.connection == self.number).ok_or_else(broken)?;
+            holder.parts.push(part.clone());
+            holder.announces = announces;
             Ok(())
         };
         self.call(|_| false, write).await
@@ -308,13 +322,16 @@ impl Connection for Access {
             let holder = model.holder.take_if(|it| it.connection == self.number).ok_or_else(broken)?;
             model.commit(self.node, holder.parts);
             model.beat(self.node, &self.name);
+            if holder.announces {
+                model.announce();
+            }
             if model.trouble(self.node).loses_answers && model.random.bool() { Err(broken()) } else { Ok(()) }
         };
         self.call(|_| false, commit).await
     }
 
     async fn roll_back(&mut self) -> Result<()> {
-        self.call(|_| false, |model| Ok(drop(model.holder.take_if(|it| it.connection == self.number)))).await
+        self.call(|_| false, |model| Ok(model.holder.take_if(|it| it.connection == self.number))).await.map(drop)
     }
 
     async fn mark_went_back(&mut self, _: ProjectId, _: i64) -> Result<()> {

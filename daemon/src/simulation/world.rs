@@ -139,10 +139,11 @@ impl World {
             // The daemons end when they are next polled.
             tokio::task::yield_now().await;
         };
+        let daemons = join_all(self.machines.iter().map(|machine| machine.keep_running(self.database.clone())));
         tokio::select! {
             biased;
             () = playing => {}
-            never = join_all(self.machines.iter().map(|machine| machine.keep_running(self.database.clone()))) => match never[0] {},
+            never = daemons => match never[0] {},
             never = self.network.keep_linking(&self.machines), if self.database.is_none() => match never {},
         }
     }

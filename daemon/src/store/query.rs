@@ -51,13 +51,14 @@ pub struct Row<'a> {
 }
 
 enum Source<'a> {
-    Writer(&'a rusqlite::Row<'a>),
+    /// It comes with its columns' names, since rusqlite would ask SQLite for each of them at every lookup.
+    Writer(&'a rusqlite::Row<'a>, Vec<&'a str>),
     Reader(&'a SqliteRow),
 }
 
 impl<'a> Row<'a> {
     pub(super) fn of_writer(row: &'a rusqlite::Row<'a>, nodes: &'a Nodes) -> Self {
-        Self { source: Source::Writer(row), nodes }
+        Self { source: Source::Writer(row, row.as_ref().column_names().collect()), nodes }
     }
 
     pub(super) fn of_reader(row: &'a SqliteRow, nodes: &'a Nodes) -> Self {
@@ -65,9 +66,12 @@ impl<'a> Row<'a> {
     }
 
     fn cell(&self, column: &str) -> Decoded<ValueRef<'a>> {
-        let row = match self.source {
-            Source::Writer(row) => return Ok(row.get_ref(column)?),
-            Source::Reader(row) => row,
+        let row = match &self.source {
+            Source::Writer(row, names) => {
+                let place = names.iter().position(|name| *name == column);
+                return Ok(row.get_ref(place.with_context(|| format!("there is no column {column}"))?)?);
+            }
+            Source::Reader(row) => *row,
         };
         let raw = row.try_get_raw(column)?;
         Ok(match raw.type_info().name() {

@@ -141,6 +141,13 @@ impl Writer {
         self.wants_sync = wants_sync;
     }
 
+    /// Says whether a commit may go on to checkpoint the WAL, which takes many times as long as the commit.
+    pub fn allow_checkpoints(&mut self, is_allowed: bool) -> Result<()> {
+        self.db
+            .pragma_update(None, "wal_autocheckpoint", if is_allowed { CHECKPOINT_AFTER_PAGES } else { 0 })
+            .map_err(failed)
+    }
+
     pub fn context(&self) -> &WriteContext {
         &self.context
     }

@@ -4,7 +4,6 @@
 //! version. What a host does by itself, such as handling a hook or an exit, is an *intent*: a local change that goes
 //! out with the host's next commit.
 
-pub mod hosts;
 pub mod link;
 pub mod merge;
 pub mod notices;

@@ -5,7 +5,8 @@ use hcc_proto::{Code, Failure, Result};
 use crate::{
     domain::{cluster::notices::Numbering, ids::RequestId},
     domain::{
-        cluster::{hosts::HEARTBEAT_MS, outcome_unknown, progress::Commit},
+        cluster::{outcome_unknown, progress::Commit},
+        hosts::HEARTBEAT_MS,
         ids::ProjectId,
         time::Now,
     },
@@ -76,7 +77,7 @@ impl Step<'_> {
         let queue = self.rounds.0.entry(id).or_default();
         let is_asked_again =
             |request| queue.waiting.iter().any(|(_, write)| write.repeatable_request() == Some(request));
-        let fetched = self.resources.run_unsynced(self.now, |tx| {
+        let fetched = self.resources.run_under_head(self.now, |tx| {
             let fetched = page.map_or(Ok(Fetched::Complete), |page| fetching::take_page(tx, id, page, beat_at))?;
             if fetched != Fetched::Complete {
                 return Ok(fetched);
@@ -180,8 +181,7 @@ impl Step<'_> {
             offers::follow_up(tx.node())
         });
         if let Err(failure) = &applied {
-            self.put_back(id, writes, served, Some(failure));
-            return applied;
+            return self.put_back(id, writes, served, Some(failure)).and(applied);
         }
         for (_, write) in writes {
             write.repeatable_request().iter().for_each(|request| _ = queue.doubtful.remove(request));
@@ -191,13 +191,20 @@ impl Step<'_> {
     }
 
     /// Ends a round that has failed. Its commands wait for the next. `unknown` is why its commit may have succeeded.
-    pub fn abandon(&mut self, id: ProjectId, unknown: Option<&Failure>) {
-        if let Some(InFlight { writes, rehearsal, .. }) = self.queue(id).in_flight.take() {
-            self.put_back(id, writes, rehearsal.served(), unknown);
+    pub fn abandon(&mut self, id: ProjectId, unknown: Option<&Failure>) -> Result<()> {
+        match self.queue(id).in_flight.take() {
+            Some(InFlight { writes, rehearsal, .. }) => self.put_back(id, writes, rehearsal.served(), unknown),
+            None => Ok(()),
         }
     }
 
-    fn put_back(&mut self, id: ProjectId, writes: Vec<Held>, served: Vec<RequestId>, unknown: Option<&Failure>) {
+    fn put_back(
+        &mut self,
+        id: ProjectId,
+        writes: Vec<Held>,
+        served: Vec<RequestId>,
+        unknown: Option<&Failure>,
+    ) -> Result<()> {
         let queue = self.rounds.0.entry(id).or_default();
         for (since, write) in writes.into_iter().rev() {
             match (unknown, write.repeatable_request()) {
@@ -209,15 +216,14 @@ impl Step<'_> {
             }
         }
         queue.doubtful.extend(served.iter().filter(|_| unknown.is_some()));
-        // This one changes only memory, so that it works on a full disk too.
-        let _ = Transaction::run(self.resources, self.now, |tx| tx.project(id).map(|mut tx| tx.want_head()));
-        if let Some(cause) = unknown.filter(|_| !served.is_empty()) {
-            // If this fails, the waits end when the commit is fetched.
-            let _ = Transaction::run(self.resources, self.now, |tx| {
-                tx.project(id)?.fail_waiters(|request| served.contains(&request.id), &outcome_unknown(cause));
-                Ok(())
-            });
-        }
+        // This changes only memory, so that it works on a full disk too.
+        Transaction::run(self.resources, self.now, |tx| tx.project(id).map(|mut tx| tx.want_head()))?;
+        let Some(cause) = unknown.filter(|_| !served.is_empty()) else { return Ok(()) };
+        // If this fails, the waits end when the commit is fetched.
+        Transaction::run(self.resources, self.now, |tx| {
+            tx.project(id)?.fail_waiters(|request| served.contains(&request.id), &outcome_unknown(cause));
+            Ok(())
+        })
     }
 
     /// Fails a project's waiting commands, after its rounds have failed.

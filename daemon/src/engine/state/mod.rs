@@ -26,7 +26,8 @@ use crate::{
     domain::{
         authority::{Authority, InCluster, LinkStatus},
         clock::{ClockMark, ClockWatch},
-        cluster::{self, hosts::Hosts},
+        cluster,
+        hosts::Hosts,
         ids::{PeerId, ProjectId},
         peers::Contact,
         restore::Restore,

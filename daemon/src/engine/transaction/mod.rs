@@ -15,8 +15,9 @@ use crate::{
     domain::{
         authority::LinkStatus,
         clock::Jump,
-        cluster::{Membership, hosts::Hosts},
+        cluster::Membership,
         edits::claims::EditClaim,
+        hosts::Hosts,
         ids::{PeerId, ProjectId, RequestId},
         nodes::Nodes,
         pairing::Pairing,

@@ -64,6 +64,13 @@ impl Resources {
         outcome
     }
 
+    /// Like [`Self::run_unsynced`], while other hosts wait for the head. It leaves any checkpoint to a later commit.
+    pub fn run_under_head<T>(&mut self, now: Now, work: impl FnOnce(&mut Transaction) -> Result<T>) -> Result<T> {
+        self.store.allow_checkpoints(false)?;
+        let outcome = self.run_unsynced(now, work);
+        self.store.allow_checkpoints(true).and(outcome)
+    }
+
     pub fn into_store(self) -> Writer {
         self.store
     }

@@ -11,6 +11,7 @@ pub struct Layout {
     /// The places of the key's columns in `columns`.
     pub key: Vec<usize>,
     select: String,
+    add: String,
     put: String,
     delete: String,
 }
@@ -35,6 +36,7 @@ impl Layout {
         let (name, values) = (table.name, vec!["?"; columns.len()].join(","));
         Ok(Self {
             select: format!("SELECT * FROM {name} WHERE {has_key}"),
+            add: format!("INSERT INTO {name} VALUES ({values}) ON CONFLICT DO NOTHING"),
             put: format!("INSERT INTO {name} VALUES ({values}) ON CONFLICT DO {on_conflict}"),
             delete: format!("DELETE FROM {name} WHERE {has_key}"),
             table,
@@ -56,11 +58,14 @@ impl Layout {
         db.prepare_cached(&self.select)?.query_row(params_from_iter(key), Cell::all_of).optional()
     }
 
-    /// Writes a row, or deletes it if there is none.
-    pub fn set(&self, db: &Connection, key: &[Cell], row: Option<&[Cell]>) -> Result<()> {
-        match row {
-            Some(row) => db.prepare_cached(&self.put)?.execute(params_from_iter(row)).map(drop),
-            None => db.prepare_cached(&self.delete)?.execute(params_from_iter(key)).map(drop),
-        }
+    /// Adds a row, unless there is one with its key. Returns whether it did.
+    pub fn add(&self, db: &Connection, row: &[Cell]) -> Result<bool> {
+        Ok(db.prepare_cached(&self.add)?.execute(params_from_iter(row))? > 0)
+    }
+
+    /// Writes a row, or deletes it if there is none. Returns whether that has touched a row.
+    pub fn set(&self, db: &Connection, key: &[Cell], row: Option<&[Cell]>) -> Result<bool> {
+        let (sql, values) = row.map_or((&self.delete, key), |row| (&self.put, row));
+        Ok(db.prepare_cached(sql)?.execute(params_from_iter(values))? > 0)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     },
     domain::ids::{NodeId, ProjectId},
     domain::{secret::Digest, time::WallTime},
-    store::capture::{Touch, WHOLE_ROW, layout::Layout},
+    store::capture::{Capture, Touch, WHOLE_ROW, layout::Layout},
     store::{
         cluster::{database::SharedRow, losses, replies},
         replication::changes::ReplicatedChanges,
@@ -57,17 +57,17 @@ pub fn rows(
     rows: &[SharedRow],
     progress: Progress,
 ) -> Result<ReplicatedChanges> {
-    run(store, project, progress, |applier, layout_of| {
+    run(store, project, progress, |applier, capture| {
         let has_intents =
             applier.db.prepare_cached("SELECT 1 FROM cluster_intents WHERE project = ?")?.exists([project])?;
         let mut rows = rows.iter().filter(|row| row.table != replies::TABLE);
-        rows.try_for_each(|row| applier.apply(layout_of(&row.table)?, row, has_intents))
+        rows.try_for_each(|row| applier.apply(capture.layout(&row.table)?, row, has_intents))
     })
 }
 
 /// Ends a copy: deletes the rows that the cluster no longer has. Tasks go last, so that a loss can name its task.
 pub fn sweep(store: &mut Writer, project: ProjectId, progress: Progress) -> Result<ReplicatedChanges> {
-    run(store, project, progress, |applier, layout_of| {
+    run(store, project, progress, |applier, capture| {
         let mut query = applier.db.prepare(
             "SELECT tbl, key FROM cluster_intents WHERE project = ? AND columns IS NULL ORDER BY tbl = 'tasks'",
         )?;
@@ -76,17 +76,17 @@ pub fn sweep(store: &mut Writer, project: ProjectId, progress: Progress) -> Resu
         unseen
             .collect::<rusqlite::Result<Vec<_>>>()?
             .iter()
-            .try_for_each(|row| applier.apply(layout_of(&row.table)?, row, true))
+            .try_for_each(|row| applier.apply(capture.layout(&row.table)?, row, true))
     })
 }
 
 /// Deletes the unmerged peers and locks of other `members`. They are a former partner's, and it knows them better.
 pub fn drop_unmerged_of(store: &mut Writer, project: ProjectId, members: &[NodeId]) -> Result<ReplicatedChanges> {
-    run(store, project, Progress::default(), |applier, layout_of| {
+    run(store, project, Progress::default(), |applier, capture| {
         let others = members.iter().filter(|node| **node != applier.node).copied();
         for member in Vec::from_iter(others) {
             for (table, node) in [("peers", "node"), ("locks", "owner_node")] {
-                let layout = layout_of(table)?;
+                let layout = capture.layout(table)?;
                 let mut query = applier.db.prepare(&format!(
                     "SELECT i.key FROM {table} r CROSS JOIN cluster_intents i
                      ON i.project = ?1 AND i.tbl = '{table}' AND i.key = cluster_key({})
@@ -106,13 +106,13 @@ fn run(
     store: &mut Writer,
     project: ProjectId,
     progress: Progress,
-    work: impl for<'a> FnOnce(&mut Applier<'a>, &dyn Fn(&str) -> hcc_replica::Result<&'a Layout>) -> hcc_replica::Result<()>,
+    work: impl FnOnce(&mut Applier, &Capture) -> hcc_replica::Result<()>,
 ) -> Result<ReplicatedChanges> {
     let nodes = store.context().nodes.clone();
     store.with_capture(|db, capture| {
         let mut applier =
             Applier { db, project, node: nodes.id, node_name: &nodes.name, progress, changed: Vec::new() };
-        capture.paused(|| work(&mut applier, &|table| capture.layout(table)))?;
+        capture.paused(|| work(&mut applier, capture))?;
         applier.trim_event_feed()?;
         Ok(ReplicatedChanges::of(db, nodes.id, &applier.changed, false)?)
     })
@@ -123,6 +123,21 @@ impl Applier<'_> {
         let (key, shared) = (decode_row(&row.key)?, row.value.as_deref().map(decode_row).transpose()?);
         if key.len() != layout.key.len() || shared.as_ref().is_some_and(|cells| cells.len() != layout.columns.len()) {
             return Err(Error::Protocol("the cluster has a row with other columns"));
+        }
+        // Most rows are new or deleted, and then the local one need not be read.
+        if !has_intents && self.progress.copying.is_none() {
+            match &shared {
+                Some(new) if layout.add(self.db, new)? => {
+                    self.note(row, &key, Before::Nothing);
+                    return Ok(());
+                }
+                None if layout.set(self.db, &key, None)? => {
+                    self.note(row, &key, Before::Row);
+                    return Ok(());
+                }
+                None => return Ok(()),
+                Some(_) => {}
+            }
         }
         let local = layout.get(self.db, &key)?;
         let pending = if has_intents { self.pending(row)? } else { None };
@@ -156,9 +171,12 @@ impl Applier<'_> {
             losses::add(self.db, self.project, layout, lost)?;
         }
         layout.set(self.db, &key, wanted.as_deref())?;
-        let before = if local.is_some() { Before::Row } else { Before::Nothing };
-        self.changed.push(Changed { table: row.table.clone(), key: values_of(&key), before });
+        self.note(row, &key, if local.is_some() { Before::Row } else { Before::Nothing });
         Ok(())
+    }
+
+    fn note(&mut self, row: &SharedRow, key: &[Cell], before: Before) {
+        self.changed.push(Changed { table: row.table.clone(), key: values_of(key), before });
     }
 
     fn is_this_node(&self, cell: &Cell) -> bool {

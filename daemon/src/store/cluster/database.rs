@@ -6,10 +6,8 @@ use serde::Deserialize;
 use uuid::Uuid;
 
 use crate::domain::{
-    cluster::{
-        hosts::HostRow,
-        progress::{Commit, Head, Position},
-    },
+    cluster::progress::{Commit, Head, Position},
+    hosts::HostRow,
     ids::{NodeId, ProjectId},
     numbers::Counters,
 };
@@ -113,7 +111,11 @@ pub trait Connection: Send {
     /// Begins a transaction, and locks the head and the rows of the `silent` hosts.
     async fn lock(&mut self, project: ProjectId, silent: &[NodeId]) -> Result<Option<LockedHead>>;
 
-    async fn write(&mut self, project: ProjectId, part: &Part) -> Result<()>;
+    /// With `announces`, the commit of a last part notifies all hosts.
+    async fn write(&mut self, project: ProjectId, part: &Part, announces: bool) -> Result<()>;
+
+    /// Notifies all hosts of an earlier commit.
+    async fn announce(&mut self, project: ProjectId, version: i64) -> Result<()>;
 
     /// After a failure, the outcome is unknown.
     async fn commit(&mut self) -> Result<()>;

@@ -22,9 +22,17 @@ pub fn number_all(store: &mut Writer, project: ProjectId, first: i64) -> Result<
         for field in ["$.message_id", "$.thread_id"] {
             db.prepare_cached(
                 "UPDATE events SET payload = json_set(payload, ?3, ?2 - (payload ->> ?3))
-                 WHERE created_ms >= ?4 AND project = ?1 AND type LIKE 'message.%' AND payload ->> ?3 BETWEEN ?5 AND ?6",
+                 WHERE created_ms >= ?4 AND project = ?1 AND type LIKE 'message.%'
+                   AND payload ->> ?3 BETWEEN ?5 AND ?6",
             )?
-            .execute(params![project, numbering.offset(), field, since.millis(), numbering.newest, numbering.oldest])?;
+            .execute(params![
+                project,
+                numbering.offset(),
+                field,
+                since.millis(),
+                numbering.newest,
+                numbering.oldest
+            ])?;
         }
         Ok(Some(numbering))
     })

@@ -1,8 +1,10 @@
 //! Stores the requests that wait for locks, so that every host sees one queue.
 
+use std::sync::Arc;
+
 use crate::{
     domain::{
-        ids::{PeerId, ProjectId, RequestId},
+        ids::{ProjectId, RequestId},
         locks::LockRequest,
         nodes::Nodes,
         time::WallTime,
@@ -32,12 +34,11 @@ pub fn delete(store: &mut Writer, request: RequestId) {
 }
 
 /// Selects a project's queue in its order.
-pub fn all(project: ProjectId, nodes: std::sync::Arc<Nodes>) -> Query<StoredWaiter> {
+pub fn all(project: ProjectId, nodes: Arc<Nodes>) -> Query<StoredWaiter> {
     Query::new("SELECT * FROM lock_waiters WHERE project = ? ORDER BY place, request", row![project], move |row| {
         let (mut request, node): (LockRequest, _) = (row.json("wanted")?, row.get("node")?);
-        let here = |peer: &PeerId| nodes.peer(peer.name(), node);
-        request.terms.owner = here(&request.terms.owner);
-        request.terms.session_peer = request.terms.session_peer.as_ref().map(here);
+        request.terms.owner = nodes.peer(request.terms.owner.name(), node);
+        request.terms.session_peer = request.terms.session_peer.map(|peer| nodes.peer(peer.name(), node));
         Ok(StoredWaiter { request, place: row.get("place")?, since: row.get("since_ms")? })
     })
 }

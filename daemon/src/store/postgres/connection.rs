@@ -6,7 +6,7 @@ use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
 use crate::{
-    domain::cluster::hosts::HostRow,
+    domain::hosts::HostRow,
     domain::{
         cluster::progress::Position,
         ids::{NodeId, ProjectId},
@@ -21,6 +21,11 @@ const BEAT: &str = "
     INSERT INTO hcc.nodes AS n VALUES ($1, $2, 'joined', hcc.now_us(), $3)
     ON CONFLICT (id) DO UPDATE SET state = 'joined', beat_us = excluded.beat_us, machine = $3
     WHERE coalesce(n.machine, $3) = $3";
+
+/// It is prepared by name, so that it can be sent together with a BEGIN.
+const PREPARE_LOCK: &str = "
+    PREPARE lock_head (uuid) AS SELECT json_build_object('head', h, 'now_us', hcc.now_us())::text
+    FROM (SELECT * FROM hcc.heads WHERE project = $1 FOR UPDATE) h";
 
 const OVERVIEW: &str = "
     SELECT id, format, json_build_object(
@@ -53,7 +58,8 @@ const FETCH: &str = "
 
 macro_rules! put_rows {
     () => {
-        "INSERT INTO hcc.rows SELECT $1, tbl, key, $2, value FROM unnest($3::text[], $4::bytea[], $5::bytea[]) r (tbl, key, value)
+        "INSERT INTO hcc.rows SELECT $1, tbl, key, $2, value
+         FROM unnest($3::text[], $4::bytea[], $5::bytea[]) r (tbl, key, value)
          ON CONFLICT (project, tbl, key) DO UPDATE SET version = excluded.version, value = excluded.value"
     };
 }
@@ -71,7 +77,7 @@ const WRITE_LAST_PART: &str = concat!(
                        token = CASE WHEN $12 > 0 THEN $13 ELSE m.token END),
         beat AS (INSERT INTO hcc.nodes VALUES ($11, $14, 'joined', hcc.now_us())
                  ON CONFLICT (id) DO UPDATE SET state = 'joined', beat_us = excluded.beat_us)
-     SELECT pg_notify('hcc', $1 || ' ' || $2)"
+     SELECT pg_notify('hcc', $1 || ' ' || $2) WHERE $15"
 );
 
 /// The id of the commit at `pruned` stays, so that a host at that version can still check it. So do the replies of each
@@ -80,7 +86,8 @@ const PRUNE: &str = "
     WITH old AS (SELECT min(version) AS first, max(version) AS last
                  FROM (SELECT version, made_at FROM hcc.commits WHERE project = $1 ORDER BY version LIMIT 1000) oldest
                  WHERE made_at < now() - $2 * interval '1 millisecond'),
-         head AS (UPDATE hcc.heads SET pruned = last FROM old WHERE project = $1 AND pruned < last RETURNING first, last),
+         head AS (UPDATE hcc.heads SET pruned = last FROM old WHERE project = $1 AND pruned < last
+                  RETURNING first, last),
          ids AS (DELETE FROM hcc.commits USING head WHERE project = $1 AND version < last),
          marks AS (DELETE FROM hcc.rows USING head
                    WHERE project = $1 AND version BETWEEN first AND last AND value IS NULL),
@@ -90,8 +97,8 @@ const PRUNE: &str = "
     SELECT EXISTS (SELECT FROM head)";
 
 pub struct HostConnection {
-    pub db: PgConnection,
-    pub host: Postgres,
+    db: PgConnection,
+    host: Postgres,
 }
 
 fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -100,6 +107,11 @@ fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
 }
 
 impl HostConnection {
+    pub async fn open(host: &Postgres) -> Result<Self> {
+        let mut connection = Self { db: host.open().await?, host: host.clone() };
+        connection.run(PREPARE_LOCK).await.map(|()| connection)
+    }
+
     fn checked<T>(&self, outcome: sqlx::Result<T>) -> Result<T> {
         outcome.map_err(|error| self.host.address.failed(error))
     }
@@ -161,15 +173,13 @@ impl Connection for HostConnection {
 
     async fn lock(&mut self, project: ProjectId, silent: &[NodeId]) -> Result<Option<LockedHead>> {
         // Two statements make one round trip only without parameters. The one value here is a UUID.
-        let sql = format!(
-            "BEGIN; SELECT json_build_object('head', h, 'now_us', hcc.now_us())::text
-             FROM (SELECT * FROM hcc.heads WHERE project = '{project}' FOR UPDATE) h"
-        );
+        let sql = format!("BEGIN; EXECUTE lock_head('{project}')");
         let outcome = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut self.db).await;
         let Some(row) = self.checked(outcome)?.pop() else { return Ok(None) };
         let mut locked: LockedHead = from_json(self.checked(row.try_get(0))?)?;
         if !silent.is_empty() {
-            let sql = "SELECT coalesce(json_agg(n), '[]')::text FROM (SELECT * FROM hcc.nodes WHERE id = ANY ($1) FOR SHARE) n";
+            let sql = "SELECT coalesce(json_agg(n), '[]')::text
+                       FROM (SELECT * FROM hcc.nodes WHERE id = ANY ($1) FOR SHARE) n";
             let ids = Vec::from_iter(silent.iter().copied().map(Uuid::from));
             let outcome = sqlx::query_scalar::<_, String>(sql).bind(ids).fetch_one(&mut self.db).await;
             locked.pinned = from_json(&self.checked(outcome)?)?;
@@ -177,7 +187,7 @@ impl Connection for HostConnection {
         Ok(Some(locked))
     }
 
-    async fn write(&mut self, project: ProjectId, part: &Part) -> Result<()> {
+    async fn write(&mut self, project: ProjectId, part: &Part, announces: bool) -> Result<()> {
         let Part { commit, rows, sent, counters } = part;
         let mut query = sqlx::query(if counters.is_some() { WRITE_LAST_PART } else { put_rows!() })
             .bind(Uuid::from(project))
@@ -188,8 +198,14 @@ impl Connection for HostConnection {
         if let Some(counters) = counters {
             query = query.bind(commit.commit_id).bind(counters.task).bind(counters.message).bind(counters.handoff);
             query = query.bind(counters.fence).bind(Uuid::from(self.host.node)).bind(sent.serial).bind(sent.token);
-            query = query.bind(&self.host.node_name);
+            query = query.bind(&self.host.node_name).bind(announces);
         }
+        let outcome = query.execute(&mut self.db).await;
+        self.checked(outcome).map(drop)
+    }
+
+    async fn announce(&mut self, project: ProjectId, version: i64) -> Result<()> {
+        let query = sqlx::query("SELECT pg_notify('hcc', $1)").bind(format!("{project} {version}"));
         let outcome = query.execute(&mut self.db).await;
         self.checked(outcome).map(drop)
     }

@@ -70,7 +70,7 @@ impl Postgres {
 #[tonic::async_trait]
 impl Database for Postgres {
     async fn connect(&self) -> Result<Box<dyn Connection>> {
-        Ok(Box::new(HostConnection { db: self.open().await?, host: self.clone() }))
+        Ok(Box::new(HostConnection::open(self).await?))
     }
 
     async fn listen(&self) -> Result<BoxStream<'static, (ProjectId, i64)>> {

@@ -4,7 +4,8 @@ use hcc_proto::{Code, Result, pb};
 
 use crate::{
     domain::{
-        cluster::{hosts::HostRow, notices::Numbering},
+        cluster::notices::Numbering,
+        hosts::HostRow,
         ids::{ProjectId, RequestId},
         locks::{
             Lock,

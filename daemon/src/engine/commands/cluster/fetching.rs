@@ -127,7 +127,7 @@ fn start_copy(tx: &mut ProjectTx, reason: Copying, keeps_peers: bool) -> Result<
         intents::drop_all(tx.store(), id, keeps_peers)?;
     }
     if reason == Copying::WithLosses {
-        tracing::warn!(project = %id, "this host's rows are replaced by the cluster's; `hccctl cluster resync` lists the losses");
+        tracing::warn!(project = %id, "the cluster's rows replace this host's; `hccctl cluster resync` lists losses");
     }
     let link = &mut tx.transient().link;
     (link.confirmed_at, link.cursor) = (None, None);

@@ -5,7 +5,7 @@ use hcc_proto::{Failure, Result};
 use crate::{
     domain::cluster::Membership,
     domain::{
-        cluster::hosts::{HostRow, HostState, Hosts},
+        hosts::{HostRow, HostState, Hosts},
         ids::NodeId,
         time::{Now, WallTime},
     },

@@ -1,5 +1,5 @@
-//! Watches the other hosts' heartbeats. Silence is measured in this host's own connected running time, so neither a
-//! wrong clock nor an outage of the database makes anybody look silent.
+//! Watches the heartbeats of a cluster's other hosts. Silence is measured in this host's own connected running time,
+//! so neither a wrong clock nor an outage of the database makes anybody look silent.
 
 use std::collections::BTreeMap;
 
