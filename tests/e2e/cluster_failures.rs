@@ -315,10 +315,10 @@ fn while_postgresql_is_frozen_hooks_answer_and_deny_and_an_unshared_project_take
     assert_eq!(a.count("deliveries WHERE peer = 'editor' AND read_ms IS NOT NULL"), 1);
 }
 
-/// Makes every commit that writes a row with `text` in it take two seconds.
+/// Makes every commit that writes a row with `text` in it take four seconds.
 fn slow_commits_of(postgres: &Postgres, text: &str) {
     postgres.sql(&format!(
-        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(2); RETURN NULL; END';
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(4); RETURN NULL; END';
          CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON hcc.rows INITIALLY DEFERRED FOR EACH ROW
          WHEN (new.tbl IN ('locks', 'messages') AND position('{text}'::bytea IN new.value) > 0) EXECUTE FUNCTION slow()"
     ));
@@ -361,7 +361,7 @@ fn a_commit_whose_answer_is_lost_acts_once_and_a_grant_that_nobody_heard_of_is_u
 fn a_frozen_daemon_loses_the_head() {
     let cluster = Cluster::<2>::fresh();
     let ([a, b], postgres) = (&cluster.hosts, &cluster.postgres);
-    a.relay.delay_by(300);
+    a.relay.delay_by(1000);
     let frozen_write = a.start("task create frozen");
     let sql = "SELECT count(*) FROM pg_stat_activity WHERE state = 'idle in transaction'";
     eventually("it holds the head", || postgres.sql(sql) == "1");

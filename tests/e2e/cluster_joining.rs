@@ -36,6 +36,7 @@ fn a_pair_moves_over_with_its_tasks_mail_and_held_locks() {
     [&home, &joiner].iter().for_each(|node| drop(node.ok("pair remove")));
     joiner.ok("lock release released --peer j");
     let (home, third) = (Host::join(home, &postgres), Host::join(Node::with_clone(), &postgres));
+    [&home, &third].iter().for_each(|host| drop(host.ok("cluster wait")));
     // The former partner has not joined yet, and its locks still count.
     third.run("lock acquire docs --peer t").error(3, "LOCK_HELD");
     let cluster = Cluster { hosts: [home, Host::join(joiner, &postgres), third], postgres };
