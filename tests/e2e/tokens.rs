@@ -11,12 +11,13 @@ use crate::assert_has;
 /// All others need admin.
 const READ: &str = "Info ListProjects Identify ListPeers ListLocks CheckFiles GetTask ListTasks PlanTeam Inbox \
     GetMessage ListMessages ListHandoffs GetStatus Advise GetNote ListNotes Search ListEvents Watch GetSyncStatus \
-    WaitForSync ListConflicts ListDeadLetters Export ListChanges ListMergeConflicts ListNeeds WatchOverview";
+    WaitForSync ListConflicts ListDeadLetters Export ListChanges ListMergeConflicts ListNeeds WatchOverview \
+    GetClusterStatus";
 const AGENT: &str = "RegisterProject Join Heartbeat Acquire Wait Renew Release TakeOverLock CreateTask DispatchTask \
     EditTask ClaimTasks NextTasks TakeOverTask UpdateTask ReopenTask StartTeam Send Ack WaitForMail CreateHandoff \
     KeepAlive ReportExit \
     SetNote RemoveNote Report Confirm AwaitWake ReportWake ReleaseAll LoadTasks WaitForTask ApproveTask RejectTask \
-    WaitForReply";
+    WaitForReply WaitForCluster";
 const PERMISSION_DENIED: &str = "7";
 const UNAUTHENTICATED: &str = "16";
 
