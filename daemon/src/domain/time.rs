@@ -40,6 +40,14 @@ impl WallTime {
     }
 }
 
+impl Now {
+    /// Returns the longest time that can have passed since `earlier`. The wall clock counts sleep, and uptime cannot be
+    /// set back.
+    pub fn most_ms_since(self, earlier: Self) -> i64 {
+        (self.wall - earlier.wall).max(self.uptime - earlier.uptime)
+    }
+}
+
 impl Uptime {
     pub const fn from_millis(ms: i64) -> Self {
         Self(ms)

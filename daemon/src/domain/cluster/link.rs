@@ -65,11 +65,9 @@ impl Link {
     /// Whether no other host can have ended a lock with this TTL.
     pub fn keeps_firm(&self, ttl_ms: i64, is_connected: bool, now: Now) -> bool {
         let Some(confirmed_at) = self.confirmed_at else { return false };
-        // The wall clock counts sleep, and uptime cannot be set back.
-        let passed_ms = (now.wall - confirmed_at.wall).max(now.uptime - confirmed_at.uptime);
         // Without this margin, a TTL below the time between two heartbeats would make a lock flicker.
         let margin_ms = if is_connected { LINK_LOSS_NOTICED_WITHIN_MS } else { 0 };
-        passed_ms <= ttl_ms + margin_ms
+        now.most_ms_since(confirmed_at) <= ttl_ms + margin_ms
     }
 
     pub fn confirm(&mut self, sent_at: Now) {

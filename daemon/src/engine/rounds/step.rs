@@ -101,9 +101,8 @@ impl Step<'_> {
             return Ok(Decided::LetGo(fetched));
         }
         // A request that is asked again stays in doubt until it has been answered.
-        let mut doubtful = std::mem::take(&mut queue.doubtful);
-        doubtful.retain(|request| queue.waiting.iter().any(|(_, write)| write.repeatable_request() == Some(*request)));
-        (queue.doubtful, queue.merges) = (doubtful, 0);
+        queue.doubtful.retain(|request| is_asked_again(*request));
+        queue.merges = 0;
         self.next_part(id, locked, IntentMark::default())
     }
 
@@ -155,7 +154,7 @@ impl Step<'_> {
         let queue = self.rounds.0.entry(id).or_default();
         let Some(decided_at) = queue.in_flight.as_ref().map(|in_flight| in_flight.decided_at) else { return Ok(()) };
         usable?;
-        if (now.wall - decided_at.wall).max(now.uptime - decided_at.uptime) > ANSWER_WITHIN_MS {
+        if now.most_ms_since(decided_at) > ANSWER_WITHIN_MS {
             return Err(Code::Busy.because("this daemon stood still, or its clock jumped"));
         }
         let InFlight { writes, rehearsal, part, numbering, .. } = queue.in_flight.take().expect("it was seen above");
