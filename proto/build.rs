@@ -17,17 +17,20 @@ const ADDRESSES: [(&str, &[&str]); 10] = [
 ];
 
 /// What requests are made of. These and the requests can be read from JSON.
-const REQUEST_PARTS: [&str; 14] = [
+const REQUEST_PARTS: [&str; 17] = [
     "Call",
     "Checkout",
     "EventFilter",
     "FileEffect",
+    "GarbagePreview",
     "GitEffect",
     "Launch",
     "NewTask",
     "NodeName",
     "Page",
     "PlannedTask",
+    "SeenHolders",
+    "SeenTask",
     "Session",
     "TeamSpec",
     "ToolCall",
@@ -96,6 +99,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .field_attribute(".hcc.v1.Lock.owner", name_alone)
         .field_attribute(".hcc.v1.Task.standing", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.Task.still_held", "#[serde(skip_serializing_if = \"Vec::is_empty\")]")
+        .field_attribute(".hcc.v1.Peer.task", "#[serde(skip_serializing_if = \"Option::is_none\")]")
+        .field_attribute(".hcc.v1.Message.unread", "#[serde(skip_serializing_if = \"std::ops::Not::not\")]")
         .field_attribute(".hcc.v1.CreatedTask.task", "#[serde(flatten)]")
         .field_attribute(".hcc.v1.Sent.message", "#[serde(flatten)]")
         .compile_fds(descriptors)?;

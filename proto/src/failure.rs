@@ -37,6 +37,8 @@ pub enum Code {
     Deadlock,
     /// The lines to undo or commit overlap somebody else's.
     Conflict,
+    /// What the request says that its caller saw has changed since, so nothing was done.
+    Changed,
     /// Another peer owns the task.
     TaskOwned,
     /// The task is assigned to another peer.
@@ -117,7 +119,7 @@ impl Code {
         use Code::*;
         match self {
             BadArgs => 2,
-            _ if self == Conflict || self.means_held() => 3,
+            _ if matches!(self, Conflict | Changed) || self.means_held() => 3,
             RuntimeNotRunning | RuntimeStartFailed | RuntimeUnreachable => 4,
             _ => 1,
         }

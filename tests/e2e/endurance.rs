@@ -41,7 +41,10 @@ fn load(world: &World, calls_each: usize) {
                             ..Default::default()
                         };
                         connection.call(send, DEADLINE).await.unwrap();
-                        connection.call(pb::ListLocksRequest { call: call(), page: None }, DEADLINE).await.unwrap();
+                        connection
+                            .call(pb::ListLocksRequest { call: call(), page: None, ..Default::default() }, DEADLINE)
+                            .await
+                            .unwrap();
                     }
                 }
             });

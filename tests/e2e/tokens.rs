@@ -12,7 +12,7 @@ use crate::assert_has;
 const READ: &str = "Info ListProjects Identify ListPeers ListLocks CheckFiles GetTask ListTasks PlanTeam Inbox \
     GetMessage ListMessages ListHandoffs GetStatus Advise GetNote ListNotes Search ListEvents Watch GetSyncStatus \
     WaitForSync ListConflicts ListDeadLetters Export ListChanges ListMergeConflicts ListNeeds WatchOverview \
-    GetClusterStatus";
+    GetClusterStatus GetPeer GetPlan";
 const AGENT: &str = "RegisterProject Join Heartbeat Acquire Wait Renew Release TakeOverLock CreateTask DispatchTask \
     EditTask ClaimTasks NextTasks TakeOverTask UpdateTask ReopenTask StartTeam Send Ack WaitForMail CreateHandoff \
     KeepAlive ReportExit \

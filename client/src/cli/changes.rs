@@ -105,12 +105,13 @@ impl Command {
             Self::Show { id, before, after } => show(client, id, before, after).await,
             Self::Diff { path, by } => diff(client, pb::DiffWorkRequest { call: None, path, by }).await,
             Self::Undo { which: Which { ids, by, task }, dry_run, actor } => {
-                let request = pb::UndoChangesRequest { call: None, ids, by, task_id: task, dry_run };
+                let request = pb::UndoChangesRequest { call: None, ids, by, task_id: task, dry_run, seen_digest: None };
                 let undone = client.acting(actor).call(request).await?;
                 Ok(Output::new(&undone, recovery(&undone)))
             }
             Self::Restore { id, before, actor } => {
-                let restored = client.acting(actor).call(pb::RestoreChangeRequest { call: None, id, before }).await?;
+                let request = pb::RestoreChangeRequest { id, before, ..Default::default() };
+                let restored = client.acting(actor).call(request).await?;
                 Ok(Output::new(&restored, recovery(&restored)))
             }
             Self::Forget { path } => {

@@ -33,11 +33,11 @@ impl Gc {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
         let (older_than_ms, mut line) = (Some(self.older_than.as_millis() as i64), ProgressLine::default());
         let request = pb::CollectGarbageRequest {
-            call: None,
             older_than_ms,
             history: self.history,
             apply: self.yes,
             all: self.all,
+            ..Default::default()
         };
         let verb = if self.yes { "deleted" } else { "would delete" };
         let last = |report: pb::GarbageReport| {

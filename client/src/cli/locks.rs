@@ -188,8 +188,10 @@ impl Command {
                     task_id: lease.task,
                     ..Default::default()
                 };
-                let lock =
-                    client.acting(actor).call(pb::TakeOverLockRequest { call: None, want: Some(want), force }).await?;
+                let lock = client
+                    .acting(actor)
+                    .call(pb::TakeOverLockRequest { call: None, want: Some(want), force, seen: None })
+                    .await?;
                 Ok(Output::new(&lock, held(&lock)))
             }
             Self::List { .. } => {

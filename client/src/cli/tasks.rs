@@ -115,7 +115,8 @@ impl Command {
             Self::Done(update) => update.run(client, "done").await,
             Self::Abandoned(update) => update.run(client, "abandoned").await,
             Self::Reopen { id, reason, actor } => {
-                client.acting(actor).call(pb::ReopenTaskRequest { call: None, id: id.get(), reason }).await.map(changed)
+                let request = pb::ReopenTaskRequest { call: None, id: id.get(), reason, seen: None };
+                client.acting(actor).call(request).await.map(changed)
             }
         }
     }
@@ -210,7 +211,7 @@ impl Dispatch {
         let task = self.title.map(|title| self.details.new_task(title)).transpose()?;
         let sent = client
             .acting(self.actor)
-            .call(pb::DispatchTaskRequest { call: None, to, id, task, message, force })
+            .call(pb::DispatchTaskRequest { call: None, to, id, task, message, force, seen: None })
             .await?;
         let busy = sent
             .blocked_by_task
@@ -283,6 +284,7 @@ impl Edit {
             priority: self.details.priority,
             add_after: self.details.after,
             remove_after: self.not_after,
+            seen: None,
         };
         client.acting(self.actor).call(request).await.map(changed)
     }
@@ -390,6 +392,7 @@ impl Update {
             body: body.map(Body::read).transpose()?,
             to,
             force,
+            seen: None,
         };
         tasks::update(client.acting(actor), request).await
     }

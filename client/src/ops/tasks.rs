@@ -91,8 +91,8 @@ pub async fn update(client: &mut Client, request: pb::UpdateTaskRequest) -> Resu
 /// Ends a review. A `reason` rejects the task, and without one it is approved.
 pub async fn review(client: &mut Client, id: i64, reason: Option<String>) -> Result<Output> {
     match reason {
-        Some(reason) => client.call(pb::RejectTaskRequest { call: None, id, reason }).await.map(changed),
-        None => client.call(pb::ApproveTaskRequest { call: None, id }).await.map(changed),
+        Some(reason) => client.call(pb::RejectTaskRequest { call: None, id, reason, seen: None }).await.map(changed),
+        None => client.call(pb::ApproveTaskRequest { call: None, id, seen: None }).await.map(changed),
     }
 }
 

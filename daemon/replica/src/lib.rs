@@ -23,7 +23,7 @@ pub use registry::{Replica, tick};
 pub use reports::{Conflict, DeadLetter, Status, conflicts, dead_letters, digests, is_delivered, status};
 pub use rows::{Cell, decode as decode_row, encode_cells as encode_row, values as values_of};
 pub use stamp::Vector;
-pub use upkeep::{Part, Retention, Swept, expire_conflicts, prune, retry_dead_letters};
+pub use upkeep::{Part, Retention, Swept, drop_conflicts, expire_conflicts, prune, retry_dead_letters};
 pub use wire::Frame;
 
 /// The limits that both halves of a link work with.

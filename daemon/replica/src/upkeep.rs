@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 
 use crate::{
-    Changed, Error, Result, Rule, atomically,
+    Changed, Conflict, Error, Result, Rule, atomically, conflicts,
     ledger::{self, Entry, Owner, State, select_entries},
     stamp::{self, LOWEST_CLOCK, Stamp},
     table::Tables,
@@ -37,7 +37,7 @@ impl Part {
     }
 }
 
-/// The result of one call of [`prune`] or [`expire_conflicts`].
+/// The result of one call of [`prune`], [`expire_conflicts`] or [`drop_conflicts`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Swept {
     /// The number that were due. They were dropped, unless it was a dry run.
@@ -103,6 +103,23 @@ pub fn expire_conflicts(db: &Connection, until_ms: i64, part: Part) -> Result<Sw
             db.execute(delete, params![part.after, last, until_ms])?;
         }
         Ok(Swept { due: due as u64, next: part.next(looked_at as usize, last), ..Swept::default() })
+    })
+}
+
+/// Drops the conflicts of the registered tables that `is_due` selects.
+pub fn drop_conflicts(db: &Connection, part: Part, is_due: impl Fn(&Conflict) -> Result<bool>) -> Result<Swept> {
+    atomically(db, || {
+        let found = conflicts(db, part.after, part.limit.try_into().unwrap_or(u32::MAX))?;
+        let mut swept = Swept { next: part.next(found.len(), found.last().map(|last| last.id)), ..Swept::default() };
+        for conflict in found {
+            if is_due(&conflict)? {
+                swept.due += 1;
+                if !part.dry_run {
+                    db.prepare_cached("DELETE FROM replica_conflicts WHERE rowid = ?")?.execute([conflict.id])?;
+                }
+            }
+        }
+        Ok(swept)
     })
 }
 

@@ -1,5 +1,7 @@
 //! Decides what garbage collection (GC) deletes, protects and defers. A dry run and a real run use the same rules.
 
+use hcc_proto::{Code, Result, pb};
+
 use crate::domain::{ids::PeerId, peers::Evidence, time::WallTime};
 
 pub const DAY_MS: i64 = 86_400_000;
@@ -9,6 +11,9 @@ pub const DEFAULT_AGE_MS: i64 = 7 * DAY_MS;
 pub const AUTOMATIC_AGE_MS: i64 = 30 * DAY_MS;
 /// A client may still retry a request that is younger than this.
 const RETRIED_WITHIN_MS: i64 = 600_000;
+
+/// How long a dry run can stand for a real one.
+const PREVIEW_HOLDS_MS: i64 = 600_000;
 
 /// The kinds of garbage, in the order in which a run visits them. Peers come after messages, because a message's
 /// verdict depends on which peers exist, and a dry run must match a real one.
@@ -33,6 +38,12 @@ impl Category {
         matches!(self, Self::Conflicts | Self::Events | Self::Handoffs | Self::Messages | Self::Tasks)
     }
 
+    /// Whether this category's items belong to no project.
+    pub fn belongs_to_node(self) -> bool {
+        matches!(self, Self::Tombstones | Self::Requests | Self::Buffers)
+    }
+
+    /// Whether a run goes through this category one project at a time.
     pub fn is_per_project(self) -> bool {
         matches!(self, Self::Events | Self::Handoffs | Self::Messages | Self::Tasks | Self::Peers)
     }
@@ -54,6 +65,36 @@ const OWNER_IS_LIVE: Verdict = Protect("its owner is live");
 pub const UNDELIVERED: Verdict = Protect("the partner does not have it yet");
 /// The verdict on a tombstone that is still within its retention period.
 pub const RETAINED: Verdict = Protect("its retention has not passed");
+
+/// Returns the verdict on `rows` items, given that the preview leaves room for `room` more.
+pub fn within(room: u64, rows: u64, verdict: Verdict) -> Verdict {
+    if verdict == Delete && rows > room { Defer("it was not in the preview") } else { verdict }
+}
+
+/// Returns the time at which a preview was made, or fails if it is too old to stand for a run that starts `now`.
+pub fn previewed_at(seen: &pb::GarbagePreview, now: WallTime) -> Result<WallTime> {
+    if !(0..=PREVIEW_HOLDS_MS).contains(&now.millis().saturating_sub(seen.started_at_ms)) {
+        return Err(Code::Changed.because("nothing was deleted: the preview is over ten minutes old"));
+    }
+    Ok(WallTime::from_millis(seen.started_at_ms))
+}
+
+/// Returns how many items of a category the preview has shown.
+pub fn previewed_count(seen: &pb::GarbagePreview, category: &str) -> u64 {
+    seen.deleted.get(category).copied().unwrap_or(0)
+}
+
+/// Fails if a new dry run would delete more of any category than the preview has shown.
+pub fn check_preview(seen: &pb::GarbagePreview, now: &pb::GarbageReport) -> Result<()> {
+    for (category, tally) in &now.categories {
+        let shown = previewed_count(seen, category);
+        if tally.deleted > shown {
+            let why = format!("nothing was deleted: {} {category} would go now, not {shown}", tally.deleted);
+            return Err(Code::Changed.because(why).with("category", category.as_str()));
+        }
+    }
+    Ok(())
+}
 
 /// The settings of one run, which are fixed when it starts.
 #[derive(Clone, Copy, Debug)]

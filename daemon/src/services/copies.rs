@@ -39,9 +39,9 @@ pub async fn spool_export(daemon: &Daemon, context: &RequestContext) -> Result<F
     let cannot = |error| Failure::io("cannot spool the export", error);
     let mut out = BufWriter::new(tempfile::tempfile().map_err(cannot)?);
     export::line(&mut out, "project", project)?;
-    let peers = all_in_view(daemon, context, |view, page| describe::peers(view, page, false)).await?;
+    let peers = all_in_view(daemon, context, |view, page| describe::peers(view, &Default::default(), page)).await?;
     peers.into_iter().try_for_each(|peer| export::line(&mut out, "peer", peer))?;
-    let locks = all_in_view(daemon, context, describe::locks).await?;
+    let locks = all_in_view(daemon, context, |view, page| describe::locks(view, &Default::default(), page)).await?;
     locks.into_iter().filter(|lock| lock.kind == "lock").try_for_each(|lock| export::line(&mut out, "lock", lock))?;
     export::write(&daemon.readers, context.project(), &mut out).await?;
     out.into_inner().map_err(|error| cannot(error.into_error()))

@@ -6,6 +6,7 @@ use hcc_proto::{Code, Failure, Result, limits, pb};
 use strum::VariantArray;
 
 use crate::{
+    domain::gc::{self, Plan},
     domain::{
         gc::{AUTOMATIC_AGE_MS, Category},
         ids::ProjectId,
@@ -46,36 +47,74 @@ pub async fn collect(
             tokio::time::timeout(CAUGHT_UP_WITHIN, status::exchange_rounds(&daemon.pair)).await,
             Ok(Some(Ok(())))
         );
-    let is_for_all = request.all;
-    let (plan, projects) = daemon.engine.submit(BeginGc { request, project, is_caught_up }).await?;
-    let mut report = pb::GarbageReport { dry_run: !plan.apply, cutoff: plan.cutoff.seconds(), ..Default::default() };
-    for category in categories.iter().copied() {
-        let mut tally = report.categories.entry(category.to_string()).or_default().clone();
-        if category == Category::Changes {
-            tally = deletion::collect_garbage(daemon, plan, (!is_for_all).then_some(&projects)).await?;
-        }
-        for project in if category.is_per_project() { projects.clone() } else { vec![ProjectId::NONE] } {
-            let buffers = if category == Category::Buffers { list_buffers(daemon).await? } else { None };
-            let mut slice = GcSlice::first(plan, category, project, buffers, tally);
-            loop {
-                slice = daemon.engine.submit(slice).await?;
-                report.categories.insert(category.to_string(), slice.tally.clone());
-                if slice.is_done {
-                    break;
-                }
-                progress(&report);
-                tokio::time::sleep(BETWEEN_SLICES).await;
-            }
-            tally = slice.tally;
-        }
-        if plan.apply {
-            METRICS.gc_deleted.with_label_values(&[category.to_string()]).inc_by(tally.deleted);
-        }
+    let mut categories = categories.to_vec();
+    categories.retain(|category| !(request.only_project && category.belongs_to_node()));
+    let (plan, projects) = daemon.engine.submit(BeginGc { request: request.clone(), project, is_caught_up }).await?;
+    if let Some(seen) = &request.seen {
+        let dry_run =
+            Run { plan: Plan { apply: false, ..plan }, projects: &projects, is_for_all: request.all, seen: None };
+        gc::check_preview(seen, &dry_run.through(daemon, &categories, |_| {}).await?)?;
     }
+    let run = Run { plan, projects: &projects, is_for_all: request.all, seen: request.seen.as_ref() };
+    let report = run.through(daemon, &categories, progress).await?;
     if plan.apply && report.categories.values().any(|tally| tally.deleted > 0) {
         daemon.engine.submit(Checkpoint).await?;
     }
     Ok(pb::GarbageReport { done: true, ..report })
+}
+
+/// One pass over the garbage.
+struct Run<'a> {
+    plan: Plan,
+    projects: &'a [ProjectId],
+    is_for_all: bool,
+    /// The preview whose counts limit what goes, even if more becomes garbage during the pass.
+    seen: Option<&'a pb::GarbagePreview>,
+}
+
+impl Run<'_> {
+    async fn through(
+        &self,
+        daemon: &Daemon,
+        categories: &[Category],
+        progress: impl Fn(&pb::GarbageReport),
+    ) -> Result<pb::GarbageReport> {
+        let Self { plan, projects, is_for_all, seen } = *self;
+        let mut report = pb::GarbageReport {
+            dry_run: !plan.apply,
+            cutoff: plan.cutoff.seconds(),
+            started_at_ms: plan.started_at.millis(),
+            ..Default::default()
+        };
+        for category in categories.iter().copied() {
+            let name = category.to_string();
+            let most = seen.map_or(u64::MAX, |seen| gc::previewed_count(seen, &name));
+            let mut tally = report.categories.entry(name.clone()).or_default().clone();
+            if category == Category::Changes {
+                tally = deletion::collect_garbage(daemon, plan, (!is_for_all).then_some(projects), most).await?;
+            }
+            // A run over all projects also takes the conflicts whose project is not known.
+            let goes_by_project = category.is_per_project() || (category == Category::Conflicts && !is_for_all);
+            for project in if goes_by_project { projects } else { &[ProjectId::NONE] } {
+                let buffers = if category == Category::Buffers { list_buffers(daemon).await? } else { None };
+                let mut slice = GcSlice::first(plan, category, *project, buffers, most, tally);
+                loop {
+                    slice = daemon.engine.submit(slice).await?;
+                    report.categories.insert(name.clone(), slice.tally.clone());
+                    if slice.is_done {
+                        break;
+                    }
+                    progress(&report);
+                    tokio::time::sleep(BETWEEN_SLICES).await;
+                }
+                tally = slice.tally;
+            }
+            if plan.apply {
+                METRICS.gc_deleted.with_label_values(&[name]).inc_by(tally.deleted);
+            }
+        }
+        Ok(report)
+    }
 }
 
 async fn list_buffers(daemon: &Daemon) -> Result<Option<Arc<(Buffers, Vec<std::ffi::CString>)>>> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hcc_proto::{Code, Failure, Result, limits, pb, text};
+use hcc_proto::{Code, Failure, HUMAN, Result, limits, pb, text};
 use prost::Message;
 use uuid::Uuid;
 
@@ -179,6 +179,9 @@ pub async fn start(
     let resumes = request.resumes.as_ref().map(requests::session).transpose()?;
     let resumed = daemon.engine.view(project, move |view| owner_of(view.project, resumes.as_ref()?)).await?;
     let asked_for = request.peer.as_deref().map(input::peer_name).transpose()?;
+    if asked_for == Some(HUMAN) {
+        return Err(Code::BadArgs.because(format!("{HUMAN} is your own name, so choose another for the terminal")));
+    }
     let name = resumed.as_ref().map(|(name, _)| name.as_str()).or(asked_for);
     let warning = asked_for
         .filter(|asked| Some(*asked) != name)

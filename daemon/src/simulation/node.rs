@@ -80,7 +80,9 @@ impl Node {
     }
 
     pub async fn locks(&self, caller: Caller) -> Result<Vec<pb::Lock>> {
-        self.engine.view(caller.place.project, |view| describe::locks(view, &pb::Page::default()).rows).await
+        self.engine
+            .view(caller.place.project, |view| describe::locks(view, &Default::default(), &pb::Page::default()).rows)
+            .await
     }
 
     pub async fn next_task(&self, caller: Caller, force: bool) -> Result<pb::NextTasksReply> {

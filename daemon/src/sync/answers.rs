@@ -27,6 +27,7 @@ use crate::{
     },
     host::tree::ProjectLocation,
     store::replication::reports,
+    sync::forwarding,
     sync::{Pair, link::Link, near_matches, wakes},
 };
 
@@ -64,7 +65,9 @@ fn decide(pair: &Pair, decision: pb::Decision) -> Result<Replies> {
             run_as::<pb::AcquireRequest>(pair, caller, Acquire { wanted: wanted(want)?, has_waited: false })
         }
         decision::Command::TakeOverLock(want) => {
-            run_as::<pb::TakeOverLockRequest>(pair, caller, TakeOver { force: want.force, wanted: wanted(want)? })
+            let here = |peer: &String| PeerId::from_address(&forwarding::translate(pair, peer));
+            let seen = want.seen.as_ref().map(|seen| seen.peers.iter().map(here).collect());
+            run_as::<pb::TakeOverLockRequest>(pair, caller, TakeOver { force: want.force, seen, wanted: wanted(want)? })
         }
         decision::Command::Wait(want) => queue(pair, caller, wanted(want)?),
         decision::Command::ClaimTasks(claim) => run_as::<pb::ClaimTasksRequest>(pair, caller, claim),
@@ -137,6 +140,7 @@ pub fn resolved(wanted: &ResolvedLockSpec, force: bool) -> pb::ResolvedWant {
         want: Some(wanted.want.clone()),
         resources: wanted.resources.iter().cloned().map(resource).collect(),
         force,
+        seen: None,
     }
 }
 

@@ -178,6 +178,9 @@ fn translate_failure(pair: &Pair, mut failure: Failure) -> Failure {
     {
         *value = value.as_str().map(|address| translate(pair, address)).into();
     }
+    for holder in failure.extras.get_mut("holders").and_then(|list| list.as_array_mut()).into_iter().flatten() {
+        *holder = holder.as_str().map(|address| translate(pair, address)).into();
+    }
     failure
 }
 

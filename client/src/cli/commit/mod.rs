@@ -50,6 +50,9 @@ pub struct Commit {
     /// Only say what would be committed
     #[arg(long)]
     dry_run: bool,
+    /// Fail unless the commit is still the one for which --dry-run --json gave this digest
+    #[arg(long, value_name = "DIGEST")]
+    if_digest: Option<String>,
     #[command(flatten)]
     actor: Actor,
 }
@@ -79,7 +82,8 @@ impl Commit {
             );
             return Err(Code::BadState.because(why));
         }
-        let request = pb::PlanCommitRequest { call: None, paths: self.paths, by: self.by.clone() };
+        let request =
+            pb::PlanCommitRequest { call: None, paths: self.paths, by: self.by.clone(), seen_digest: self.if_digest };
         let client = client.acting(self.actor).patiently();
         if self.dry_run {
             return Ok(outcome(&plan(client, &git, request).await?, None));
@@ -223,7 +227,7 @@ fn outcome(plan: &Plan, made: Option<Made>) -> Output {
     let (dry_run, commit) = (made.is_none(), made.map(|made| made.id));
     let data = json!({
         "dry_run": dry_run, "commit": commit, "files": files, "left_out": left_out, "changed_by_hooks": by_hooks,
-        "unstaged": unstaged,
+        "unstaged": unstaged, "digest": plan.summary.digest,
     });
     Output::new(data, lines.join("\n"))
 }

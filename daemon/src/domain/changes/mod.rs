@@ -3,6 +3,7 @@
 //! [`work`] tracks whose each uncommitted line is, and [`recovery`] works out what a commit or an undo writes.
 
 pub mod lines;
+pub mod preview;
 pub mod recovery;
 pub mod work;
 

@@ -2,6 +2,7 @@
 
 pub mod claims;
 pub mod plan;
+pub mod seen;
 
 use hcc_proto::{Code, Failure, Result};
 use uuid::Uuid;

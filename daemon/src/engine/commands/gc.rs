@@ -8,7 +8,7 @@ use std::{
 };
 
 use hcc_proto::{Failure, Result, pb};
-use hcc_replica::Part;
+use hcc_replica::{Part, Swept};
 use uuid::Uuid;
 
 use crate::{
@@ -25,6 +25,7 @@ use crate::{
         transaction::{Transaction, project::ProjectTx},
     },
     host::buffers::Buffers,
+    store::writer::Writer,
     store::{maintenance::garbage, read, replication::ledger, replies},
 };
 
@@ -44,6 +45,8 @@ impl Work for BeginGc {
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
         let (now, age_ms) = (tx.now(), self.request.older_than_ms.unwrap_or(gc::DEFAULT_AGE_MS));
+        let seen = self.request.seen.as_ref();
+        let started_at = seen.map_or(Ok(now.wall), |seen| gc::previewed_at(seen, now.wall))?;
         // A jump may have crossed this run's cutoff without starting the grace period, which looks only at the usual
         // cutoffs. So the run checks its own.
         let follows_a_jump = match tx.state().clock.last_jump_forward() {
@@ -53,8 +56,8 @@ impl Work for BeginGc {
             _ => false,
         };
         let plan = Plan {
-            started_at: now.wall,
-            cutoff: now.wall - age_ms,
+            started_at,
+            cutoff: started_at - age_ms,
             history: self.request.history,
             apply: self.request.apply,
             follows_a_jump,
@@ -97,10 +100,12 @@ pub fn count(tally: &mut pb::GarbageCount, verdict: Verdict, rows: u64) {
 pub struct GcSlice {
     plan: Plan,
     category: Category,
-    /// The project to collect in, or [`ProjectId::NONE`] for a category that belongs to the node.
+    /// The project to collect in, or [`ProjectId::NONE`] for all that the node has of the category.
     project: ProjectId,
     /// The folder of the terminals' buffers and the names in it, listed before the job was queued.
     buffers: Option<Arc<(Buffers, Vec<CString>)>>,
+    /// The most items that the tally may count as deleted.
+    most: u64,
     /// The position from which the next step continues.
     cursor: i64,
     last_peer: Option<PeerId>,
@@ -112,7 +117,9 @@ impl Work for GcSlice {
     type Reply = Self;
 
     fn needs_head_of(&self) -> Option<ProjectId> {
-        Some(self.project).filter(|_| self.plan.apply && self.plan.history && self.category.is_history())
+        Some(self.project).filter(|_| {
+            self.plan.apply && self.plan.history && self.category.is_history() && self.category.is_per_project()
+        })
     }
 
     fn run(&self, tx: &mut Transaction) -> Result<Self> {
@@ -146,9 +153,10 @@ impl GcSlice {
         category: Category,
         project: ProjectId,
         buffers: Option<Arc<(Buffers, Vec<CString>)>>,
+        most: u64,
         tally: pb::GarbageCount,
     ) -> Self {
-        Self { plan, category, project, buffers, cursor: 0, last_peer: None, tally, is_done: false }
+        Self { plan, category, project, buffers, most, cursor: 0, last_peer: None, tally, is_done: false }
     }
 
     /// Returns the final verdict on a row, given `own`, the verdict on that row alone.
@@ -160,8 +168,13 @@ impl GcSlice {
 
     /// Counts one row, and returns whether to delete it.
     fn should_delete(&mut self, view: &View, own: Verdict) -> bool {
-        let verdict = self.verdict(view, own);
-        count(&mut self.tally, verdict, 1);
+        self.should_delete_all(self.verdict(view, own), 1)
+    }
+
+    /// Counts `rows` rows that share a verdict, and returns whether to delete them.
+    fn should_delete_all(&mut self, verdict: Verdict, rows: u64) -> bool {
+        let verdict = gc::within(self.most.saturating_sub(self.tally.deleted), rows, verdict);
+        count(&mut self.tally, verdict, rows);
         self.plan.apply && verdict == Verdict::Delete
     }
 
@@ -239,30 +252,27 @@ impl GcSlice {
         Ok(old.len() < ROWS_PER_STEP)
     }
 
-    /// Returns the next part of the replica's tables to sweep, and the verdict on its rows that are due.
-    fn next_part(&self, view: &View) -> (Part, Verdict) {
-        let verdict = self.verdict(view, Verdict::Delete);
-        let dry_run = !self.plan.apply || verdict != Verdict::Delete;
-        (Part { after: self.cursor, limit: 4 * ROWS_PER_STEP, dry_run }, verdict)
-    }
-
-    fn tombstones(&mut self, tx: &mut ProjectTx) -> Result<bool> {
-        let (part, verdict) = self.next_part(&tx.view());
-        let retention = tx.node().config().sync.retention();
-        let swept = ledger::prune_tombstones(tx.store(), retention, self.plan.started_at, part)?;
-        count(&mut self.tally, verdict, swept.due);
+    /// Counts what is due in the next part of one of the replica's tables, and then deletes that if it may.
+    fn sweep(&mut self, tx: &mut ProjectTx, sweep: impl Fn(&mut Writer, Part) -> Result<Swept>) -> Result<bool> {
+        let part = Part { after: self.cursor, limit: 4 * ROWS_PER_STEP, dry_run: true };
+        let swept = sweep(tx.store(), part)?;
+        if self.should_delete_all(self.verdict(&tx.view(), Verdict::Delete), swept.due) {
+            sweep(tx.store(), Part { dry_run: false, ..part })?;
+        }
         count(&mut self.tally, gc::UNDELIVERED, swept.undelivered);
         count(&mut self.tally, gc::RETAINED, swept.retained);
         self.cursor = swept.next.unwrap_or_default();
         Ok(swept.next.is_none())
     }
 
+    fn tombstones(&mut self, tx: &mut ProjectTx) -> Result<bool> {
+        let (retention, now) = (tx.node().config().sync.retention(), self.plan.started_at);
+        self.sweep(tx, |store, part| ledger::prune_tombstones(store, retention, now, part))
+    }
+
     fn conflicts(&mut self, tx: &mut ProjectTx) -> Result<bool> {
-        let (part, verdict) = self.next_part(&tx.view());
-        let swept = ledger::expire_conflicts(tx.store(), self.plan.cutoff, part)?;
-        count(&mut self.tally, verdict, swept.due);
-        self.cursor = swept.next.unwrap_or_default();
-        Ok(swept.next.is_none())
+        let (cutoff, only) = (self.plan.cutoff, Some(self.project).filter(|id| *id != ProjectId::NONE));
+        self.sweep(tx, |store, part| ledger::expire_conflicts(store, only, cutoff, part))
     }
 }
 

@@ -1,8 +1,8 @@
 //! Holds the commands that acquire, renew, release and take over locks.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
-use hcc_proto::{Code, Failure, Result, limits, pb, text};
+use hcc_proto::{Code, Failure, Result, limits, pb};
 use serde_json::json;
 
 use crate::{
@@ -17,10 +17,9 @@ use crate::{
             queue::{Obstacle, QueuePosition},
             resource::Resource,
         },
-        peers::Peer,
     },
     engine::{
-        commands::{Caller, Command, grants, mail, task_moves, tasks, waiters, waiters::WAIT_TIMED_OUT},
+        commands::{Caller, Command, force, grants, task_moves, tasks, waiters, waiters::WAIT_TIMED_OUT},
         state::{describe, view::View},
         transaction::project::ProjectTx,
     },
@@ -72,6 +71,14 @@ impl Command for Acquire {
 pub struct TakeOver {
     pub wanted: ResolvedLockSpec,
     pub force: bool,
+    /// The holders that the caller saw, if it says so. Nothing is taken from any other peer.
+    pub seen: Option<Vec<PeerId>>,
+}
+
+impl TakeOver {
+    fn has_seen(&self, holder: &PeerId) -> bool {
+        self.seen.as_ref().is_none_or(|seen| seen.contains(holder))
+    }
 }
 
 impl Command for TakeOver {
@@ -91,10 +98,21 @@ impl Command for TakeOver {
         }
         check_may_grant(tx, &request, caller)?;
         let taken = lifetime::taken_over_by(&tx.project().locks, &request);
+        let within = ClaimFilter { within: Some(resource.clone()), ..ClaimFilter::default() };
+        let mut claims = if self.force { force::others_claims(tx, &within) } else { Vec::new() };
+        let owners = taken.iter().map(|lock| &lock.terms.owner);
+        let holders = BTreeSet::from_iter(owners.chain(claims.iter().map(|claim| &claim.editor.peer)));
+        // A grant that the home has made cannot be refused here.
+        if caller.check_may_grant().is_ok() && !holders.iter().all(|holder| self.has_seen(holder)) {
+            let holders = Vec::from_iter(holders.iter().map(|holder| holder.address()));
+            let why = format!("nothing was taken: {} is now held by {}", resource.text, holders.join(" and "));
+            return Err(Code::Changed.because(why).with("holders", holders));
+        }
+        claims.retain(|claim| self.has_seen(&claim.editor.peer));
         tx.register_caller();
-        take_by_force(tx, &taken, true, Some(reason));
+        force::take(tx, &taken, &claims, true, Some(reason));
         if self.force {
-            tx.end_claims(ClaimFilter { within: Some(resource.clone()), ..ClaimFilter::default() });
+            tx.end_claims(ClaimFilter { peer: Some(tx.me()), ..within });
         }
         Ok(grants::grant(tx, &request).locks.remove(0))
     }
@@ -143,10 +161,12 @@ impl Command for Release {
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Released> {
         let (spec, me, project) = (&self.spec, tx.me(), tx.id());
-        let [own, mut others] = lifetime::released_by(&tx.project().locks, spec, &me, &caller.hints.lineage);
+        let [mut own, mut others] = lifetime::released_by(&tx.project().locks, spec, &me, &caller.hints.lineage);
+        let covers_own = spec.holder.as_ref().is_none_or(|holder| *holder == me);
+        own.retain(|_| covers_own);
         // After a restore, the partner may know of a lock that the backup lacks. So the release is also stored, and is
         // applied again at the next sync.
-        let is_early = tx.authority().awaits_sync_after_restore();
+        let is_early = covers_own && tx.authority().awaits_sync_after_restore();
         if is_early {
             write::locks::put_early_release(tx.store(), project, &me, &spec.resource, &spec.scope);
         } else if own.is_empty()
@@ -156,12 +176,18 @@ impl Command for Release {
             return Err(owned_by_another(lock, "ask them, or use --force"));
         }
         others.retain(|lock| spec.forces(&lock.terms.owner));
+        let within = |peer| ClaimFilter { peer, within: Some(spec.resource.clone()), ..ClaimFilter::default() };
+        let claims = if spec.force { force::others_claims(tx, &within(spec.holder.clone())) } else { Vec::new() };
+        let mut ended_a_claim = !claims.is_empty();
+        if covers_own {
+            let filter = within(Some(me.clone()));
+            ended_a_claim |= tx.view().shared.with_claims(project, |claims| claims.selected(&filter).next().is_some());
+            tx.end_claims(filter);
+        }
         for lock in &own {
             tx.end_lock(lock, &EndReason::Released);
         }
-        take_by_force(tx, &others, false, self.reason.as_deref());
-        let ended_a_claim = end_claims(tx, spec);
-
+        force::take(tx, &others, &claims, false, self.reason.as_deref());
         let view = tx.view();
         let still_held = view.project.locks.overlapping(&spec.resource).filter(|lock| lock.terms.is_held_by(&me));
         Ok(pb::Released {
@@ -202,22 +228,6 @@ impl Command for ReleaseAll {
         }
         Ok(pb::AllReleased { locks })
     }
-}
-
-/// Ends the edit claims that a release covers: the caller's own, and with force other peers'. Returns whether there
-/// were any.
-fn end_claims(tx: &mut ProjectTx, spec: &ReleaseSpec) -> bool {
-    let mut peers = vec![Some(tx.me())];
-    if spec.force {
-        peers.push(spec.holder.clone());
-    }
-    let mut any_exist = false;
-    for peer in peers {
-        let filter = ClaimFilter { peer, within: Some(spec.resource.clone()), ..ClaimFilter::default() };
-        any_exist |= tx.view().shared.with_claims(tx.id(), |claims| claims.selected(&filter).next().is_some());
-        tx.end_claims(filter);
-    }
-    any_exist
 }
 
 /// Validates what a caller asks for, and builds a lock request in the acting peer's name.
@@ -268,29 +278,6 @@ fn check_may_grant(tx: &ProjectTx, request: &LockRequest, caller: &Caller) -> Re
         tx.project().locks.renewed_by(request, wanted).is_some_and(|held| held.terms.shared == request.terms.shared)
     };
     if request.resources.iter().all(is_held) { Ok(()) } else { caller.check_may_grant() }
-}
-
-/// Ends other peers' locks, records whether each owner was alive, and tells each owner.
-fn take_by_force(tx: &mut ProjectTx, locks: &[Lock], is_takeover: bool, reason: Option<&str>) {
-    let mut lost_by_owner: BTreeMap<&PeerId, Vec<&str>> = BTreeMap::new();
-    for lock in locks {
-        let owner = &lock.terms.owner;
-        let details = json!({
-            "force": true,
-            "reason": reason,
-            "previous_owner": owner,
-            "owner_evidence_state": tx.view().leases().evidence(lock).to_string(),
-            "owner_evidence_reason": tx.project().roster.get(owner).map(Peer::evidence_reason),
-        });
-        tx.end_lock(lock, &EndReason::Forced { is_takeover, details });
-        lost_by_owner.entry(owner).or_default().push(&lock.resource.text);
-    }
-    let why = reason.map(|reason| format!(": {reason}")).unwrap_or_default();
-    for (owner, lost) in lost_by_owner {
-        let lost = text::clip(&lost.join(", "), limits::PATH.bytes).into_owned();
-        let body = format!("{} took your lock on {lost} by force{why}", tx.me().name());
-        mail::notify(tx, owner, "lock.takeover", &body, None);
-    }
 }
 
 /// Builds the `LockHeld` error for a request that `obstacle` blocks. `advice` ends the message.

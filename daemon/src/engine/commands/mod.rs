@@ -7,6 +7,7 @@ pub mod briefing;
 pub mod cluster;
 pub mod conflicts;
 pub mod denials;
+mod force;
 pub mod forwarding;
 pub mod gc;
 pub mod grants;

@@ -32,7 +32,7 @@ impl Command for UpdateTask {
         let summary = input::any("summary", summary.as_deref().unwrap_or_default(), limits::BODY)?;
         let body = body.as_deref().map(|body| input::filled("message", body, limits::BODY)).transpose()?;
         let to = mail::recipient(tx, to.as_deref().unwrap_or(EVERYONE))?;
-        let stored = tasks::find(tx, *id)?;
+        let stored = tasks::find_as_seen(tx, *id, self.request.seen.as_ref())?;
         let (me, task) = (tx.me(), stored.task.clone());
         let (_, open_children) = tx.store().one(read::tasks::children(task.key.uuid))?;
         let may_override =
@@ -63,7 +63,7 @@ impl Command for pb::ApproveTaskRequest {
     type Reply = pb::Task;
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
-        let stored = tasks::find(tx, self.id)?;
+        let stored = tasks::find_as_seen(tx, self.id, self.seen.as_ref())?;
         let task = stored.task.clone();
         task.check_in_review()?;
         task.check_subtasks(tx.store().one(read::tasks::children(task.key.uuid))?.1)?;
@@ -82,7 +82,7 @@ impl Command for pb::RejectTaskRequest {
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = input::filled("reason", &self.reason, limits::BODY)?;
-        let stored = tasks::find(tx, self.id)?;
+        let stored = tasks::find_as_seen(tx, self.id, self.seen.as_ref())?;
         let task = stored.task.clone();
         task.check_in_review()?;
         tx.record("task.rejected", Some(task.key), json!({"owner": task.owner}));
@@ -105,7 +105,7 @@ impl Command for pb::ReopenTaskRequest {
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = self.reason.as_deref().map(|reason| input::any("reason", reason, limits::TITLE)).transpose()?;
-        let stored = tasks::find(tx, self.id)?;
+        let stored = tasks::find_as_seen(tx, self.id, self.seen.as_ref())?;
         let task = stored.task.clone();
         if !task.status.is_finished() {
             return Err(Code::BadState.because(format!("task #{} is {}, not finished", self.id, task.status)));

@@ -6,6 +6,7 @@ use hcc_proto::{Code, Result, limits, pb};
 use serde_json::json;
 
 use crate::{
+    domain::tasks::seen,
     domain::{
         ids::PeerId,
         input,
@@ -56,7 +57,10 @@ impl Command for pb::DispatchTaskRequest {
         let message = self.message.as_deref().map(|text| input::filled("message", text, limits::BODY)).transpose()?;
         let held = tx.store().optional(read::tasks::held_by(project, &target))?;
         let (stored, previous_assignee) = match (self.id, &self.task) {
-            (Some(number), None) => reassign(tx, number, &target, self.force, caller)?,
+            (Some(number), None) => {
+                let task = find_as_seen(tx, number, self.seen.as_ref())?.task;
+                reassign(tx, task, &target, self.force, caller)?
+            }
             (None, Some(new)) => {
                 let checked = check_new_task(tx, &pb::NewTask { assignee: None, ..new.clone() })?;
                 (create(tx, CheckedTask { assignee: Some(target.clone()), ..checked })?, None)
@@ -83,7 +87,7 @@ impl Command for pb::EditTaskRequest {
     type Reply = pb::Task;
 
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Task> {
-        let stored = find(tx, self.id)?;
+        let stored = find_as_seen(tx, self.id, self.seen.as_ref())?;
         let key = stored.task.key;
         let fields = TaskFields {
             title: self.title.as_ref().map(|title| input::filled("title", title.trim(), limits::TITLE)).transpose()?,
@@ -157,6 +161,13 @@ pub fn find(tx: &mut ProjectTx, number: i64) -> Result<StoredTask> {
     tx.store().by_number(lookup)
 }
 
+/// Looks up a task, and fails if it is no longer as the caller has `seen` it.
+pub fn find_as_seen(tx: &mut ProjectTx, number: i64, seen: Option<&pb::SeenTask>) -> Result<StoredTask> {
+    let stored = find(tx, number)?;
+    seen.map(|seen| seen::check(&stored.row, seen)).transpose()?;
+    Ok(stored)
+}
+
 pub fn find_key(tx: &mut ProjectTx, number: Option<i64>) -> Result<Option<TaskKey>> {
     number.map(|number| Ok(find(tx, number)?.task.key)).transpose()
 }
@@ -200,7 +211,7 @@ fn prerequisites(tx: &mut ProjectTx, numbers: &[i64], dependent: Option<TaskKey>
     if let Some(dependent) = dependent
         && tx.store().one(read::tasks::any_waits_for(&uuids, dependent.uuid))?
     {
-        let why = format!("that --after would make a cycle through task #{}", dependent.number);
+        let why = format!("that prerequisite would make a cycle through task #{}", dependent.number);
         return Err(Code::BadState.because(why).with("task_id", dependent.number));
     }
     Ok(keys)
@@ -245,12 +256,11 @@ pub fn create_as(tx: &mut ProjectTx, key: TaskKey, checked: CheckedTask) -> Resu
 /// Assigns a task to `target`, and takes it from any other owner. Returns the task and its previous assignee.
 fn reassign(
     tx: &mut ProjectTx,
-    number: i64,
+    mut task: Task,
     target: &PeerId,
     force: bool,
     caller: &Caller,
 ) -> Result<(StoredTask, Option<PeerId>)> {
-    let mut task = find(tx, number)?.task;
     task.check_open()?;
     let rival = task.owner_other_than(target).cloned();
     if rival.is_some() && !force {
@@ -267,7 +277,7 @@ fn reassign(
     };
     if let Some(rival) = rival {
         grants::end_for(tx, Cause::TaskReassigned(key.uuid));
-        let body = format!("Task #{number} was given to {} by {}", target.name(), tx.me().name());
+        let body = format!("Task #{} was given to {} by {}", key.number, target.name(), tx.me().name());
         mail::notify(tx, &rival, "task.takeover", &body, Some(key));
     }
     Ok((moved, previous_assignee))

@@ -92,9 +92,17 @@ pub fn partner_link(view: &View) -> Option<pb::PartnerLink> {
     Some(pb::PartnerLink { node: node.clone(), connected: view.state.link.is_synced() })
 }
 
-pub fn peers(view: &View, page: &pb::Page, only_active: bool) -> pb::PeerList {
+/// Returns a test of whether a text contains `part` in any case. Every text passes if there is none.
+fn containing(part: Option<&str>) -> impl Fn(&str) -> bool + use<> {
+    let part = part.map(str::to_lowercase);
+    move |text| part.as_ref().is_none_or(|part| text.to_lowercase().contains(part))
+}
+
+pub fn peers(view: &View, request: &pb::ListPeersRequest, page: &pb::Page) -> pb::PeerList {
+    let matches = containing(request.containing.as_deref());
     let later = view.project.roster.after(Some(PeerId::from_address(&page.after)));
-    let wanted = later.filter(|listed| !only_active || listed.is_active(view.now.wall));
+    let wanted = later.filter(|listed| !request.only_active || listed.is_active(view.now.wall));
+    let wanted = wanted.filter(|listed| matches(listed.id.address()) || matches(&listed.kind));
     paged(wanted.map(|listed| (peer(view, listed), listed.id.to_string())), page)
 }
 
@@ -118,6 +126,7 @@ pub fn peer(view: &View, peer: &Peer) -> pb::Peer {
         evidence_reason: peer.evidence_reason().into(),
         active,
         stale: !active,
+        task: None,
         session_id: peer.session().map(|session| session.id.clone()),
         attention: peer.attention.map(|Attention { reason, since }| pb::Attention {
             reason: <&str>::from(reason).into(),
@@ -128,7 +137,13 @@ pub fn peer(view: &View, peer: &Peer) -> pb::Peer {
 
 /// Lists the locks and then the edit claims. A lock's cursor is its position in the table. A claim's is `c` and its
 /// position among the claims.
-pub fn locks(view: &View, page: &pb::Page) -> pb::LockList {
+pub fn locks(view: &View, request: &pb::ListLocksRequest, page: &pb::Page) -> pb::LockList {
+    let matches = containing(request.containing.as_deref());
+    let is_wanted = |resource: &Resource, owner: &PeerId, task: Option<i64>, waiters: &[String]| {
+        request.involving.as_ref().is_none_or(|peer| peer == owner.address() || waiters.contains(peer))
+            && request.task_id.is_none_or(|wanted| task == Some(wanted))
+            && (matches(&resource.text) || matches(owner.address()))
+    };
     let (after, claims_seen) = match page.after.strip_prefix('c') {
         Some(seen) => (i64::MAX, seen.parse().unwrap_or(0)),
         None => (page.after.parse().unwrap_or(0), 0),
@@ -139,13 +154,15 @@ pub fn locks(view: &View, page: &pb::Page) -> pb::LockList {
             waiters.entry(blocker.grant).or_default().push(request.terms.owner.to_string());
         }
     }
-    let locks = view.project.locks.after(after).map(|(position, listed)| {
+    let locks = view.project.locks.after(after).filter_map(|(position, listed)| {
         let mut waiters = waiters.remove(&listed.grant).unwrap_or_default();
         waiters.dedup();
-        (pb::Lock { waiters, ..lock(view, listed) }, position.to_string())
+        is_wanted(&listed.resource, &listed.terms.owner, listed.terms.task.map(|task| task.number), &waiters)
+            .then(|| (pb::Lock { waiters, ..lock(view, listed) }, position.to_string()))
     });
     let claims: Vec<_> = view.shared.with_claims(view.project.id, |claims| {
-        claims.current(view.now).skip(claims_seen).take(page.rows() + 1).cloned().collect()
+        let wanted = claims.current(view.now).filter(|it| is_wanted(&it.edit.file, &it.editor.peer, None, &[]));
+        wanted.skip(claims_seen).take(page.rows() + 1).cloned().collect()
     });
     let claims =
         claims.iter().zip(claims_seen + 1..).map(|(listed, position)| (claim(view, listed), format!("c{position}")));
@@ -171,6 +188,7 @@ pub fn lock(view: &View, lock: &Lock) -> pb::Lock {
         evidence_state: leases.evidence(lock).to_string(),
         kind: "lock".into(),
         waiters: Vec::new(),
+        form: <&str>::from(lock.resource.form).into(),
     }
 }
 
@@ -187,6 +205,7 @@ fn claim(view: &View, claim: &EditClaim) -> pb::Lock {
         ttl_sec: CLAIM_MS / 1000,
         evidence_state: view.project.roster.evidence(&claim.editor.peer).to_string(),
         kind: "claim".into(),
+        form: <&str>::from(claim.edit.file.form).into(),
         ..pb::Lock::default()
     }
 }

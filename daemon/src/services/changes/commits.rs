@@ -11,6 +11,7 @@ use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
 
 use super::{Requester, author_named, callers_tree, locate, lock_and_look, not_kept};
 use crate::{
+    domain::changes::{Version, preview},
     domain::{
         changes::{FileState, Owner, Owners, recovery, version_of},
         edits::{Edit, Tool},
@@ -147,12 +148,16 @@ pub async fn plan(
         commit_check::check_locks(&daemon.engine, &context.caller.hints, &off_thread(resolving).await?, &choice.peers)
             .await?;
     }
+    let mut planned = Vec::new();
     for (path, file) in files {
         let (daemon, choice, path) = (daemon.clone(), choice.clone(), location.dir.join(path));
-        let file = off_thread(move || planned_file(&daemon, &choice, path, file)).await?;
+        let (listed, committed) = (path.clone(), file.committed);
+        let (file, version) = off_thread(move || planned_file(&daemon, &choice, path, file)).await?;
+        planned.push((listed, [committed, version]));
         sender.send(Ok(pb::CommitPart { file: Some(file), summary: None })).await;
     }
-    Ok(pb::CommitPart { file: None, summary: Some(pb::CommitSummary { parent, left_out }) })
+    let digest = preview::checked_digest(planned, request.seen_digest.as_deref())?;
+    Ok(pb::CommitPart { file: None, summary: Some(pb::CommitSummary { parent, left_out, digest }) })
 }
 
 async fn choose(
@@ -192,8 +197,13 @@ fn nothing_to_commit(choice: &Choice, left_out: &[String]) -> Failure {
     Code::BadState.because(format!("nothing was committed: there is no uncommitted work of {peers} here; {hint}"))
 }
 
-/// Works out one file's content in the commit. It blocks.
-fn planned_file(daemon: &Daemon, choice: &Choice, path: PathBuf, file: Arc<FileState>) -> Result<pb::CommitFile> {
+/// Works out one file's content in the commit, and returns it with its version. It blocks.
+fn planned_file(
+    daemon: &Daemon,
+    choice: &Choice,
+    path: PathBuf,
+    file: Arc<FileState>,
+) -> Result<(pb::CommitFile, Option<Version>)> {
     let loading =
         |db: &mut rusqlite::Connection| Ok((read::snapshot(db, file.committed)?, read::snapshot(db, file.current)?));
     let (committed, current) = daemon.record.store.with(loading)?;
@@ -204,14 +214,15 @@ fn planned_file(daemon: &Daemon, choice: &Choice, path: PathBuf, file: Arc<FileS
         return Err(not_kept(&path));
     }
     let mode = version.map(|version| version.git_mode());
-    Ok(pb::CommitFile {
+    let planned = pb::CommitFile {
         path: path.into_os_string().into_vec(),
         mode: mode.unwrap_or(0),
         content: chosen.and_then(|file| file.bytes),
         is_partial,
         is_tracked: file.is_tracked(),
         changes_mode: mode != file.committed.map(|version| version.git_mode()),
-    })
+    };
+    Ok((planned, version))
 }
 
 /// Notes who made a commit, and tells the peers whose work it holds.

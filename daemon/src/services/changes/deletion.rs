@@ -6,6 +6,7 @@ use hcc_proto::{Result, pb};
 
 use super::{current_trees, ids, looks, narrow, stored_trees};
 use crate::{
+    domain::gc,
     domain::{
         gc::{Plan, Verdict},
         ids::ProjectId,
@@ -59,8 +60,13 @@ pub async fn purge(daemon: &Daemon, project: ProjectId, trees: Vec<i64>) -> Resu
 }
 
 /// Collects the changes that are past their retention. With `--history`, the run's own age applies if it is shorter.
-/// `projects` is `None` for a run over all of them.
-pub async fn collect_garbage(daemon: &Daemon, plan: Plan, projects: Option<&[ProjectId]>) -> Result<pb::GarbageCount> {
+/// `projects` is `None` for a run over all of them. Nothing goes if more than `most` would.
+pub async fn collect_garbage(
+    daemon: &Daemon,
+    plan: Plan,
+    projects: Option<&[ProjectId]>,
+    most: u64,
+) -> Result<pb::GarbageCount> {
     looks::close_unused_trees(daemon);
     let retained_from = plan.started_at - daemon.record.settings.retention.0;
     let cutoff = if plan.history { retained_from.max(plan.cutoff) } else { retained_from };
@@ -79,7 +85,7 @@ pub async fn collect_garbage(daemon: &Daemon, plan: Plan, projects: Option<&[Pro
         Ok((trees, counts))
     };
     let (trees, (old, uncommitted)) = off_thread(counting).await?;
-    let mut tally = pb::GarbageCount::default();
+    let (mut tally, verdict) = (pb::GarbageCount::default(), gc::within(most, old, verdict));
     count(&mut tally, Verdict::Protect("it is not committed yet"), uncommitted);
     count(&mut tally, verdict, old);
     if !plan.apply || verdict != Verdict::Delete || trees.is_empty() {

@@ -182,6 +182,7 @@ pub async fn list(
     }
     let mut filter = Filter {
         below_id: paging::cursor(&page, None)?,
+        id: request.id,
         task: request.task_id,
         only_uncommitted: request.uncommitted,
         ..Filter::default()

@@ -15,6 +15,7 @@ use super::{
     Requester, author_named, check_enabled, current_trees, find, ids, lock_and_look, looks, not_kept, numbered, reopen,
 };
 use crate::{
+    domain::changes::preview,
     domain::{
         changes::{Owner, Snapshot, Version, recovery, version_of},
         edits,
@@ -100,9 +101,9 @@ pub async fn undo(daemon: &Daemon, context: RequestContext, request: pb::UndoCha
         Some(peer) => Selection::WorkOf(peer, chosen),
         None => Selection::Changes(chosen),
     };
-    let files = recover(daemon, &context, trees, selection, request.dry_run).await?;
+    let recovery = recover(daemon, &context, trees, selection, request.dry_run, request.seen_digest).await?;
     let left_out = left_out.into_iter().take(LEFT_OUT_LISTED).map(|change| change.row).collect();
-    Ok(pb::Recovery { dry_run: request.dry_run, files, left_out })
+    Ok(pb::Recovery { left_out, ..recovery })
 }
 
 pub async fn restore(
@@ -113,8 +114,8 @@ pub async fn restore(
     let trees = current_trees(daemon, &context).await?;
     let change = numbered(daemon, &trees, request.id).await?;
     let version = if request.before { change.before } else { change.after };
-    let files = recover(daemon, &context, trees, Selection::Version(change.into(), version), false).await?;
-    Ok(pb::Recovery { files, ..pb::Recovery::default() })
+    let selection = Selection::Version(change.into(), version);
+    recover(daemon, &context, trees, selection, request.dry_run, request.seen_digest).await
 }
 
 impl Selection {
@@ -132,7 +133,8 @@ async fn recover(
     trees: Vec<StoredTree>,
     selection: Selection,
     is_dry_run: bool,
-) -> Result<Vec<pb::RecoveredFile>> {
+    seen_digest: Option<String>,
+) -> Result<pb::Recovery> {
     check_enabled(daemon)?;
     let (requester, mut locked) = (Requester::of(daemon, context, "change")?, Vec::new());
     for stored in trees {
@@ -153,12 +155,16 @@ async fn recover(
     }
     let daemon = daemon.clone();
     off_thread(move || {
-        let mut plans = Vec::new();
+        let (mut plans, mut planned) = (Vec::new(), Vec::new());
         for (id, tree) in &mut locked {
             let writes = plan(&daemon, &requester, *id, tree, &selection)?;
             check_guard(&daemon, &requester, tree, &writes)?;
+            for (path, write) in &writes {
+                planned.push((tree.tree.location.dir.join(path), [write.current, version_of(&write.content)]));
+            }
             plans.push(writes);
         }
+        let digest = preview::checked_digest(planned, seen_digest.as_deref())?;
         let tool = RECOVERY_TOOLS[usize::from(matches!(selection, Selection::Version(..)))];
         let mut files = Vec::new();
         for ((_, tree), writes) in locked.iter_mut().zip(plans) {
@@ -181,7 +187,7 @@ async fn recover(
         for change in selection.changes().iter().filter(is_undone).filter(|_| !is_dry_run) {
             daemon.record.store.with(|db| write::mark_undone(db, change.row.id))?;
         }
-        Ok(files)
+        Ok(pb::Recovery { dry_run: is_dry_run, files, left_out: Vec::new(), digest })
     })
     .await
 }

@@ -8,18 +8,24 @@ use crate::{
     store::{paging, paging::Paged, value::row},
 };
 
+/// Selects handoffs. Each field that is set narrows the selection.
+#[derive(Default)]
+pub struct HandoffFilter {
+    pub task: Option<Uuid>,
+    /// Whether the subtasks of `task` count too.
+    pub with_subtasks: bool,
+    pub number: Option<i64>,
+}
+
 /// Lists handoffs, newest first.
-pub fn list(
-    project: ProjectId,
-    task: Option<Uuid>,
-    with_subtasks: bool,
-    page: &pb::Page,
-) -> Result<Paged<pb::HandoffList>> {
+pub fn list(project: ProjectId, filter: &HandoffFilter, page: &pb::Page) -> Result<Paged<pb::HandoffList>> {
     let sql = "SELECT h.*, t.number AS task_id, json_quote(h.number) AS cursor
                FROM handoffs h LEFT JOIN tasks t ON t.uuid = h.task
-               WHERE h.project = ?1 AND h.number < ?2 AND (?3 IS NULL OR h.task = ?3 OR (?4 AND t.parent = ?3))
-               ORDER BY h.number DESC LIMIT ?5";
-    Ok(Paged::new(sql, row![project, paging::cursor(page, i64::MAX)?, task, with_subtasks], page, |row| {
+               WHERE h.project = ?1 AND h.number < ?2 AND h.number >= ?5 AND (?3 IS NULL OR h.task = ?3 OR (?4 AND t.parent = ?3))
+               ORDER BY h.number DESC LIMIT ?6";
+    let below = paging::cursor(page, filter.number.map_or(i64::MAX, |number| number.saturating_add(1)))?;
+    let params = row![project, below, filter.task, filter.with_subtasks, filter.number.unwrap_or(0)];
+    Ok(Paged::new(sql, params, page, |row| {
         Ok(pb::Handoff {
             id: row.get("number")?,
             task_id: row.get("task_id")?,

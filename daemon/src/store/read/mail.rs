@@ -31,7 +31,7 @@ pub struct StoredMessage {
 
 /// Selects from messages as `m`. `$columns` adds `body` and `read_ms`.
 macro_rules! select_messages {
-    ($columns:literal, $($rest:expr),+) => {
+    ($columns:expr, $($rest:expr),+) => {
         concat!(
             "SELECT m.uuid, m.number, m.task, m.kind, m.thread, m.created_ms,
                     m.sender, m.sender_node, m.recipient, m.recipient_node,
@@ -58,7 +58,20 @@ fn message(row: &Row) -> Decoded<pb::Message> {
         thread_id: row.get("thread_id")?,
         created_at: row.seconds("created_ms")?,
         read_at: row.optional_seconds("read_ms")?,
+        unread: false,
     })
+}
+
+/// The condition that the recipient of `m`, or for a broadcast the person, has not read it.
+macro_rules! is_unread {
+    () => {
+        "EXISTS (SELECT 1 FROM deliveries d WHERE d.message = m.uuid AND d.read_ms IS NULL
+                   AND (m.recipient_node IS NOT NULL OR d.peer = 'human'))"
+    };
+}
+
+fn listed_message(row: &Row) -> Decoded<pb::Message> {
+    Ok(pb::Message { unread: row.get("unread")?, ..message(row)? })
 }
 
 fn unread(row: &Row) -> Decoded<Unread> {
@@ -171,14 +184,14 @@ pub fn get(project: ProjectId, number: i64) -> ByNumber<StoredMessage> {
 /// Lists the thread that `member` belongs to, oldest first.
 pub fn thread(member: &StoredMessage, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
     let sql = select_messages!(
-        "m.body, NULL AS read_ms, json_array(m.position, m.number) AS cursor",
+        concat!("m.body, NULL AS read_ms, json_array(m.position, m.number) AS cursor, ", is_unread!(), " AS unread"),
         "(SELECT rowid AS place, position, number FROM messages WHERE uuid = ?1 AND (position, number) > (?2, ?3)
           UNION ALL SELECT rowid, position, number FROM messages WHERE thread = ?1 AND (position, number) > (?2, ?3)
           ORDER BY position, number LIMIT ?4) member
          CROSS JOIN messages m ON m.rowid = member.place ORDER BY member.position, member.number"
     );
     let (position, number) = paging::cursor(page, (0i64, 0i64))?;
-    Ok(Paged::new(sql, row![member.thread.unwrap_or(member.uuid), position, number], page, message))
+    Ok(Paged::new(sql, row![member.thread.unwrap_or(member.uuid), position, number], page, listed_message))
 }
 
 /// Selects the first reply to `question` that is not its sender's own.
@@ -191,13 +204,27 @@ pub fn first_reply(question: &StoredMessage) -> Query<pb::Message> {
     Query::new(sql, row![question.uuid], message)
 }
 
+/// Selects messages. Each field that is set narrows the selection.
+#[derive(Default)]
+pub struct MessageFilter {
+    /// The sender or the recipient.
+    pub peer: Option<PeerId>,
+    pub task: Option<Uuid>,
+    pub only_unread: bool,
+}
+
 /// Lists a project's messages, newest first.
-pub fn recent(project: ProjectId, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
+pub fn recent(project: ProjectId, filter: &MessageFilter, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
     let sql = select_messages!(
-        "m.body, NULL AS read_ms, json_quote(m.number) AS cursor",
-        "messages m WHERE m.project = ? AND m.number < ? ORDER BY m.number DESC LIMIT ?"
+        concat!("m.body, NULL AS read_ms, json_quote(m.number) AS cursor, ", is_unread!(), " AS unread"),
+        "messages m WHERE m.project = ?1 AND m.number < ?2 AND (?3 IS NULL OR m.task = ?3)
+           AND (?4 IS NULL OR (?4, ?5) = (m.sender, m.sender_node) OR (?4, ?5) = (m.recipient, m.recipient_node))
+           AND (NOT ?6 OR unread)
+         ORDER BY m.number DESC LIMIT ?7"
     );
-    Ok(Paged::new(sql, row![project, paging::cursor(page, i64::MAX)?], page, message))
+    let (below, peer) = (paging::cursor(page, i64::MAX)?, filter.peer.as_ref());
+    let params = row![project, below, filter.task, peer.map(PeerId::name), peer.map(node_of), filter.only_unread];
+    Ok(Paged::new(sql, params, page, listed_message))
 }
 
 /// Lists all of a project's deliveries, for an export.

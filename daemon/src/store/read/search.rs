@@ -29,7 +29,8 @@ const DOCUMENTS: &str = "(
                  CROSS JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
     UNION ALL SELECT 'message', rowid, project, number, NULL, sender, sender_node, created_ms, body FROM messages
     UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, from_node, created_ms,
-                     concat_ws(char(10), summary, changed_files, tests, risks) FROM handoffs
+                     concat_ws(char(10), summary, nullif(changed_files, '[]'), nullif(tests, '[]'),
+                     nullif(risks, '[]')) FROM handoffs
     UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_by_node, updated_ms,
                      key || char(10) || value FROM notes)";
 
@@ -52,7 +53,8 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
                                             FROM task_fields x JOIN task_fields y USING (task)
                                             WHERE x.rowid = place AND y.field = 'body')
                           WHEN 'message' THEN (SELECT body FROM messages WHERE rowid = place)
-                          WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, changed_files, tests, risks)
+                          WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, nullif(changed_files, '[]'), nullif(tests, '[]'),
+                     nullif(risks, '[]'))
                                                FROM handoffs WHERE rowid = place)
                           ELSE (SELECT key || char(10) || value FROM notes WHERE rowid = place) END AS text
          FROM (SELECT kind, place, number, key, author, author_node, created_ms FROM {DOCUMENTS}

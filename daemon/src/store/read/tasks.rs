@@ -1,7 +1,7 @@
 //! Queries for tasks. A task is written as several rows, and read from the board that a trigger derives from them. Only
 //! that trigger, in `migrations/002_board_by_node.sql`, works out a task's status, owner and readiness.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 use uuid::Uuid;
 
 use crate::{
@@ -29,6 +29,9 @@ pub struct StoredTask {
 /// Selects whole tasks. `$source` joins the board as `b`, and fixes the order in which tables are visited.
 macro_rules! select_tasks {
     ($source:expr, $rest:expr) => {
+        select_tasks!("b.rank, b.priority, b.number", $source, $rest)
+    };
+    ($cursor:literal, $source:expr, $rest:expr) => {
         concat!(
             "SELECT b.*, x.value AS title, y.value AS body, t.team_role, t.created_ms, t.created_by, t.created_by_node,
                     (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
@@ -44,7 +47,7 @@ macro_rules! select_tasks {
                            CROSS JOIN task_board a ON a.uuid = earlier AND a.status = 'done'
                            CROSS JOIN task_fields s ON s.task = earlier AND s.field = 'summary' AND s.value <> ''
                            ORDER BY a.number LIMIT 20)) AS results,
-                    json_array(b.rank, b.priority, b.number) AS cursor
+                    json_array(", $cursor, ") AS cursor
              FROM ",
             $source,
             " CROSS JOIN tasks t ON t.uuid = b.uuid
@@ -301,6 +304,49 @@ pub fn list(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<
         *parent
     ];
     Ok(Paged::new(sql, params, page, listed_task))
+}
+
+/// Lists the finished tasks of one status, the most recently finished first.
+pub fn latest(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<Paged<pb::TaskList>> {
+    let sql = select_tasks!(
+        "b.completed_ms, b.number",
+        "task_board b",
+        "WHERE b.project = ?1 AND b.status = ?2 AND b.completed_ms IS NOT NULL AND (b.completed_ms, b.number) < (?3, ?4)
+           AND (?5 IS NULL OR (?5, ?6) = (b.owner, b.owner_node) OR (?5, ?6) = (b.assignee, b.assignee_node))
+           AND (?7 IS NULL OR t.parent = ?7)
+         ORDER BY b.completed_ms DESC, b.number DESC LIMIT ?8"
+    );
+    let status = filter.status.filter(|status| status.is_finished()).map(<&str>::from);
+    let status = status.ok_or_else(|| Code::BadArgs.because("only done or abandoned tasks are listed latest first"))?;
+    let ((completed_ms, number), peer) = (paging::cursor(page, (i64::MAX, 0i64))?, filter.peer.as_ref());
+    let params = row![project, status, completed_ms, number, peer.map(PeerId::name), peer.map(node_of), filter.parent];
+    Ok(Paged::new(sql, params, page, listed_task))
+}
+
+/// Selects up to `limit` tasks that are linked with `task` through prerequisites and subtasks, the nearest first.
+pub fn linked(task: Uuid, limit: usize) -> Query<pb::PlanEntry> {
+    let sql = "
+        WITH RECURSIVE linked (uuid) AS (
+            SELECT ?1
+            UNION SELECT after FROM linked JOIN task_dependencies ON task = linked.uuid
+            UNION SELECT task FROM linked JOIN task_dependencies ON after = linked.uuid
+            UNION SELECT tasks.uuid FROM linked JOIN tasks ON parent = linked.uuid
+            UNION SELECT parent FROM linked JOIN tasks USING (uuid) WHERE parent IS NOT NULL
+            LIMIT ?2)
+        SELECT b.number, b.status, x.value AS title, (SELECT number FROM tasks WHERE uuid = t.parent) AS parent_id,
+               (SELECT json_group_array(a.number) FROM task_dependencies d JOIN tasks a ON a.uuid = d.after
+                WHERE d.task = b.uuid) AS after
+        FROM linked CROSS JOIN task_board b USING (uuid) CROSS JOIN tasks t ON t.uuid = b.uuid
+        CROSS JOIN task_fields x ON x.task = b.uuid AND x.field = 'title'";
+    Query::new(sql, row![task, limit], |row| {
+        Ok(pb::PlanEntry {
+            id: row.get("number")?,
+            title: row.get("title")?,
+            status: row.get("status")?,
+            parent_id: row.get("parent_id")?,
+            after: row.json("after")?,
+        })
+    })
 }
 
 /// Selects the first open tasks in the order of [`list`], whether they have an owner or not.

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use crate::{
     domain::{ids::ProjectId, locks::GrantKey, time::WallTime},
+    store::replication::reports,
     store::{
         replicated_tables::REPLICATED,
         replication::changes::ReplicatedChanges,
@@ -99,8 +100,13 @@ pub fn prune_tombstones(store: &mut Writer, retention: Retention, now: WallTime,
     sweep(store, part, |db| hcc_replica::prune(db, retention, now.millis(), part))
 }
 
-pub fn expire_conflicts(store: &mut Writer, until: WallTime, part: Part) -> Result<Swept> {
-    sweep(store, part, |db| hcc_replica::expire_conflicts(db, until.millis(), part))
+pub fn expire_conflicts(store: &mut Writer, only: Option<ProjectId>, until: WallTime, part: Part) -> Result<Swept> {
+    sweep(store, part, |db| match only {
+        None => hcc_replica::expire_conflicts(db, until.millis(), part),
+        Some(project) => hcc_replica::drop_conflicts(db, part, |conflict| {
+            Ok(conflict.logged_ms <= until.millis() && reports::subject_of(db, conflict)?.0 == Some(project))
+        }),
+    })
 }
 
 fn sweep(

@@ -7,6 +7,7 @@ use hcc_replica::Changed;
 use rusqlite::{Connection, types::Value};
 use uuid::Uuid;
 
+use crate::domain::ids::ProjectId;
 use crate::store::{paging, readers::Readers};
 
 /// The most rows in a page. It is small because each row may be as large as a message.
@@ -44,16 +45,31 @@ pub async fn dead_letters(readers: &Readers, page: &pb::Page) -> Result<pb::Sync
     Ok(first(rows, letters.into_iter().map(row).collect()))
 }
 
-fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::Result<pb::SyncRow> {
+/// Returns the project that a conflict belongs to, and the number of the task that it is about. A delete that lost has
+/// no columns, so only its key can tell.
+pub fn subject_of(
+    db: &Connection,
+    conflict: &hcc_replica::Conflict,
+) -> hcc_replica::Result<(Option<ProjectId>, Option<i64>)> {
     let column = |name| conflict.lost.as_ref().and_then(|lost| lost.get(name));
-    let sql = "SELECT (SELECT name FROM projects WHERE project = ?), (SELECT number FROM tasks WHERE uuid = ?)";
-    let (project, task_id) = db.query_row(sql, [column("project"), column("task")], |row| row.try_into())?;
+    let sql = "SELECT coalesce(?1, (SELECT project FROM projects WHERE project = ?3),
+                               (SELECT project FROM tasks WHERE uuid = ?3), (SELECT project FROM messages WHERE uuid = ?3)),
+                      (SELECT number FROM tasks WHERE uuid = coalesce(?2, ?3))";
+    let params = [column("project"), column("task"), conflict.row.key.first()];
+    Ok(db.prepare_cached(sql)?.query_row(params, |row| row.try_into())?)
+}
+
+fn described(db: &Connection, conflict: hcc_replica::Conflict) -> hcc_replica::Result<pb::SyncRow> {
+    let (project_id, task_id) = subject_of(db, &conflict)?;
+    let project =
+        db.query_row("SELECT (SELECT name FROM projects WHERE project = ?)", [project_id], |row| row.get(0))?;
     Ok(pb::SyncRow {
         id: conflict.id,
         values: object(conflict.lost),
         reason: if conflict.dropped { "dropped" } else { "concurrent" }.into(),
         created_at: Some(conflict.logged_ms / 1000),
         project,
+        project_id: project_id.map(|id| id.to_string()),
         task_id,
         ..named(conflict.row)
     })

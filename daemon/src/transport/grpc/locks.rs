@@ -111,8 +111,11 @@ impl pb::locks_server::Locks for LocksService {
         check_force(&request, |request| request.force)?;
         let (context, request) = unpack_write(&self.daemon, request).await?;
         let wanted = wanted(&context, request.want).await?;
-        let (strict, takeover) = (wanted.want.strict, TakeOver { wanted, force: request.force });
-        let for_home = |takeover: &TakeOver| Command::TakeOverLock(resolved(&takeover.wanted, takeover.force));
+        let seen = request.seen.as_ref().map(|seen| seen.peers.iter().map(|peer| PeerId::from_address(peer)).collect());
+        let (strict, takeover) = (wanted.want.strict, TakeOver { wanted, force: request.force, seen });
+        let for_home = |takeover: &TakeOver| {
+            Command::TakeOverLock(pb::ResolvedWant { seen: request.seen, ..resolved(&takeover.wanted, takeover.force) })
+        };
         reply(forwarding::decide_locks(&self.daemon.pair, context.caller, takeover, strict, for_home).await)
     }
 
@@ -126,8 +129,8 @@ impl pb::locks_server::Locks for LocksService {
 
     async fn list_locks(&self, request: Request<pb::ListLocksRequest>) -> Reply<pb::LockList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let page = request.page.unwrap_or_default();
-        reply(self.daemon.engine.view(context.project(), move |view| describe::locks(view, &page)).await)
+        let page = request.page.clone().unwrap_or_default();
+        reply(self.daemon.engine.view(context.project(), move |view| describe::locks(view, &request, &page)).await)
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     engine::{commands::peers::OpenInbox, state::signals::Topic},
     services::{Daemon, handoffs, streams, wakes},
     store::read,
+    transport::grpc::peers,
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack, unpack_write},
         middleware::auth,
@@ -113,7 +114,12 @@ impl pb::mail_server::Mail for MailService {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
         let Some(number) = request.thread_of else {
-            return reply(readers.page(read::mail::recent(context.project(), &page)?).await);
+            let filter = read::mail::MessageFilter {
+                peer: peers::resolve(&self.daemon, context.project(), request.peer).await?,
+                task: tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?,
+                only_unread: request.only_unread,
+            };
+            return reply(readers.page(read::mail::recent(context.project(), &filter, &page)?).await);
         };
         let member = readers.by_number(read::mail::get(context.project(), number)).await?;
         reply(readers.page(read::mail::thread(&member, &page)?).await)
@@ -128,6 +134,7 @@ impl pb::mail_server::Mail for MailService {
         let (context, request) = unpack(&self.daemon, request).await?;
         let task = tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?;
         let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
-        reply(readers.page(read::handoffs::list(context.project(), task, request.with_subtasks, &page)?).await)
+        let filter = read::handoffs::HandoffFilter { task, with_subtasks: request.with_subtasks, number: request.id };
+        reply(readers.page(read::handoffs::list(context.project(), &filter, &page)?).await)
     }
 }

@@ -4,10 +4,13 @@ use hcc_proto::{Code, Result, pb};
 use tonic::Request;
 
 use crate::{
+    domain::ids::PeerId,
+    domain::ids::ProjectId,
     domain::peers::Process,
     engine::{commands::peers::Join, state::describe},
     host::{git, process},
     services::Daemon,
+    store::read,
     transport::{
         grpc::{Reply, reply, run, unpack, unpack_write},
         middleware::auth::check_force,
@@ -43,16 +46,34 @@ impl pb::peers_server::Peers for PeersService {
         reply(Ok(pb::Identity { peer: peer.into(), root: caller.place.root.display().to_string() }))
     }
 
+    async fn get_peer(&self, request: Request<pb::GetPeerRequest>) -> Reply<pb::Peer> {
+        let (context, pb::GetPeerRequest { name, .. }) = unpack(&self.daemon, request).await?;
+        let finding = self.daemon.engine.view(context.project(), move |view| {
+            let peer = view.project.roster.get(&view.resolve_peer(&name)?);
+            Ok(describe::peer(view, peer.ok_or_else(|| Code::NotFound.because(format!("there is no peer {name}")))?))
+        });
+        reply(finding.await?)
+    }
+
     async fn list_peers(&self, request: Request<pb::ListPeersRequest>) -> Reply<pb::PeerList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let page = request.page.unwrap_or_default();
-        reply(
-            self.daemon
-                .engine
-                .view(context.project(), move |view| describe::peers(view, &page, request.only_active))
-                .await,
-        )
+        let (project, page) = (context.project(), request.page.clone().unwrap_or_default());
+        let listing = self.daemon.engine.read(move |tx| {
+            let mut list = describe::peers(&tx.view(project)?, &request, &page);
+            for peer in list.rows.iter_mut().filter(|_| request.with_tasks) {
+                let task = tx.store.optional(read::tasks::current_title(project, &PeerId::from_address(&peer.id)))?;
+                peer.task = task.map(|(id, title)| pb::HeldTask { id, title });
+            }
+            Ok(list)
+        });
+        reply(listing.await)
     }
+}
+
+/// Resolves the peer that a filter names, if it names one.
+pub async fn resolve(daemon: &Daemon, project: ProjectId, name: Option<String>) -> Result<Option<PeerId>> {
+    let Some(name) = name else { return Ok(None) };
+    Ok(Some(daemon.engine.view(project, move |view| view.resolve_peer(&name)).await??))
 }
 
 /// Looks up the process that a caller names by pid. The pid is ignored if the caller is in another pid namespace or on

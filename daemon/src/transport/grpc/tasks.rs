@@ -1,6 +1,6 @@
 //! The `Tasks` service.
 
-use hcc_proto::{Result, pb, pb::decision::Command};
+use hcc_proto::{Result, limits, pb, pb::decision::Command};
 use tokio::time::Instant;
 use tonic::Request;
 use uuid::Uuid;
@@ -21,6 +21,7 @@ use crate::{
         read::tasks::{StoredTask, TaskFilter},
     },
     sync::forwarding,
+    transport::grpc::peers,
     transport::{
         grpc::{Reply, Stream, reply, reply_stream, run, unpack, unpack_write},
         middleware::{auth, auth::check_force},
@@ -157,10 +158,7 @@ impl pb::tasks_server::Tasks for TasksService {
     async fn list_tasks(&self, request: Request<pb::ListTasksRequest>) -> Reply<pb::TaskList> {
         let (context, request) = unpack(&self.daemon, request).await?;
         let project = context.project();
-        let peer = match request.peer {
-            Some(peer) => Some(self.daemon.engine.view(project, move |view| view.resolve_peer(&peer)).await??),
-            None => None,
-        };
+        let peer = peers::resolve(&self.daemon, project, request.peer).await?;
         let filter = TaskFilter {
             status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
             peer,
@@ -168,9 +166,19 @@ impl pb::tasks_server::Tasks for TasksService {
             parent: task_uuid(&self.daemon, project, request.parent_id).await?,
         };
         let page = request.page.unwrap_or_default();
-        let mut list = self.daemon.readers.page(read::tasks::list(project, &filter, &page)?).await?;
+        let query = if request.latest_first { read::tasks::latest } else { read::tasks::list };
+        let mut list = self.daemon.readers.page(query(project, &filter, &page)?).await?;
         list.rows = self.with_standing(project, list.rows).await?;
         reply(Ok(list))
+    }
+
+    async fn get_plan(&self, request: Request<pb::GetPlanRequest>) -> Reply<pb::Plan> {
+        let (context, request) = unpack(&self.daemon, request).await?;
+        let task = find_task(&self.daemon, context.project(), request.id).await?.task.key.uuid;
+        let mut tasks = self.daemon.readers.all(read::tasks::linked(task, limits::ITEMS + 1)).await?;
+        let is_partial = tasks.len() > limits::ITEMS;
+        tasks.truncate(limits::ITEMS);
+        reply(Ok(pb::Plan { tasks, is_partial }))
     }
 
     async fn plan_team(&self, request: Request<pb::PlanTeamRequest>) -> Reply<pb::TeamPlan> {

@@ -8,9 +8,9 @@ pub fn needed(path: &str) -> Scope {
     match (service.strip_prefix("hcc.v1."), method) {
         (None, _) if service.starts_with("grpc.health.") || service.starts_with("grpc.reflection.") => Scope::Read,
         (Some("Daemon"), "Info" | "ListProjects")
-        | (Some("Peers"), "Identify" | "ListPeers")
+        | (Some("Peers"), "Identify" | "GetPeer" | "ListPeers")
         | (Some("Locks"), "ListLocks" | "CheckFiles")
-        | (Some("Tasks"), "GetTask" | "ListTasks" | "PlanTeam")
+        | (Some("Tasks"), "GetTask" | "ListTasks" | "GetPlan" | "PlanTeam")
         | (Some("Mail"), "Inbox" | "GetMessage" | "ListMessages" | "ListHandoffs")
         | (Some("Board"), "GetStatus" | "Advise" | "GetNote" | "ListNotes" | "Search" | "ListEvents" | "Watch")
         | (Some("Changes"), "ListChanges" | "ListMergeConflicts")
