@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 TOP = Path(__file__).resolve().parent.parent
-XTERM = TOP / "daemon/console/node_modules/@xterm"
+CONSOLE = TOP / "daemon/console"
 # It is matched against a file's path in its crate, so that the licences of bundled C are found too.
 LEGAL = re.compile(r"(^|/)((un)?licen[cs]e|copying|copyright|notice|authors)", re.IGNORECASE)
 SOURCE_CODE = {".rs", ".c", ".h", ".py", ".sh"}
@@ -107,19 +107,27 @@ def glibc() -> Work:
     return Work(f"The GNU C Library {version}", "LGPL-2.1-or-later", GLIBC, [read(file) for file in files])
 
 
-def xterm(library: str) -> Work:
-    """Takes the licence and the bundle's opening comments, which name more holders of copyright."""
-    package = json.loads(read(XTERM / library / "package.json"))
-    comments = re.findall(r"\A(?:/\*.*?\*/\s*)+", read(XTERM / library / f"lib/{library}.mjs"), re.DOTALL)
-    texts = [read(XTERM / library / "LICENSE"), *comments]
-    return Work(f"{package['name']} {package['version']}", package["license"], "", texts)
+def npm_works() -> list[Work]:
+    """Takes the licence of each package that the console bundles, and the comments that name more holders."""
+    locked = json.loads(read(CONSOLE / "package-lock.json"))["packages"]
+    works = []
+    for path, package in locked.items():
+        name = path.removeprefix("node_modules/")
+        # The bundler leaves none of its own code in the bundle.
+        if not path or package.get("dev") or name.removeprefix("@").startswith("esbuild"):
+            continue
+        texts = [read(CONSOLE / path / "LICENSE")]
+        for bundle in sorted((CONSOLE / path).glob("lib/*.mjs")):
+            texts += re.findall(r"\A(?:/\*.*?\*/\s*)+", read(bundle), re.DOTALL)
+        works.append(Work(f"{name} {package['version']}", package["license"], "", texts))
+    return works
 
 
 def notices(target: str) -> str:
     """Lists the works, and then each distinct text once."""
     documents = Path(output("rustc", "--print", "sysroot"), "share/doc/rust")
     works = [glibc()] if "linux-gnu" in target else []
-    works += [standard_library(documents), xterm("xterm"), xterm("addon-fit")]
+    works += [standard_library(documents), *npm_works()]
     works += [work for crate in linked_crates(target) for work in crate_works(crate, documents / "licenses")]
     numbers: dict[str, int] = {}
     parts = [HEADING.format(target=target)]

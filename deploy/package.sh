@@ -9,7 +9,7 @@ target=${CARGO_TARGET_DIR:-target}
 tools=$target/tools/packing
 [ -x "$tools/bin/pip" ] || python3 -m venv "$tools" >&2
 "$tools/bin/pip" install --quiet --disable-pip-version-check --requirement deploy/requirements.txt >&2
-# The daemon embeds xterm.js.
+# The notices quote the licences of the console's packages.
 need_packages daemon/console >&2
 deploy/build.sh
 

@@ -59,7 +59,7 @@ run_example() {
 
 # FOLDER
 check_notices() {
-    local notices works=('The Rust standard library' @xterm/xterm @xterm/addon-fit SQLite ring tokio tree-sitter)
+    local notices works=('The Rust standard library' @xterm/xterm @xterm/addon-fit preact @dagrejs/dagre SQLite ring tokio tree-sitter)
     notices=$(find "$1" -name THIRD-PARTY-NOTICES.txt)
     [ -f "$notices" ] || fail "$1 has no notices"
     [ "$(uname)" != Linux ] || works+=('The GNU C Library' 'GNU LESSER GENERAL PUBLIC LICENSE')

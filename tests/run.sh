@@ -35,7 +35,7 @@ if [ "$(id -u)" != 0 ] && ! unshare --map-root-user --net true; then
     echo "the tests need user namespaces, to cut the agent CLIs off from the network; allow them, or run as root" >&2
     exit 1
 fi
-need_packages tests/providers tests/console daemon/console
+need_packages tests/providers tests/console
 
 cargo build --workspace --locked
 env -u HCC_TOKEN cargo test --workspace --locked "$@"

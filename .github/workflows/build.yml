@@ -25,8 +25,6 @@ jobs:
       - uses: actions/setup-node@v6
         with:
           node-version: 24
-      - run: npm ci --omit=dev --no-audit --no-fund
-        working-directory: daemon/console
       - run: cargo test --locked --no-fail-fast -p hccd -p hccctl -p hcc-proto -p hcc-platform -p hcc-replica
 
   packages:

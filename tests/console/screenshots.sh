@@ -5,6 +5,7 @@ pictures=$(realpath "$1")
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
 git init --quiet --initial-branch main "$scratch/compiler"
+printf '[user]\nname = test\nemail = test@example.com\n' >"$scratch/.gitconfig"
 # shellcheck disable=SC2016 # for the inner shell
 env -i -C "$scratch/compiler" HOME="$scratch" HCC_HOME="$scratch/hcc" PATH="$PWD/target/debug:/usr/bin:/bin" \
     unshare --map-root-user --uts bash -c \

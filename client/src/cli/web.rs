@@ -1,12 +1,15 @@
 //! `web`: turns the web console on or off, and prints its link.
 
+use std::ffi::OsString;
+
 use hcc_proto::{Code, Result, pb};
 
 use super::terminals::start_request;
 use crate::{
     environment::variable,
     ops::client::{ALL, Client},
-    output::Output,
+    output::{self, Output},
+    own_path,
     providers::PROVIDERS,
 };
 
@@ -49,21 +52,28 @@ impl Web {
             return Err(Code::BadArgs.because(why));
         }
         let agents = PROVIDERS.into_iter().filter_map(|provider| provider.real_program());
-        let launches = agents.chain([variable("SHELL").unwrap_or("sh".into()).into()]).filter_map(|program| {
-            let pb::StartTerminalRequest { kind, launch, .. } = start_request(vec![program.into()], String::new());
-            let mut launch = launch?;
-            launch.environment.retain(|entry| !entry.starts_with(b"HCC_WEB_TOKEN="));
-            Some((kind, launch))
-        });
+        let shell = variable("SHELL").unwrap_or("sh".into()).into();
+        let launches = agents.chain([shell]).filter_map(|program| launch_of(program.into())).collect();
+        let hccctl = launch_of(own_path::stable()?.into()).map(|(_, launch)| launch);
         let Self { host, port, tls, proxy_origin, token, .. } = self;
         let (port, token) = (port.into(), token.or_else(|| variable("HCC_WEB_TOKEN")));
         let project = shown_first(client).await?;
-        let mut link = client
-            .call_node(pb::OpenConsoleRequest { host, port, tls, proxy_origin, token, launches: launches.collect() })
-            .await?;
+        let request = pb::OpenConsoleRequest { host, port, tls, proxy_origin, token, launches, hccctl };
+        let mut link = client.call_node(request).await?;
         link.url.iter_mut().zip(project).for_each(|(url, project)| *url += &format!("&project={}", project.id));
+        if link.ended_sessions > 0 {
+            output::remark("the console was on already; its earlier link has ended, and everybody is signed out");
+        }
         Ok(Output::new(&link, link.url()))
     }
+}
+
+/// Returns a program's kind, and how to start it with this environment but for the console's token.
+fn launch_of(program: OsString) -> Option<(String, pb::Launch)> {
+    let pb::StartTerminalRequest { kind, launch, .. } = start_request(vec![program], String::new());
+    let mut launch = launch?;
+    launch.environment.retain(|entry| !entry.starts_with(b"HCC_WEB_TOKEN="));
+    Some((kind, launch))
 }
 
 /// Returns the caller's project, which the console shows first.

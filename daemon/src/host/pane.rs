@@ -68,14 +68,19 @@ pub fn become_command(file: &Path) -> anyhow::Result<std::convert::Infallible> {
     let (program, args) = launch.argv.split_first().context("there is no command")?;
     let mut command = Command::new(OsStr::from_bytes(program));
     command.args(args.iter().map(|arg| OsStr::from_bytes(arg))).current_dir(&launch.cwd).env_clear();
-    for entry in &launch.environment {
-        let mut parts = entry.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
-        command.envs(parts.next().zip(parts.next()));
-    }
+    command.envs(variables(&launch));
     for name in TERMINAL_VARIABLES {
         command.env_remove(name).envs(std::env::var_os(name).map(|value| (name, value)));
     }
     Err(command.exec()).with_context(|| format!("cannot run {}", OsStr::from_bytes(program).display()))
+}
+
+/// Returns the names and values of a launch's environment.
+pub fn variables(launch: &pb::Launch) -> impl Iterator<Item = (&OsStr, &OsStr)> {
+    launch.environment.iter().filter_map(|entry| {
+        let mut parts = entry.splitn(2, |byte| *byte == b'=').map(OsStr::from_bytes);
+        parts.next().zip(parts.next())
+    })
 }
 
 /// Copies stdin to `output`, which is a [`CappedFile`].

@@ -143,6 +143,11 @@ async fn paste(pane: &Pane, text: &str, bracketed: &str) -> Result<()> {
     if said.contains(WRONG_PANE) { Err(not_running()) } else { Ok(()) }
 }
 
+/// Takes a pane out of copy mode, in which it is while scrolled back, and where keys would not reach its command.
+pub async fn scroll_to_end(pane: &Pane) -> Result<()> {
+    run(&pane.socket, &if_still(pane, &format!("copy-mode -q -t {}", pane.id), ""), b"").await.map(drop)
+}
+
 /// Returns the pane's last lines, and its command's exit code if it has exited. Returns `None` if the pane is gone.
 pub async fn capture(pane: &Pane, managed_as: Option<Uuid>, lines: u32) -> Option<(String, Option<i32>)> {
     // A managed pane outlasts its command, so it is identified by its session's name.

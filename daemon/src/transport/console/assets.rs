@@ -1,4 +1,4 @@
-//! Serves the console's static files, which hold no project data.
+//! Serves the console's static files, which hold no project data. `build.rs` bundles the script and the styles.
 
 use std::sync::Arc;
 
@@ -6,18 +6,20 @@ use axum::{
     extract::{Path, State},
     response::{Html, IntoResponse, Response},
 };
+use hcc_proto::{Code, Result};
 use http::{HeaderMap, StatusCode, header};
 
 use crate::transport::console::Console;
 
-macro_rules! embedded {
-    ($folder:expr; $($name:literal),*) => { [$(($name, include_str!(concat!($folder, "/", $name)))),*] };
-}
+/// It is empty in a build without npm.
+const SCRIPT: &str = include_str!(concat!(env!("OUT_DIR"), "/main.js"));
+const STYLES: &str = include_str!(concat!(env!("OUT_DIR"), "/main.css"));
 
-const OWN: &[(&str, &str)] = &embedded!("../../../console/src";
-    "api.js", "actions.js", "dom.js", "main.js", "rows.js", "terminal.js", "views.js", "style.css", "icon.svg");
-/// The files that come from npm packages. They are empty in a build without npm.
-const FROM_NPM: &[(&str, &str)] = &embedded!(env!("OUT_DIR"); "xterm.mjs", "xterm.css", "addon-fit.mjs");
+/// Fails if this program was built without the page.
+pub fn check_bundled() -> Result<()> {
+    let why = "this hccd was built without npm, so it has no console; install a package, or build it again with npm";
+    if SCRIPT.is_empty() { Err(Code::BadState.because(why)) } else { Ok(()) }
+}
 
 /// Serves the page. Without a session its status is 401, and it shows how to sign in.
 pub async fn page(State(console): State<Arc<Console>>, headers: HeaderMap) -> impl IntoResponse {
@@ -26,13 +28,11 @@ pub async fn page(State(console): State<Arc<Console>>, headers: HeaderMap) -> im
 }
 
 pub async fn file(Path(name): Path<String>) -> Response {
-    let kind = match name.rsplit('.').next() {
-        Some("css") => "text/css; charset=utf-8",
-        Some("svg") => "image/svg+xml",
-        _ => "text/javascript; charset=utf-8",
+    let (kind, text) = match name.as_str() {
+        "main.js" => ("text/javascript; charset=utf-8", SCRIPT),
+        "main.css" => ("text/css; charset=utf-8", STYLES),
+        "icon.svg" => ("image/svg+xml", include_str!("../../../console/src/icon.svg")),
+        _ => return StatusCode::NOT_FOUND.into_response(),
     };
-    match OWN.iter().chain(FROM_NPM).find(|(known, text)| *known == name && !text.is_empty()) {
-        Some((_, text)) => ([(header::CONTENT_TYPE, kind)], *text).into_response(),
-        None => StatusCode::NOT_FOUND.into_response(),
-    }
+    ([(header::CONTENT_TYPE, kind)], text).into_response()
 }

@@ -55,6 +55,11 @@ impl Sessions {
     fn all(&self) -> MutexGuard<'_, VecDeque<Session>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Returns the proofs of the sessions that have not ended.
+    pub fn open_proofs(&self) -> Vec<Digest> {
+        self.all().iter().filter(|session| !session.ended.is_cancelled()).map(|session| session.proof).collect()
+    }
 }
 
 fn text(headers: &HeaderMap, name: impl header::AsHeaderName) -> Option<&str> {
@@ -122,8 +127,16 @@ pub async fn require_session(
         .or(text(headers, header::SEC_WEBSOCKET_PROTOCOL).and_then(|it| it.strip_prefix("hcc, ")));
     let session =
         console.session(headers).filter(|session| proof.is_some_and(|proof| session.proof.is_of(proof.as_bytes())));
-    let session =
-        session.ok_or_else(|| Code::Unauthenticated.because("sign in with the link that `hccctl web` prints"))?;
+    let Some(session) = session else {
+        let was_replaced =
+            proof.is_some_and(|proof| console.replaced_proofs.iter().any(|it| it.is_of(proof.as_bytes())));
+        let why = if was_replaced {
+            "`hccctl web` was run again, which signs everybody out and makes a new link"
+        } else {
+            "this browser has no session; one ends when hccd restarts, or its token expires or is revoked"
+        };
+        return Err(Code::Unauthenticated.because(why).into());
+    };
     RemoteConnection::admit(request.extensions());
     request.extensions_mut().insert(session);
     Ok(next.run(request).await)
@@ -134,9 +147,11 @@ pub struct SignIn {
     token: String,
 }
 
-/// Starts a session, given the token from the console's link or any of the daemon's tokens.
+/// Starts a session, given the token from the console's link or any of the daemon's tokens. A browser has one
+/// session, so its earlier one ends, with the sockets that its other tabs hold.
 pub async fn sign_in(
     State(console): State<Arc<Console>>,
+    headers: HeaderMap,
     Json(SignIn { token }): Json<SignIn>,
 ) -> Result<Response, Refusal> {
     let by_link =
@@ -146,7 +161,11 @@ pub async fn sign_in(
         console.backend.authenticator.reject(true).await;
         return Err(Code::Unauthenticated.because("That token is wrong, or from an earlier run.").into());
     };
+    if let Some(earlier) = console.session(&headers) {
+        earlier.ended.cancel();
+    }
     let (secret, proof, mut sessions) = (new_secret(), new_secret(), console.sessions.all());
+    sessions.retain(|session| !session.ended.is_cancelled());
     if sessions.len() == MAX_SESSIONS {
         sessions.pop_front().iter().for_each(|oldest| oldest.ended.cancel());
     }
@@ -162,9 +181,12 @@ pub async fn sign_in(
         .into_response())
 }
 
-/// Returns the session's scope and the kinds of terminal that it can start.
+/// Returns the session's scope, the kinds of terminal that it can start, and this node's name.
 pub async fn describe(State(console): State<Arc<Console>>, Extension(session): Extension<Session>) -> Json<Value> {
-    Json(json!({"scope": session.pass.scope.to_string(), "kinds": Vec::from_iter(console.launches.keys())}))
+    let node = console.backend.daemon.engine.status().nodes.name.clone();
+    Json(
+        json!({"scope": session.pass.scope.to_string(), "kinds": Vec::from_iter(console.launches.keys()), "node": node}),
+    )
 }
 
 pub async fn sign_out(Extension(session): Extension<Session>) -> Json<()> {

@@ -2,9 +2,12 @@
 
 pub mod assets;
 pub mod calls;
+pub mod commit;
 pub mod gate;
+pub mod replies;
 pub mod site;
 pub mod sockets;
+pub mod terminal;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -33,7 +36,7 @@ use crate::{
     host::{certificate::Certificate, listen::Listener},
     services::Daemon,
     transport::{
-        console::{gate::Sessions, site::Site},
+        console::{gate::Sessions, replies::Replies, site::Site},
         middleware::auth::Authenticator,
     },
 };
@@ -64,7 +67,11 @@ pub struct Console {
     certificate: Option<CertificateDer<'static>>,
     link_token: Digest,
     sessions: Sessions,
+    /// The proofs of the sessions that ended when this console replaced another, so that their pages can be told why.
+    replaced_proofs: Vec<Digest>,
+    replies: Replies,
     launches: BTreeMap<String, pb::Launch>,
+    hccctl: Option<pb::Launch>,
     sockets: Arc<Semaphore>,
     closed: CancellationToken,
 }
@@ -74,7 +81,8 @@ impl ConsoleService {
         Self { backend: Backend { daemon, api, authenticator }, certificate, open: Mutex::default() }
     }
 
-    async fn open(&self, request: pb::OpenConsoleRequest) -> Result<String> {
+    async fn open(&self, request: pb::OpenConsoleRequest) -> Result<pb::ConsoleLink> {
+        assets::check_bundled()?;
         let mut site = Site::of(&request)?;
         let token = request.token.unwrap_or_else(new_secret);
         if token.chars().count() < SHORTEST_TOKEN {
@@ -86,6 +94,8 @@ impl ConsoleService {
         let chain = site.tls.then(|| read_pem(&self.certificate.path())).transpose()?;
 
         let mut open = self.open.lock().await;
+        let replaced_proofs = open.as_ref().map(|(old, _)| old.sessions.open_proofs()).unwrap_or_default();
+        let ended_sessions = replaced_proofs.len() as u32;
         // The old console is closed first only if it has the same port. Otherwise it stays if the new one cannot
         // listen.
         close(open.take_if(|(old, _)| old.site.address.port() == site.address.port())).await;
@@ -99,13 +109,16 @@ impl ConsoleService {
             certificate: chain.and_then(|(chain, _)| chain.into_iter().next()),
             link_token: Digest::of(token.as_bytes()),
             sessions: Sessions::default(),
+            replaced_proofs,
+            replies: Replies::default(),
             launches: request.launches,
+            hccctl: request.hccctl,
             sockets: Arc::new(Semaphore::new(SOCKETS)),
             closed: self.backend.daemon.stop.child_token(),
         });
         tracing::info!(address = %listener.address, "the console is open");
         *open = Some((console.clone(), tokio::spawn(listener.serve(routes(&console), console.closed.clone()))));
-        Ok(link)
+        Ok(pb::ConsoleLink { url: Some(link), ended_sessions })
     }
 }
 
@@ -122,7 +135,7 @@ fn routes(console: &Arc<Console>) -> Router {
         .route("/api/session", get(gate::describe).delete(gate::sign_out))
         .route("/api/call/{service}/{method}", post(calls::call).layer(DefaultBodyLimit::max(limits::REQUEST.bytes)))
         .route("/api/changes", get(sockets::changes))
-        .route("/api/terminal", get(sockets::terminal))
+        .route("/api/terminal", get(terminal::attach))
         .route_layer(from_fn_with_state(console.clone(), gate::require_session))
         .route("/api/sign-in", post(gate::sign_in).layer(DefaultBodyLimit::max(limits::PATH.bytes)))
         .route("/", get(assets::page))
@@ -152,7 +165,8 @@ impl IntoResponse for Refusal {
             Code::NotFound => StatusCode::NOT_FOUND,
             _ => StatusCode::UNPROCESSABLE_ENTITY,
         };
-        (status, Json(json!({"code": self.0.code.to_string(), "message": self.0.message}))).into_response()
+        let Failure { code, message, extras } = self.0;
+        (status, Json(json!({"code": code.to_string(), "message": message, "extras": extras}))).into_response()
     }
 }
 
@@ -162,14 +176,16 @@ impl pb::console_server::Console for ConsoleService {
         &self,
         request: Request<pb::OpenConsoleRequest>,
     ) -> Result<tonic::Response<pb::ConsoleLink>, Status> {
-        Ok(pb::ConsoleLink { url: Some(self.open(request.into_inner()).await?) }.into())
+        Ok(self.open(request.into_inner()).await?.into())
     }
 
     async fn close_console(
         &self,
         _: Request<pb::CloseConsoleRequest>,
     ) -> Result<tonic::Response<pb::ConsoleLink>, Status> {
-        close(self.open.lock().await.take()).await;
-        Ok(pb::ConsoleLink::default().into())
+        let open = self.open.lock().await.take();
+        let ended_sessions = open.as_ref().map_or(0, |(console, _)| console.sessions.open_proofs().len() as u32);
+        close(open).await;
+        Ok(pb::ConsoleLink { url: None, ended_sessions }.into())
     }
 }
