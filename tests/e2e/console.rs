@@ -53,6 +53,13 @@ cases!(actions {
     a_stopped_daemon_and_a_failed_list_each_raise_a_banner,
     a_draft_outlasts_escape_and_a_restart,
     the_task_of_a_dead_or_blocked_agent_is_reassigned,
+    a_retry_repeats_the_request_that_was_sent_and_not_a_newer_preview,
+    typing_during_a_request_keeps_its_id_and_an_old_request_is_not_retried,
+    an_old_draft_overwrites_no_later_edit_and_abandoning_keeps_the_summary,
+    the_work_of_one_worktree_is_shown_and_undone_alone,
+    a_double_click_marks_one_question_read,
+    a_rename_is_undone_whole_and_a_file_without_a_copy_is_refused_in_the_preview,
+    a_commit_is_held_to_its_branch_and_a_slow_one_is_followed_by_a_reopened_dialog,
 });
 
 cases!(projects {
@@ -69,6 +76,8 @@ cases!(reading {
     a_task_shows_everything_and_the_board_has_every_status,
     a_large_project_loads_a_bounded_amount_and_next_goes_to_the_top: large(),
     markup_is_text,
+    a_diff_shows_changed_line_ends_odd_names_and_all_of_a_long_file,
+    a_record_that_is_off_is_said_to_be,
 });
 
 cases!(sessions {
@@ -86,6 +95,7 @@ cases!(terminals {
     an_agent_that_fails_shows_its_last_screen_and_can_be_removed,
     the_heading_of_an_unnamed_agent_follows_its_peer,
     a_taken_name_and_the_name_human_are_refused_in_the_pages_words,
+    keys_that_have_waited_long_are_sent_only_on_request,
     no_key_is_lost_while_connecting_scrolled_back_or_after_control_z,
     a_flood_holds_up_nothing,
     on_a_phone_the_banner_shows_over_a_terminal_and_no_word_of_a_table_breaks,

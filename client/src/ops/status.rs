@@ -6,9 +6,9 @@ use serde_json::json;
 use super::client::Client;
 use crate::{
     output::{Output, with},
-    text::status::{event_overview, lock_overview, peer_overview, summary, task_overview},
     text::{
         conflicts::conflict_table,
+        status::{event_overview, lock_overview, peer_overview, summary, task_overview},
         table::{WIDTH, wrapped},
     },
 };

@@ -21,10 +21,10 @@ use crate::{
         pool::in_time,
         session::{QUICK_FAILURE, Session},
     },
-    domain::{cluster::progress::Progress, ids::ProjectId},
     domain::{
+        cluster::progress::Progress,
         hosts::{HostRow, HostState},
-        ids::NodeId,
+        ids::{NodeId, ProjectId},
     },
     engine::{
         commands::cluster::{fetching::Fetched, heartbeats},

@@ -8,10 +8,10 @@ use tokio::sync::{mpsc, watch};
 use crate::{
     config::Config,
     domain::{ids::ProjectId, time::Now},
-    engine::rounds::Step,
     engine::{
         commands::{Caller, Command, InProject, Work},
         job::{Job, ReplyReceiver},
+        rounds::Step,
         state::{State, shared::Shared, signals::Topic, status::NodeStatus, view::View},
         stopping,
         transaction::resources::{ReadTx, Resources},

@@ -14,11 +14,11 @@ use crate::{
         peers::Process,
         time::{Now, Uptime},
     },
-    engine::rounds::{Rounds, Step},
     engine::{
         commands::upkeep,
         job::Job,
         pending::PendingWrite,
+        rounds::{Rounds, Step},
         transaction::{Transaction, resources::Resources},
     },
     store::writer::Writer,

@@ -6,9 +6,9 @@ use hcc_proto::{
 };
 
 use crate::{
-    domain::cluster::notices,
     domain::{
         agents::briefing::Sections,
+        cluster::notices,
         locks::{Lock, WHOLE},
     },
     render::route::Route,

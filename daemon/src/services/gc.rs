@@ -6,9 +6,8 @@ use hcc_proto::{Code, Failure, Result, limits, pb};
 use strum::VariantArray;
 
 use crate::{
-    domain::gc::{self, Plan},
     domain::{
-        gc::{AUTOMATIC_AGE_MS, Category},
+        gc::{self, AUTOMATIC_AGE_MS, Category, Plan},
         ids::ProjectId,
     },
     engine::commands::{

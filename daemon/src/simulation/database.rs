@@ -17,9 +17,9 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use uuid::Uuid;
 
 use crate::{
-    domain::hosts::{HostRow, HostState},
     domain::{
         cluster::progress::{Head, Position},
+        hosts::{HostRow, HostState},
         ids::{NodeId, ProjectId},
     },
     store::cluster::{

@@ -22,10 +22,10 @@ use uuid::Uuid;
 
 use crate::{
     domain::{ids::NodeId, time::WallTime},
-    store::replicated_tables::{CLUSTER_ONLY, REPLICATED, ReplicatedTable},
     store::{
         errors::replica_failed,
         maintenance::schema,
+        replicated_tables::{CLUSTER_ONLY, REPLICATED, ReplicatedTable},
         replication::feed::{Feed, FeedItem},
         writer::Writer,
     },

@@ -11,17 +11,15 @@ use crate::{
         resource::{Resource, ResourceKind},
     },
     engine::{
-        commands::waiters::{GiveUp, Wait},
-        stopping,
-    },
-    engine::{
         commands::{
             Caller,
             locks::{Acquire, Release, Renew, ResolvedLockSpec},
             task_updates::UpdateTask,
+            waiters::{GiveUp, Wait},
         },
         handle::EngineHandle,
         state::describe,
+        stopping,
     },
     store::readers::Readers,
     sync::{Pair, feeds::Feeds, forwarding, resolved},

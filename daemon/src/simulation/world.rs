@@ -31,8 +31,10 @@ use crate::{
     simulation::{
         cluster,
         database::{Contents, Model},
+        disk::Disk,
+        machine::Machine,
+        network::Network,
     },
-    simulation::{disk::Disk, machine::Machine, network::Network},
 };
 
 pub const HOME: NodeIndex = 0;

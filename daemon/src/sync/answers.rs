@@ -27,8 +27,7 @@ use crate::{
     },
     host::tree::ProjectLocation,
     store::replication::reports,
-    sync::forwarding,
-    sync::{Pair, link::Link, near_matches, wakes},
+    sync::{Pair, forwarding, link::Link, near_matches, wakes},
 };
 
 type Replies = BoxStream<'static, Result<Vec<u8>>>;

@@ -21,8 +21,7 @@ use crate::{
         pairing_code::{PairingCode, dial_address},
         secret::Digest,
     },
-    engine::commands::pairing::check_not_in_cluster,
-    engine::commands::pairing::{Joined, REMOVE_FIRST},
+    engine::commands::pairing::{Joined, REMOVE_FIRST, check_not_in_cluster},
     host::tls,
     sync::{
         KEEP_ALIVE, MAX_MESSAGE_BYTES, Pair, link_failure, session,

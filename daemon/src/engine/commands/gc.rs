@@ -25,8 +25,7 @@ use crate::{
         transaction::{Transaction, project::ProjectTx},
     },
     host::buffers::Buffers,
-    store::writer::Writer,
-    store::{maintenance::garbage, read, replication::ledger, replies},
+    store::{maintenance::garbage, read, replication::ledger, replies, writer::Writer},
 };
 
 /// How long one slice works. With its commit, a slice takes about 20 ms.

@@ -4,8 +4,8 @@ use hcc_proto::{Code, HUMAN, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
-    domain::cluster::notices,
     domain::{
+        cluster::notices,
         ids::PeerId,
         input,
         mail::{Delivery, EVERYONE, ReadMark, Recipient, WakeSource},

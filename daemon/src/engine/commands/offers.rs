@@ -11,9 +11,8 @@ use crate::{
         peers::{Evidence, Peer},
         tasks::TaskStatus,
     },
-    engine::commands::waiters,
     engine::{
-        commands::{Caller, Command, briefing, mail, mail::Draft, tasks, wakes},
+        commands::{Caller, Command, briefing, mail, mail::Draft, tasks, waiters, wakes},
         state::{signals::Topic, timers::Timer, view::View},
         transaction::{Transaction, project::ProjectTx},
     },

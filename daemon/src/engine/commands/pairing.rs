@@ -11,9 +11,8 @@ use crate::{
         secret::Digest,
         time::WallTime,
     },
-    engine::commands::cluster::membership,
     engine::{
-        commands::{Work, link, restoring, settling},
+        commands::{Work, cluster::membership, link, restoring, settling},
         state::{describe, status::NodeStatus},
         transaction::Transaction,
     },

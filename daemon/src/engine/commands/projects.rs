@@ -8,9 +8,8 @@ use uuid::Uuid;
 
 use crate::{
     domain::ids::ProjectId,
-    engine::commands::cluster::membership,
     engine::{
-        commands::{Work, pairing},
+        commands::{Work, cluster::membership, pairing},
         state::describe,
         transaction::Transaction,
     },

@@ -12,8 +12,8 @@ use crate::{
             identity::{IdentityHints, NameOffer, ObservedSession},
         },
     },
-    engine::commands::keep_alive,
     engine::{
+        commands::keep_alive,
         state::{State, signals::Topic},
         transaction::{Transaction, project::ProjectTx},
     },

@@ -6,13 +6,12 @@ use hcc_proto::{Code, Result, limits, pb};
 use serde_json::json;
 
 use crate::{
-    domain::tasks::seen,
     domain::{
         ids::PeerId,
         input,
         locks::lifetime::Cause,
         numbers::Numbered,
-        tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus},
+        tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus, seen},
     },
     engine::{
         commands::{Caller, Command, grants, mail, mail::Draft, task_moves, task_notices, team},

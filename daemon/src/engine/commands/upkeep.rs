@@ -11,9 +11,8 @@ use crate::{
         restore::Stage,
         time::{Now, WallTime},
     },
-    engine::commands::cluster::fetching,
     engine::{
-        commands::{leases, link, offers, peers, restoring, waiters},
+        commands::{cluster::fetching, leases, link, offers, peers, restoring, waiters},
         state::timers::Timer,
         transaction::{Transaction, resources::Resources},
     },

@@ -3,19 +3,20 @@
 use hcc_proto::{Code, Failure, Result};
 
 use crate::{
-    domain::{cluster::notices::Numbering, ids::RequestId},
     domain::{
-        cluster::{outcome_unknown, progress::Commit},
+        cluster::{notices::Numbering, outcome_unknown, progress::Commit},
         hosts::HEARTBEAT_MS,
-        ids::ProjectId,
+        ids::{ProjectId, RequestId},
         time::Now,
     },
-    engine::commands::offers,
     engine::{
-        commands::cluster::{
-            deciding,
-            fetching::{self, Fetched},
-            heartbeats, queue,
+        commands::{
+            cluster::{
+                deciding,
+                fetching::{self, Fetched},
+                heartbeats, queue,
+            },
+            offers,
         },
         rounds::{Held, InFlight, Queue, Rounds},
         transaction::{Transaction, rehearsal::Rehearsal, resources::Resources},

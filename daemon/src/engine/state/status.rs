@@ -7,10 +7,13 @@ use std::{
 
 use uuid::Uuid;
 
-use crate::domain::{
-    cluster::Membership, ids::ProjectId, nodes::Nodes, pairing::Pairing, secret::Digest, time::WallTime, tokens::Token,
+use crate::{
+    domain::{
+        cluster::Membership, ids::ProjectId, nodes::Nodes, pairing::Pairing, secret::Digest, time::WallTime,
+        tokens::Token,
+    },
+    store::writer::WriteContext,
 };
-use crate::store::writer::WriteContext;
 
 /// This node's pairing or cluster, known nodes, shared projects, open link and tokens.
 #[derive(Clone, Debug, Default)]

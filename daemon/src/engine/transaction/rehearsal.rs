@@ -9,11 +9,10 @@ use hcc_proto::Result;
 use imbl::{OrdMap, ordmap::DiffItem};
 
 use crate::{
-    domain::locks::GrantKey,
-    domain::time::Uptime,
     domain::{
         ids::{PeerId, ProjectId, RequestId},
-        time::Now,
+        locks::GrantKey,
+        time::{Now, Uptime},
     },
     engine::{
         state::{

@@ -9,14 +9,15 @@ use uuid::Uuid;
 
 use crate::{
     config::Config,
-    domain::ids::RequestId,
     domain::{
-        ids::ProjectId,
+        ids::{ProjectId, RequestId},
         peers::Process,
         time::{Now, Uptime},
     },
-    engine::state::{State, load, project::Project, shared::Shared, view::View},
-    engine::transaction::Transaction,
+    engine::{
+        state::{State, load, project::Project, shared::Shared, view::View},
+        transaction::Transaction,
+    },
     host::{clock::Clock, system::Host},
     store::{replies::Replies, writer::Writer},
 };

@@ -11,9 +11,8 @@ use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
 
 use super::{Requester, author_named, callers_tree, locate, lock_and_look, not_kept};
 use crate::{
-    domain::changes::{Version, preview},
     domain::{
-        changes::{FileState, Owner, Owners, recovery, version_of},
+        changes::{FileState, Owner, Owners, Version, preview, recovery, version_of},
         edits::{Edit, Tool},
         ids::PeerId,
         input,

@@ -6,8 +6,8 @@ use hcc_proto::{Result, pb};
 
 use super::{current_trees, ids, looks, narrow, stored_trees};
 use crate::{
-    domain::gc,
     domain::{
+        gc,
         gc::{Plan, Verdict},
         ids::ProjectId,
     },

@@ -6,14 +6,17 @@ use rusqlite::{Connection, params, types::ValueRef};
 use uuid::Uuid;
 
 use crate::{
-    domain::cluster::{
-        merge::{self, Keep, LocalNote},
-        progress::{Copying, Progress},
+    domain::{
+        cluster::{
+            merge::{self, Keep, LocalNote},
+            progress::{Copying, Progress},
+        },
+        ids::{NodeId, ProjectId},
+        secret::Digest,
+        time::WallTime,
     },
-    domain::ids::{NodeId, ProjectId},
-    domain::{secret::Digest, time::WallTime},
-    store::capture::{Capture, Touch, WHOLE_ROW, layout::Layout},
     store::{
+        capture::{Capture, Touch, WHOLE_ROW, layout::Layout},
         cluster::{database::SharedRow, losses, replies},
         replication::changes::ReplicatedChanges,
         writer::Writer,

@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use crate::{
     domain::{ids::ProjectId, locks::GrantKey},
-    store::capture::Capture,
     store::{
+        capture::Capture,
         cluster::database::{IntentMark, SharedRow},
         query::Query,
         value::row,

@@ -7,10 +7,12 @@ use serde_json::{Map, Value};
 
 use crate::{
     domain::ids::ProjectId,
-    store::{capture::layout::Layout, query::Query, writer::Writer},
     store::{
+        capture::layout::Layout,
         paging::{self, Paged},
+        query::Query,
         value::row,
+        writer::Writer,
     },
 };
 

@@ -6,9 +6,9 @@ use sqlx::{AssertSqlSafe, PgConnection, Row};
 use uuid::Uuid;
 
 use crate::{
-    domain::hosts::HostRow,
     domain::{
         cluster::progress::Position,
+        hosts::HostRow,
         ids::{NodeId, ProjectId},
     },
     store::{

@@ -6,10 +6,9 @@ use uuid::Uuid;
 
 use crate::{
     domain::{ids::ProjectId, locks::GrantKey, time::WallTime},
-    store::replication::reports,
     store::{
         replicated_tables::REPLICATED,
-        replication::changes::ReplicatedChanges,
+        replication::{changes::ReplicatedChanges, reports},
         write::imports::ImportedKind,
         writer::{WriteContext, Writer},
     },

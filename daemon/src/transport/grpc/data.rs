@@ -7,8 +7,7 @@ use tonic::Request;
 use crate::{
     domain::{gc::Category, input},
     engine::commands::merging::{Merge, Purge},
-    services::cluster,
-    services::{Daemon, changes::deletion, copies, copies::send_file, gc, gc::check_age, import, streams},
+    services::{Daemon, changes::deletion, cluster, copies, copies::send_file, gc, gc::check_age, import, streams},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
 

@@ -8,9 +8,8 @@ use crate::{
     engine::{commands::peers::OpenInbox, state::signals::Topic},
     services::{Daemon, handoffs, streams, wakes},
     store::read,
-    transport::grpc::peers,
     transport::{
-        grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack, unpack_write},
+        grpc::{Reply, Stream, peers, reply, reply_stream, run, tasks, unpack, unpack_write},
         middleware::auth,
     },
 };

@@ -8,8 +8,7 @@ use tonic::Request;
 
 use crate::{
     engine::commands::pairing::{Pause, RemovePartner, Share},
-    services::cluster,
-    services::{Daemon, streams, streams::StreamSender},
+    services::{Daemon, cluster, streams, streams::StreamSender},
     store::replication::reports,
     sync::{Pair, dialer, listener, near_matches, status},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},

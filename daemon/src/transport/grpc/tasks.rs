@@ -21,9 +21,8 @@ use crate::{
         read::tasks::{StoredTask, TaskFilter},
     },
     sync::forwarding,
-    transport::grpc::peers,
     transport::{
-        grpc::{Reply, Stream, reply, reply_stream, run, unpack, unpack_write},
+        grpc::{Reply, Stream, peers, reply, reply_stream, run, unpack, unpack_write},
         middleware::{auth, auth::check_force},
     },
 };

@@ -3,8 +3,8 @@
 use hcc_proto::{Failure, Result};
 
 use crate::{
-    domain::cluster::Membership,
     domain::{
+        cluster::Membership,
         hosts::{HostRow, HostState, Hosts},
         ids::NodeId,
         time::{Now, WallTime},

@@ -11,17 +11,15 @@ use crate::{
         ids::ProjectId,
         pairing::Pairing,
     },
-    engine::state::timers::Timer,
     engine::{
         commands::{Work, cluster::deciding, settling},
-        state::status::NodeStatus,
+        state::{status::NodeStatus, timers::Timer},
         transaction::Transaction,
     },
-    store::cluster::losses,
     store::{
         cluster::{
             intents::{self, Hold},
-            settings, waiters,
+            losses, settings, waiters,
         },
         replication::ledger,
     },
