@@ -14,6 +14,10 @@ fn main() -> io::Result<()> {
     println!("cargo:rerun-if-changed=console/{LOCK_FILE}");
     println!("cargo:rerun-if-changed=console/src");
     if let Err(error) = install_packages(&out) {
+        // Packages set this, so that none ships without the console.
+        if env::var_os("HCC_REQUIRE_CONSOLE").is_some() {
+            return Err(error);
+        }
         println!("cargo:warning=This build has no web console, since npm could not fetch its packages: {error}");
         // A file that is missing makes the next build try again.
         println!("cargo:rerun-if-changed={}", out.join("never-written").display());

@@ -11,7 +11,7 @@ tools=$target/tools/packing
 "$tools/bin/pip" install --quiet --disable-pip-version-check --requirement deploy/requirements.txt >&2
 # The notices quote the licences of the console's packages.
 need_packages daemon/console >&2
-deploy/build.sh
+HCC_REQUIRE_CONSOLE=1 deploy/build.sh
 
 man_pages=$(mktemp -d)
 trap 'rm -rf "$man_pages"' EXIT

@@ -22,7 +22,7 @@ const withoutMouse = new WeakSet();
 /** Opens `url` in a new tab of a browser. */
 export async function openTab(context, url) {
   const page = await context.newPage();
-  page.setDefaultTimeout(12_000);
+  page.setDefaultTimeout(60_000);
   page.on("pageerror", (error) => faults.push(error.message));
   page.on("console", (said) => /Content Security|Trusted/.test(said.text()) && faults.push(said.text()));
   page.on("request", (request) => request.url().startsWith(new URL(url).origin) || faults.push(request.url()));

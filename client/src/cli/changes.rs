@@ -103,9 +103,9 @@ impl Command {
                 changes::list(client, request, limit, true).await
             }
             Self::Show { id, before, after } => show(client, id, before, after).await,
-            Self::Diff { path, by } => diff(client, pb::DiffWorkRequest { call: None, path, by }).await,
+            Self::Diff { path, by } => diff(client, pb::DiffWorkRequest { path, by, ..Default::default() }).await,
             Self::Undo { which: Which { ids, by, task }, dry_run, actor } => {
-                let request = pb::UndoChangesRequest { call: None, ids, by, task_id: task, dry_run, seen_digest: None };
+                let request = pb::UndoChangesRequest { ids, by, task_id: task, dry_run, ..Default::default() };
                 let undone = client.acting(actor).call(request).await?;
                 Ok(Output::new(&undone, recovery(&undone)))
             }

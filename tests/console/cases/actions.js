@@ -6,6 +6,7 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import {
   attempt,
   banner,
+  button,
   dialog,
   fill,
   follow,
@@ -254,13 +255,15 @@ export async function undo_restore_and_commit_are_held_to_their_previews() {
 }
 
 export async function a_commit_that_a_hook_refuses_shows_the_hooks_words() {
-  writeFileSync(".git/hooks/pre-commit", "#!/bin/sh\necho 'the linter objects'; exit 1\n", { mode: 0o755 });
+  writeFileSync(".git/hooks/pre-commit", "#!/bin/sh\necho 'the linter objects; run it with --fix'; exit 1\n", {
+    mode: 0o755,
+  });
   agent("ada").write("src/a.rs", "one\n");
   const page = await visit(open());
   await go(page, "Changes");
   await press(page, "Commit");
   await attempt(page, { "Commit message": "x" }, "Commit");
-  await sees(dialog(page), /Nothing was committed.*the linter objects/s);
+  await sees(dialog(page), /Nothing was committed.*the linter objects; run it with --fix/s);
   assert.equal(git("log --format=%s"), "first");
 }
 
@@ -310,8 +313,148 @@ export async function the_task_of_a_dead_or_blocked_agent_is_reassigned() {
     await goTo(page, `view=task&id=${id}`);
     await sees(panel(page, "About"), id === 1 ? "gone" : "stuck");
     await press(page, "Reassign");
+    await attempt(page, { "Assign to": "adda" }, "Assign");
+    await sees(dialog(page), "no peer adda; did you mean ada?");
     await submit(page, { "Assign to": "ada" }, "Assign");
     const { status, owner, assignee } = hcc(`task show ${id}`);
     assert.deepEqual([status, owner, assignee], ["pending", null, "ada"]);
   }
+}
+
+export async function a_retry_repeats_the_request_that_was_sent_and_not_a_newer_preview() {
+  const ada = agent("ada");
+  ada.write("src/a.rs", "changed\n");
+  const link = new URL(open());
+  const page = await visit(link.href);
+  await go(page, "Changes");
+  await press(page, "Undo");
+  await sees(dialog(page), "src/a.rs");
+  await loseNextAnswer(page, "UndoChanges");
+  await press(dialog(page), "Undo");
+  await sees(dialog(page), "got no answer");
+  await press(dialog(page), "Close");
+  ada.write("later.txt", "later\n");
+  // The new console does not have the old one's replies.
+  await page.goto(hcc(`web --port ${link.port}`).url);
+  await sees(panel(page, "Agents"), "ada");
+  await go(page, "Changes");
+  await press(page, "Undo");
+  await button(dialog(page), "Try again").waitFor();
+  assert.doesNotMatch(await dialog(page).innerText(), /later.txt/);
+  await press(dialog(page), "Try again");
+  await sees(dialog(page), "the files have changed since the preview");
+  assert.deepEqual([read("src/a.rs"), read("later.txt")], ["original\n", "later\n"]);
+}
+
+export async function typing_during_a_request_keeps_its_id_and_an_old_request_is_not_retried() {
+  const page = await visit(open());
+  await go(page, "Tasks");
+  await press(page, "New task");
+  await fill(dialog(page), "Title", "Port");
+  const typingMeanwhile = async (route) => {
+    await page.keyboard.type("x");
+    await route.abort();
+  };
+  await page.route("**/CreateTask", typingMeanwhile, { times: 1 });
+  await page.keyboard.press("Enter");
+  await button(dialog(page), "Try again").waitFor();
+  await page.clock.setFixedTime(Date.now() + 3_600_000);
+  await press(dialog(page), "Try again");
+  await sees(dialog(page), "Check before you repeat it");
+  assert.deepEqual(hcc("task list"), []);
+  await submit(page, {}, "Create");
+  assert.equal(hcc("task show 1").title, "Port");
+}
+
+export async function an_old_draft_overwrites_no_later_edit_and_abandoning_keeps_the_summary() {
+  loadPlan([{ title: "main" }, { title: "two" }, { title: "three" }]);
+  const page = await visit(open());
+  await goTo(page, "view=task&id=1");
+  await press(page, "Edit");
+  await fill(dialog(page), "Details", "mine");
+  await fill(dialog(page), "After tasks", "2");
+  await page.keyboard.press("Escape");
+  hcc("task edit --peer ada 1 --body theirs --after 3");
+  await sees(panel(page, "About"), "theirs");
+  await press(page, "Edit");
+  await attempt(page, {}, "Save");
+  await sees(dialog(page).locator("dd"), "theirs");
+  assert.equal(hcc("task show 1").body, "theirs");
+  await submit(page, {}, "Save");
+  assert.deepEqual([hcc("task show 1").body, hcc("task show 1").after], ["mine", [2, 3]]);
+
+  hcc("task claim --peer ada 1");
+  hcc("task update --peer ada 1 --status blocked --summary findings");
+  await sees(page.getByRole("main"), "Why it is blocked");
+  await press(page, "Abandon");
+  await submit(page, { Reason: "obsolete" }, "Abandon");
+  assert.equal(hcc("task show 1").summary, "obsolete\nBefore that: findings");
+}
+
+export async function the_work_of_one_worktree_is_shown_and_undone_alone() {
+  git("worktree add -q -b side ../side");
+  const ada = agent("ada");
+  ada.write("here.txt", "here\n");
+  ada.write("../side/there.txt", "there\n");
+  const page = await visit(open());
+  await go(page, "Changes");
+  await follow(row(panel(page, "Uncommitted work"), "in side"), "Diff");
+  await sees(panel(page, "Diff"), "there.txt");
+  await press(page, "Undo");
+  await submit(page, {}, "Undo");
+  await sees(panel(page, "Diff"), "No lines differ");
+  assert.deepEqual([git("status --short"), git("-C ../side status --short")], ["?? here.txt", ""]);
+}
+
+export async function a_double_click_marks_one_question_read() {
+  for (const question of ["first?", "second?"]) hcc("ask human --from ada", question);
+  const page = await visit(open());
+  await go(page, "Needs you");
+  await panel(page, "In all projects").waitFor();
+  await button(page, "Mark read").click();
+  await loses(page, "first?");
+  let requests = 0;
+  page.on("request", (request) => request.url().endsWith("/Ack") && requests++);
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  hcc("ask human --from ada third?");
+  await sees(page, "third?");
+  assert.deepEqual([requests, inbox("human")], [0, ["second?", "third?"]]);
+}
+
+export async function a_rename_is_undone_whole_and_a_file_without_a_copy_is_refused_in_the_preview() {
+  const ada = agent("ada");
+  ada.bash("mv src/a.rs src/b.rs");
+  const page = await visit(open());
+  await goTo(page, "view=change&id=1");
+  await sees(page, "Made with");
+  await press(page, "Undo all 2");
+  await submit(page, {}, "Undo");
+  assert.equal(git("status --short"), "");
+  ada.bash("head -c 9000000 /dev/zero > huge");
+  await goTo(page, `view=change&id=${hcc("change list")[0].id}`);
+  await sees(page, "to huge");
+  await press(page, "Undo");
+  await sees(dialog(page), "hcc has no copy");
+  assert.equal(await button(dialog(page), "Undo").count(), 0);
+}
+
+export async function a_commit_is_held_to_its_branch_and_a_slow_one_is_followed_by_a_reopened_dialog() {
+  agent("ada").write("src/a.rs", "one\n");
+  const page = await visit(open());
+  await go(page, "Changes");
+  await press(page, "Commit");
+  await sees(dialog(page), "on main in");
+  git("checkout -q -b other");
+  await attempt(page, { "Commit message": "x" }, "Commit");
+  await sees(dialog(page), "on another branch by now");
+  await sees(dialog(page), "on other in");
+  writeFileSync(".git/hooks/pre-commit", "#!/bin/sh\nuntil [ -e .git/go ]; do sleep 0.05; done\n", { mode: 0o755 });
+  await press(dialog(page), "Commit");
+  await press(dialog(page), "Close");
+  await press(page, "Commit");
+  await button(dialog(page), "Working…").waitFor();
+  write(".git/go", "");
+  await dialog(page).waitFor({ state: "detached" });
+  assert.equal(git("log --format=%s other"), "x\nfirst");
 }

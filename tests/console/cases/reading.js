@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { dialog, fill, follow, go, goTo, LAPTOP, panel, press, row, sees, visit } from "../browser.js";
-import { agent, eventually, git, hcc, loadPlan, open } from "../world.js";
+import { agent, eventually, git, hcc, loadPlan, open, write } from "../world.js";
 
 const long = (name) => `${name}: ${"many words ".repeat(150)}the end of ${name}`;
 const numbered = (count, name) => Array.from({ length: count }, (_, index) => `${name}${index}`);
@@ -98,6 +98,9 @@ export async function a_large_project_loads_a_bounded_amount_and_next_goes_to_th
     assert.notEqual(await first.textContent(), before);
     const { y } = await first.boundingBox();
     assert(y >= 0 && y < LAPTOP.height, `the first row of ${name} is at ${y}`);
+    await go(page, "Node");
+    await page.goBack();
+    await sees(panel(page, name), "Page 2");
     await press(panel(page, name), "Previous");
     await sees(panel(page, name), "Page 1");
     assert((await page.locator("*").count()) < 2000, view);
@@ -141,4 +144,34 @@ export async function markup_is_text() {
   await press(page, "Undo");
   await sees(dialog(page), markup);
   assert.equal(await page.locator("img").count(), 0);
+}
+
+export async function a_diff_shows_changed_line_ends_odd_names_and_all_of_a_long_file() {
+  const ada = agent("ada");
+  ada.write('q"uote.txt', "one\r\ntwo\r\n");
+  ada.write('q"uote.txt', "one\ntwo\n");
+  ada.write("long.txt", numbered(13_000, "line").join("\n"));
+  const page = await visit(open());
+  const lines = () => panel(page, "Diff").locator("h3, .added, .removed").allTextContents();
+  await goTo(page, "view=change&id=1");
+  await sees(page.locator(".added"), "two");
+  assert.deepEqual(await lines(), ['q"uote.txt', "one", "two"]);
+  await goTo(page, "view=change&id=2");
+  await sees(page.locator(".removed"), "two");
+  assert.deepEqual(await lines(), ['q"uote.txt', "one<U+000D>", "two<U+000D>", "one", "two"]);
+  await goTo(page, "view=change&id=3");
+  await press(page, "Show more");
+  await eventually("all is there", async () => (await lines()).at(-1) === "line12999");
+}
+
+export async function a_record_that_is_off_is_said_to_be() {
+  hcc("down");
+  write(`${process.env.HCC_HOME}/config.toml`, "[changes]\nenabled = false\n");
+  hcc("task create --peer ada Port");
+  const page = await visit(open());
+  for (const address of ["view=agent&id=ada", "view=task&id=1"]) {
+    await goTo(page, address);
+    await sees(panel(page, "Changes"), "so nothing new is listed");
+    assert.equal(await page.getByRole("button", { name: /Undo|Commit/ }).count(), 0);
+  }
 }

@@ -94,13 +94,18 @@ export async function a_read_token_sees_no_terminal_and_no_content_and_ends_when
   hcc("peer start sh");
   git("worktree add -q -b side ../side");
   agent("ada").bash("echo SECRET-one > src/a.rs");
-  agent("bo", "../side").write("src/a.rs", "SECRET-two\n");
+  const bo = agent("bo", "../side");
+  bo.write("src/a.rs", "SECRET-two\n");
+  bo.hook("PermissionRequest", { tool_name: "Bash", tool_input: { command: "deploy SECRET-three" } });
   hcc("lock acquire --peer a docs");
   const link = withToken(open(), "read");
   const page = await visit(link);
   const received = [];
   page.on("response", (response) => received.push(response.text().catch(() => "")));
-  await sees(panel(page, "Locks"), "docs");
+  page.on("websocket", (socket) => socket.on("framereceived", ({ payload }) => received.push(payload)));
+  await page.getByRole("navigation").waitFor();
+  await page.reload();
+  await sees(panel(page, "Needs you"), "asks permission");
   const headers = { ...(await credentials(page)), "content-type": "application/json" };
   assert.deepEqual(await statuses(link, headers), [200, 403, 403]);
   const views = {
@@ -122,7 +127,7 @@ export async function a_read_token_sees_no_terminal_and_no_content_and_ends_when
     );
   }
   const all = (await Promise.all(received)).join();
-  assert(all.includes("src/a.rs") && !all.includes("SECRET"));
+  assert(all.includes("src/a.rs") && all.includes('"reason":"permission"') && !all.includes("SECRET"));
   const asked = {
     "Changes/ShowChange": { id: 1 },
     "Changes/DiffWork": {},

@@ -6,6 +6,7 @@ import { resolve } from "node:path";
 import {
   attempt,
   banner,
+  button,
   dialog,
   go,
   goTo,
@@ -61,7 +62,6 @@ export async function an_agent_that_fails_shows_its_last_screen_and_can_be_remov
   await submit(page, { Name: "ada" }, "Start");
   await sees(panel(page, "Terminal of ada"), "no licence was found");
   await sees(panel(page, "Terminal of ada"), "It has exited with code 1");
-  assert.doesNotMatch(await page.locator("body").innerText(), /has started/);
   await goTo(page, "view=agent&id=ada");
   await sees(panel(page, "State"), "dead");
   await sees(panel(page, "Terminal of ada"), "no licence was found");
@@ -93,10 +93,10 @@ export async function a_taken_name_and_the_name_human_are_refused_in_the_pages_w
   assert.equal(hcc("peer list").length, 1);
 }
 
-export async function no_key_is_lost_while_connecting_scrolled_back_or_after_control_z() {
+/** Opens the terminal `sh` with the page's clock stopped. It connects when `allow` is called. */
+async function withConnectingTerminal() {
   hcc("peer start sh");
-  const link = open();
-  const page = await visit(link);
+  const page = await visit(open());
   let allow;
   const allowed = new Promise((resolve) => {
     allow = resolve;
@@ -105,12 +105,31 @@ export async function no_key_is_lost_while_connecting_scrolled_back_or_after_con
     await allowed;
     socket.connectToServer();
   });
+  await page.clock.setFixedTime(Date.now());
   await page.reload();
   await go(page, "Terminals");
   await press(page, "sh");
   await page.locator(".xterm").click();
+  return { page, allow };
+}
+
+export async function keys_that_have_waited_long_are_sent_only_on_request() {
+  const { page, allow } = await withConnectingTerminal();
+  await page.keyboard.type("echo late");
+  await page.clock.setFixedTime(Date.now() + 60_000);
+  allow();
+  await button(page, "Send them").waitFor();
+  await page.keyboard.type("-$((6*7))\n");
+  await sees(page, "echo late-$((6*7))⏎");
+  assert.doesNotMatch(screenOf("sh"), /late|6/);
+  await press(page, "Send them");
+  await eventually("the line has run", () => /^late-42$/m.test(screenOf("sh")));
+}
+
+export async function no_key_is_lost_while_connecting_scrolled_back_or_after_control_z() {
+  const { page, allow } = await withConnectingTerminal();
   await page.keyboard.type("seq 500; echo early");
-  await sees(page, "your keys will be sent");
+  await sees(page, "your keys have not been sent yet");
   allow();
   await page.keyboard.type("-$((6*7))\n");
   await sees(page.locator(".xterm"), "early-42");

@@ -228,7 +228,7 @@ export async function a_plan_is_drawn_in_order_with_its_progress() {
   const xOf = async (name) => (await plan.getByRole("link", { name }).boundingBox()).x;
   const [lexer, parser, docs, whole] = await Promise.all(["lexer", "parser", "docs", "whole"].map(xOf));
   assert(lexer < parser && parser < whole && lexer < docs);
-  assert.equal(await plan.locator("polyline").count(), 4);
+  assert.equal(await plan.locator("polyline").count(), 3);
   hcc("task claim --peer ada 2");
   hcc("task done --peer ada 2");
   await sees(plan, "1 of 4 done");

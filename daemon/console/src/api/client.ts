@@ -12,6 +12,12 @@ const READ_TIMEOUT_MS = 20_000;
 /** A request's fields. `call` adds to what the client says about the caller. */
 export type Fields = { call?: object; [field: string]: unknown };
 
+/** A request that changes something, with the id that makes sending it again safe. */
+export type Action = { id: string; method: Method; fields: Fields };
+
+/** Makes the action of a form or a button, which gives it its id. */
+export type Act = <M extends Method>(method: M, fields: Fields) => Promise<Replies[M]>;
+
 export function readNode<M extends Method>(method: M, fields: Fields = {}, query = ""): Promise<Replies[M]> {
   return request("POST", `call/${method}${query}`, fields, AbortSignal.timeout(READ_TIMEOUT_MS));
 }
@@ -54,8 +60,8 @@ export class Client {
     return request("POST", `call/${method}`, this.addressed(fields));
   }
 
-  /** Makes an action. Sent again with the same `requestId`, it gets the first reply and does not act twice. */
-  act<M extends Method>(requestId: string, method: M, fields: Fields): Promise<Replies[M]> {
-    return request("POST", `call/${method}`, this.addressed(fields, { request_id: requestId }));
+  /** Makes an action. Sent again, it gets the first reply and does not act twice. */
+  act<Reply>({ id, method, fields }: Action): Promise<Reply> {
+    return request("POST", `call/${method}`, this.addressed(fields, { request_id: id }));
   }
 }

@@ -3,7 +3,7 @@
 export type Maybe<T> = T | null | undefined;
 export type List<Row> = { rows: Row[]; next: string };
 
-export type Session = { scope: "read" | "agent" | "admin"; kinds: string[]; node: string };
+export type Session = { scope: "read" | "agent" | "admin"; kinds: string[]; node: string; records_changes: boolean };
 
 export type Project = { id: string; name: string; root: Maybe<string>; roots: string[]; missing_roots: string[] };
 
@@ -11,7 +11,7 @@ export type Status = {
   root: string;
   clock_grace_active: boolean;
   tasks: { status: string; n: number }[];
-  changes: Maybe<{ enabled: boolean; warnings: string[] }>;
+  changes: Maybe<{ warnings: string[] }>;
 };
 
 export type Need = {
@@ -147,6 +147,7 @@ export type Recovery = {
 
 export type Commit = {
   commit: Maybe<string>;
+  branch: Maybe<string>;
   files: { path: string; kind: string; partial: boolean }[];
   left_out: string[];
   changed_by_hooks: { path: string }[];

@@ -52,7 +52,7 @@ function NoProject({ hasOthers }: { hasOthers: boolean }) {
     <div class="panel welcome">
       <h1>{hasOthers ? "This project is gone" : "No project yet"}</h1>
       {hasOthers ? (
-        <p>It was deleted or merged into another. Choose one above.</p>
+        <p>No project has the id in this address. It may have been deleted or merged. Choose one above.</p>
       ) : (
         <p>
           Run <code>hccctl up</code> in a repository, or add its folder above.

@@ -1,21 +1,23 @@
 // The navigation, the search field, the project picker and the session's buttons.
 
 import { useEffect, useRef } from "preact/hooks";
-import { Client } from "../api/client";
+import type { Act } from "../api/client";
 import type { Project } from "../api/types";
 import { needs } from "../state/connection";
 import { report } from "../state/notice";
 import { go, href, route } from "../state/route";
 import { isAdmin, mayAct, signOut } from "../state/session";
 import { explain } from "../text/failures";
-import { ActionForm, Field } from "../ui/ActionForm";
+import { ActionForm } from "../ui/ActionForm";
 import { DialogButton } from "../ui/Dialog";
+import { Field } from "../ui/Field";
 import { Tag } from "../ui/text";
+import { searches } from "../views/SearchView";
 import { SECTIONS, viewNamed } from "./views";
 
 function AddProject() {
-  async function send(requestId: string, { root }: Record<string, string>) {
-    const project = await new Client("").act(requestId, "Daemon/RegisterProject", { call: { root: root?.trim() } });
+  async function send(act: Act, { root }: Record<string, string>) {
+    const project = await act("Daemon/RegisterProject", { call: { project: null, root: root?.trim() } });
     go({ project: project.id });
     return { text: `${project.root} is the project ${project.name}.` };
   }
@@ -63,6 +65,7 @@ function SearchField({ project }: { project: string }) {
   }, [searched]);
   const search = (event: Event) => {
     event.preventDefault();
+    searches.value += 1;
     go({ project, view: "search", id: input.current?.value.trim() });
   };
   return (

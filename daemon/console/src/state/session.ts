@@ -9,6 +9,7 @@ export const session = signal<Session | null | undefined>(undefined);
 
 export const mayAct = (): boolean => Boolean(session.value) && session.value?.scope !== "read";
 export const isAdmin = (): boolean => session.value?.scope === "admin";
+export const recordsChanges = (): boolean => Boolean(session.value?.records_changes);
 
 /** Returns the address of a peer whose row has its name and its node apart. */
 export const addressOf = (name: string, node: string): string =>

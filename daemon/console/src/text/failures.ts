@@ -7,8 +7,12 @@ import { capitalized } from "./format";
 const advisesFlag = (clause: string): boolean => /(^|[\s(])--[a-z]/.test(clause) && !clause.includes("hccctl");
 
 export function explain(error: unknown): string {
-  const [cause = "", ...advice] = (error instanceof Error ? error.message : String(error)).split("; ");
-  const text = [cause, ...advice.filter((clause) => !advisesFlag(clause))].join("; ");
+  const message = error instanceof Error ? error.message : String(error);
+  const [cause = "", ...advice] = message.split("; ");
+  // The output of git and its hooks is somebody else's text, and stays whole.
+  const text = isRefusal(error, "IO")
+    ? message
+    : [cause, ...advice.filter((clause) => !advisesFlag(clause))].join("; ");
   // Only the first words of the daemon's own sentences are capitalized, since others may be names.
   const sentence = text.replace(/^(the|that|there|this|nothing|task|only|no|a)\b(?= )/, capitalized);
   return /[.!?]$/.test(sentence) ? sentence : `${sentence}.`;

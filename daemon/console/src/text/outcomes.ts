@@ -1,5 +1,6 @@
 // Reports what the daemon has answered to an action.
 
+import { ME } from "../api/client";
 import type { Assignment, Commit, Maybe, Recovery, Replies, Task } from "../api/types";
 import type { Outcome } from "../state/notice";
 import { count } from "./format";
@@ -21,6 +22,7 @@ function withWake(text: string, wake: Maybe<string>): Outcome {
 
 export function assigned(task: Task, { assignee_joined, wake }: Assignment): Outcome {
   if (!task.assignee) return { text: `Task #${task.id} was created.` };
+  if (task.assignee === ME) return { text: `Task #${task.id} is assigned to you.` };
   if (assignee_joined) return withWake(`Task #${task.id} is assigned to ${task.assignee}.`, wake);
   return { text: `${task.assignee} has not joined yet, so task #${task.id} waits for that name.`, isWarning: true };
 }
@@ -39,7 +41,11 @@ export function released({ released, resource }: Replies["Locks/Release"], holde
 
 export function recovered({ files }: Recovery): Outcome {
   const staged = files.filter((file) => file.is_still_staged).map((file) => file.path);
-  const text = `hcc wrote ${count(files.length, "file")}.`;
+  const text = ["added", "modified", "deleted"]
+    .map((kind) => ({ kind, n: files.filter((file) => file.kind === kind).length }))
+    .filter(({ n }) => n > 0)
+    .map(({ kind, n }) => `${count(n, "file")} ${n === 1 ? "was" : "were"} ${kind}.`)
+    .join(" ");
   if (staged.length === 0) return { text };
   return { text: `${text} Another version is still staged in git: ${staged.join(", ")}.`, isWarning: true };
 }

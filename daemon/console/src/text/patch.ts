@@ -17,7 +17,17 @@ const TELLING = /^(new file|deleted file|old mode|new mode)/;
 /** Returns the path in a header, which has it twice, each time after a folder of one letter. */
 function pathIn(header: string): string {
   const both = header.slice(HEADER.length);
-  return both.slice(0, (both.length - 1) / 2).replace(/^("?)[ab]\//, "$1");
+  const first = both.slice(0, (both.length - 1) / 2);
+  return first.startsWith('"') ? first.slice(3, -1).replace(/\\(["\\])/g, "$1") : first.slice(2);
+}
+
+/** Carriage returns are shown only where some lines have one and others do not, since that is then what differs. */
+function withoutUniformCarriageReturns({ path, lines }: FilePatch): FilePatch {
+  // A file's last line may have no line break at all.
+  const isUniform = lines.every(
+    ({ kind, text }, at) => kind === "remark" || text.endsWith("\r") || lines[at + 1]?.text.startsWith("\\ No newline"),
+  );
+  return { path, lines: isUniform ? lines.map((line) => ({ ...line, text: line.text.replace(/\r$/, "") })) : lines };
 }
 
 export function parsePatch(patch: string): FilePatch[] {
@@ -28,8 +38,7 @@ export function parsePatch(patch: string): FilePatch[] {
   let after = 0;
   for (const line of patch.split("\n")) {
     const hunk = HUNK.exec(line);
-    // A carriage return at the end is part of the line break.
-    const text = line.slice(1).replace(/\r$/, "");
+    const text = line.slice(1);
     if (line.startsWith(HEADER)) {
       lines = [];
       files.push({ path: pathIn(line), lines });
@@ -47,5 +56,5 @@ export function parsePatch(patch: string): FilePatch[] {
     else if (line.startsWith(" ")) lines.push({ kind: "context", text, before: before++, after: after++ });
     else if (line) lines.push({ kind: "remark", text: line });
   }
-  return files;
+  return files.map(withoutUniformCarriageReturns);
 }

@@ -1,26 +1,20 @@
-// A button for an action that needs no dialog.
+// A button for an action that needs no dialog, and does no harm if it is repeated.
 
-import { useRef } from "preact/hooks";
+import type { Act } from "../api/client";
 import { refresh } from "../state/connection";
-import { type Outcome, report } from "../state/notice";
-import { explain, mayHaveHappened } from "../text/failures";
+import { type Outcome, report, reportFailure } from "../state/notice";
+import { useClient } from "../state/project";
 
-export function ActionButton({ label, send }: { label: string; send: (requestId: string) => Promise<Outcome> }) {
-  // The id stays until the daemon has answered, so that a second click does not act twice.
-  const unanswered = useRef<string | undefined>(undefined);
-  async function act() {
-    unanswered.current ??= crypto.randomUUID();
-    try {
-      report(await send(unanswered.current));
-      unanswered.current = undefined;
-    } catch (error) {
-      if (!mayHaveHappened(error)) unanswered.current = undefined;
-      report({ text: `${explain(error)} ${unanswered.current ? "It may have been done." : ""}`, isWarning: true });
-    }
-    refresh();
-  }
+export function ActionButton({ label, send }: { label: string; send: (act: Act) => Promise<Outcome> }) {
+  const client = useClient();
+  const act: Act = (method, fields) => client.act({ id: crypto.randomUUID(), method, fields });
+  const run = () =>
+    send(act)
+      .then(report, (error) => reportFailure(label, error))
+      .then(refresh);
+  // By the second click of a double click, another row's button may have moved under the pointer.
   return (
-    <button type="button" onClick={act}>
+    <button type="button" onClick={({ detail }) => detail < 2 && run()}>
       {label}
     </button>
   );

@@ -1,26 +1,22 @@
 // A form that makes one action. It keeps its draft, never acts twice, and reports only what the daemon has answered.
 
-import { type ComponentChildren, createContext } from "preact";
-import { useContext, useId, useRef, useState } from "preact/hooks";
+import type { ComponentChildren } from "preact";
+import { useContext, useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import type { Act } from "../api/client";
 import { isRefusal, type Refusal } from "../api/http";
-import { refresh } from "../state/connection";
-import { type Draft, deleteDraft, loadDraft, saveDraft, type Values } from "../state/drafts";
-import { type Outcome, report } from "../state/notice";
-import { useClient } from "../state/project";
-import { explain, mayHaveHappened, wasTurnedAway } from "../text/failures";
+import { useAction } from "../state/action";
+import type { Draft, Values } from "../state/drafts";
+import { type Outcome, reportFailure } from "../state/notice";
+import { dateAndTime } from "../text/format";
 import { CloseContext } from "./Dialog";
-import { type InputProps, PeerInput } from "./PeerInput";
-
-const UNANSWERED = "No answer came, so this may or may not have been done. Trying again is safe: it is done only once.";
-
-const TypedContext = createContext<Values>({});
+import { TypedContext } from "./Field";
+import { Brief } from "./text";
 
 type Props = {
   /** Names the draft within the project. */
   name: string;
   verb: string;
-  /** `typed` has only the fields that the person has changed. */
-  send: (requestId: string, values: Values, typed: Values) => Promise<Outcome>;
+  send: (act: Act, values: Values, draft: Draft) => Promise<Outcome>;
   /** Called when the daemon refuses because what was shown has changed, to show what holds now. */
   onChanged?: (refusal: Refusal) => void;
   isDestructive?: boolean;
@@ -28,112 +24,92 @@ type Props = {
   children?: ComponentChildren;
 };
 
-export function ActionForm({ name, verb, send, onChanged, isDestructive, isDisabled, children }: Props) {
-  const draftName = `${useClient().project} ${name}`;
-  const close = useContext(CloseContext);
-  const form = useRef<HTMLFormElement>(null);
-  const [draft, setDraft] = useState(() => loadDraft(draftName));
-  const [isSending, setSending] = useState(false);
-  const [failure, setFailure] = useState("");
-  const keep = (next: Draft) => {
-    saveDraft(draftName, next);
-    setDraft(next);
-  };
-  const finish = () => {
-    deleteDraft(draftName);
-    setDraft({ typed: {} });
-    setFailure("");
-    for (const field of form.current?.querySelectorAll("textarea") ?? []) field.value = "";
-    close?.();
-  };
-
-  async function submit(event: Event) {
-    event.preventDefault();
-    if (isSending || !form.current) return;
-    const { typed } = draft;
-    const values = Object.fromEntries(new FormData(form.current)) as Values;
-    const unanswered = draft.unanswered ?? { requestId: crypto.randomUUID(), values };
-    keep({ typed, unanswered });
-    setSending(true);
-    setFailure("");
-    try {
-      report(await send(unanswered.requestId, unanswered.values, typed));
-      finish();
-    } catch (error) {
-      const isOpen = mayHaveHappened(error) || (draft.unanswered !== undefined && wasTurnedAway(error));
-      if (!isOpen) keep({ typed });
-      if (isRefusal(error, "CHANGED")) onChanged?.(error);
-      if (form.current?.isConnected) setFailure(explain(error));
-      else report({ text: `${verb}: ${explain(error)} ${isOpen ? "It may have been done." : ""}`, isWarning: true });
-    }
-    setSending(false);
-    refresh();
-  }
-
-  const noteTyping = ({ target }: Event) => {
-    const { name, value } = target as HTMLInputElement;
-    keep({ typed: { ...loadDraft(draftName).typed, ...draft.typed, [name]: value } });
-  };
-  const submitOnControlEnter = (event: KeyboardEvent) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !isDisabled) form.current?.requestSubmit();
-  };
-  const isUnanswered = draft.unanswered !== undefined && !isSending;
+function Unanswered({ sentAtMs, mayRetry }: { sentAtMs: number; mayRetry: boolean }) {
   return (
-    <form ref={form} class="action" onSubmit={submit} onInput={noteTyping} onKeyDown={submitOnControlEnter}>
-      <fieldset disabled={isUnanswered}>
-        <TypedContext.Provider value={draft.typed}>{children}</TypedContext.Provider>
-      </fieldset>
-      {(failure || isUnanswered) && (
-        <p class="warning" role="alert">
-          {failure} {isUnanswered && UNANSWERED}
-        </p>
-      )}
-      <div class="buttons">
-        {(close || isUnanswered) && (
-          <button type="button" onClick={isSending ? close : finish}>
-            {isSending || isUnanswered ? "Close" : "Cancel"}
-          </button>
-        )}
-        <button type="submit" class={isDestructive ? "danger" : "primary"} disabled={isDisabled && !isUnanswered}>
-          {isSending ? "Working…" : isUnanswered ? "Try again" : verb}
-        </button>
-      </div>
-    </form>
+    <>
+      The request of {dateAndTime(sentAtMs / 1000)} got no answer, so it may or may not have been done.{" "}
+      {mayRetry ? "Trying again sends that same request, which is done only once." : "Check before you repeat it."}
+    </>
   );
 }
 
-type FieldProps = InputProps & {
-  name: string;
-  label: string;
-  initial?: string;
-  /** Makes it a field of several lines. */
-  rows?: number;
-  isPeer?: boolean;
-  options?: string[];
-};
+export function ActionForm({ name, verb, send, onChanged, isDestructive, isDisabled, children }: Props) {
+  const { draft, isSending, mayRetry, failure, successes, noteTyping, discard, run } = useAction(name);
+  const close = useContext(CloseContext);
+  const form = useRef<HTMLFormElement>(null);
+  const unanswered = isSending ? undefined : draft.unanswered;
+  // A dialog that had to wait for its preview had nothing to put the focus on.
+  useEffect(() => {
+    if (close && !form.current?.contains(document.activeElement)) {
+      form.current?.querySelector<HTMLElement>("fieldset:not([hidden]) :is(input, textarea), .buttons button")?.focus();
+    }
+  }, [mayRetry]);
 
-/** A field of an `ActionForm`, which starts with what the draft has. */
-export function Field({ label, initial = "", rows, isPeer, options, ...rest }: FieldProps) {
-  const value = useContext(TypedContext)[rest.name] ?? initial;
-  const props = { ...rest, id: useId(), defaultValue: value };
-  let control = <input {...props} autocomplete="off" />;
-  if (rows) control = <textarea {...props} rows={rows} />;
-  if (isPeer) control = <PeerInput {...props} />;
-  if (options) {
-    control = (
-      <select id={props.id} name={props.name}>
-        {options.map((option) => (
-          <option key={option} selected={option === value}>
-            {option}
-          </option>
-        ))}
-      </select>
-    );
+  function finish() {
+    for (const field of form.current?.querySelectorAll("textarea") ?? []) field.value = "";
+    close?.();
   }
+
+  useLayoutEffect(() => {
+    if (successes > 0) finish();
+  }, [successes]);
+
+  async function submit(event: Event) {
+    event.preventDefault();
+    if (isSending || !form.current || (isDisabled && !mayRetry)) return;
+    const values = Object.fromEntries(new FormData(form.current)) as Values;
+    const failed = await run((act) => send(act, values, draft));
+    if (!failed) return;
+    if (isRefusal(failed.error, "CHANGED")) onChanged?.(failed.error);
+    if (!form.current?.isConnected) reportFailure(verb, failed.error);
+  }
+
+  const onInput = ({ target }: Event) => {
+    const { name, value, dataset } = target as HTMLInputElement;
+    noteTyping(name, value, dataset.initial ?? "");
+  };
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.current?.requestSubmit();
+  };
+  const cancel = () => {
+    discard();
+    finish();
+  };
   return (
-    <div class="field">
-      <label for={props.id}>{label}</label>
-      {control}
-    </div>
+    <form
+      ref={form}
+      class="action"
+      noValidate={mayRetry}
+      onSubmit={submit}
+      onBeforeInput={(event) => isSending && event.preventDefault()}
+      onInput={onInput}
+      onKeyDown={onKeyDown}
+    >
+      {/* A retry repeats the earlier request, so what the form would do by now is not shown beside it. */}
+      <fieldset hidden={mayRetry}>
+        <TypedContext.Provider value={draft.typed}>{children}</TypedContext.Provider>
+      </fieldset>
+      {mayRetry && Object.entries(draft.typed).map(([field, text]) => <Brief key={field} text={text} />)}
+      {(failure || unanswered) && (
+        <p class="warning" role="alert">
+          {failure} {unanswered && <Unanswered sentAtMs={unanswered.sentAtMs} mayRetry={mayRetry} />}
+        </p>
+      )}
+      <div class="buttons">
+        {close && (
+          <button type="button" onClick={isSending || mayRetry ? close : cancel}>
+            {isSending || mayRetry ? "Close" : "Cancel"}
+          </button>
+        )}
+        {mayRetry && (
+          <button type="button" onClick={cancel}>
+            Discard
+          </button>
+        )}
+        <button type="submit" class={isDestructive ? "danger" : "primary"} disabled={isDisabled && !mayRetry}>
+          {isSending ? "Working…" : mayRetry ? "Try again" : verb}
+        </button>
+      </div>
+    </form>
   );
 }

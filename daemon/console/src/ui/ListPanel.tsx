@@ -16,9 +16,13 @@ type Props<Row> = PanelProps & {
   empty: ComponentChildren;
 };
 
+/** The cursors that have led to the page that is shown, and the inputs that they are for. */
+type Paging = { key: string; cursors: string[] };
+
 export function ListPanel<Row>({ load, inputs, limit, live, row, empty, children, ...panel }: Props<Row>) {
   const key = JSON.stringify(inputs);
-  const [paging, setPaging] = useState({ key, cursors: [] as string[] });
+  // The page is kept in the browser's history, so that Back returns to it.
+  const [paging, setPaging] = useState<Paging>(history.state?.[panel.title] ?? { key, cursors: [] });
   const cursors = paging.key === key ? paging.cursors : [];
   const after = cursors.at(-1) ?? "";
   const query = useQuery(() => load({ limit, after }), [inputs, after], { live });
@@ -26,6 +30,7 @@ export function ListPanel<Row>({ load, inputs, limit, live, row, empty, children
   const next = query.data?.next;
   const turn = (cursors: string[]) => {
     setPaging({ key, cursors });
+    history.replaceState({ ...history.state, [panel.title]: { key, cursors } }, "");
     heading.current?.focus();
   };
   return (

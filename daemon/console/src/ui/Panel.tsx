@@ -1,6 +1,7 @@
 // The boxes that views are made of.
 
 import type { ComponentChildren, Ref } from "preact";
+import { troubles } from "../state/connection";
 import type { Query } from "../state/query";
 import { explain } from "../text/failures";
 
@@ -51,9 +52,11 @@ export const Empty = ({ children }: { children: ComponentChildren }) => <p class
 
 /** Shows a query's data. Without any it says that it is loading, or why it has failed. */
 export function Loaded<T>({ query, children }: { query: Query<T>; children: (data: T) => ComponentChildren }) {
+  // The banner of a lost connection already says that the data may be old.
+  const isExplained = query.data !== undefined && troubles.value.has("connection");
   return (
     <>
-      {query.error ? <p class="warning">{explain(query.error)}</p> : null}
+      {query.error && !isExplained ? <p class="warning">{explain(query.error)}</p> : null}
       {query.data !== undefined && children(query.data)}
       {query.data === undefined && !query.error && (
         <p class="empty" aria-busy="true">

@@ -75,9 +75,9 @@ export function Details({ parts }: { parts: ComponentChildren[] }) {
 }
 
 /** Names with their values. Those without a value are left out. */
-export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
+export function Facts({ facts, isWide }: { facts: Record<string, ComponentChildren>; isWide?: boolean }) {
   return (
-    <dl class="facts">
+    <dl class={isWide ? "facts in-columns" : "facts"}>
       {Object.entries(facts)
         .filter(([, value]) => value || value === 0)
         .map(([name, value]) => (

@@ -1,5 +1,6 @@
 // Searches tasks, mail, handoffs and notes, and shows a note that was found.
 
+import { signal } from "@preact/signals";
 import type { Hit } from "../api/types";
 import { useClient } from "../state/project";
 import { useQuery } from "../state/query";
@@ -8,6 +9,9 @@ import { ListPanel } from "../ui/ListPanel";
 import { Each, Link, PeerLink } from "../ui/links";
 import { Loaded, Panel, Row, Title } from "../ui/Panel";
 import { Details, Prose, Time } from "../ui/text";
+
+/** It rises with each search, so that the same words are looked for again. */
+export const searches = signal(0);
 
 function HitRow({ hit }: { hit: Hit }) {
   return (
@@ -40,14 +44,14 @@ export function SearchView({ params: { id: text = "" } }: { params: Params }) {
         ) : (
           <span>
             Look for <Link to={{ view: "overview", find: text }}>an agent or lock</Link> of that name, or for{" "}
-            <Link to={{ view: "changes", path: text }}>changes to that file</Link>
+            <Link to={{ view: "changes", path: text }}>changes to that path</Link>
           </span>
         )}
       </p>
       <ListPanel
         title="Results"
         limit={30}
-        inputs={text}
+        inputs={[text, searches.value]}
         live={false}
         load={(page) => client.read("Board/Search", { page, text })}
         row={(hit) => <HitRow hit={hit} />}

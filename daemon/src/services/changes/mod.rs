@@ -183,6 +183,7 @@ pub async fn list(
     let mut filter = Filter {
         below_id: paging::cursor(&page, None)?,
         id: request.id,
+        recorded_with: request.recorded_with,
         task: request.task_id,
         only_uncommitted: request.uncommitted,
         ..Filter::default()
@@ -268,7 +269,8 @@ pub async fn diff(
         let has_work = |tree: &Arc<Tree>| {
             tree.view().files.values().any(|file| file.work.owners().any(|owner| owner.named_peer() == Some(&peer)))
         };
-        let others = daemon.record.open_trees(|other| other.place.project == context.project());
+        let others =
+            daemon.record.open_trees(|other| other.place.project == context.project() && !request.only_this_tree);
         tree = [tree.clone()].into_iter().chain(others).find(has_work).unwrap_or(tree);
         by = Some(peer);
     }

@@ -15,9 +15,8 @@ use super::{
     Requester, author_named, check_enabled, current_trees, find, ids, lock_and_look, looks, not_kept, numbered, reopen,
 };
 use crate::{
-    domain::changes::preview,
     domain::{
-        changes::{Owner, Snapshot, Version, recovery, version_of},
+        changes::{Owner, Snapshot, Version, preview, recovery, version_of},
         edits,
         edits::{
             Edit, EditRuling, Effect, Holders, Tool,
@@ -65,7 +64,11 @@ type Writes = BTreeMap<PathBuf, Write>;
 
 pub async fn undo(daemon: &Daemon, context: RequestContext, request: pb::UndoChangesRequest) -> Result<pb::Recovery> {
     limits::check_items("changes", request.ids.len())?;
-    let trees = current_trees(daemon, &context).await?;
+    let mut trees = current_trees(daemon, &context).await?;
+    if request.only_this_tree {
+        let here = context.location().await?.dir;
+        trees.retain(|tree| tree.dir == here);
+    }
     let mut filter = Filter { trees: ids(&trees), only_uncommitted: true, task: request.task_id, ..Filter::default() };
     let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
     match (&request.ids[..], &request.by, request.task_id) {
@@ -263,10 +266,21 @@ fn plan(
         writes.insert(path.clone(), write);
     }
     writes.retain(|_, write| write.current != version_of(&write.content));
-    match writes.iter().find(|(_, write)| write.content.as_ref().is_some_and(|file| file.bytes.is_none())) {
-        Some((path, _)) => Err(not_kept(path)),
-        None => Ok(writes),
+    if let Some((path, _)) = writes.iter().find(|(_, it)| it.content.as_ref().is_some_and(|file| file.bytes.is_none()))
+    {
+        return Err(not_kept(path));
     }
+    for path in writes.keys() {
+        if on_disk(path)?.is_some_and(|file| file.bytes.is_none()) {
+            return Err(no_copy(path));
+        }
+    }
+    Ok(writes)
+}
+
+fn no_copy(path: &Path) -> Failure {
+    let why = "hcc has no copy of what is in it now, so move it away first";
+    Code::BadState.because(format!("nothing was changed: {} would be overwritten, and {why}", path.display()))
 }
 
 fn conflict(path: &Path, what: &str, other: Option<&Owner>, advice: &str) -> Failure {
@@ -350,12 +364,8 @@ fn apply(
                 Code::Conflict.because(format!("nothing was changed: {} has just changed; try again", path.display()))
             );
         }
-        let is_copied =
-            current.as_ref().is_none_or(|file| file.bytes.is_some()) && !tree.recorder()?.files.unsaved.contains(path);
-        if !is_copied {
-            let why = "hcc has no copy of what is in it now, so move it away first";
-            return Err(Code::BadState
-                .because(format!("nothing was changed: {} would be overwritten, and {why}", path.display())));
+        if tree.recorder()?.files.unsaved.contains(path) {
+            return Err(no_copy(path));
         }
         // The record sees only what git does of a mode, so the file's other permissions stay as they are now.
         let mode =

@@ -31,6 +31,8 @@ pub struct Filter {
     pub trees: Vec<TreeId>,
     pub id: Option<i64>,
     pub below_id: Option<i64>,
+    /// Selects the changes that were recorded at the same moment as this one.
+    pub recorded_with: Option<i64>,
     /// A file or a folder, relative to its tree.
     pub path: Option<PathBuf>,
     /// The author, or one of the candidates.
@@ -57,6 +59,7 @@ pub fn find(db: &Connection, filter: &Filter, limit: usize) -> Result<Vec<Stored
            AND (:id IS NULL OR c.id = :id) AND (:since IS NULL OR created_ms >= :since)
            AND (:path IS NULL OR path = :path OR (path > :folder AND path < :after_folder))
            AND (:by IS NULL OR author = :by OR :by IN (SELECT value FROM json_each(candidates)))
+           AND (:with IS NULL OR (tree, created_ms) = (SELECT tree, created_ms FROM changes WHERE id = :with))
            AND (:task IS NULL OR task = :task) AND (is_uncommitted OR NOT :uncommitted)
          ORDER BY c.id DESC LIMIT :limit"
     );
@@ -70,6 +73,7 @@ pub fn find(db: &Connection, filter: &Filter, limit: usize) -> Result<Vec<Stored
         // This is the byte after a slash.
         ":after_folder": path.map(|path| [path, b"0"].concat()),
         ":by": filter.by.as_ref().map(PeerId::address),
+        ":with": filter.recorded_with,
         ":task": filter.task,
         ":uncommitted": filter.only_uncommitted,
         ":limit": i64::try_from(limit).unwrap_or(i64::MAX),

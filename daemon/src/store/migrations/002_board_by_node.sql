@@ -38,7 +38,6 @@ CREATE TABLE task_board (
 ) STRICT, WITHOUT ROWID;
 CREATE INDEX task_board_unsettled ON task_board (project) WHERE unsettled;
 CREATE INDEX task_board_listed ON task_board (project, rank, priority, number);
-CREATE INDEX task_board_finished ON task_board (project, status, completed_ms, number) WHERE completed_ms IS NOT NULL;
 CREATE INDEX task_board_ready ON task_board (project, assignee, assignee_node, priority, number)
 WHERE status = 'pending' AND owner IS NULL AND ready;
 CREATE INDEX task_board_held ON task_board (project, owner, owner_node, urgency, priority, number)

@@ -20,7 +20,15 @@ const MAX_WORDS: usize = 16;
 const SNIPPET_BYTES: usize = 160;
 const SNIPPET_LEAD_BYTES: usize = 40;
 
-const DOCUMENTS: &str = "(
+const HANDOFF_TEXT: &str = "concat_ws(char(10), summary,
+    (SELECT group_concat(value, char(10)) FROM json_each(changed_files)),
+    (SELECT group_concat(value, char(10)) FROM json_each(tests)),
+    (SELECT group_concat(value, char(10)) FROM json_each(risks)))";
+
+/// Returns the subquery that has every text that can be found.
+fn documents() -> String {
+    format!(
+        "(
     SELECT 'task' AS kind, x.rowid AS place, t.project, number, NULL AS key, created_by AS author,
            created_by_node AS author_node, created_ms,
            concat_ws(char(10), x.value, y.value,
@@ -29,10 +37,11 @@ const DOCUMENTS: &str = "(
                  CROSS JOIN task_fields y ON y.task = t.uuid AND y.field = 'body'
     UNION ALL SELECT 'message', rowid, project, number, NULL, sender, sender_node, created_ms, body FROM messages
     UNION ALL SELECT 'handoff', rowid, project, number, NULL, from_peer, from_node, created_ms,
-                     concat_ws(char(10), summary, nullif(changed_files, '[]'), nullif(tests, '[]'),
-                     nullif(risks, '[]')) FROM handoffs
+                     {HANDOFF_TEXT} FROM handoffs
     UNION ALL SELECT 'note', rowid, project, NULL, key, updated_by, updated_by_node, updated_ms,
-                     key || char(10) || value FROM notes)";
+                     key || char(10) || value FROM notes)"
+    )
+}
 
 /// Lists the texts that hold every word, newest first.
 pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb::HitList>> {
@@ -45,6 +54,7 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
     let (created_ms, kind, place) = paging::cursor(page, (i64::MAX, String::new(), 0i64))?;
 
     // The texts are fetched after sorting, so that the sorter never holds them.
+    let documents = documents();
     let sql = format!(
         "SELECT *, json_array(created_ms, kind, place) AS cursor,
                 CASE kind WHEN 'task' THEN (SELECT concat_ws(char(10), x.value, y.value,
@@ -53,11 +63,10 @@ pub fn find(project: ProjectId, words: &str, page: &pb::Page) -> Result<Paged<pb
                                             FROM task_fields x JOIN task_fields y USING (task)
                                             WHERE x.rowid = place AND y.field = 'body')
                           WHEN 'message' THEN (SELECT body FROM messages WHERE rowid = place)
-                          WHEN 'handoff' THEN (SELECT concat_ws(char(10), summary, nullif(changed_files, '[]'), nullif(tests, '[]'),
-                     nullif(risks, '[]'))
+                          WHEN 'handoff' THEN (SELECT {HANDOFF_TEXT}
                                                FROM handoffs WHERE rowid = place)
                           ELSE (SELECT key || char(10) || value FROM notes WHERE rowid = place) END AS text
-         FROM (SELECT kind, place, number, key, author, author_node, created_ms FROM {DOCUMENTS}
+         FROM (SELECT kind, place, number, key, author, author_node, created_ms FROM {documents}
                WHERE project = ? AND (created_ms, kind, place) < (?, ?, ?) {}
                ORDER BY created_ms DESC, kind DESC, place DESC LIMIT ?)
          ORDER BY created_ms DESC, kind DESC, place DESC",

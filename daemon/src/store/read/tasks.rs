@@ -310,7 +310,7 @@ pub fn list(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<
 pub fn latest(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<Paged<pb::TaskList>> {
     let sql = select_tasks!(
         "b.completed_ms, b.number",
-        "task_board b",
+        "task_board b INDEXED BY task_board_finished",
         "WHERE b.project = ?1 AND b.status = ?2 AND b.completed_ms IS NOT NULL AND (b.completed_ms, b.number) < (?3, ?4)
            AND (?5 IS NULL OR (?5, ?6) = (b.owner, b.owner_node) OR (?5, ?6) = (b.assignee, b.assignee_node))
            AND (?7 IS NULL OR t.parent = ?7)

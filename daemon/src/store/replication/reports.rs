@@ -7,8 +7,10 @@ use hcc_replica::Changed;
 use rusqlite::{Connection, types::Value};
 use uuid::Uuid;
 
-use crate::domain::ids::ProjectId;
-use crate::store::{paging, readers::Readers};
+use crate::{
+    domain::ids::ProjectId,
+    store::{paging, readers::Readers},
+};
 
 /// The most rows in a page. It is small because each row may be as large as a message.
 const ROWS_PER_PAGE: usize = 16;
@@ -53,7 +55,8 @@ pub fn subject_of(
 ) -> hcc_replica::Result<(Option<ProjectId>, Option<i64>)> {
     let column = |name| conflict.lost.as_ref().and_then(|lost| lost.get(name));
     let sql = "SELECT coalesce(?1, (SELECT project FROM projects WHERE project = ?3),
-                               (SELECT project FROM tasks WHERE uuid = ?3), (SELECT project FROM messages WHERE uuid = ?3)),
+                               (SELECT project FROM tasks WHERE uuid = ?3),
+                               (SELECT project FROM messages WHERE uuid = ?3)),
                       (SELECT number FROM tasks WHERE uuid = coalesce(?2, ?3))";
     let params = [column("project"), column("task"), conflict.row.key.first()];
     Ok(db.prepare_cached(sql)?.query_row(params, |row| row.try_into())?)

@@ -24,6 +24,7 @@ use crate::{
 
 /// The size to which a brief list cuts its rows' bodies.
 const BRIEF_BYTES: usize = 1000;
+const MOST_PATCH_MIB: usize = 16;
 /// The one action that is no gRPC method. Like every unknown path, it needs the admin scope.
 const COMMIT: &str = "/hcc.v1.Console/Commit";
 /// The actions whose replies the engine does not store, since their work is done outside its queue.
@@ -130,11 +131,7 @@ async fn dispatch(console: Arc<Console>, path: String, body: Value, pass: Creden
             let shown = api.last(parsed::<pb::ShowChangeRequest>(body)?).await?;
             Ok(json!({"patch": String::from_utf8_lossy(&shown.content), "too_large": []}))
         }
-        pb::DiffWorkRequest::PATH => {
-            let parts = api.all(parsed::<pb::DiffWorkRequest>(body)?).await?;
-            let patch = String::from_iter(parts.iter().map(|part| String::from_utf8_lossy(&part.patch)));
-            Ok(json!({"patch": patch, "too_large": Vec::from_iter(parts.iter().flat_map(|part| &part.too_large))}))
-        }
+        pb::DiffWorkRequest::PATH => api.diff(parsed(body)?).await,
         COMMIT => commit::run(&console.backend.daemon, console.hccctl.as_ref(), parsed(body)?).await,
         _ => Err(Code::NotFound.because("the console does not offer that method")),
     }
@@ -164,6 +161,20 @@ impl Api<'_> {
     /// Returns every part of a reply.
     async fn all<R: Rpc>(&self, message: R) -> Result<Vec<R::Reply>> {
         Ok(self.stream(message).await?.try_collect().await?)
+    }
+
+    /// Joins the parts of a patch, and refuses one that is too large for a page.
+    async fn diff(&self, request: pb::DiffWorkRequest) -> Result<Value> {
+        let (mut parts, mut patch, mut too_large) = (self.stream(request).await?, String::new(), Vec::new());
+        while let Some(part) = parts.message().await? {
+            patch += &String::from_utf8_lossy(&part.patch);
+            too_large.extend(part.too_large);
+            if patch.len() > MOST_PATCH_MIB << 20 {
+                let why = format!("this diff is over {MOST_PATCH_MIB} MiB; `hccctl change diff` prints it");
+                return Err(Code::TooLarge.because(why));
+            }
+        }
+        Ok(json!({"patch": patch, "too_large": too_large}))
     }
 
     /// Registers a directory. No shell has seen its path, so `~` is expanded here.

@@ -2,7 +2,7 @@
 
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::PathBuf, process::Stdio};
 
-use hcc_proto::{Code, Failure, HUMAN, Result, limits, pb};
+use hcc_proto::{Code, Failure, HUMAN, Result, limits, pb, text};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{io::AsyncWriteExt, process::Command};
@@ -10,7 +10,7 @@ use tokio::{io::AsyncWriteExt, process::Command};
 use crate::{
     domain::input,
     host::{
-        pane,
+        git, pane,
         tree::{self, ProjectLocation},
     },
     services::{Daemon, off_thread},
@@ -34,9 +34,10 @@ struct Apply {
     message: String,
     /// The digest that the dry run gave.
     seen_digest: String,
+    seen_branch: Option<String>,
 }
 
-/// Returns the `data` of the command's JSON.
+/// Returns the `data` of the command's JSON, with the tree's `branch` added.
 pub async fn run(daemon: &Daemon, hccctl: Option<&pb::Launch>, request: CommitRequest) -> Result<Value> {
     let hccctl = hccctl.ok_or_else(|| Code::BadState.because("only a console that `hccctl web` opened can commit"))?;
     let (project, roots) = (daemon.engine.snapshot().project_named(request.call.project())?, daemon.engine.roots());
@@ -46,6 +47,11 @@ pub async fn run(daemon: &Daemon, hccctl: Option<&pb::Launch>, request: CommitRe
         if is_own { Ok(tree) } else { Err(Code::BadArgs.because(format!("{} is not in this project", tree.display()))) }
     };
     let tree = off_thread(checking).await?;
+    let no_repository = |failure| Code::BadState.because(format!("only a git repository takes commits: {failure}"));
+    let branch = git::branch(&tree).await.map_err(no_repository)?;
+    if request.apply.as_ref().is_some_and(|apply| apply.seen_branch != branch) {
+        return Err(Code::Changed.because("nothing was committed: the working tree is on another branch by now"));
+    }
 
     let mut command = Command::new(OsStr::from_bytes(hccctl.argv.first().map_or(&[], Vec::as_slice)));
     command.current_dir(&tree).env_clear().envs(pane::variables(hccctl));
@@ -53,7 +59,7 @@ pub async fn run(daemon: &Daemon, hccctl: Option<&pb::Launch>, request: CommitRe
     command.env_remove("HCC_ROOT").env_remove("HCC_PROJECT").env("HCC_NO_AUTOSTART", "1");
     command.args(["--json", "commit", "--peer", HUMAN]).args(request.by.map(|peer| format!("--by={peer}")));
     let message = match &request.apply {
-        Some(Apply { message, seen_digest }) => {
+        Some(Apply { message, seen_digest, .. }) => {
             command.args(["--message=-", &format!("--if-digest={seen_digest}")]);
             input::filled("commit message", message, limits::BODY)?
         }
@@ -72,7 +78,9 @@ pub async fn run(daemon: &Daemon, hccctl: Option<&pb::Launch>, request: CommitRe
         child.wait_with_output().await
     };
     let output = running.await.map_err(|error| Failure::io("cannot run hccctl", error))?;
-    outcome(&String::from_utf8_lossy(&output.stdout), &String::from_utf8_lossy(&output.stderr))
+    let mut data = outcome(&String::from_utf8_lossy(&output.stdout), &String::from_utf8_lossy(&output.stderr))?;
+    data["branch"] = branch.into();
+    Ok(data)
 }
 
 /// Reads what the command printed. On stderr, the output of git and its hooks comes before the failure's JSON.
@@ -84,7 +92,7 @@ fn outcome(stdout: &str, stderr: &str) -> Result<Value> {
     let printed: Value = serde_json::from_str(json).unwrap_or_default();
     let code = printed["error"]["code"].as_str().and_then(|code| code.parse::<Code>().ok());
     Err(match code.zip(printed["error"]["message"].as_str()) {
-        Some((code, message)) => code.because(format!("{message}\n{said}").trim()),
+        Some((code, message)) => code.because(text::printable(format!("{message}\n{said}").trim())),
         None => Code::OutcomeUnknown.because(format!("hccctl commit gave no answer, so see `git log`: {stderr}")),
     })
 }

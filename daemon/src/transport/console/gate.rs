@@ -181,12 +181,16 @@ pub async fn sign_in(
         .into_response())
 }
 
-/// Returns the session's scope, the kinds of terminal that it can start, and this node's name.
+/// Returns the session's scope, the kinds of terminal that it can start, this node's name, and whether it
+/// records changes.
 pub async fn describe(State(console): State<Arc<Console>>, Extension(session): Extension<Session>) -> Json<Value> {
-    let node = console.backend.daemon.engine.status().nodes.name.clone();
-    Json(
-        json!({"scope": session.pass.scope.to_string(), "kinds": Vec::from_iter(console.launches.keys()), "node": node}),
-    )
+    let daemon = &console.backend.daemon;
+    Json(json!({
+        "scope": session.pass.scope.to_string(),
+        "kinds": Vec::from_iter(console.launches.keys()),
+        "node": daemon.engine.status().nodes.name,
+        "records_changes": daemon.record.settings.enabled,
+    }))
 }
 
 pub async fn sign_out(Extension(session): Extension<Session>) -> Json<()> {

@@ -36,7 +36,7 @@ use crate::{
     host::{certificate::Certificate, listen::Listener},
     services::Daemon,
     transport::{
-        console::{gate::Sessions, replies::Replies, site::Site},
+        console::{gate::Sessions, replies::RecentReplies, site::Site},
         middleware::auth::Authenticator,
     },
 };
@@ -69,7 +69,7 @@ pub struct Console {
     sessions: Sessions,
     /// The proofs of the sessions that ended when this console replaced another, so that their pages can be told why.
     replaced_proofs: Vec<Digest>,
-    replies: Replies,
+    replies: RecentReplies,
     launches: BTreeMap<String, pb::Launch>,
     hccctl: Option<pb::Launch>,
     sockets: Arc<Semaphore>,
@@ -110,7 +110,7 @@ impl ConsoleService {
             link_token: Digest::of(token.as_bytes()),
             sessions: Sessions::default(),
             replaced_proofs,
-            replies: Replies::default(),
+            replies: RecentReplies::default(),
             launches: request.launches,
             hccctl: request.hccctl,
             sockets: Arc::new(Semaphore::new(SOCKETS)),

@@ -20,9 +20,9 @@ type Reply = Shared<BoxFuture<'static, Result<Value>>>;
 
 /// The replies, oldest first. Some may still be on their way.
 #[derive(Default)]
-pub struct Replies(Mutex<VecDeque<(Key, Reply)>>);
+pub struct RecentReplies(Mutex<VecDeque<(Key, Reply)>>);
 
-impl Replies {
+impl RecentReplies {
     /// Runs `action` to its end, even if the caller leaves, unless the same request has been made before.
     pub fn once(&self, key: Key, action: impl Future<Output = Result<Value>> + Send + 'static) -> Reply {
         let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);

@@ -4,9 +4,10 @@ use hcc_proto::{Code, Result, pb};
 use tonic::Request;
 
 use crate::{
-    domain::ids::PeerId,
-    domain::ids::ProjectId,
-    domain::peers::Process,
+    domain::{
+        ids::{PeerId, ProjectId},
+        peers::Process,
+    },
     engine::{commands::peers::Join, state::describe},
     host::{git, process},
     services::Daemon,
@@ -50,7 +51,11 @@ impl pb::peers_server::Peers for PeersService {
         let (context, pb::GetPeerRequest { name, .. }) = unpack(&self.daemon, request).await?;
         let finding = self.daemon.engine.view(context.project(), move |view| {
             let peer = view.project.roster.get(&view.resolve_peer(&name)?);
-            Ok(describe::peer(view, peer.ok_or_else(|| Code::NotFound.because(format!("there is no peer {name}")))?))
+            let unknown = || {
+                let hint = view.project.roster.closest(&name).map(|other| format!("; did you mean {other}?"));
+                Code::NotFound.because(format!("there is no peer {name}{}", hint.unwrap_or_default()))
+            };
+            Ok(describe::peer(view, peer.ok_or_else(unknown)?))
         });
         reply(finding.await?)
     }

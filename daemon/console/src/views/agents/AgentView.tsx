@@ -7,7 +7,7 @@ import { needs } from "../../state/connection";
 import { useClient } from "../../state/project";
 import { useQuery } from "../../state/query";
 import type { Params } from "../../state/route";
-import { isAdmin, mayAct } from "../../state/session";
+import { isAdmin, mayAct, recordsChanges } from "../../state/session";
 import { words } from "../../text/format";
 import { Link } from "../../ui/links";
 import { Empty, Loaded, Panel, Title } from "../../ui/Panel";
@@ -86,7 +86,7 @@ export function AgentView({ params: { id: name = "" } }: { params: Params }) {
         </div>
         <div class="stack">
           {terminal.data && <TerminalPanel key={terminal.data.id} terminal={terminal.data} />}
-          {isLocal && peer.data && <UncommittedPanel filter={{ by: name }} />}
+          {isLocal && peer.data && recordsChanges() && <UncommittedPanel filter={{ by: name }} />}
           {isLocal && peer.data && <ChangesPanel filter={{ by: name }} limit={10} />}
           {!isLocal && (
             <Panel title="Changes">

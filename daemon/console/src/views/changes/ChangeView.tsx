@@ -8,10 +8,10 @@ import { isAdmin } from "../../state/session";
 import { visible } from "../../text/format";
 import { DialogButton } from "../../ui/Dialog";
 import { Diff } from "../../ui/Diff";
-import { Link, TaskLink } from "../../ui/links";
+import { Each, Link, TaskLink } from "../../ui/links";
 import { Empty, Loaded, Panel, Title } from "../../ui/Panel";
 import { Code, Facts, Tag, Time } from "../../ui/text";
-import { Commit, Restore, Undo } from "./actions";
+import { Commit, inTree, Restore, Undo } from "./actions";
 import { Author, LineCounts } from "./ChangesPanel";
 import { WorkButtons } from "./UncommittedPanel";
 
@@ -25,13 +25,24 @@ function DiffPanel({ query }: { query: Query<Patch | null> }) {
   );
 }
 
-function Buttons({ change }: { change: Change }) {
+const MOST_TOGETHER = 100;
+
+/** `together` has the change and those that the same call made. */
+function Buttons({ change, together }: { change: Change; together: Change[] }) {
   const { id, path, tree, author } = change;
   return (
     <>
       <DialogButton label="Undo" title={`Undo change #${id}`}>
+        {together.length > 1 && (
+          <p class="warning">The same call changed other files too, as a rename does. Those changes stay.</p>
+        )}
         <Undo ids={[id]} />
       </DialogButton>
+      {together.length > 1 && (
+        <DialogButton label={`Undo all ${together.length}`} title={`Undo the changes made with #${id}`}>
+          <Undo ids={together.map(({ id }) => id)} />
+        </DialogButton>
+      )}
       <DialogButton label="Restore to before" title={`Restore ${path}`}>
         <Restore change={change} before />
       </DialogButton>
@@ -45,7 +56,13 @@ function Buttons({ change }: { change: Change }) {
   );
 }
 
-function About({ change }: { change: Change }) {
+function About({ change, together }: { change: Change; together: Change[] }) {
+  const others = together.filter(({ id }) => id !== change.id);
+  const link = ({ id, kind, path }: Change) => (
+    <Link to={{ view: "change", id }}>
+      #{id} {kind} {visible(path)}
+    </Link>
+  );
   return (
     <div class="panel body">
       <Facts
@@ -60,6 +77,7 @@ function About({ change }: { change: Change }) {
           Task: change.task_id && <TaskLink id={change.task_id} />,
           Tool: change.tool,
           Command: change.command && <Code text={change.command} />,
+          "Made with": others.length > 0 && <Each of={others} as={link} />,
           Worktree: <Code text={change.tree} />,
           When: <Time at={change.created_at} />,
         }}
@@ -71,19 +89,31 @@ function About({ change }: { change: Change }) {
 export function ChangeView({ params }: { params: Params }) {
   const client = useClient();
   const id = numberIn(params.id) ?? 0;
-  const found = useQuery(() => client.read("Changes/ListChanges", { id }), id, { live: false });
+  const found = useQuery(
+    async () => {
+      const [own, near] = await Promise.all([
+        client.read("Changes/ListChanges", { id }),
+        client.read("Changes/ListChanges", { recorded_with: id, page: { limit: MOST_TOGETHER } }),
+      ]);
+      const change = own.rows[0];
+      const isOfSameCall = (other: Change) => other.author === change?.author && other.command === change?.command;
+      return { change, together: near.rows.filter(isOfSameCall) };
+    },
+    id,
+    { live: false },
+  );
   const patch = useQuery(async () => (isAdmin() ? client.read("Changes/ShowChange", { id }) : null), id, {
     live: false,
   });
   return (
     <Loaded query={found}>
-      {({ rows: [change] }) =>
+      {({ change, together }) =>
         change ? (
           <>
-            <Title actions={isAdmin() && <Buttons change={change} />}>
+            <Title actions={isAdmin() && <Buttons change={change} together={together} />}>
               Change #{id} to {visible(change.path)}
             </Title>
-            <About change={change} />
+            <About change={change} together={together} />
             <DiffPanel query={patch} />
           </>
         ) : (
@@ -96,7 +126,7 @@ export function ChangeView({ params }: { params: Params }) {
 
 export function WorkView({ params: { id: by = "", tree = "" } }: { params: Params }) {
   const client = useClient();
-  const load = async () => (isAdmin() ? client.read("Changes/DiffWork", { by, call: { cwd: tree } }) : null);
+  const load = async () => (isAdmin() ? client.read("Changes/DiffWork", { by, ...inTree(tree) }) : null);
   const patch = useQuery(load, [by, tree]);
   return (
     <>

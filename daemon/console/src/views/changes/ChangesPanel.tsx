@@ -2,7 +2,7 @@
 
 import type { Change } from "../../api/types";
 import { useClient } from "../../state/project";
-import { isAdmin } from "../../state/session";
+import { isAdmin, recordsChanges } from "../../state/session";
 import { DialogButton } from "../../ui/Dialog";
 import { ListPanel } from "../../ui/ListPanel";
 import { Each, Link, PeerLink, TaskLink } from "../../ui/links";
@@ -69,7 +69,7 @@ export function ChangesPanel({
 }) {
   const client = useClient();
   const undoTask =
-    isAdmin() && filter.task_id ? (
+    isAdmin() && recordsChanges() && filter.task_id ? (
       <DialogButton label="Undo the task's work" title={`Undo the uncommitted work of task #${filter.task_id}`}>
         <Undo task_id={filter.task_id} />
       </DialogButton>
@@ -82,7 +82,11 @@ export function ChangesPanel({
       inputs={filter}
       load={(page) => client.read("Changes/ListChanges", { page, ...filter })}
       row={(change) => <ChangeRow key={change.id} change={change} />}
-      empty="No changes are recorded."
-    />
+      empty={
+        filter.path ? "None is recorded for that path, which starts at the project's root." : "No changes are recorded."
+      }
+    >
+      {!recordsChanges() && <p class="warning">The record of changes is turned off, so nothing new is listed.</p>}
+    </ListPanel>
   );
 }

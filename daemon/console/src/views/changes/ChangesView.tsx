@@ -1,6 +1,7 @@
 // What has changed in the project's files, by agent, task or file.
 
 import { numberIn, type Params } from "../../state/route";
+import { recordsChanges } from "../../state/session";
 import { Filters } from "../../ui/Filters";
 import { Title } from "../../ui/Panel";
 import { ChangesPanel } from "./ChangesPanel";
@@ -23,7 +24,7 @@ export function ChangesView({ params: { by, task, path, uncommitted } }: { param
       <div class="columns">
         <ChangesPanel title="Recorded changes" filter={filter} limit={30} />
         <div class="stack">
-          <UncommittedPanel filter={{ by }} />
+          {recordsChanges() && <UncommittedPanel filter={{ by }} />}
           <ConflictsPanel />
         </div>
       </div>

@@ -9,7 +9,7 @@ import { DialogButton } from "../../ui/Dialog";
 import { Link, PeerLink } from "../../ui/links";
 import { Empty, Loaded, Panel, Row } from "../../ui/Panel";
 import { Details, Warnings } from "../../ui/text";
-import { Commit, Undo } from "./actions";
+import { Commit, inTree, Undo } from "./actions";
 
 const CHANGES_READ = 500;
 
@@ -28,7 +28,7 @@ export function WorkButtons({ by, tree }: { by: string; tree: string }) {
   return (
     <>
       <DialogButton label="Undo" title={`Undo the uncommitted work of ${by}`}>
-        <Undo by={by} />
+        <Undo by={by} {...inTree(tree)} />
       </DialogButton>
       <DialogButton label="Commit" title={`Commit the work of ${by}`}>
         <Commit by={by} tree={tree} />

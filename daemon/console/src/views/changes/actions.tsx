@@ -1,13 +1,15 @@
 // Undo, restore and commit. Each shows a dry run first, and the daemon holds the action to it.
 
 import type { ComponentChildren } from "preact";
+import type { Act } from "../../api/client";
 import type { Change } from "../../api/types";
 import type { Values } from "../../state/drafts";
 import { useClient } from "../../state/project";
 import { usePreview } from "../../state/query";
-import { count } from "../../text/format";
+import { count, lastSegment } from "../../text/format";
 import { committed, recovered } from "../../text/outcomes";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
+import { Field } from "../../ui/Field";
 import { Previewed } from "../../ui/Previewed";
 import { Code, Tag, Warnings } from "../../ui/text";
 
@@ -41,19 +43,18 @@ function Recover({ verb, method, request, children }: RecoveryProps) {
   return (
     <Previewed preview={preview}>
       {({ files, left_out, digest }) => {
-        const spansTrees = files.some(({ tree }) => tree !== files[0]?.tree);
         const unsure = left_out.map(({ id, path }) => `#${id} ${path}`).join(", ");
         return (
           <ActionForm
             name={`${verb} ${JSON.stringify(request)}`}
             verb={verb}
-            send={async (id) => recovered(await client.act(id, method, { ...request, seen_digest: digest }))}
+            send={async (act) => recovered(await act(method, { ...request, seen_digest: digest }))}
             onChanged={preview.reload}
             isDisabled={files.length === 0}
             isDestructive
           >
             <p>{files.length > 0 ? children : "This would change no file."}</p>
-            <Files files={files.map((file) => ({ ...file, note: spansTrees && `in ${file.tree}` }))} />
+            <Files files={files.map((file) => ({ ...file, note: `in ${lastSegment(file.tree)}` }))} />
             <Warnings texts={unsure ? [`These stay, since their author is not certain: ${unsure}`] : []} />
           </ActionForm>
         );
@@ -61,6 +62,9 @@ function Recover({ verb, method, request, children }: RecoveryProps) {
     </Previewed>
   );
 }
+
+/** Limits a request to one working tree. */
+export const inTree = (tree: string) => ({ call: { cwd: tree }, only_this_tree: true });
 
 export function Undo(request: { ids?: number[]; by?: string; task_id?: number }) {
   return (
@@ -84,16 +88,23 @@ export function Commit(work: { tree: string; by?: string; path?: string }) {
   const preview = usePreview(() => client.preview("Console/Commit", work));
   return (
     <Previewed preview={preview}>
-      {({ files, left_out, digest }) => {
-        const send = async (requestId: string, { message }: Values) =>
+      {({ files, left_out, digest, branch }) => {
+        const send = async (act: Act, { message }: Values) =>
           committed(
-            await client.act(requestId, "Console/Commit", { ...work, apply: { message, seen_digest: digest } }),
+            await act("Console/Commit", { ...work, apply: { message, seen_digest: digest, seen_branch: branch } }),
           );
         return (
           <ActionForm name={`commit ${JSON.stringify(work)}`} verb="Commit" send={send} onChanged={preview.reload}>
             <p>
-              This commits {count(files.length, "file")} in <Code text={work.tree} />, with your git identity and hooks.
+              This commits {count(files.length, "file")} on <b>{branch ?? "no branch"}</b> in <Code text={work.tree} />,
+              with your git identity and hooks.
             </p>
+            {work.path && (
+              <p class="warning">
+                This takes more than the one change: all uncommitted lines of the file, yours too, unless another agent
+                has work in it.
+              </p>
+            )}
             <Files files={files.map((file) => ({ ...file, note: file.partial && "others' lines stay uncommitted" }))} />
             <Warnings
               texts={left_out.length > 0 ? [`Left out, since no tool named them: ${left_out.join(", ")}`] : []}

@@ -1,5 +1,6 @@
 // Locks and edit claims.
 
+import type { Act } from "../../api/client";
 import { ME } from "../../api/client";
 import type { Lock } from "../../api/types";
 import { useClient } from "../../state/project";
@@ -14,9 +15,8 @@ import { Code, Details, Tag, Time } from "../../ui/text";
 import { Release, spelled, TakeOver } from "./actions";
 
 function LockButtons({ lock, holder }: { lock: Lock; holder: string }) {
-  const client = useClient();
   if (holder === ME) {
-    const send = async (id: string) => released(await client.act(id, "Locks/Release", spelled(lock)), holder);
+    const send = async (act: Act) => released(await act("Locks/Release", spelled(lock)), holder);
     return mayAct() ? <ActionButton label="Release" send={send} /> : null;
   }
   if (!isAdmin()) return null;

@@ -1,11 +1,12 @@
 // Releases and takes over the locks of others.
 
 import { useState } from "preact/hooks";
+import type { Act } from "../../api/client";
 import type { Lock } from "../../api/types";
 import type { Values } from "../../state/drafts";
-import { useClient } from "../../state/project";
 import { released } from "../../text/outcomes";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
+import { Field } from "../../ui/Field";
 
 /** Names a listed lock in a request. Without `./`, a file such as `x:y` would be taken for a name. */
 export const spelled = ({ form, resource, scope }: Lock): { resource: string; scope: string | null } => ({
@@ -16,9 +17,8 @@ export const spelled = ({ form, resource, scope }: Lock): { resource: string; sc
 type Props = { lock: Lock; holder: string };
 
 export function Release({ lock, holder }: Props) {
-  const client = useClient();
-  const send = async (requestId: string, { reason }: Values) =>
-    released(await client.act(requestId, "Locks/Release", { ...spelled(lock), force: true, holder, reason }), holder);
+  const send = async (act: Act, { reason }: Values) =>
+    released(await act("Locks/Release", { ...spelled(lock), force: true, holder, reason }), holder);
   return (
     <ActionForm name={`release ${lock.resource} ${holder}`} verb="Release" send={send} isDestructive>
       <p>{holder} loses it, and is told why.</p>
@@ -28,12 +28,11 @@ export function Release({ lock, holder }: Props) {
 }
 
 export function TakeOver({ lock, holder }: Props) {
-  const client = useClient();
   const [holders, setHolders] = useState([holder]);
-  async function send(requestId: string, { reason }: Values) {
+  async function send(act: Act, { reason }: Values) {
     const { resource, scope } = spelled(lock);
     const request = { want: { resources: [resource], scope, reason }, force: true, seen: { peers: holders } };
-    const taken = await client.act(requestId, "Locks/TakeOverLock", request);
+    const taken = await act("Locks/TakeOverLock", request);
     const caveat = taken.provisional ? ", provisionally" : "";
     return { text: `You hold ${taken.resource}${caveat}.`, isWarning: taken.provisional };
   }

@@ -1,6 +1,7 @@
 // A message, whole, in its thread.
 
 import { useEffect, useRef } from "preact/hooks";
+import type { Act } from "../../api/client";
 import { allRows, ME } from "../../api/client";
 import type { Message } from "../../api/types";
 import type { Values } from "../../state/drafts";
@@ -9,16 +10,15 @@ import { useQuery } from "../../state/query";
 import { numberIn, type Params } from "../../state/route";
 import { mayAct } from "../../state/session";
 import { sent } from "../../text/outcomes";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
+import { Field } from "../../ui/Field";
 import { Loaded, Panel, Title } from "../../ui/Panel";
 import { MessageRow } from "./messages";
 
 /** Answers the message that was opened. An answer to the person's own message goes to that one's recipient. */
 function Reply({ message }: { message: Message }) {
-  const client = useClient();
   const to = message.sender === ME ? message.recipient : message.sender;
-  const send = async (requestId: string, { body }: Values) =>
-    sent(await client.act(requestId, "Mail/Send", { reply_to: message.id, to, body }));
+  const send = async (act: Act, { body }: Values) => sent(await act("Mail/Send", { reply_to: message.id, to, body }));
   return (
     <div class="body">
       <ActionForm name={`reply ${message.id}`} verb="Reply" send={send}>

@@ -1,5 +1,6 @@
 // Lists of messages, and writing one.
 
+import type { Act } from "../../api/client";
 import { ME } from "../../api/client";
 import type { Message } from "../../api/types";
 import type { Values } from "../../state/drafts";
@@ -8,17 +9,17 @@ import { mayAct } from "../../state/session";
 import { words } from "../../text/format";
 import { sent } from "../../text/outcomes";
 import { ActionButton } from "../../ui/ActionButton";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
 import { DialogButton } from "../../ui/Dialog";
+import { Field } from "../../ui/Field";
 import { ListPanel } from "../../ui/ListPanel";
 import { Link, PeerLink, TaskLink } from "../../ui/links";
 import { Row } from "../../ui/Panel";
 import { briefOf, Details, Prose, Tag, Time } from "../../ui/text";
 
 export function MarkRead({ id }: { id: number }) {
-  const client = useClient();
-  async function send(requestId: string) {
-    return { text: `Message #${(await client.act(requestId, "Mail/Ack", { id })).id} is marked read.` };
+  async function send(act: Act) {
+    return { text: `Message #${(await act("Mail/Ack", { id })).id} is marked read.` };
   }
   return <ActionButton label="Mark read" send={send} />;
 }
@@ -77,9 +78,8 @@ export function MessagesPanel({ filter, limit }: { filter: Filter; limit: number
 type Addressed = { to?: string; task?: number };
 
 function NewMessage({ to = "", task }: Addressed) {
-  const client = useClient();
-  const send = async (requestId: string, { to, body }: Values) =>
-    sent(await client.act(requestId, "Mail/Send", { to: to?.trim() || "all", body, task_id: task }));
+  const send = async (act: Act, { to, body }: Values) =>
+    sent(await act("Mail/Send", { to: to?.trim() || "all", body, task_id: task }));
   return (
     <ActionForm name={`message ${to} ${task ?? ""}`} verb="Send" send={send}>
       <Field name="to" label="To" initial={to} placeholder="Everyone" isPeer />

@@ -1,6 +1,7 @@
 // Garbage collection of one project, which deletes no more than its preview has shown.
 
 import { useContext, useState } from "preact/hooks";
+import type { Act } from "../../api/client";
 import type { GarbageReport } from "../../api/types";
 import { useClient } from "../../state/project";
 import { usePreview } from "../../state/query";
@@ -18,6 +19,11 @@ const total = ({ categories }: GarbageReport): number =>
 
 function Counts({ report }: { report: GarbageReport }) {
   const categories = Object.entries(report.categories);
+  const reasons = categories.flatMap(([name, { reasons }]) =>
+    Object.entries(reasons).map(
+      ([reason, n]) => `${n.toLocaleString()} of the ${name}: ${reason.replace("with --history", "if you include it")}`,
+    ),
+  );
   return (
     <>
       <table>
@@ -34,15 +40,16 @@ function Counts({ report }: { report: GarbageReport }) {
           </tr>
         ))}
       </table>
-      <ul class="quiet">
-        {categories.flatMap(([name, { reasons }]) =>
-          Object.entries(reasons).map(([reason, n]) => (
-            <li>
-              Of the {name}, {n.toLocaleString()} {n === 1 ? "stays" : "stay"}: {reason}.
-            </li>
-          )),
-        )}
-      </ul>
+      {reasons.length > 0 && (
+        <details>
+          <summary>Why they stay</summary>
+          <ul class="quiet">
+            {reasons.map((reason) => (
+              <li key={reason}>{reason}</li>
+            ))}
+          </ul>
+        </details>
+      )}
     </>
   );
 }
@@ -50,10 +57,10 @@ function Counts({ report }: { report: GarbageReport }) {
 function Confirm({ request }: { request: Request }) {
   const client = useClient();
   const preview = usePreview(() => client.preview("Data/CollectGarbage", request));
-  async function send(requestId: string, shown: GarbageReport) {
+  async function send(act: Act, shown: GarbageReport) {
     const deleted = Object.fromEntries(Object.entries(shown.categories).map(([name, tally]) => [name, tally.deleted]));
     const seen = { started_at_ms: shown.started_at_ms, deleted };
-    const done = await client.act(requestId, "Data/CollectGarbage", { ...request, apply: true, seen });
+    const done = await act("Data/CollectGarbage", { ...request, apply: true, seen });
     return { text: `Deleted: ${count(total(done), "item")}.` };
   }
   return (
@@ -62,7 +69,7 @@ function Confirm({ request }: { request: Request }) {
         <ActionForm
           name="clean up"
           verb="Delete"
-          send={(requestId) => send(requestId, shown)}
+          send={(act) => send(act, shown)}
           onChanged={preview.reload}
           isDisabled={total(shown) === 0}
           isDestructive

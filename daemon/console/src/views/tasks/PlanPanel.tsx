@@ -63,8 +63,8 @@ export function PlanPanel({
     frame.current?.scrollTo(x - (clientWidth - BOX.width) / 2, y - (clientHeight - BOX.height) / 2);
   }, []);
   const legend = [
-    "An arrow leads to the task that waits",
-    waits.some((wait) => wait.isSubtask) && "a dashed one from a subtask to its parent",
+    waits.length > 0 && "An arrow leads to the task that waits",
+    waits.some((wait) => wait.isSubtask) && "a dashed one from the last subtasks to their parent",
     ids.length < tasks.length && `only the nearest ${ids.length} tasks are drawn`,
   ];
   return (

@@ -56,6 +56,7 @@ function About({ task }: { task: Task }) {
       <div class="body">
         {task.body && <Prose text={task.body} />}
         <Facts
+          isWide
           facts={{
             Status: [<Tag name={task.status} />, task.provisional && <Tag name="provisional" tone="warn" />],
             Owner: owner && [<PeerLink name={owner} />, " ", isOwnerGone && <Tag name="dead" />],
@@ -92,10 +93,10 @@ function WholeTask({ task }: { task: Task }) {
           </div>
         </Panel>
       )}
+      <About task={task} />
       {plan && plan.tasks.length > 1 && <PlanPanel {...plan} current={id} />}
       <div class="columns">
         <div class="stack">
-          <About task={task} />
           {plan?.tasks.some((other) => other.parent_id === id) && (
             <TasksPanel title="Subtasks" filter={{ parent_id: id, all: true }} limit={20} showsStatus />
           )}

@@ -1,14 +1,17 @@
 // The forms that create and change a task. Each tells the daemon what it has shown of the task.
 
 import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import type { Act } from "../../api/client";
 import type { Task } from "../../api/types";
-import type { Values } from "../../state/drafts";
+import type { Draft, Values } from "../../state/drafts";
 import type { Outcome } from "../../state/notice";
 import { useClient } from "../../state/project";
 import { usePreview } from "../../state/query";
 import { isAdmin } from "../../state/session";
 import { assigned, moved } from "../../text/outcomes";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
+import { Field } from "../../ui/Field";
 import { Previewed } from "../../ui/Previewed";
 import { Brief, Facts, Tag } from "../../ui/text";
 
@@ -40,10 +43,9 @@ function TaskFields({ task }: { task?: Task }) {
 }
 
 export function NewTask() {
-  const client = useClient();
-  async function send(requestId: string, { title, body, after, priority, to }: Values) {
+  async function send(act: Act, { title, body, after, priority, to }: Values) {
     const task = { title, body, after: numbersIn(after), priority: Number(priority), assignee: to?.trim() || null };
-    const created = await client.act(requestId, "Tasks/CreateTask", { task });
+    const created = await act("Tasks/CreateTask", { task });
     return assigned(created, created);
   }
   return (
@@ -59,14 +61,16 @@ type Props = { task: Task };
 type FormProps = Props & {
   verb: string;
   isDestructive?: boolean;
-  send: (requestId: string, task: Task, values: Values, typed: Values) => Promise<Outcome>;
-  children: (task: Task) => ComponentChildren;
+  send: (act: Act, task: Task, values: Values, draft: Draft) => Promise<Outcome>;
+  /** `changed` names the fields because of which the daemon has refused. */
+  children: (task: Task, changed: string[]) => ComponentChildren;
 };
 
 /** Acts on a task as it was when the dialog opened. After a refusal it shows the task as it is then. */
 function TaskForm({ task, verb, isDestructive, send, children }: FormProps) {
   const client = useClient();
   const shown = usePreview(() => client.read("Tasks/GetTask", { id: task.id }), task);
+  const [changed, setChanged] = useState<string[]>([]);
   return (
     <Previewed preview={shown}>
       {(task) => (
@@ -74,10 +78,13 @@ function TaskForm({ task, verb, isDestructive, send, children }: FormProps) {
           name={`${verb} task ${task.id}`}
           verb={verb}
           isDestructive={isDestructive}
-          send={(requestId, values, typed) => send(requestId, task, values, typed)}
-          onChanged={shown.reload}
+          send={(act, values, draft) => send(act, task, values, draft)}
+          onChanged={({ extras }) => {
+            setChanged(extras.fields as string[]);
+            shown.reload();
+          }}
         >
-          {children(task)}
+          {children(task, changed)}
         </ActionForm>
       )}
     </Previewed>
@@ -100,42 +107,51 @@ function Standing({ task }: Props) {
   );
 }
 
-const seenStanding = ({ id, status, owner, assignee, summary }: Task) => ({
+const seenStanding = ({ id, title, status, owner, assignee, summary }: Task) => ({
   id,
-  seen: { status, owner: owner ?? "", assignee: assignee ?? "", summary: summary ?? "" },
+  seen: { title, status, owner: owner ?? "", assignee: assignee ?? "", summary: summary ?? "" },
 });
 
-export function Edit({ task: opened }: Props) {
-  const client = useClient();
-  // Only the fields that the person has changed are sent, so that others' edits of the rest stay.
-  async function send(requestId: string, task: Task, _: Values, { title, body, priority, after }: Values) {
-    const ifTyped = <T,>(typed: string | undefined, value: T) => (typed === undefined ? null : value);
-    const wanted = after === undefined ? opened.after : numbersIn(after);
-    const edited = await client.act(requestId, "Tasks/EditTask", {
-      id: task.id,
-      title,
-      body,
-      priority: ifTyped(priority, Number(priority)),
-      add_after: wanted.filter((id) => !opened.after.includes(id)),
-      remove_after: opened.after.filter((id) => !wanted.includes(id)),
-      seen: {
-        title: ifTyped(title, task.title),
-        body: ifTyped(body, task.body),
-        priority: ifTyped(priority, task.priority),
-      },
-    });
-    return { text: `Task #${edited.id} was saved.` };
+/** Asks to change only the fields that the person has, each on condition that it still holds what they started from. */
+function editOf(task: Task, { typed, before }: Draft) {
+  const seen = {
+    title: task.title,
+    body: task.body,
+    priority: String(task.priority),
+    after: task.after.join(),
+    ...before,
+  };
+  const had = numbersIn(seen.after);
+  const wanted = numbersIn(typed.after ?? seen.after);
+  return {
+    id: task.id,
+    title: typed.title,
+    body: typed.body,
+    priority: "priority" in typed ? Number(typed.priority) : null,
+    add_after: wanted.filter((id) => !had.includes(id)),
+    remove_after: had.filter((id) => !wanted.includes(id)),
+    seen: {
+      title: "title" in typed ? seen.title : null,
+      body: "body" in typed ? seen.body : null,
+      priority: "priority" in typed ? Number(seen.priority) : null,
+    },
+  };
+}
+
+export function Edit({ task }: Props) {
+  async function send(act: Act, task: Task, _: Values, draft: Draft) {
+    return { text: `Task #${(await act("Tasks/EditTask", editOf(task, draft))).id} was saved.` };
   }
   return (
-    <TaskForm task={opened} verb="Save" send={send}>
-      {(task) => (
+    <TaskForm task={task} verb="Save" send={send}>
+      {(task, changed) => (
         <>
-          <TaskFields task={opened} />
+          <TaskFields task={task} />
           <Facts
             facts={{
-              "Title by now": task.title !== opened.title && task.title,
-              "Details by now": task.body !== opened.body && <Brief text={task.body || "None"} />,
-              "Priority by now": task.priority !== opened.priority && task.priority,
+              "Title by now": changed.includes("title") && task.title,
+              "Details by now": changed.includes("body") && <Brief text={task.body || "None"} />,
+              "Priority by now": changed.includes("priority") && task.priority,
             }}
           />
         </>
@@ -146,9 +162,11 @@ export function Edit({ task: opened }: Props) {
 
 export function Reassign({ task }: Props) {
   const client = useClient();
-  async function send(requestId: string, task: Task, { to }: Values) {
+  async function send(act: Act, task: Task, { to }: Values) {
+    // A mistyped name must not cost the owner its task, so this fails unless that peer exists.
+    if (task.owner) await client.read("Peers/GetPeer", { name: to?.trim() });
     const request = { ...seenStanding(task), to: to?.trim(), force: isAdmin() };
-    const dispatched = await client.act(requestId, "Tasks/DispatchTask", request);
+    const dispatched = await act("Tasks/DispatchTask", request);
     return assigned(dispatched.task, dispatched);
   }
   return (
@@ -165,9 +183,7 @@ export function Reassign({ task }: Props) {
 }
 
 export function Approve({ task }: Props) {
-  const client = useClient();
-  const send = async (requestId: string, task: Task) =>
-    moved(await client.act(requestId, "Tasks/ApproveTask", seenStanding(task)));
+  const send = async (act: Act, task: Task) => moved(await act("Tasks/ApproveTask", seenStanding(task)));
   return (
     <TaskForm task={task} verb="Approve" send={send}>
       {(task) => <Standing task={task} />}
@@ -175,27 +191,47 @@ export function Approve({ task }: Props) {
   );
 }
 
-/** The moves that take a reason, each with its method and what it adds to the request. */
+/** Sets a status. A new summary replaces the old one, so the reason is put before that. */
+const forcedTo = (status: string) => (reason: string, task: Task) => ({
+  status,
+  summary: [reason.trim(), task.summary].filter(Boolean).join("\nBefore that: "),
+  force: true,
+});
+
+/** The moves that take a reason, each with its method, what it adds to the request, and what it does. */
 const MOVES = {
-  Reject: { method: "Tasks/RejectTask", fields: (reason?: string) => ({ reason }) },
-  Reopen: { method: "Tasks/ReopenTask", fields: (reason?: string) => ({ reason }) },
+  Reject: {
+    method: "Tasks/RejectTask",
+    fields: (reason: string) => ({ reason }),
+    effect: "It goes back to its owner.",
+  },
+  Reopen: {
+    method: "Tasks/ReopenTask",
+    fields: (reason: string) => ({ reason }),
+    effect: "It becomes pending, and the reason replaces its summary.",
+  },
   Abandon: {
     method: "Tasks/UpdateTask",
-    fields: (summary?: string) => ({ summary, status: "abandoned", force: true }),
+    fields: forcedTo("abandoned"),
+    effect: "Its locks are freed. Any open subtasks stay open, and tasks that come after it go on waiting.",
   },
-  Unclaim: { method: "Tasks/UpdateTask", fields: (summary?: string) => ({ summary, status: "pending", force: true }) },
+  Unclaim: {
+    method: "Tasks/UpdateTask",
+    fields: forcedTo("pending"),
+    effect: "It becomes pending. Its owner loses it and its locks for it, and is told.",
+  },
 } as const;
 
 export function Move({ task, verb }: Props & { verb: keyof typeof MOVES }) {
-  const client = useClient();
-  const { method, fields } = MOVES[verb];
-  const send = async (requestId: string, task: Task, { reason }: Values) =>
-    moved(await client.act(requestId, method, { ...seenStanding(task), ...fields(reason) }));
+  const { method, fields, effect } = MOVES[verb];
+  const send = async (act: Act, task: Task, { reason = "" }: Values) =>
+    moved(await act(method, { ...seenStanding(task), ...fields(reason, task) }));
   return (
     <TaskForm task={task} verb={verb} send={send} isDestructive={verb !== "Reopen"}>
       {(task) => (
         <>
           <Standing task={task} />
+          <p>{effect}</p>
           <Field name="reason" label="Reason" rows={3} required={verb === "Reject"} />
         </>
       )}

@@ -5,17 +5,20 @@ import { Terminal as Emulator } from "@xterm/xterm";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { refresh } from "../../state/connection";
 import { useClient } from "../../state/project";
+import { Code } from "../../ui/text";
 import { Connection, type LinkState } from "./connection";
 
 /** The keys that a phone's keyboard lacks. */
 const KEYS = { Esc: "\x1b", Tab: "\t", "Ctrl-C": "\x03", Up: "\x1b[A", Down: "\x1b[B" };
+
+const HELD_SHOWN = 200;
 
 export function Screen({ terminal, takesFocus }: { terminal: string; takesFocus?: boolean }) {
   const { project } = useClient();
   const screen = useRef<HTMLDivElement>(null);
   const footer = useRef<HTMLDivElement>(null);
   const connection = useRef<Connection | null>(null);
-  const [link, setLink] = useState({ state: "connecting" as LinkState, isHoldingKeys: false });
+  const [link, setLink] = useState({ state: "connecting" as LinkState, held: "" });
 
   useLayoutEffect(() => {
     const element = screen.current as HTMLDivElement;
@@ -31,8 +34,8 @@ export function Screen({ terminal, takesFocus }: { terminal: string; takesFocus?
       (event.shiftKey ? element.closest("section")?.querySelector("h2") : footer.current)?.focus();
       return false;
     });
-    const opened = new Connection({ project, terminal }, emulator, (state, isHoldingKeys) => {
-      setLink({ state, isHoldingKeys });
+    const opened = new Connection({ project, terminal }, emulator, (state, held) => {
+      setLink({ state, held });
       // The command may have exited, which the terminal's record will tell.
       if (state === "disconnected") refresh();
     });
@@ -55,10 +58,21 @@ export function Screen({ terminal, takesFocus }: { terminal: string; takesFocus?
     <>
       <div ref={screen} class="screen" />
       <div ref={footer} class="terminal-footer" tabIndex={-1}>
-        <span role="status" class={link.state === "connected" ? "quiet" : "warn"}>
+        <span role="status" class={link.state === "connected" && !link.held ? "quiet" : "warn"}>
           {link.state}
-          {link.isHoldingKeys && "; your keys will be sent when it connects"}
+          {link.held && "; your keys have not been sent yet"}
         </span>
+        {link.held && link.state === "connected" && (
+          <div class="buttons">
+            <Code text={link.held.slice(0, HELD_SHOWN).replaceAll("\r", "⏎")} />
+            <button type="button" onClick={() => connection.current?.settleHeld(true)}>
+              Send them
+            </button>
+            <button type="button" onClick={() => connection.current?.settleHeld(false)}>
+              Discard them
+            </button>
+          </div>
+        )}
         <span class="quiet hint">F6 leaves the terminal</span>
         <div class="buttons keys">
           {Object.entries(KEYS).map(([label, key]) => (

@@ -1,21 +1,23 @@
 // Starts and stops agents.
 
+import type { Act } from "../../api/client";
 import { isRefusal, Refusal } from "../../api/http";
 import type { Terminal } from "../../api/types";
 import type { Values } from "../../state/drafts";
 import { useClient } from "../../state/project";
 import { go, type Params, route } from "../../state/route";
 import { session } from "../../state/session";
-import { ActionForm, Field } from "../../ui/ActionForm";
+import { ActionForm } from "../../ui/ActionForm";
 import { DialogButton } from "../../ui/Dialog";
+import { Field } from "../../ui/Field";
 
 /** Returns the ids of the terminals that an address shows. */
 export const shownIn = (params: Params): string[] => params.open?.split(",") ?? [];
 
 function Start() {
   const client = useClient();
-  async function send(requestId: string, { kind, name }: Values) {
-    const starting = client.act(requestId, "Terminals/StartTerminal", { kind, peer: name?.trim() || null });
+  async function send(act: Act, { kind, name }: Values) {
+    const starting = act("Terminals/StartTerminal", { kind, peer: name?.trim() || null });
     const terminal = await starting.catch((error) => {
       if (!isRefusal(error, "SESSION_EXISTS", "PEER_IN_USE")) throw error;
       throw new Refusal({ code: error.code, message: `${error.extras.peer} is running already; choose another name` });
@@ -41,9 +43,8 @@ export const StartButton = () => (
 );
 
 function Stop({ terminal, verb }: { terminal: Terminal; verb: string }) {
-  const client = useClient();
-  async function send(requestId: string) {
-    const { peer_id, warning } = await client.act(requestId, "Terminals/StopTerminal", {
+  async function send(act: Act) {
+    const { peer_id, warning } = await act("Terminals/StopTerminal", {
       terminal: terminal.id,
       kill: true,
     });

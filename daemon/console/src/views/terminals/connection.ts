@@ -2,10 +2,17 @@
 
 import type { Terminal as Emulator } from "@xterm/xterm";
 import { openSocket } from "../../api/http";
+import { report } from "../../state/notice";
 
 const RETRY_MS = 1000;
 /** Long input is sent in parts, since the daemon limits a message's size. */
 const PART_BYTES = 64 << 10;
+
+/** Keys that have waited longer may meet another prompt than the one that they were typed for. */
+const HELD_KEYS_FRESH_MS = 5000;
+
+/** What the emulator sends by itself: the mouse, the focus, and answers to queries. It is never held. */
+const REPORT = /^\p{Cc}(\[[<?>IO]|[\]P].)/u;
 
 export type LinkState = "connecting" | "connected" | "disconnected";
 
@@ -13,14 +20,15 @@ export class Connection {
   private socket?: WebSocket;
   /** Whether tmux has drawn something. It discards the keys that reach it before that. */
   private isReady = false;
-  /** What was typed while there was no connection. It is sent first once there is one. */
+  /** What was typed while there was no connection. It is sent first once there is one, if it is fresh. */
   private held = "";
+  private heldSinceMs = 0;
   private retry?: number;
 
   constructor(
     private readonly target: { project: string; terminal: string },
     private readonly emulator: Emulator,
-    private readonly onState: (state: LinkState, isHoldingKeys: boolean) => void,
+    private readonly onState: (state: LinkState, held: string) => void,
   ) {
     this.open();
   }
@@ -36,9 +44,7 @@ export class Connection {
     };
     this.socket.onclose = () => {
       this.isReady = false;
-      // The mouse and the focus are no longer reported, so that only keys are held.
-      this.emulator.write("\x1b[?1000l\x1b[?1004l");
-      this.onState("disconnected", this.held !== "");
+      this.onState("disconnected", this.held);
       this.retry = setTimeout(() => this.open(), RETRY_MS);
     };
   }
@@ -47,9 +53,16 @@ export class Connection {
     this.isReady = true;
     this.emulator.reset();
     this.resize();
-    this.type(this.held);
+    if (Date.now() - this.heldSinceMs < HELD_KEYS_FRESH_MS) this.settleHeld(true);
+    else this.onState("connected", this.held);
+  }
+
+  /** Sends or discards the keys that are held. */
+  settleHeld(shouldSend: boolean): void {
+    const held = this.held;
     this.held = "";
-    this.onState("connected", false);
+    this.onState("connected", "");
+    if (shouldSend) this.type(held);
   }
 
   resize(): void {
@@ -57,17 +70,21 @@ export class Connection {
   }
 
   type(text: string): void {
-    if (!this.isReady || this.socket?.readyState !== WebSocket.OPEN) {
-      this.held += text;
-      this.onState(this.retry === undefined ? "connecting" : "disconnected", true);
+    const isConnected = this.isReady && this.socket?.readyState === WebSocket.OPEN;
+    if (!isConnected || (this.held && !REPORT.test(text))) {
+      if (!this.held) this.heldSinceMs = Date.now();
+      if (!REPORT.test(text)) this.held += text;
+      const waiting = this.retry === undefined ? "connecting" : "disconnected";
+      this.onState(isConnected ? "connected" : waiting, this.held);
       return;
     }
     const bytes = new TextEncoder().encode(text);
-    for (let at = 0; at < bytes.length; at += PART_BYTES) this.socket.send(bytes.slice(at, at + PART_BYTES));
+    for (let at = 0; at < bytes.length; at += PART_BYTES) this.socket?.send(bytes.slice(at, at + PART_BYTES));
   }
 
   close(): void {
     clearTimeout(this.retry);
+    if (this.held) report({ text: "Keys that you typed into a terminal were never sent.", isWarning: true });
     if (!this.socket) return;
     this.socket.onclose = this.socket.onmessage = null;
     this.socket.close();
