@@ -12,10 +12,12 @@ need_program ip iproute2
 python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
 need_program npm npm
 need_program pgrep procps
+need_program chromium chromium
 need_postgres
 install_needs
 need_tool jj jujutsu
 need_tool node
+need_packages tests/console
 [ -d target/safety-net ] || npm install --silent --prefix target/safety-net cc-safety-net@2.4.5
 [ -x target/hcom/bin/hcom ] || { python3 -m venv target/hcom && target/hcom/bin/pip install --quiet hcom==0.7.31; }
 
@@ -26,5 +28,5 @@ own_user=()
 [ "$(id -u)" = 0 ] || own_user=(--map-current-user --keep-caps)
 # shellcheck disable=SC2016 # for the inner shell
 SAFETY_NET="$PWD/target/tools/bin/node $PWD/target/safety-net/node_modules/.bin/cc-safety-net" JJ=$PWD/target/tools/bin/jj \
-    HCOM=$PWD/target/hcom/bin/hcom unshare "${own_user[@]}" --net \
+    NODE=$PWD/target/tools/bin/node HCOM=$PWD/target/hcom/bin/hcom unshare "${own_user[@]}" --net \
     sh -c 'ip link set lo up && exec "$@"' - target/release/hcc-bench "$@"

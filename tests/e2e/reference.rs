@@ -98,6 +98,7 @@ fn every_test_that_a_guarantee_names_exists() {
     assert!(!named.is_empty());
     for (file, test) in named {
         let source = std::fs::read_to_string(crate::in_tests(&format!("e2e/{file}.rs"))).unwrap();
-        assert!(source.contains(&format!("fn {test}(")), "{file}::{test}");
+        // The console's tests are entries of a macro's list.
+        assert!(source.contains(&format!("fn {test}(")) || source.contains(&format!(" {test},\n")), "{file}::{test}");
     }
 }

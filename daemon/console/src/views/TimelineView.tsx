@@ -31,7 +31,8 @@ function EventRow({ event }: { event: BoardEvent }) {
       }
     >
       {event.actor ? <PeerLink name={event.actor} /> : "hccd"}{" "}
-      <Tag name={event.type} tone={isNotable ? "warn" : "plain"} /> {event.task_id && <TaskLink id={event.task_id} />}{" "}
+      <Tag name={event.type} tone={isNotable ? "warn" : "plain"} /> {event.task_id && <TaskLink id={event.task_id} />}
+      {event.task_id && message && " · "}
       {message}
       {details.length > 0 && (
         <div class="quiet">

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod commands;
+mod console;
 mod etcd;
 mod flood;
 mod gc;
@@ -33,6 +34,7 @@ const PARTS: &[Part] = &[
     ("cluster-load", cluster::throughput),
     ("gc", gc::run),
     ("flood", flood::run),
+    ("console", console::run),
 ];
 
 fn main() -> ExitCode {
