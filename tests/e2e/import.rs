@@ -14,21 +14,7 @@ use crate::{NOTHING, assert_has, in_tests};
 
 const COUNTED: [&str; 7] = ["tasks", "messages", "message_reads", "handoffs", "locks", "events", "peers"];
 
-/// The columns of schema 4 that hcc reads.
-const OLD_SCHEMA: &str = "
-    PRAGMA journal_mode = WAL;
-    CREATE TABLE meta (key, value);
-    CREATE TABLE peers (id, kind, role, worktree, branch, capabilities, created_at, last_seen_at);
-    CREATE TABLE tasks (id INTEGER PRIMARY KEY AUTOINCREMENT, title, body, status, assignee, owner, parent_id,
-                        team_role, priority DEFAULT 100, created_by, claimed_at, completed_at, created_at, updated_at);
-    CREATE TABLE messages (id INTEGER PRIMARY KEY AUTOINCREMENT, sender, recipient, task_id, kind DEFAULT 'note', body,
-                           reply_to, thread_id, created_at);
-    CREATE TABLE message_reads (message_id, peer, read_at);
-    CREATE TABLE locks (resource, owner, task_id, reason, expires_at, created_at);
-    CREATE TABLE handoffs (id INTEGER PRIMARY KEY AUTOINCREMENT, task_id, from_peer, to_peer, summary, changed_files,
-                           tests, risks, created_at);
-    CREATE TABLE events (id INTEGER PRIMARY KEY AUTOINCREMENT, type, actor, task_id, payload, created_at);
-    INSERT INTO meta VALUES ('schema_version', '4');
+const OLD_ROWS: &str = "
     INSERT INTO peers (id, kind, created_at, last_seen_at) VALUES ('a', 'claude', 1, 2), ('me@work', 'shell', 1, 2);
     INSERT INTO tasks (title, status, owner, parent_id, created_by, created_at, updated_at)
     VALUES ('父', 'running', 'a', NULL, 'a', 1, 2), ('child', 'done', 'me@work', 1, 'a', 1, 2),
@@ -45,9 +31,8 @@ const OLD_SCHEMA: &str = "
 
 /// While the connection is open, all of it is in the WAL.
 fn old_database(path: &Path) -> Connection {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let db = Connection::open(path).unwrap();
-    db.execute_batch(OLD_SCHEMA).unwrap();
+    let db = hcc_tests::hello_cc::empty_database(path);
+    db.execute_batch(OLD_ROWS).unwrap();
     db
 }
 

@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod editing;
 pub mod faults;
 mod fill;
+pub mod hello_cc;
 mod pair;
 pub mod postgres;
 mod process;

@@ -6,6 +6,7 @@ mod console;
 mod etcd;
 mod flood;
 mod gc;
+mod growth;
 mod pair;
 mod processes;
 mod record;
@@ -29,6 +30,7 @@ const PARTS: &[Part] = &[
     ("throughput", throughput::run),
     ("waits", waits::run),
     ("scale", scale::run),
+    ("growth", growth::run),
     ("pair", pair::run),
     ("cluster", cluster::run),
     ("cluster-load", cluster::throughput),
