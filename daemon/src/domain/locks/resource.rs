@@ -71,12 +71,23 @@ impl Resource {
         if forms.contains(&ResourceKind::Name) {
             return self.key == other.key;
         }
+        if self.rules_out(other) || other.rules_out(self) {
+            return false;
+        }
         let nested = holds(self.anchor(), other.anchor()) || holds(other.anchor(), self.anchor());
         nested
             && (!forms.contains(&ResourceKind::Glob)
                 || self.matches_above(other)
                 || other.matches_above(self)
                 || self.meets(other))
+    }
+
+    /// Whether this is a glob with some literal text that the file `other` lacks. Most pairs of a glob and a file are
+    /// told apart so, which is much cheaper than comparing their segments.
+    fn rules_out(&self, other: &Self) -> bool {
+        let mut literals = self.key.split(['*', '?', '/']).filter(|literal| !literal.is_empty());
+        (self.form, other.form) == (ResourceKind::Glob, ResourceKind::File)
+            && literals.any(|literal| !other.key.contains(literal))
     }
 
     /// Whether this glob matches a directory that is known to contain `other`, as `App.*` does for `App.Core/x.cs`.
