@@ -148,3 +148,13 @@ fn read_and_unread_mail_are_listed_in_one_order_across_pages() {
     assert_eq!((listed, after), (vec![1, 2, 3, 4, 5], String::new()));
     assert_eq!(world.column("msg inbox --peer a", "id"), ["1", "4"]);
 }
+
+#[test]
+fn a_handoff_beside_too_many_untracked_files_lists_what_fits_and_counts_the_rest() {
+    let (world, folder) = (World::ready(), vec!["f".repeat(200); 3].join("/"));
+    (0..2000).for_each(|file| world.write(format!("{folder}/{file}"), ""));
+    let handoff = world.ok("handoff create --peer a --summary done");
+    let listed: Vec<String> = serde_json::from_str(handoff["changed_files"].as_str().unwrap()).unwrap();
+    assert!(listed.len() > 1700);
+    assert_eq!(handoff["summary"], format!("done\n({} more changed files are not listed.)", 2000 - listed.len()));
+}

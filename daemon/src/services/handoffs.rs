@@ -3,6 +3,7 @@
 use hcc_proto::{Result, pb};
 
 use crate::{
+    domain::mail,
     domain::{ids::PeerId, mail::EVERYONE, time::WallTime},
     host::repository::Repository,
     services::{
@@ -19,6 +20,7 @@ pub async fn create(
 ) -> Result<pb::Handoff> {
     if request.changed_files_from_git && !context.is_remote {
         request.changed_files = default_files(daemon, &context).await?;
+        mail::fit_default_files(&mut request);
     }
     let handoff = daemon.engine.command(context.caller.clone(), request).await?;
     let heir = handoff.to_peer.as_deref().filter(|to| *to != EVERYONE).map(PeerId::from_address);

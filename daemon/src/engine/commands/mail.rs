@@ -4,6 +4,7 @@ use hcc_proto::{Code, HUMAN, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
+    domain::mail::handoff_bytes,
     domain::{
         cluster::notices,
         ids::PeerId,
@@ -96,8 +97,7 @@ impl Command for pb::CreateHandoffRequest {
 
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Handoff> {
         let summary = input::filled("summary", &self.summary, limits::BODY)?;
-        let items = [&self.changed_files, &self.tests, &self.risks].into_iter().flatten();
-        limits::BODY.check("handoff", summary.len() + items.map(|item| item.len() + 1).sum::<usize>())?;
+        limits::BODY.check("handoff, with its files, tests and risks,", handoff_bytes(self))?;
         let to = self.to.as_deref().map(|to| recipient(tx, to)).transpose()?;
         let task = tasks::find_key(tx, self.task_id)?;
 
