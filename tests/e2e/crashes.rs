@@ -166,3 +166,17 @@ fn a_waiter_keeps_its_place_while_the_disk_refuses_its_grant() {
     daemon.limit_files_to(None);
     assert_eq!(waiter.finish().data()["owner"], "a");
 }
+
+#[test]
+fn a_long_task_is_not_stored_again_with_each_reply_and_a_retry_still_gets_it_whole() {
+    let (node, body) = (hcc_tests::Node::with_clone(), "word ".repeat(40_000));
+    let task = Some(pb::NewTask { title: "Port".into(), body: body.clone(), ..Default::default() });
+    node.call(pb::CreateTaskRequest { call: node.caller("a"), task }).unwrap();
+    for status in ["running", "blocked"].repeat(10) {
+        let update =
+            pb::UpdateTaskRequest { call: node.caller("a"), id: 1, status: status.into(), ..Default::default() };
+        let first = node.call(update.clone()).unwrap();
+        assert!(first.body == body && node.call(update).unwrap() == first);
+    }
+    assert_eq!([node.count("requests WHERE length(reply) > 1000"), node.count("requests")], [0, 21]);
+}

@@ -86,7 +86,7 @@ impl Node {
     pub async fn next_task(&self, caller: Caller, force: bool) -> Result<pb::NextTasksReply> {
         let next = pb::NextTasksRequest { call: None, count: 1, force };
         // The agents read no addresses in the reply, so none is translated.
-        forwarding::decide_claims(&self.pair, caller, next, decision::Command::NextTasks, |_| Vec::new()).await
+        forwarding::decide_claims(&self.pair, caller, next, decision::Command::NextTasks).await
     }
 
     pub async fn set_status(&self, caller: Caller, id: i64, status: &str) -> Result<pb::Task> {

@@ -100,14 +100,12 @@ pub async fn decide_locks<C: Command>(
     }
 }
 
-/// Runs a request for tasks, at the home if that decides. `tasks` finds the tasks in the home's reply, so that their
-/// peers' addresses can be translated.
+/// Runs a request for tasks, at the home if that decides.
 pub async fn decide_claims<C: Command + Clone>(
     pair: &Pair,
     caller: Caller,
     command: C,
     for_home: fn(C) -> decision::Command,
-    tasks: fn(&mut C::Reply) -> Vec<&mut pb::Task>,
 ) -> Result<C::Reply> {
     if !must_forward(pair, &caller).await? {
         return pair.engine.command(caller, command).await;
@@ -117,7 +115,7 @@ pub async fn decide_claims<C: Command + Clone>(
     pair.engine.command(caller.without_kept_reply(), AskForWork { takes_any }).await?;
     match ask_home(pair, &caller, forwarded).await? {
         HomeDecision::Granted(mut reply) => {
-            for task in tasks(&mut reply) {
+            for task in C::tasks_in(&mut reply) {
                 let addresses = task.owner.iter_mut().chain(&mut task.assignee).chain([&mut task.created_by]);
                 addresses.for_each(|address| *address = translate(pair, address));
             }

@@ -14,6 +14,7 @@ pub mod grants;
 pub mod hooks;
 pub mod importing;
 pub mod keep_alive;
+mod kept_replies;
 pub mod leases;
 pub mod link;
 pub mod locks;
@@ -96,6 +97,11 @@ pub trait Command: Send + 'static {
         true
     }
 
+    /// Returns the tasks in a reply, whose long bodies are not kept with it.
+    fn tasks_in(_reply: &mut Self::Reply) -> Vec<&mut hcc_proto::pb::Task> {
+        Vec::new()
+    }
+
     /// Whether to keep this reply, so that a retry of the request gets it too.
     fn is_final(_reply: &Self::Reply) -> bool {
         true
@@ -174,8 +180,9 @@ impl<C: Command> Work for InProject<C> {
         }
         let mut tx = tx.project(caller.place.project)?;
         if let Some(method) = caller.repeatable_as
-            && let Some(reply) = tx.node().kept_reply(caller.request, method)?
+            && let Some(mut reply) = tx.node().kept_reply(caller.request, method)?
         {
+            kept_replies::fill_in(&mut tx, C::tasks_in(&mut reply))?;
             return Ok(reply);
         }
         if let DecisionMode::ForPartner(actor) = &caller.decision {
@@ -187,18 +194,18 @@ impl<C: Command> Work for InProject<C> {
         tx.heard_from(&tx.me());
 
         let rows_before = tx.store().rows_changed();
-        let outcome = command.run(&mut tx, caller);
+        let mut outcome = command.run(&mut tx, caller);
         // A request that succeeded, or failed only because another peer holds something, registers its caller so that
         // others can write to it. Any other failure registers nobody.
         let was_sound = outcome.as_ref().err().is_none_or(|failure| failure.code.means_held());
         if C::REGISTERS_CALLER && was_sound && tx.project().roster.get(&tx.me()).is_none() {
             tx.register_caller();
         }
-        if let (Some(method), Ok(reply)) = (caller.repeatable_as, &outcome)
+        if let (Some(method), Ok(reply)) = (caller.repeatable_as, &mut outcome)
             && C::is_final(reply)
             && tx.store().rows_changed() > rows_before
         {
-            tx.node().keep_reply(caller.request, method, reply);
+            tx.node().keep_encoded_reply(caller.request, method, kept_replies::encode(reply, C::tasks_in));
         }
         outcome
     }

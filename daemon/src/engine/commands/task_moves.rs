@@ -36,6 +36,10 @@ fn already_claimed(tx: &mut ProjectTx, caller: &Caller) -> Result<Vec<pb::Task>>
 impl Command for pb::ClaimTasksRequest {
     type Reply = pb::TaskList;
 
+    fn tasks_in(reply: &mut pb::TaskList) -> Vec<&mut pb::Task> {
+        reply.rows.iter_mut().collect()
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::TaskList> {
         check_count(self.ids.len())?;
         let claimed = already_claimed(tx, caller)?;
@@ -67,6 +71,10 @@ impl Command for pb::ClaimTasksRequest {
 
 impl Command for pb::NextTasksRequest {
     type Reply = pb::NextTasksReply;
+
+    fn tasks_in(reply: &mut pb::NextTasksReply) -> Vec<&mut pb::Task> {
+        reply.current.iter_mut().chain(&mut reply.tasks).chain(&mut reply.taken).collect()
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::NextTasksReply> {
         let (project, me, count) = (tx.id(), tx.me(), check_count(self.count as usize)?);
@@ -100,6 +108,10 @@ impl Command for pb::NextTasksRequest {
 
 impl Command for pb::TakeOverTaskRequest {
     type Reply = pb::Task;
+
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = input::filled("reason", &self.reason, limits::TITLE)?;

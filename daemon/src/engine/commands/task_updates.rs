@@ -26,6 +26,10 @@ pub struct UpdateTask {
 impl Command for UpdateTask {
     type Reply = pb::Task;
 
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let pb::UpdateTaskRequest { id, status, summary, body, to, force, .. } = &self.request;
         let status: TaskStatus = input::word("status", status)?;
@@ -62,6 +66,10 @@ impl Command for UpdateTask {
 impl Command for pb::ApproveTaskRequest {
     type Reply = pb::Task;
 
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
+
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let stored = tasks::find_as_seen(tx, self.id, self.seen.as_ref())?;
         let task = stored.task.clone();
@@ -79,6 +87,10 @@ impl Command for pb::ApproveTaskRequest {
 
 impl Command for pb::RejectTaskRequest {
     type Reply = pb::Task;
+
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = input::filled("reason", &self.reason, limits::BODY)?;
@@ -102,6 +114,10 @@ impl Command for pb::RejectTaskRequest {
 
 impl Command for pb::ReopenTaskRequest {
     type Reply = pb::Task;
+
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Task> {
         let reason = self.reason.as_deref().map(|reason| input::any("reason", reason, limits::TITLE)).transpose()?;

@@ -39,6 +39,10 @@ pub struct CheckedTask {
 impl Command for pb::CreateTaskRequest {
     type Reply = pb::CreatedTask;
 
+    fn tasks_in(reply: &mut pb::CreatedTask) -> Vec<&mut pb::Task> {
+        reply.task.iter_mut().collect()
+    }
+
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::CreatedTask> {
         let checked = check_new_task(tx, &self.task.clone().unwrap_or_default())?;
         let created = create(tx, checked)?;
@@ -50,6 +54,10 @@ impl Command for pb::CreateTaskRequest {
 
 impl Command for pb::DispatchTaskRequest {
     type Reply = pb::Dispatched;
+
+    fn tasks_in(reply: &mut pb::Dispatched) -> Vec<&mut pb::Task> {
+        reply.task.iter_mut().collect()
+    }
 
     fn run(&self, tx: &mut ProjectTx, caller: &Caller) -> Result<pb::Dispatched> {
         let (project, target) = (tx.id(), tx.view().resolve_peer(&self.to)?);
@@ -85,6 +93,10 @@ impl Command for pb::DispatchTaskRequest {
 impl Command for pb::EditTaskRequest {
     type Reply = pb::Task;
 
+    fn tasks_in(reply: &mut pb::Task) -> Vec<&mut pb::Task> {
+        vec![reply]
+    }
+
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Task> {
         let stored = find_as_seen(tx, self.id, self.seen.as_ref())?;
         let key = stored.task.key;
@@ -118,6 +130,10 @@ impl Command for pb::EditTaskRequest {
 
 impl Command for pb::StartTeamRequest {
     type Reply = pb::Team;
+
+    fn tasks_in(reply: &mut pb::Team) -> Vec<&mut pb::Task> {
+        reply.parent.iter_mut().chain(&mut reply.children).collect()
+    }
 
     fn run(&self, tx: &mut ProjectTx, _: &Caller) -> Result<pb::Team> {
         let spec = self.spec.clone().unwrap_or_default();

@@ -67,20 +67,13 @@ impl pb::tasks_server::Tasks for TasksService {
     async fn claim_tasks(&self, request: Request<pb::ClaimTasksRequest>) -> Reply<pb::TaskList> {
         check_force(&request, |request| request.force)?;
         let (context, claim) = unpack_write(&self.daemon, request).await?;
-        reply(
-            forwarding::decide_claims(&self.daemon.pair, context.caller, claim, Command::ClaimTasks, |list| {
-                list.rows.iter_mut().collect()
-            })
-            .await,
-        )
+        reply(forwarding::decide_claims(&self.daemon.pair, context.caller, claim, Command::ClaimTasks).await)
     }
 
     async fn next_tasks(&self, request: Request<pb::NextTasksRequest>) -> Reply<pb::NextTasksReply> {
         let (context, next) = unpack_write(&self.daemon, request).await?;
         let (project, hints) = (context.project(), context.caller.hints.clone());
-        let deciding = forwarding::decide_claims(&self.daemon.pair, context.caller, next, Command::NextTasks, |next| {
-            next.current.iter_mut().chain(&mut next.tasks).chain(&mut next.taken).collect()
-        });
+        let deciding = forwarding::decide_claims(&self.daemon.pair, context.caller, next, Command::NextTasks);
         let mut next = deciding.await?;
         if next.current.is_none() && next.tasks.is_empty() {
             next.will_be_woken =
@@ -105,7 +98,7 @@ impl pb::tasks_server::Tasks for TasksService {
         check_force(&request, |request| request.force || request.policy.as_deref() == Some("any"))?;
         let (context, takeover) = unpack_write(&self.daemon, request).await?;
         let (pair, caller) = (&self.daemon.pair, context.caller.clone());
-        let task = forwarding::decide_claims(pair, caller, takeover, Command::TakeOverTask, |task| vec![task]).await?;
+        let task = forwarding::decide_claims(pair, caller, takeover, Command::TakeOverTask).await?;
         if let Some(owner) = &task.owner {
             handover::pass_on(&self.daemon, &context, None, Some(task.id), PeerId::from_address(owner)).await;
         }
