@@ -105,3 +105,26 @@ fn a_lock_does_not_stop_a_shell_line_in_another_worktree() {
     assert!(denial(&b, "cd ../tree && cp src/a.rs ../repo/src").is_some());
     assert!(b.denial("../tree/src/a.rs").is_some());
 }
+
+#[test]
+fn the_rest_of_a_line_is_guarded_however_much_its_start_would_run() {
+    let world = World::ready();
+    let roots = Ok([world.repo.clone()].into());
+    let starts = [
+        format!("f() {{ {} }}; f", "f; ".repeat(12)),
+        format!("f() {{ {} }}; g() {{ {} }}; g; g; g", "echo a; ".repeat(300), "f; ".repeat(300)),
+        format!("for a in {{1..900}}; do {} done", "echo $a; ".repeat(2000)),
+        "for a in {1..900}; do for b in {1..900}; do for c in {1..900}; do echo; done; done; done".into(),
+        format!("{} true", "cd src/..; ".repeat(1000)),
+        format!("touch {}", "long/".repeat(1000)),
+    ];
+    for start in starts {
+        // The hook's parser is called directly, since an unoptimized hook may run out of time where a real one does
+        // not.
+        let line = format!("{start}\nclean() {{ rm src/a.rs; }}; clean");
+        let call = hccctl::hook::shell::effects(&line, &world.repo, &roots).unwrap();
+        let paths = Vec::from_iter(call.files.iter().map(|file| Path::new(&file.path).canonicalize().ok()));
+        assert_eq!(paths, [Some(world.repo.join("src/a.rs"))], "{:.40}", start);
+        assert!(call.may_write_anywhere && call.files[0].path.len() < 4096);
+    }
+}

@@ -3,7 +3,7 @@
 
 mod failsafe;
 mod keep_alive;
-mod shell;
+pub mod shell;
 mod waker;
 
 use std::{

@@ -15,6 +15,7 @@ use tree_sitter::{Node, Parser};
 
 use super::{
     arguments::{Arguments, Syntax, Word},
+    budget::Budget,
     call::{Call, Input, Redirect},
     find, git_settings,
     git_settings::Alias,
@@ -44,6 +45,8 @@ pub struct ShellLine {
     pub is_incomplete: bool,
     /// Until when the disk may be searched.
     deadline: Instant,
+    /// It is shared with the lines of its command substitutions.
+    budget: Rc<Budget>,
 }
 
 /// An entry on the stack with which the syntax tree is walked.
@@ -54,8 +57,13 @@ enum Step<'t> {
     /// Makes the latest command the input of the next.
     Pipe,
     SetInput(Input),
-    /// Gives a loop's variable its value for one round.
-    Bind(String, Word),
+    /// Visits a loop's body, with a value for its variable.
+    Round {
+        body: Node<'t>,
+        variable: String,
+        value: Word,
+        is_first: bool,
+    },
 }
 
 impl ShellLine {
@@ -67,7 +75,7 @@ impl ShellLine {
     }
 
     fn until(deadline: Instant) -> Self {
-        Self { calls: Vec::new(), redirects: Vec::new(), is_incomplete: false, deadline }
+        Self { calls: Vec::new(), redirects: Vec::new(), is_incomplete: false, deadline, budget: Rc::default() }
     }
 
     /// Returns the text of an input, if that can be told without running anything.
@@ -84,6 +92,10 @@ impl ShellLine {
     }
 
     fn script(&mut self, text: &str, shell: &mut Shell) {
+        if !self.budget.allows(text) {
+            self.is_incomplete = true;
+            return;
+        }
         // Most lines are one plain command, and loading the grammar would take longer than the rest of the hook.
         let is_plain = !text.contains(|letter| "$`|&;<>(){}#!~\n".contains(letter)) && shell.level <= MOST_LEVELS;
         if let Some(words) = is_plain.then(|| shlex::split(text)).flatten() {
@@ -100,7 +112,7 @@ impl ShellLine {
     /// Runs `work` with what words can refer to. Commands are substituted only if `substitutes`.
     fn in_scope<T>(&self, source: &str, shell: &Shell, substitutes: bool, work: impl FnOnce(&Scope) -> T) -> T {
         let output_of = |script: &str| {
-            let mut inner = Self::until(self.deadline);
+            let mut inner = Self { budget: self.budget.clone(), ..Self::until(self.deadline) };
             (substitutes && Instant::now() < self.deadline).then_some(())?;
             inner.script(script, &mut Shell { level: shell.level + 1, ..shell.clone() });
             let last = inner.calls.pop().filter(|_| !inner.is_incomplete)?;
@@ -111,7 +123,10 @@ impl ShellLine {
     }
 
     fn words(&self, nodes: &[Node], source: &str, shell: &Shell, substitutes: bool) -> Vec<Word> {
-        self.in_scope(source, shell, substitutes, |scope| nodes.iter().flat_map(|node| scope.words(*node)).collect())
+        let expand = |scope: &Scope| Vec::from_iter(nodes.iter().flat_map(|node| scope.words(*node)));
+        let words = self.in_scope(source, shell, substitutes, expand);
+        self.budget.spend(words.len());
+        words
     }
 
     fn walk<'t>(&mut self, root: Node<'t>, source: &str, shell: &mut Shell) {
@@ -124,11 +139,20 @@ impl ShellLine {
         while let Some(step) = steps.pop() {
             let node = match step {
                 Step::Visit(node) => node,
+                Step::Round { is_first: false, .. } if self.budget.is_spent() => {
+                    self.is_incomplete = true;
+                    continue;
+                }
+                Step::Round { body, variable, value, .. } => {
+                    shell.set(&variable, value.map(|value| vec![value]));
+                    body
+                }
                 other => {
                     self.follow(other, shell);
                     continue;
                 }
             };
+            self.budget.spend(1);
             let mut children: Vec<_> = node.named_children(&mut node.walk()).collect();
             match node.kind() {
                 "command" | "file_redirect" if misread.contains(&node.start_byte()) => {}
@@ -167,12 +191,9 @@ impl ShellLine {
                         self.rounds(node, redirects, source, shell).zip(node.child_by_field_name("body"))
                     {
                         children.retain(|child| *child != body);
-                        steps.extend(
-                            rounds
-                                .into_iter()
-                                .rev()
-                                .flat_map(|(name, value)| [Step::Visit(body), Step::Bind(name, value)]),
-                        );
+                        for (round, (variable, value)) in rounds.into_iter().enumerate().rev() {
+                            steps.push(Step::Round { body, variable, value, is_first: round == 0 });
+                        }
                     }
                 }
                 "command" => {
@@ -219,11 +240,10 @@ impl ShellLine {
 
     fn follow(&self, step: Step, shell: &mut Shell) {
         match step {
-            Step::Visit(_) => {}
+            Step::Visit(_) | Step::Round { .. } => {}
             Step::Return(outer) => *shell = *outer,
             Step::Pipe => shell.input = self.calls.last().cloned().map_or(Input::Unknown, Input::Pipe),
             Step::SetInput(input) => shell.input = input,
-            Step::Bind(name, value) => shell.set(&name, value.map(|value| vec![value])),
         }
     }
 
@@ -386,7 +406,12 @@ impl ShellLine {
         let items: Vec<Word> = items.map_or(vec![None], |items| items.into_iter().map(Some).collect());
         let batch = if one_at_a_time && items.len() <= MOST_ROUNDS { 1 } else { items.len().max(1) };
         let is_a_shell = command.first().cloned().flatten().is_some_and(|program| SHELLS.contains(&program.as_str()));
-        for items in items.chunks(batch).filter(|_| shell.level < MOST_LEVELS) {
+        for (round, items) in items.chunks(batch).enumerate().filter(|_| shell.level < MOST_LEVELS) {
+            if round > 0 && self.budget.is_spent() {
+                self.is_incomplete = true;
+                break;
+            }
+            self.budget.spend(command.len());
             let filled = |word: &Word| match (word, placeholder) {
                 (Some(word), Some(placeholder)) if word.contains(placeholder) => {
                     let unknown = is_a_shell.then_some("${X}");

@@ -1,6 +1,7 @@
 //! Works out what a shell line would do to the files of registered projects. Nothing in the line is ever run.
 
 mod arguments;
+mod budget;
 mod call;
 mod file_commands;
 mod find;
@@ -18,7 +19,7 @@ mod wrappers;
 use std::path::{Path, PathBuf};
 
 use hcc_platform::locate;
-use hcc_proto::pb;
+use hcc_proto::{limits, pb};
 
 use self::line::ShellLine;
 use crate::{caller, caller::Roots};
@@ -29,10 +30,13 @@ const MOST_DIRS: usize = 16;
 /// Returns what `command` would do if it ran in `dir`. Returns `None` if it only reads, and runs no hccctl.
 pub fn effects(command: &str, dir: &Path, roots: &Roots) -> Option<pb::ToolCall> {
     let line = ShellLine::parse(command, dir, true);
-    let is_in_project = |path: &Path| !path.starts_with("/dev") && caller::is_in_project(roots, path);
+    // The system refuses a longer path. So would the daemon, which would leave the rest of the line unguarded.
+    let is_usable = |path: &Path| path.as_os_str().len() <= limits::PATH.bytes;
+    let is_in_project =
+        |path: &Path| is_usable(path) && !path.starts_with("/dev") && caller::is_in_project(roots, path);
     let holds_a_project = |dir: &Path| {
-        let dir = locate::resolve(dir);
-        roots.iter().flatten().any(|root| root.starts_with(&dir))
+        let resolved = locate::resolve(dir);
+        is_usable(dir) && roots.iter().flatten().any(|root| root.starts_with(&resolved))
     };
 
     let mut call = git_commands::effects(&line, dir, Path::exists);

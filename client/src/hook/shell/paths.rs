@@ -5,6 +5,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::locate;
+use hcc_proto::limits;
+
 use super::arguments::Word;
 
 /// A glob is followed into at most this many folders at each level.
@@ -47,6 +50,10 @@ impl Dir {
         match target {
             Some(target) if self.is_certain || Path::new(target).is_absolute() => {
                 self.path.push(target);
+                // Going in and out of folders many times must not make a path that is too long to use.
+                if self.path.as_os_str().len() > limits::PATH.bytes / 4 {
+                    self.path = locate::resolve(&self.path);
+                }
                 self.is_certain = true;
             }
             _ => {
