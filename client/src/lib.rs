@@ -22,3 +22,5 @@ pub mod shim;
 mod start;
 pub mod target;
 mod text;
+
+pub use ops::plan::Plan;

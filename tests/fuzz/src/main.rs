@@ -9,11 +9,15 @@ mod pairing_code;
 mod patch;
 #[path = "../../../daemon/src/domain/locks/pattern.rs"]
 mod pattern;
+#[path = "../../../daemon/src/domain/tasks/plan.rs"]
+mod plan;
+mod plans;
 #[path = "../../../daemon/src/domain/locks/resource.rs"]
 mod resource;
 #[expect(dead_code)]
 #[path = "../../../daemon/src/domain/secret.rs"]
 mod secret;
+mod shell;
 #[expect(dead_code)]
 #[path = "../../../client/src/providers/tools.rs"]
 mod tools;
@@ -29,6 +33,8 @@ static PARSER: LazyLock<fn(&[u8])> = LazyLock::new(|| match std::env::var("PARSE
     Ok("resources") => resources,
     Ok("codes") => codes,
     Ok("frames") => frames::apply,
+    Ok("plans") => plans::load,
+    Ok("shell") => shell::effects,
     other => panic!("PARSER is {other:?}"),
 });
 
