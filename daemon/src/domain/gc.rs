@@ -1,6 +1,6 @@
 //! Decides what garbage collection (GC) deletes, protects and defers. A dry run and a real run use the same rules.
 
-use hcc_proto::{Code, Result, pb};
+use hcc_proto::{Code, Result};
 
 use crate::domain::{ids::PeerId, peers::Evidence, time::WallTime};
 
@@ -71,27 +71,10 @@ pub fn within(room: u64, rows: u64, verdict: Verdict) -> Verdict {
     if verdict == Delete && rows > room { Defer("it was not in the preview") } else { verdict }
 }
 
-/// Returns the time at which a preview was made, or fails if it is too old to stand for a run that starts `now`.
-pub fn previewed_at(seen: &pb::GarbagePreview, now: WallTime) -> Result<WallTime> {
-    if !(0..=PREVIEW_HOLDS_MS).contains(&now.millis().saturating_sub(seen.started_at_ms)) {
+/// Fails if a preview is too old to stand for a run that starts `now`.
+pub fn check_preview_age(previewed_at: WallTime, now: WallTime) -> Result<()> {
+    if !(0..=PREVIEW_HOLDS_MS).contains(&now.millis().saturating_sub(previewed_at.millis())) {
         return Err(Code::Changed.because("nothing was deleted: the preview is over ten minutes old"));
-    }
-    Ok(WallTime::from_millis(seen.started_at_ms))
-}
-
-/// Returns how many items of a category the preview has shown.
-pub fn previewed_count(seen: &pb::GarbagePreview, category: &str) -> u64 {
-    seen.deleted.get(category).copied().unwrap_or(0)
-}
-
-/// Fails if a new dry run would delete more of any category than the preview has shown.
-pub fn check_preview(seen: &pb::GarbagePreview, now: &pb::GarbageReport) -> Result<()> {
-    for (category, tally) in &now.categories {
-        let shown = previewed_count(seen, category);
-        if tally.deleted > shown {
-            let why = format!("nothing was deleted: {} {category} would go now, not {shown}", tally.deleted);
-            return Err(Code::Changed.because(why).with("category", category.as_str()));
-        }
     }
     Ok(())
 }

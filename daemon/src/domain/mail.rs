@@ -1,6 +1,5 @@
 //! Defines a message's recipients and deliveries, and counts unread mail.
 
-use hcc_proto::{limits, pb};
 use std::fmt;
 
 use uuid::Uuid;
@@ -102,27 +101,6 @@ impl Delivery {
             ReadMark::Read => Some(Self { read_at: Some(now), ..self }),
         }
     }
-}
-
-/// Returns the size of a handoff, as its limit counts it.
-pub fn handoff_bytes(handoff: &pb::CreateHandoffRequest) -> usize {
-    let items = [&handoff.changed_files, &handoff.tests, &handoff.risks].into_iter().flatten();
-    handoff.summary.len() + items.map(|item| item.len() + 1).sum::<usize>()
-}
-
-/// Cuts a list of files that hcc has filled in, so that the handoff is within its limit. The summary then says so.
-pub fn fit_default_files(handoff: &mut pb::CreateHandoffRequest) {
-    let remark = |count: usize| format!("\n({count} more changed files are not listed.)");
-    let (mut bytes, all) = (handoff_bytes(handoff), handoff.changed_files.len());
-    if bytes <= limits::BODY.bytes || handoff.summary.trim().is_empty() {
-        return;
-    }
-    while bytes + remark(all).len() > limits::BODY.bytes
-        && let Some(last) = handoff.changed_files.pop()
-    {
-        bytes -= last.len() + 1;
-    }
-    handoff.summary += &remark(all - handoff.changed_files.len());
 }
 
 #[cfg(test)]

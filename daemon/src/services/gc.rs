@@ -7,7 +7,7 @@ use strum::VariantArray;
 
 use crate::{
     domain::{
-        gc::{self, AUTOMATIC_AGE_MS, Category, Plan},
+        gc::{AUTOMATIC_AGE_MS, Category, Plan},
         ids::ProjectId,
     },
     engine::commands::{
@@ -52,7 +52,7 @@ pub async fn collect(
     if let Some(seen) = &request.seen {
         let dry_run =
             Run { plan: Plan { apply: false, ..plan }, projects: &projects, is_for_all: request.all, seen: None };
-        gc::check_preview(seen, &dry_run.through(daemon, &categories, |_| {}).await?)?;
+        check_preview(seen, &dry_run.through(daemon, &categories, |_| {}).await?)?;
     }
     let run = Run { plan, projects: &projects, is_for_all: request.all, seen: request.seen.as_ref() };
     let report = run.through(daemon, &categories, progress).await?;
@@ -60,6 +60,23 @@ pub async fn collect(
         daemon.engine.submit(Checkpoint).await?;
     }
     Ok(pb::GarbageReport { done: true, ..report })
+}
+
+/// Returns how many items of a category the preview has shown.
+fn previewed_count(seen: &pb::GarbagePreview, category: &str) -> u64 {
+    seen.deleted.get(category).copied().unwrap_or(0)
+}
+
+/// Fails if a new dry run would delete more of any category than the preview has shown.
+fn check_preview(seen: &pb::GarbagePreview, now: &pb::GarbageReport) -> Result<()> {
+    for (category, tally) in &now.categories {
+        let shown = previewed_count(seen, category);
+        if tally.deleted > shown {
+            let why = format!("nothing was deleted: {} {category} would go now, not {shown}", tally.deleted);
+            return Err(Code::Changed.because(why).with("category", category.as_str()));
+        }
+    }
+    Ok(())
 }
 
 /// One pass over the garbage.
@@ -87,7 +104,7 @@ impl Run<'_> {
         };
         for category in categories.iter().copied() {
             let name = category.to_string();
-            let most = seen.map_or(u64::MAX, |seen| gc::previewed_count(seen, &name));
+            let most = seen.map_or(u64::MAX, |seen| previewed_count(seen, &name));
             let mut tally = report.categories.entry(name.clone()).or_default().clone();
             if category == Category::Changes {
                 tally = deletion::collect_garbage(daemon, plan, (!is_for_all).then_some(projects), most).await?;

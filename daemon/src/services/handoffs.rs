@@ -1,10 +1,10 @@
 //! Creates handoffs, with their default list of files, and passes the sender's uncommitted work on.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Result, limits, pb};
 
 use crate::{
-    domain::mail,
     domain::{ids::PeerId, mail::EVERYONE, time::WallTime},
+    engine::commands::mail::handoff_bytes,
     host::repository::Repository,
     services::{
         Daemon,
@@ -20,7 +20,7 @@ pub async fn create(
 ) -> Result<pb::Handoff> {
     if request.changed_files_from_git && !context.is_remote {
         request.changed_files = default_files(daemon, &context).await?;
-        mail::fit_default_files(&mut request);
+        fit_default_files(&mut request);
     }
     let handoff = daemon.engine.command(context.caller.clone(), request).await?;
     let heir = handoff.to_peer.as_deref().filter(|to| *to != EVERYONE).map(PeerId::from_address);
@@ -46,4 +46,19 @@ async fn default_files(daemon: &Daemon, context: &RequestContext) -> Result<Vec<
     // A folder that git does not take for a repository has no changed files.
     let Ok(repository) = Repository::open(&context.tree().await?).await else { return Ok(Vec::new()) };
     Ok(repository.status(None).await?.iter().map(|path| path.to_string_lossy().into()).collect())
+}
+
+/// Cuts a list of files that hcc has filled in, so that the handoff is within its limit. The summary then says so.
+fn fit_default_files(handoff: &mut pb::CreateHandoffRequest) {
+    let remark = |count: usize| format!("\n({count} more changed files are not listed.)");
+    let (mut bytes, all) = (handoff_bytes(handoff), handoff.changed_files.len());
+    if bytes <= limits::BODY.bytes || handoff.summary.trim().is_empty() {
+        return;
+    }
+    while bytes + remark(all).len() > limits::BODY.bytes
+        && let Some(last) = handoff.changed_files.pop()
+    {
+        bytes -= last.len() + 1;
+    }
+    handoff.summary += &remark(all - handoff.changed_files.len());
 }

@@ -2,7 +2,6 @@
 
 pub mod claims;
 pub mod plan;
-pub mod seen;
 
 use hcc_proto::{Code, Failure, Result};
 use uuid::Uuid;

@@ -18,6 +18,7 @@ use crate::{
         gc::{Category, Conditions, Plan, Sharing, Verdict},
         ids::{PeerId, ProjectId},
         peers::{Contact, Peer},
+        time::WallTime,
     },
     engine::{
         commands::{Work, mail, peers},
@@ -44,8 +45,8 @@ impl Work for BeginGc {
 
     fn run(&self, tx: &mut Transaction) -> Result<Self::Reply> {
         let (now, age_ms) = (tx.now(), self.request.older_than_ms.unwrap_or(gc::DEFAULT_AGE_MS));
-        let seen = self.request.seen.as_ref();
-        let started_at = seen.map_or(Ok(now.wall), |seen| gc::previewed_at(seen, now.wall))?;
+        let started_at = self.request.seen.as_ref().map_or(now.wall, |seen| WallTime::from_millis(seen.started_at_ms));
+        gc::check_preview_age(started_at, now.wall)?;
         // A jump may have crossed this run's cutoff without starting the grace period, which looks only at the usual
         // cutoffs. So the run checks its own.
         let follows_a_jump = match tx.state().clock.last_jump_forward() {

@@ -4,7 +4,6 @@ use hcc_proto::{Code, HUMAN, Result, limits, pb, text};
 use serde_json::json;
 
 use crate::{
-    domain::mail::handoff_bytes,
     domain::{
         cluster::notices,
         ids::PeerId,
@@ -90,6 +89,12 @@ impl Command for pb::AckRequest {
         }
         Ok(pb::Acked { id, peer: peer.into() })
     }
+}
+
+/// Returns the size of a handoff, as its limit counts it.
+pub fn handoff_bytes(handoff: &pb::CreateHandoffRequest) -> usize {
+    let items = [&handoff.changed_files, &handoff.tests, &handoff.risks].into_iter().flatten();
+    handoff.summary.len() + items.map(|item| item.len() + 1).sum::<usize>()
 }
 
 impl Command for pb::CreateHandoffRequest {

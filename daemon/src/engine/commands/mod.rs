@@ -30,6 +30,7 @@ pub mod plans;
 pub mod projects;
 pub mod replication;
 pub mod restoring;
+mod seen_task;
 pub mod sessions;
 pub mod settling;
 pub mod sync_repairs;

@@ -11,10 +11,10 @@ use crate::{
         input,
         locks::lifetime::Cause,
         numbers::Numbered,
-        tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus, seen},
+        tasks::{DEFAULT_PRIORITY, Task, TaskKey, TaskStatus},
     },
     engine::{
-        commands::{Caller, Command, grants, mail, mail::Draft, task_moves, task_notices, team},
+        commands::{Caller, Command, grants, mail, mail::Draft, seen_task, task_moves, task_notices, team},
         transaction::project::ProjectTx,
     },
     store::{
@@ -179,7 +179,7 @@ pub fn find(tx: &mut ProjectTx, number: i64) -> Result<StoredTask> {
 /// Looks up a task, and fails if it is no longer as the caller has `seen` it.
 pub fn find_as_seen(tx: &mut ProjectTx, number: i64, seen: Option<&pb::SeenTask>) -> Result<StoredTask> {
     let stored = find(tx, number)?;
-    seen.map(|seen| seen::check(&stored.row, seen)).transpose()?;
+    seen.map(|seen| seen_task::check(&stored.row, seen)).transpose()?;
     Ok(stored)
 }
 
