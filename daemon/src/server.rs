@@ -18,7 +18,11 @@ use crate::{
     logging::Logging,
     services::{Daemon, caller_context::CallerContextCache, gc, notify},
     store,
-    store::{errors, readers::Readers},
+    store::{
+        errors,
+        readers::Readers,
+        search::{Searches, backlog::Backlog},
+    },
     supervisor,
     sync::Pair,
     transport,
@@ -94,11 +98,16 @@ async fn serve(
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let (stop, stop_engine) = (CancellationToken::new(), CancellationToken::new());
+    let search_backlog = Backlog::default();
     let (engine, engine_ended) =
-        engine::thread::start(data_dir.clone(), config.clone(), standby, stop_engine.clone()).await?;
+        engine::thread::start(data_dir.clone(), config.clone(), search_backlog.clone(), standby, stop_engine.clone())
+            .await?;
     let token = files::token(data_dir).with_context(|| format!("cannot use {}", data_dir.token().display()))?;
     let status = engine.shared().watch_status();
     let readers = Readers::open(data_dir.database(), move || status.borrow().nodes.clone());
+
+    let searches = Searches::new(data_dir.database(), search_backlog);
+    tokio::spawn(stop.clone().run_until_cancelled_owned(searches.clone().keep_indexed()));
 
     let pair = Pair::new(engine.clone(), readers.clone(), Box::new(readers.clone()), config.sync, stop.clone());
     let certificate = Certificate::new(data_dir.clone(), config.remote.clone());
@@ -108,6 +117,7 @@ async fn serve(
     let daemon = Daemon::new(
         engine.clone(),
         readers.clone(),
+        searches.clone(),
         pair.clone(),
         cluster,
         data_dir.clone(),
@@ -162,6 +172,7 @@ async fn serve(
         let drained = tokio::time::timeout(DRAIN, async {
             let _ = tokio::join!(answering, linking);
             readers.close().await;
+            searches.close().await;
         });
         let drained = drained.await.is_ok();
         stop_engine.cancel();

@@ -19,7 +19,7 @@ use crate::{
         clock::{Clock, SystemClock},
         system::SystemHost,
     },
-    store::{errors::failed, maintenance::schema, writer::Writer},
+    store::{errors::failed, maintenance::schema, search::backlog::Backlog, writer::Writer},
 };
 
 /// Opens the database and starts the engine. The returned future completes when the engine has ended, after `stop` or a
@@ -27,6 +27,7 @@ use crate::{
 pub async fn start(
     data_dir: DataDir,
     config: Config,
+    search_backlog: Backlog,
     standby: Arc<Standby>,
     stop: CancellationToken,
 ) -> anyhow::Result<(EngineHandle, impl Future<Output = anyhow::Result<()>>)> {
@@ -35,7 +36,7 @@ pub async fn start(
     std::thread::Builder::new().name("engine".into()).stack_size(STACK_BYTES).spawn(move || {
         let _in_runtime = standby.runtime().enter();
         // The sends fail only if the daemon is ending anyway.
-        match load(data_dir, config) {
+        match load(data_dir, config, search_backlog) {
             Ok((handle, engine)) => {
                 let _ = started.send(Ok(handle));
                 serve(engine, &standby, &stop);
@@ -59,10 +60,10 @@ fn serve(mut engine: Engine, standby: &Standby, stop: &CancellationToken) {
     close(engine.into_store());
 }
 
-fn load(data_dir: DataDir, config: Config) -> anyhow::Result<(EngineHandle, Engine)> {
+fn load(data_dir: DataDir, config: Config, search_backlog: Backlog) -> anyhow::Result<(EngineHandle, Engine)> {
     let clock = Arc::new(SystemClock::start());
-    let store =
-        schema::prepare(&data_dir, &host::name(), clock.now().wall).and_then(|()| Writer::open(&data_dir.database()));
+    let store = schema::prepare(&data_dir, &host::name(), clock.now().wall)
+        .and_then(|()| Writer::open(&data_dir.database(), search_backlog));
     let store = store.with_context(|| format!("cannot open {}", data_dir.database().display()))?;
     Ok(EngineHandle::start(store, Box::new(SystemHost::new(data_dir)?), clock, config)?)
 }

@@ -46,7 +46,7 @@ use crate::{
     engine::handle::EngineHandle,
     record::Record,
     services::lookups::Lookups,
-    store::readers::Readers,
+    store::{readers::Readers, search::Searches},
     sync::Pair,
 };
 
@@ -58,6 +58,7 @@ pub struct Daemon(Arc<Parts>);
 pub struct Parts {
     pub engine: EngineHandle,
     pub readers: Readers,
+    pub searches: Searches,
     pub pair: Pair,
     pub cluster: Cluster,
     pub record: Record,
@@ -90,9 +91,11 @@ impl std::ops::Deref for Daemon {
 }
 
 impl Daemon {
+    #[expect(clippy::too_many_arguments, reason = "each is one part of the daemon")]
     pub fn new(
         engine: EngineHandle,
         readers: Readers,
+        searches: Searches,
         pair: Pair,
         cluster: Cluster,
         data_dir: DataDir,
@@ -102,6 +105,7 @@ impl Daemon {
         Self(Arc::new(Parts {
             engine,
             readers,
+            searches,
             pair,
             cluster,
             membership_changes: Mutex::default(),

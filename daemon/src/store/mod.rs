@@ -18,6 +18,7 @@ pub mod readers;
 pub mod replicated_tables;
 pub mod replication;
 pub mod replies;
+pub mod search;
 pub mod value;
 pub mod write;
 pub mod writer;

@@ -12,7 +12,6 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Sqlite, SqliteConnection, SqlitePool, Transaction,
     sqlite::{SqliteConnectOptions, SqlitePoolOptions},
 };
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     domain::nodes::Nodes,
@@ -27,16 +26,11 @@ use crate::{
 };
 
 const CONNECTIONS: u32 = 4;
-const SCANNING_CONNECTIONS: u32 = 2;
-/// A scan checks whether its caller is still there after this many of SQLite's instructions.
-const STEPS_BETWEEN_CHECKS: i32 = 10_000;
 
 /// A pool of read-only connections.
 #[derive(Clone)]
 pub struct Readers {
     pool: SqlitePool,
-    /// The connections for reads that go through all rows, so that those cannot hold up the others.
-    scanning: SqlitePool,
     path: PathBuf,
     nodes: Arc<dyn Fn() -> Arc<Nodes> + Send + Sync>,
 }
@@ -50,18 +44,15 @@ impl Readers {
             .read_only(true)
             .busy_timeout(BUSY_TIMEOUT)
             .row_buffer_size(16)
-            .with_regexp()
             .disable_statement_logging();
-        let pool = |connections| {
-            SqlitePoolOptions::new()
-                .max_connections(connections)
-                .test_before_acquire(false)
-                // Without these two limits the pool has no timer, and an idle daemon sleeps.
-                .idle_timeout(None)
-                .max_lifetime(None)
-                .connect_lazy_with(options.clone())
-        };
-        Self { pool: pool(CONNECTIONS), scanning: pool(SCANNING_CONNECTIONS), path, nodes: Arc::new(nodes) }
+        let pool = SqlitePoolOptions::new()
+            .max_connections(CONNECTIONS)
+            .test_before_acquire(false)
+            // Without these two limits the pool has no timer, and an idle daemon sleeps.
+            .idle_timeout(None)
+            .max_lifetime(None)
+            .connect_lazy_with(options);
+        Self { pool, path, nodes: Arc::new(nodes) }
     }
 
     pub async fn all<T: Send>(&self, query: Query<T>) -> Result<Vec<T>> {
@@ -92,17 +83,6 @@ impl Readers {
         page.collect(|query| rows(&mut connection, (self.nodes)(), query)).await
     }
 
-    /// Reads a page whose query may go through all rows. The query stops if the returned future is dropped.
-    pub async fn scan<L: HasRows<Row: prost::Message>>(&self, page: Paged<L>) -> Result<L> {
-        let mut connection = self.scanning.acquire().await.map_err(failed)?;
-        let abandoned = CancellationToken::new();
-        let _until_dropped = abandoned.clone().drop_guard();
-        let mut handle = connection.lock_handle().await.map_err(failed)?;
-        handle.set_progress_handler(STEPS_BETWEEN_CHECKS, move || !abandoned.is_cancelled());
-        drop(handle);
-        page.collect(|query| rows(&mut connection, (self.nodes)(), query)).await
-    }
-
     /// Starts a series of reads that all see the database as it is now.
     pub async fn snapshot(&self) -> Result<ReadSnapshot> {
         Ok(ReadSnapshot { transaction: self.pool.begin().await.map_err(failed)?, nodes: (self.nodes)() })
@@ -124,7 +104,6 @@ impl Readers {
 
     pub async fn close(&self) {
         self.pool.close().await;
-        self.scanning.close().await;
     }
 }
 
@@ -163,41 +142,4 @@ fn rows<'a, T: Send + 'a>(
     }
     let decoded = move |row: sqlx::Result<_>| decode(&Row::of_reader(&row?, &nodes));
     statement.fetch(connection).map(decoded).map_err(failed).boxed()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::time::Duration;
-
-    use hcc_proto::pb;
-
-    use super::*;
-
-    #[tokio::test]
-    async fn endless_scans_hold_up_no_read_and_end_with_their_callers() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("db");
-        rusqlite::Connection::open(&path).unwrap().execute_batch("CREATE TABLE t (a)").unwrap();
-        let readers = Readers::open(path, Arc::default);
-        let page = |sql| Paged::<pb::NoteList>::new(sql, [], &pb::Page::default(), |_| Ok(pb::Note::default()));
-        let endless =
-            "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT * FROM n WHERE i = 0 LIMIT ?";
-        let scans = futures_util::future::join_all((0..2 * CONNECTIONS).map(|_| readers.scan(page(endless))));
-        let reading = async {
-            while readers.scanning.size() < SCANNING_CONNECTIONS {
-                tokio::task::yield_now().await;
-            }
-            for _ in 0..100 {
-                readers.page(page("SELECT '' AS cursor LIMIT ?")).await.unwrap();
-            }
-        };
-        let checks = async {
-            tokio::select! {
-                _ = scans => panic!("they never end"),
-                () = reading => {}
-            }
-            readers.scan(page("SELECT '' AS cursor LIMIT ?")).await.unwrap()
-        };
-        assert_eq!(tokio::time::timeout(Duration::from_secs(60), checks).await.unwrap().rows.len(), 1);
-    }
 }

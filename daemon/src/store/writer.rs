@@ -20,6 +20,7 @@ use crate::{
         capture::Capture,
         errors::{failed, replica_failed},
         query::{Decoded, Query, Row},
+        search::backlog::Backlog,
         value::{Param, Value},
     },
 };
@@ -91,6 +92,8 @@ pub struct Writer {
     /// Whether the next transaction is to be synced, and whether the connection is set to do so.
     wants_sync: bool,
     syncs: bool,
+    /// It hears which texts have changed, for the search index.
+    search_backlog: Backlog,
     pending: Vec<Run>,
     sql: HashMap<(&'static str, Change, usize), String>,
     in_transaction: bool,
@@ -99,8 +102,8 @@ pub struct Writer {
 
 impl Writer {
     /// Opens a database that is in the current format.
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let db = Connection::open(path)?;
+    pub fn open(path: &Path, search_backlog: Backlog) -> anyhow::Result<Self> {
+        let mut db = Connection::open(path)?;
         db.busy_timeout(BUSY_TIMEOUT)?;
         db.pragma_update(None, "journal_mode", "WAL")?;
         db.pragma_update(None, "synchronous", "FULL")?;
@@ -108,7 +111,8 @@ impl Writer {
         db.pragma_update(None, "fullfsync", true)?;
         db.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_AFTER_PAGES)?;
         db.pragma_update(None, "journal_size_limit", WAL_KEPT_BYTES)?;
-        Ok(Self::new(db, u64::from_le_bytes(host::random_secret())))
+        search_backlog.follow(&mut db)?;
+        Ok(Self { search_backlog, ..Self::new(db, u64::from_le_bytes(host::random_secret())) })
     }
 
     /// Wraps a connection. `seed` must differ from one start to the next, so that a restored node never reuses a stamp.
@@ -124,6 +128,7 @@ impl Writer {
             has_intents: BTreeSet::new(),
             wants_sync: true,
             syncs: true,
+            search_backlog: Backlog::default(),
             pending: Vec::new(),
             sql: HashMap::new(),
             in_transaction: false,
@@ -336,6 +341,7 @@ impl Writer {
             self.save_intents()?;
             let _timed = METRICS.commit_seconds.start_timer();
             self.execute("COMMIT")?;
+            self.search_backlog.note_commit();
             (self.in_transaction, self.is_capture_new) = (false, false);
         }
         Ok(std::mem::take(&mut self.has_intents))

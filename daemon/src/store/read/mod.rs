@@ -14,7 +14,6 @@ pub mod numbers;
 pub mod pairing;
 pub mod peers;
 pub mod projects;
-pub mod search;
 pub mod tasks;
 pub mod terminals;
 pub mod tokens;

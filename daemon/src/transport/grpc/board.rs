@@ -86,7 +86,8 @@ impl pb::board_server::Board for BoardService {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (words, page) =
             (input::filled("search text", &request.text, limits::TITLE)?, request.page.unwrap_or_default());
-        reply(self.daemon.readers.scan(read::search::find(context.project(), words, &page)?).await)
+        let nodes = self.daemon.engine.status().nodes.clone();
+        reply(self.daemon.searches.find(context.project(), words, &page, nodes).await)
     }
 
     async fn list_events(&self, request: Request<pb::ListEventsRequest>) -> Reply<pb::EventList> {
