@@ -54,7 +54,8 @@ impl Contexts {
             let file = tempfile::NamedTempFile::new_in(folder)?;
             serde_json::to_writer_pretty(&file, self)?;
             file.as_file().sync_all()?;
-            io::Result::Ok(file.persist(&path).map(drop)?)
+            file.persist(&path)?;
+            hcc_platform::durable::sync_parent(&path)
         };
         save().map_err(|error| Failure::io(path.display(), error))
     }

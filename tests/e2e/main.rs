@@ -57,6 +57,7 @@ mod pair_link;
 mod pair_rows;
 mod plan_files;
 mod plans;
+mod power_loss;
 mod projects;
 mod quiet_guard;
 mod races;

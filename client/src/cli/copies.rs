@@ -51,6 +51,7 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
     }
     copy.as_file().sync_all().map_err(cannot)?;
     copy.persist_noclobber(&path).map_err(|failed| cannot(failed.error))?;
+    hcc_platform::durable::sync_parent(&path).map_err(cannot)?;
     Ok(path.display().to_string())
 }
 

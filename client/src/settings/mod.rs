@@ -183,7 +183,8 @@ impl Settings {
             }
             file.write_all(text.as_bytes())?;
             file.as_file().sync_all()?;
-            Ok(file.persist(path).map(drop)?)
+            file.persist(path)?;
+            hcc_platform::durable::sync_parent(path)
         };
         let written = match written() {
             // The file is a mount point, as in a container, or its folder takes no new file.

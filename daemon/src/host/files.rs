@@ -2,7 +2,7 @@
 
 use std::{fs, io, io::Write, path::Path};
 
-use hcc_platform::data_dir::DataDir;
+use hcc_platform::{data_dir::DataDir, durable::sync_parent};
 
 /// Returns the owner's bearer token, and creates it on first use.
 pub fn token(data_dir: &DataDir) -> io::Result<String> {
@@ -25,15 +25,19 @@ pub fn publish_roots<'a>(data_dir: &DataDir, roots: impl Iterator<Item = &'a Pat
     replace(data_dir, &data_dir.roots(), &listing)
 }
 
-/// Replaces a file atomically, so that a reader sees either the old contents or the new.
+/// Replaces a file atomically and durably, so that a reader sees either the old contents or the new.
 pub fn replace(data_dir: &DataDir, path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(&data_dir.data)?;
     file.write_all(contents)?;
     file.as_file().sync_data()?;
     file.persist(path)?;
-    Ok(())
+    sync_parent(path)
 }
 
 pub fn remove_if_present(path: &Path) -> io::Result<()> {
-    fs::remove_file(path).or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    match fs::remove_file(path) {
+        Ok(()) => sync_parent(path),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
 }

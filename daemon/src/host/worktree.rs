@@ -11,6 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::durable;
 use rustix::fs::{Mode, OFlags};
 use tempfile::TempPath;
 
@@ -111,7 +112,7 @@ impl PreparedWrite {
         }
         let Some((bytes, mode)) = content else { return Ok(Self { path: full, replacement: None }) };
         let folder = full.parent().unwrap_or(tree);
-        fs::create_dir_all(folder)?;
+        durable::create_folder(folder, 0o777)?;
         let mut builder = tempfile::Builder::new();
         builder.prefix(".hcc-");
         let replacement = if mode == SYMLINK {
@@ -120,6 +121,7 @@ impl PreparedWrite {
             let mut file = builder.tempfile_in(folder)?;
             file.write_all(bytes)?;
             file.as_file().set_permissions(fs::Permissions::from_mode(mode & 0o777))?;
+            file.as_file().sync_all()?;
             file.into_temp_path()
         };
         Ok(Self { path: full, replacement: Some(replacement) })
@@ -127,7 +129,10 @@ impl PreparedWrite {
 
     pub fn complete(self) -> io::Result<()> {
         match self.replacement {
-            Some(file) => Ok(file.persist(&self.path)?),
+            Some(file) => {
+                file.persist(&self.path)?;
+                durable::sync_parent(&self.path)
+            }
             None => super::files::remove_if_present(&self.path),
         }
     }

@@ -5,7 +5,7 @@ use std::{
     env, fs, io,
     os::{
         fd::AsRawFd,
-        unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt},
+        unix::fs::{OpenOptionsExt, PermissionsExt},
     },
     path::{Path, PathBuf},
     process::Command,
@@ -57,7 +57,7 @@ impl DataDir {
     }
 
     pub fn create_folder(&self, folder: &Path) -> io::Result<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)
+        crate::durable::create_folder(folder, 0o700)
     }
 
     /// Lists every file and folder that hcc may keep in the data folder and beside its settings.

@@ -190,6 +190,9 @@ async fn recover(
         for change in selection.changes().iter().filter(is_undone).filter(|_| !is_dry_run) {
             daemon.record.store.with(|db| write::mark_undone(db, change.row.id))?;
         }
+        if !is_dry_run {
+            daemon.record.store.sync()?;
+        }
         Ok(pb::Recovery { dry_run: is_dry_run, files, left_out: Vec::new(), digest })
     })
     .await
@@ -373,6 +376,8 @@ fn apply(
         let content = write.content.as_ref().and_then(|file| Some((file.bytes.as_deref()?, mode(file.version))));
         prepared.push(PreparedWrite::new(&location.dir, path, content).map_err(failed)?);
     }
+    // From here on the record has the only copy of what is overwritten.
+    daemon.record.store.sync()?;
     // A restore writes a whole file, so whoever loses lines by it is told.
     let target = Target { is_forced: tool == RECOVERY_TOOLS[1], ..Target::new(Effect::Patch) };
     let call = Arc::new(ToolCall {

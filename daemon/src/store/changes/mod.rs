@@ -1,6 +1,7 @@
 //! The database of the record of changes. It is apart from `hcc.db`, so that a large file never delays a lock.
 //!
 //! A commit here is not synced to the disk. It survives a crash of the daemon, but a power cut may take the last ones.
+//! Whoever overwrites a file on the strength of the record calls [`ChangeStore::sync`] first.
 
 pub mod list;
 pub mod pruning;
@@ -62,6 +63,11 @@ impl ChangeStore {
             None => db.insert(self.open()?),
         };
         work(db).map_err(|error| self.failed(error))
+    }
+
+    /// Puts all commits so far on the disk.
+    pub fn sync(&self) -> Result<()> {
+        self.with(|db| db.query_row("PRAGMA wal_checkpoint", [], |_| Ok(())))
     }
 
     fn open(&self) -> Result<Connection> {

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use hcc_platform::data_dir::{DataDir, open_private};
+use hcc_platform::{
+    data_dir::{DataDir, open_private},
+    durable::sync_parent,
+};
 use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempDir};
 
@@ -111,7 +114,7 @@ pub fn copy(db: &Connection, data_dir: &DataDir, folder: &Path) -> Result<NamedT
 /// Renames a finished file to `path`, and syncs the folder.
 pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
     file.persist(path)?;
-    Ok(fs::File::open(path.parent().unwrap_or(path))?.sync_all()?)
+    Ok(sync_parent(path)?)
 }
 
 /// Writes a verified copy called `name` into the backups folder, and returns its path.
@@ -143,6 +146,7 @@ pub fn set_aside(data_dir: &DataDir, now: WallTime) -> Result<Option<PathBuf>> {
         let (from, to) = (with_suffix(&database, part), with_suffix(&kept, part));
         // `backups` may be on another file system.
         fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| open_private(&to)?.sync_all()))?;
+        sync_parent(&to)?;
     }
     parts.iter().filter(|part| !part.is_empty()).try_for_each(|part| fs::remove_file(with_suffix(&database, part)))?;
     Ok((!parts.is_empty()).then_some(kept))
