@@ -33,6 +33,7 @@ mod endurance;
 mod every_cli;
 mod evidence;
 mod faults;
+mod filters;
 mod gc;
 mod git_guard;
 mod guard;

@@ -85,9 +85,13 @@ impl State {
         let Self { resources, scope, intent, actor } = self;
         let advice = client.acting(actor).call(pb::AdviseRequest { call: None, resources, scope, intent }).await?;
         let status = client.call(pb::GetStatusRequest::default()).await?;
-        let peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
-        let tasks = client.list(pb::ListTasksRequest::default(), 200).await?.rows;
-        let locks = client.list(pb::ListLocksRequest::default(), ALL).await?.rows;
+        // Only the JSON has these lists, which can be long.
+        let (mut peers, mut tasks, mut locks) = Default::default();
+        if client.json {
+            peers = client.list(pb::ListPeersRequest::default(), ALL).await?.rows;
+            tasks = client.list(pb::ListTasksRequest::default(), 200).await?.rows;
+            locks = client.list(pb::ListLocksRequest::default(), ALL).await?.rows;
+        }
         let messages = client.list(pb::ListMessagesRequest::default(), 50).await?.rows;
         let handoffs = client.list(pb::ListHandoffsRequest::default(), 50).await?.rows;
         let events = status::latest_events(client, None, 80).await?;

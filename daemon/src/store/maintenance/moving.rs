@@ -75,7 +75,7 @@ pub fn move_project(store: &mut Writer, from: ProjectId, into: ProjectId, plan: 
         db.execute(
             "INSERT INTO event_feed
              SELECT ?2, position + (SELECT coalesce(max(position), 0) FROM event_feed WHERE project = ?2),
-                    created_ms, uuid FROM event_feed WHERE project = ?1",
+                    created_ms, uuid, type, actor, task FROM event_feed WHERE project = ?1",
             [from, into],
         )?;
         for table in project_tables(db)?.iter().filter(|table| !NOT_MOVED.contains(&table.as_str())) {

@@ -18,7 +18,7 @@ const MIGRATIONS: &[&str] = &[
     include_str!("../migrations/002_board_by_node.sql"),
     include_str!("../migrations/003_needs.sql"),
     include_str!("../migrations/004_cluster.sql"),
-    include_str!("../migrations/005_finished_tasks.sql"),
+    include_str!("../migrations/005_list_indexes.sql"),
 ];
 /// The format that this program writes.
 pub const FORMAT: i64 = MIGRATIONS.len() as i64;

@@ -19,11 +19,18 @@ pub struct HandoffFilter {
 
 /// Lists handoffs, newest first.
 pub fn list(project: ProjectId, filter: &HandoffFilter, page: &pb::Page) -> Result<Paged<pb::HandoffList>> {
-    let sql = "SELECT h.*, t.number AS task_id, json_quote(h.number) AS cursor
-               FROM handoffs h LEFT JOIN tasks t ON t.uuid = h.task
-               WHERE h.project = ?1 AND h.number < ?2 AND h.number >= ?5
-                 AND (?3 IS NULL OR h.task = ?3 OR (?4 AND t.parent = ?3))
-               ORDER BY h.number DESC LIMIT ?6";
+    let source = match filter.task {
+        Some(_) => {
+            "(SELECT ?3 AS wanted UNION SELECT uuid FROM tasks WHERE ?4 AND parent = ?3)
+             CROSS JOIN handoffs h INDEXED BY handoffs_by_task ON h.task = wanted"
+        }
+        None => "handoffs h",
+    };
+    let sql = format!(
+        "SELECT h.*, t.number AS task_id, json_quote(h.number) AS cursor
+         FROM {source} LEFT JOIN tasks t ON t.uuid = h.task
+         WHERE h.project = ?1 AND h.number < ?2 AND h.number >= ?5 ORDER BY h.number DESC LIMIT ?6"
+    );
     let below = paging::cursor(page, filter.number.map_or(i64::MAX, |number| number.saturating_add(1)))?;
     let params = row![project, below, filter.task, filter.with_subtasks, filter.number.unwrap_or(0)];
     Ok(Paged::new(sql, params, page, |row| {

@@ -215,13 +215,26 @@ pub struct MessageFilter {
 
 /// Lists a project's messages, newest first.
 pub fn recent(project: ProjectId, filter: &MessageFilter, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
-    let sql = select_messages!(
-        concat!("m.body, NULL AS read_ms, json_quote(m.number) AS cursor, ", is_unread!(), " AS unread"),
-        "messages m WHERE m.project = ?1 AND m.number < ?2 AND (?3 IS NULL OR m.task = ?3)
-           AND (?4 IS NULL OR (?4, ?5) = (m.sender, m.sender_node) OR (?4, ?5) = (m.recipient, m.recipient_node))
-           AND (NOT ?6 OR unread)
-         ORDER BY m.number DESC LIMIT ?7"
-    );
+    macro_rules! from {
+        ($source:literal) => {
+            select_messages!(
+                concat!("m.body, NULL AS read_ms, json_quote(m.number) AS cursor, ", is_unread!(), " AS unread"),
+                $source,
+                " AND m.project = ?1 AND m.number < ?2
+                  AND (?4 IS NULL OR (?4, ?5) = (m.sender, m.sender_node) OR (?4, ?5) = (m.recipient, m.recipient_node))
+                  AND (NOT ?6 OR unread)
+                 ORDER BY m.number DESC LIMIT ?7"
+            )
+        };
+    }
+    let sql = match filter {
+        MessageFilter { task: Some(_), .. } => from!("messages m INDEXED BY messages_by_task WHERE m.task = ?3"),
+        MessageFilter { only_unread: true, .. } => from!(
+            "(SELECT DISTINCT message FROM deliveries INDEXED BY deliveries_unread WHERE project = ?1 AND read_ms IS NULL)
+             CROSS JOIN messages m WHERE m.uuid = message"
+        ),
+        _ => from!("messages m WHERE TRUE"),
+    };
     let (below, peer) = (paging::cursor(page, i64::MAX)?, filter.peer.as_ref());
     let params = row![project, below, filter.task, peer.map(PeerId::name), peer.map(node_of), filter.only_unread];
     Ok(Paged::new(sql, params, page, listed_message))

@@ -277,18 +277,37 @@ pub struct TaskFilter {
 
 /// Lists tasks by status, priority and number.
 pub fn list(project: ProjectId, filter: &TaskFilter, page: &pb::Page) -> Result<Paged<pb::TaskList>> {
-    // The wanted statuses become a range of ranks, so that the index skips all other tasks.
-    let sql = select_tasks!(
-        "task_board b INDEXED BY task_board_listed",
-        "WHERE b.project = ?1
-           AND (b.rank, b.priority, b.number)
-               > (coalesce(?2, (SELECT rank FROM task_statuses WHERE status = ?5), 0), ?3, ?4)
-           AND b.rank <= (SELECT max(rank) FROM task_statuses WHERE coalesce(status = ?5, ?6 OR urgency IS NOT NULL))
-           AND (?5 IS NULL OR b.status = ?5)
-           AND (?7 IS NULL OR (?7, ?8) = (b.owner, b.owner_node) OR (?7, ?8) = (b.assignee, b.assignee_node))
-           AND (?9 IS NULL OR t.parent = ?9)
-         ORDER BY b.rank, b.priority, b.number LIMIT ?10"
-    );
+    // The wanted statuses become a range of ranks, so that an index skips all other tasks.
+    macro_rules! first_wanted {
+        () => {
+            "b.project = ?1
+             AND (b.rank, b.priority, b.number)
+                 > (coalesce(?2, (SELECT rank FROM task_statuses WHERE status = ?5), 0), ?3, ?4)
+             AND b.rank <= (SELECT max(rank) FROM task_statuses WHERE coalesce(status = ?5, ?6 OR urgency IS NOT NULL))
+             AND (?5 IS NULL OR b.status = ?5)
+             AND (?7 IS NULL OR (?7, ?8) = (b.owner, b.owner_node) OR (?7, ?8) = (b.assignee, b.assignee_node))
+             ORDER BY b.rank, b.priority, b.number LIMIT ?10"
+        };
+    }
+    let sql = match filter {
+        TaskFilter { parent: Some(_), .. } => select_tasks!(
+            "tasks c CROSS JOIN task_board b ON b.uuid = c.uuid",
+            concat!("WHERE c.parent = ?9 AND ", first_wanted!())
+        ),
+        TaskFilter { peer: Some(_), .. } => select_tasks!(
+            concat!(
+                "(SELECT * FROM (SELECT uuid AS chosen FROM task_board b INDEXED BY task_board_by_owner
+                                 WHERE owner = ?7 AND owner_node = ?8 AND ",
+                first_wanted!(),
+                ") UNION SELECT * FROM (SELECT uuid FROM task_board b INDEXED BY task_board_by_assignee
+                                        WHERE assignee = ?7 AND assignee_node = ?8 AND ",
+                first_wanted!(),
+                ")) CROSS JOIN task_board b ON b.uuid = chosen"
+            ),
+            "ORDER BY b.rank, b.priority, b.number LIMIT ?10"
+        ),
+        _ => select_tasks!("task_board b INDEXED BY task_board_listed", concat!("WHERE ", first_wanted!())),
+    };
     let (rank, priority, number) = paging::cursor(page, (None::<i64>, i64::MIN, 0i64))?;
     let TaskFilter { status, peer, finished_too, parent } = filter;
     let (status, peer) = (status.map(<&str>::from), peer.as_ref());

@@ -1,0 +1,103 @@
+//! The filters of lists. Each goes through an index of its own, and must give what filtering the whole list would.
+
+use hcc_proto::{HasRows, Rpc, pb};
+use hcc_tests::World;
+
+const PEERS: [&str; 3] = ["a", "b", "c"];
+
+/// Returns a project with tasks, subtasks, mail and handoffs by several peers.
+fn busy_project() -> World {
+    let (world, mut random) = (World::ready(), fastrand::Rng::with_seed(1));
+    PEERS.iter().for_each(|peer| drop(world.ok(&format!("join --peer {peer}"))));
+    world.ok("task create --title parent");
+    for id in 2..20 {
+        let [one, other] = [(); 2].map(|()| random.choice(PEERS).unwrap());
+        let (parent, task) = (if random.bool() { "--parent 1" } else { "" }, random.i64(1..4).min(id));
+        let to = if random.bool() { format!("--to {one}") } else { String::new() };
+        world.ok(&format!("task create --title t --priority {} {parent} {to} --peer {other}", random.u8(..3)));
+        for step in [format!("task claim --id {id}"), format!("task done {id}")].iter().take(random.usize(..3)) {
+            world.ok(&format!("{step} --peer {one}"));
+        }
+        let sent = world.ok(&format!("msg send --from {one} --to {other} --task {task} --body hello"));
+        if random.bool() {
+            world.ok(&format!("msg ack --peer {other} {}", sent["id"]));
+        }
+        world.ok(&format!("handoff create --peer {one} --task {task} --summary s"));
+    }
+    world
+}
+
+/// Returns all rows of a list, fetched two at a time.
+fn rows<R: Rpc<Reply: HasRows>>(
+    world: &World,
+    request: impl Fn(Option<pb::Page>) -> R,
+) -> Vec<<R::Reply as HasRows>::Row> {
+    let (mut rows, mut after) = (Vec::new(), String::new());
+    loop {
+        let (page, next) = world.call(request(Some(pb::Page { limit: 2, after }))).unwrap().into_rows();
+        rows.extend(page);
+        if next.is_empty() {
+            return rows;
+        }
+        after = next;
+    }
+}
+
+#[track_caller]
+fn assert_is_part<T: PartialEq + std::fmt::Debug>(found: Vec<T>, all: &[T], passes: impl Fn(&T) -> bool) {
+    assert!((1..all.len()).contains(&found.len()), "the filter tests nothing: {found:?}");
+    assert_eq!(Vec::from_iter(&found), Vec::from_iter(all.iter().filter(|row| passes(row))));
+}
+
+#[test]
+fn each_filter_gives_the_rows_of_the_whole_list_that_pass_it() {
+    let world = &busy_project();
+    let call = || world.caller("a");
+
+    let events = |by: Option<&str>, types: &[&str], task_id| {
+        let filter = pb::EventFilter {
+            by: by.map(String::from),
+            types: types.iter().map(|it| it.to_string()).collect(),
+            task_id,
+        };
+        rows(world, |page| pb::ListEventsRequest { call: call(), page, filter: Some(filter.clone()) })
+    };
+    let all = events(None, &[], None);
+    assert_is_part(events(Some("b"), &[], None), &all, |it| it.actor() == "b");
+    assert_is_part(events(None, &[], Some(2)), &all, |it| it.task_id == Some(2));
+    assert_is_part(events(None, &["task", "task.done", "handoff.created"], None), &all, |it| {
+        it.r#type.starts_with("task.") || it.r#type == "handoff.created"
+    });
+    assert_is_part(events(Some("b"), &["message"], Some(2)), &all, |it| {
+        it.actor() == "b" && it.r#type.starts_with("message.") && it.task_id == Some(2)
+    });
+
+    let tasks = |all, peer: Option<&str>, parent_id| {
+        let peer = peer.map(String::from);
+        rows(world, |page| pb::ListTasksRequest {
+            call: call(),
+            page,
+            all,
+            peer: peer.clone(),
+            parent_id,
+            ..Default::default()
+        })
+    };
+    let (all, is_of_b) = (tasks(true, None, None), |it: &pb::Task| it.owner() == "b" || it.assignee() == "b");
+    assert_is_part(tasks(true, Some("b"), None), &all, is_of_b);
+    assert_is_part(tasks(false, Some("b"), None), &all, |it| is_of_b(it) && it.status != "done");
+    assert_is_part(tasks(true, None, Some(1)), &all, |it| it.parent_id == Some(1));
+    assert_is_part(tasks(true, Some("b"), Some(1)), &all, |it| is_of_b(it) && it.parent_id == Some(1));
+
+    let mail = |task_id, only_unread| {
+        rows(world, |page| pb::ListMessagesRequest { call: call(), page, task_id, only_unread, ..Default::default() })
+    };
+    let all = mail(None, false);
+    assert_is_part(mail(Some(2), false), &all, |it| it.task_id == Some(2));
+    assert_is_part(mail(None, true), &all, |it| it.unread);
+    assert_is_part(mail(Some(2), true), &all, |it| it.unread && it.task_id == Some(2));
+
+    let handoffs =
+        |task_id| rows(world, |page| pb::ListHandoffsRequest { call: call(), page, task_id, ..Default::default() });
+    assert_is_part(handoffs(Some(2)), &handoffs(None), |it| it.task_id == Some(2));
+}
