@@ -6,7 +6,7 @@ use hcc_checker::{Entry, History, NodeIndex, Recorder};
 use rustix::process::Signal;
 
 use self::Fault::*;
-use super::{FAULTS_BETWEEN_SYNCS, agent::Orders, rows, start_agents};
+use super::{FAULTS_BETWEEN_SYNCS, agent::Orders, editor, rows, start_agents};
 use crate::{
     Process,
     cluster::{Cluster, Host, digest},
@@ -42,10 +42,14 @@ pub fn run(seed: u64, faults: usize) -> History {
     let Cluster { hosts, postgres } = &mut cluster;
     let mut nemesis = Nemesis { hosts, daemons, postgres, recorder, orders, random: random.fork() };
     let worlds = nemesis.hosts.each_ref().map(|host| &host.world);
-    thread::scope(|scope| {
-        let _ending = start_agents(scope, &worlds, AGENTS, &mut random, recorder, orders);
+    let editors = thread::scope(|scope| {
+        let ending = start_agents(scope, &worlds, AGENTS, &mut random, recorder, orders);
+        let editors = worlds.map(|world| scope.spawn(|| editor::edit(world, orders)));
         nemesis.cause(faults);
+        drop(ending);
+        editors.map(|editor| editor.join().unwrap())
     });
+    editors.iter().for_each(|recorded| recorded.check());
     let _daemons = nemesis.daemons;
     cluster.agree();
     let worlds = || cluster.hosts.iter().map(|host| &host.world);

@@ -3,6 +3,7 @@
 
 mod agent;
 pub mod cluster;
+mod editor;
 pub mod pair;
 
 use std::{sync::atomic::Ordering::SeqCst, thread::Scope};

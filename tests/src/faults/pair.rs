@@ -5,7 +5,7 @@ use std::{fs, path::PathBuf, sync::atomic::Ordering::SeqCst, thread, time::Durat
 use hcc_checker::{Entry, History, Moment, NodeIndex, Recorder};
 use rustix::process::Signal;
 
-use super::{FAULTS_BETWEEN_SYNCS, agent::Orders, rows, start_agents};
+use super::{FAULTS_BETWEEN_SYNCS, agent::Orders, editor, rows, start_agents};
 use crate::{Pair, Process, Relay, World};
 
 const AGENTS: usize = 6;
@@ -20,11 +20,15 @@ pub fn run(seed: u64, faults: usize) -> History {
     let (worlds, recorder, orders) = ([&home.world, &joiner.world], &Recorder::default(), &Orders::default());
     let mut random = fastrand::Rng::with_seed(seed);
     let mut nemesis = Nemesis { worlds, daemons, relay: &relay, recorder, orders, random: random.fork() };
-    thread::scope(|scope| {
-        let _ending = start_agents(scope, &worlds, AGENTS, &mut random, recorder, orders);
+    let editors = thread::scope(|scope| {
+        let ending = start_agents(scope, &worlds, AGENTS, &mut random, recorder, orders);
+        let editors = worlds.map(|world| scope.spawn(|| editor::edit(world, orders)));
         scope.spawn(|| note_syncs(worlds[1], recorder, orders));
         nemesis.cause(faults);
+        drop(ending);
+        editors.map(|editor| editor.join().unwrap())
     });
+    editors.iter().for_each(|recorded| recorded.check());
     // The second round carries what the first caused, such as the freeing of the dead agents' locks.
     (0..2).for_each(|_| nemesis.sync());
     let verdict = joiner.ok("sync verify");
