@@ -39,6 +39,7 @@ mod git_guard;
 mod guard;
 mod guard_truth;
 mod guard_under_load;
+mod guide;
 mod homes;
 mod hook_failures;
 mod hook_mail;
