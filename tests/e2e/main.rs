@@ -79,6 +79,7 @@ mod tasks;
 mod terminals;
 mod tokens;
 mod top;
+mod upgrade;
 mod waits;
 mod waking;
 mod work_loss;
