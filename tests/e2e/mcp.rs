@@ -1,45 +1,16 @@
 //! The MCP server, over its stdin and stdout.
 
-use hcc_tests::{Process, World};
-use serde_json::{Value, json};
+use hcc_tests::{McpServer, World};
+use serde_json::json;
 
 use crate::{NOTHING, assert_has};
-
-struct Server(Process);
-
-impl Server {
-    fn start(world: &World) -> Self {
-        let mut server = Self(Process::piped(&mut world.hccctl("mcp")));
-        let hello = json!({
-            "protocolVersion": "2025-06-18",
-            "capabilities": {},
-            "clientInfo": {"name": "test", "version": "1"},
-        });
-        assert_eq!(server.ask("initialize", hello)["result"]["serverInfo"]["name"], "hcc");
-        server.0.write_line(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}).to_string());
-        server
-    }
-
-    fn ask(&mut self, method: &str, params: Value) -> Value {
-        self.0.write_line(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string());
-        serde_json::from_str(&self.0.read_line()).unwrap()
-    }
-
-    /// As the Codex session `s`.
-    fn call(&mut self, tool: &str, arguments: Value) -> Result<String, String> {
-        let reply = self.ask("tools/call", json!({"name": tool, "arguments": arguments, "_meta": {"sessionId": "s"}}));
-        let text =
-            reply["result"]["content"][0]["text"].as_str().or(reply["error"]["message"].as_str()).unwrap().to_owned();
-        if reply["result"]["isError"] == false { Ok(text) } else { Err(text) }
-    }
-}
 
 const ME: &str = "codex-a0f1490a";
 
 #[test]
 fn each_tool_is_described_and_only_those_that_change_nothing_say_so() {
     let world = World::ready();
-    let mut server = Server::start(&world);
+    let mut server = McpServer::start(&world);
     let tools = server.ask("tools/list", json!({}))["result"]["tools"].take();
     let hinted = |hint: &str| {
         let tools = tools
@@ -65,7 +36,7 @@ fn each_tool_is_described_and_only_those_that_change_nothing_say_so() {
 fn the_tools_act_as_the_calling_session_and_take_text_as_text() {
     let world = World::ready();
     world.ok("lock acquire --peer b --resource docs");
-    let mut server = Server::start(&world);
+    let mut server = McpServer::start(&world);
     assert_has(
         server.call("lock_acquire", json!({"resources": ["docs/x.md"]})).unwrap_err(),
         "LOCK_HELD: docs/x.md is locked by b",
@@ -101,7 +72,7 @@ fn a_long_message_is_read_in_parts_and_marked_read_at_its_end() {
     for body in ["长".repeat(3000), "short".into()] {
         world.ok(&format!("msg send --to {ME} --body {body}"));
     }
-    let (mut server, unread) = (Server::start(&world), || world.column(&format!("msg inbox --peer {ME}"), "id"));
+    let (mut server, unread) = (McpServer::start(&world), || world.column(&format!("msg inbox --peer {ME}"), "id"));
     let mut text = server.call("read_mail", json!({})).unwrap();
     ["offset 3999", "> short"].into_iter().for_each(|part| assert_has(&text, part));
     for offset in [3999, 7998] {
@@ -115,7 +86,7 @@ fn a_long_message_is_read_in_parts_and_marked_read_at_its_end() {
 #[test]
 fn outside_a_project_it_leaves_no_trace_and_it_ends_with_its_input() {
     let world = World::fresh();
-    let mut server = Server::start(&world);
+    let mut server = McpServer::start(&world);
     assert_has(server.call("note_set", json!({"key": "a", "value": "b"})).unwrap_err(), "not an hcc project");
     assert!(!world.home.data.exists());
     server.0.feed(b"").finish().text();
@@ -124,7 +95,7 @@ fn outside_a_project_it_leaves_no_trace_and_it_ends_with_its_input() {
 #[test]
 fn a_lead_loads_a_plan_and_ends_its_reviews() {
     let world = World::ready();
-    let mut server = Server::start(&world);
+    let mut server = McpServer::start(&world);
     let tasks = json!([{"key": "a", "title": "First"}, {"title": "Second", "after": ["a"]}]);
     assert_has(server.call("task_load", json!({"tasks": tasks})).unwrap(), "Tasks created: 2. Ready now: 1.");
     assert_has(server.call("task_load", json!({"tasks": [tasks[1]]})).unwrap_err(), "unknown key");
@@ -148,6 +119,6 @@ fn status_has_the_conflicts_between_worktrees() {
     let world = World::ready();
     world.shell("git worktree add -q ../topic; echo A >src/a.rs; echo B >../topic/src/a.rs").text();
     world.ok("conflicts");
-    let status = Server::start(&world).call("status", json!({})).unwrap();
+    let status = McpServer::start(&world).call("status", json!({})).unwrap();
     ["src/a.rs", "line 1", "main, topic"].into_iter().for_each(|part| assert_has(&status, part));
 }

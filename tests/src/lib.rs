@@ -9,6 +9,7 @@ pub mod faults;
 mod file_id;
 mod fill;
 pub mod hello_cc;
+mod mcp;
 mod pair;
 pub mod postgres;
 pub mod power_cut;
@@ -19,6 +20,7 @@ mod world;
 
 pub use agent::{Agent, Called, OpenCall, WAKE_PROMPT};
 pub use fill::Size;
+pub use mcp::McpServer;
 pub use pair::{Node, Pair};
 pub use process::{Outcome, Process, eventually};
 pub use relay::Relay;

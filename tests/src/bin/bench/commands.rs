@@ -8,8 +8,11 @@ use hcc_tests::{Node, Process, World};
 use crate::{
     processes::{Case, RUNS, race},
     report::{Report, Target, median},
+    usage,
 };
 
+/// By this time the daemon has stored its last call's time, and its spare threads have ended.
+const SETTLED_AFTER: Duration = Duration::from_secs(15);
 const IDLE_FOR: Duration = Duration::from_secs(30);
 
 /// Returns an hcom command with the environment that it has under a Claude Code that hcom launched.
@@ -20,15 +23,17 @@ fn hcom(world: &World, line: &str) -> std::process::Command {
     hcom
 }
 
-fn idle_percent_of_a_core(world: &World) -> f64 {
+/// Returns the daemon's CPU time while it is idle, as a percentage of a core, and how often its threads woke.
+fn idle_costs(world: &World) -> (f64, f64) {
     (1..=3).for_each(|number| drop(world.ok(&format!("peer start idle-{number} -- cat"))));
     let pid = world.call(pb::InfoRequest {}).unwrap().pid;
-    let ticks = || crate::usage::ticks(&pid.to_string());
-    let before = ticks();
+    thread::sleep(SETTLED_AFTER);
+    let used = || (usage::ticks(&pid.to_string()), usage::wake_ups(pid));
+    let before = used();
     thread::sleep(IDLE_FOR);
-    let used = ticks() - before;
+    let after = used();
     assert_eq!(world.column("peer list", "status"), ["running"; 3]);
-    used / IDLE_FOR.as_secs_f64()
+    ((after.0 - before.0) / IDLE_FOR.as_secs_f64(), after.1 - before.1)
 }
 
 pub fn run(report: &mut Report) {
@@ -68,17 +73,25 @@ pub fn run(report: &mut Report) {
 
     report.figure("/bin/true", median(&nothing), "ms", Target::None);
     for (name, own, most) in [
-        ("edit hook", &hook, 3.0),
+        ("edit hook", &hook, 2.2),
         ("shell hook", &shell_hook, 3.0),
-        ("durable msg send", &send, 4.5),
+        ("durable msg send", &send, 2.8),
         ("shim and CLI", &shim, 4.0),
     ] {
         report.ratio(&format!("{name}, {:.2} ms", median(own)), "× /bin/true", own, &nothing, Target::AtMost(most));
     }
-    for (name, theirs, own) in [("edit hook", &their_hook, &hook), ("send", &their_send, &send)] {
-        report.ratio(&format!("hcom's {name}, {:.2} ms", median(theirs)), "× hcc's", theirs, own, Target::AtLeast(3.0));
+    for (name, theirs, own, least) in [("edit hook", &their_hook, &hook, 4.0), ("send", &their_send, &send, 3.5)] {
+        report.ratio(
+            &format!("hcom's {name}, {:.2} ms", median(theirs)),
+            "× hcc's",
+            theirs,
+            own,
+            Target::AtLeast(least),
+        );
     }
-    let idle = idle_percent_of_a_core(&world);
+    let (idle, wake_ups) = idle_costs(&world);
     report.figure("daemon with three idle terminals", idle, "% of a core", Target::AtMost(0.1));
-    report.figure("its memory", world.process().mebibytes("VmRSS"), "MiB", Target::AtMost(20.0));
+    report.figure("its wake-ups", wake_ups, "in 30 s", Target::AtMost(0.0));
+    report.figure("its memory", world.process().mebibytes("VmRSS"), "MiB", Target::AtMost(16.0));
+    report.figure("of which its own, and not a file's", world.process().mebibytes("RssAnon"), "MiB", Target::None);
 }

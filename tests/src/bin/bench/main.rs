@@ -9,6 +9,7 @@ mod gc;
 mod growth;
 mod pair;
 mod processes;
+mod projects;
 mod record;
 mod report;
 mod scale;

@@ -53,14 +53,20 @@ impl<'a> Case<'a> {
     }
 }
 
-/// Times the cases, and returns each one's median milliseconds in each round. The order is shuffled, so that no case
-/// always follows a heavy one.
-pub fn race<const N: usize>(mut cases: [Case; N]) -> [Vec<f64>; N] {
-    let (mut times, mut order, mut random) =
-        ([const { Vec::new() }; N], Vec::from_iter(0..N), fastrand::Rng::with_seed(1));
-    for _ in 0..RUNS {
+/// Times the cases, and returns each one's median milliseconds in each round.
+pub fn race<const N: usize>(cases: [Case; N]) -> [Vec<f64>; N] {
+    let timers = cases.map(|mut case| move || case.time_ms());
+    race_timers(timers.into(), RUNS_PER_ROUND).try_into().unwrap()
+}
+
+/// Like [`race`], for functions that return their own milliseconds. The order is shuffled, so that no case always
+/// follows a heavy one.
+pub fn race_timers(mut timers: Vec<impl FnMut() -> f64>, runs_per_round: usize) -> Vec<Vec<f64>> {
+    let mut times = vec![Vec::new(); timers.len()];
+    let (mut order, mut random) = (Vec::from_iter(0..timers.len()), fastrand::Rng::with_seed(1));
+    for _ in 0..WARM_UP + ROUNDS * runs_per_round {
         random.shuffle(&mut order);
-        order.iter().for_each(|place| times[*place].push(cases[*place].time_ms()));
+        order.iter().for_each(|place| times[*place].push(timers[*place]()));
     }
-    times.map(|times| times[WARM_UP..].chunks(RUNS_PER_ROUND).map(median).collect())
+    times.iter().map(|times| times[WARM_UP..].chunks(runs_per_round).map(median).collect()).collect()
 }

@@ -93,14 +93,16 @@ pub fn run(report: &mut Report) {
     let named = |what, own: &[f64], theirs: &[f64], unit| {
         format!("{what}, {:.0} beside {:.0} {unit}", median(own), median(theirs))
     };
-    for (what, own) in [("notes set", &notes), ("messages sent", &sends)] {
+    for (what, own, least) in [("notes set", &notes, 2.5), ("messages sent", &sends, 2.0)] {
         let name = named(what, &own.rates, &puts.rates, "a second");
-        report.ratio(&name, "× etcd's puts", &own.rates, &puts.rates, Target::AtLeast(1.25));
+        report.ratio(&name, "× etcd's puts", &own.rates, &puts.rates, Target::AtLeast(least));
         let name = named("their p99", &own.p99_ms, &puts.p99_ms, "ms");
         report.ratio(&name, "× etcd's", &own.p99_ms, &puts.p99_ms, Target::AtMost(1.0));
     }
     let name = named("lock and release", &locks.rates, &etcd_locks.rates, "a second");
-    report.ratio(&name, "× etcd's lock service", &locks.rates, &etcd_locks.rates, Target::AtLeast(2.0));
+    report.ratio(&name, "× etcd's lock service", &locks.rates, &etcd_locks.rates, Target::AtLeast(3.0));
+    let name = named("their p99", &locks.p99_ms, &etcd_locks.p99_ms, "ms");
+    report.ratio(&name, "× etcd's", &locks.p99_ms, &etcd_locks.p99_ms, Target::AtMost(1.0));
     for (what, used) in ["message", "note", "lock and release"].iter().zip(used) {
         println!("each {what}: {}", used.per(ROUNDS * CALLERS * CALLS_EACH));
     }

@@ -9,6 +9,15 @@ pub fn ticks(of: &str) -> f64 {
     stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum()
 }
 
+/// Returns how often the present threads of a process have gone to sleep, which is how often they have woken.
+pub fn wake_ups(pid: u32) -> f64 {
+    let of_thread = |thread: std::io::Result<fs::DirEntry>| {
+        let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+        status.lines().find_map(|line| line.strip_prefix("voluntary_ctxt_switches:\t")).unwrap().parse::<f64>().unwrap()
+    };
+    fs::read_dir(format!("/proc/{pid}/task")).unwrap().map(of_thread).sum()
+}
+
 /// Adds up what the daemon and its callers use during some pieces of work.
 #[derive(Default)]
 pub struct Usage([f64; 3]);
