@@ -7,14 +7,13 @@ CREATE INDEX task_board_by_assignee ON task_board (project, assignee, assignee_n
 WHERE assignee IS NOT NULL;
 CREATE INDEX messages_by_task ON messages (task, number) WHERE task IS NOT NULL;
 
--- The feed repeats the columns by which events are selected, so that its indexes can have them beside the position.
+-- The feed repeats the columns by which events are selected, so that a filter looks up only the events that pass. The
+-- type and the actor have no index: every write has an event, and those two would cost a third of the throughput.
 ALTER TABLE event_feed ADD COLUMN type TEXT;
 ALTER TABLE event_feed ADD COLUMN actor TEXT;
 ALTER TABLE event_feed ADD COLUMN task BLOB;
 UPDATE event_feed AS f
 SET (type, actor, task) = (SELECT type, actor, task FROM events WHERE (created_ms, uuid) = (f.created_ms, f.uuid));
-CREATE INDEX event_feed_by_type ON event_feed (project, type, position);
-CREATE INDEX event_feed_by_actor ON event_feed (project, actor, position);
 CREATE INDEX event_feed_by_task ON event_feed (project, task, position) WHERE task IS NOT NULL;
 
 DROP TRIGGER events_insert;

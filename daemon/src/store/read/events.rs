@@ -16,20 +16,6 @@ use crate::{
     },
 };
 
-const COLUMNS: &str = "f.position, e.type, e.payload, e.created_ms, e.actor, e.node, json_quote(f.position) AS cursor,
-                       (SELECT number FROM tasks WHERE uuid = e.task) AS task_id";
-
-/// The types of the project's events. Each is found with one step through the index.
-const KNOWN_TYPES: &str = "RECURSIVE known (type) AS (
-    SELECT min(type) FROM event_feed WHERE project = ?1
-    UNION ALL SELECT (SELECT min(type) FROM event_feed WHERE project = ?1 AND type > known.type) FROM known
-              WHERE type IS NOT NULL)";
-
-/// Returns the condition that a type is one of those in the JSON list `?5`, or starts with one.
-fn is_wanted(column: &str) -> String {
-    format!("(?5 = '[]' OR EXISTS (SELECT 1 FROM json_each(?5) WHERE instr({column} || '.', value || '.') = 1))")
-}
-
 fn event(row: &Row) -> Decoded<pb::Event> {
     Ok(pb::Event {
         id: row.get("position")?,
@@ -56,32 +42,23 @@ impl EventFilter {
         row![project, by.map(PeerId::name), by.map(node_of), self.task, json_text(&self.types)].into()
     }
 
-    /// Returns the query for a range of positions. It goes through the index of the filter's narrowest part.
-    fn sql(&self, range: &str, order_and_limit: &str) -> String {
-        let through = |index: &str, key: &str| {
-            format!(
-                "FROM event_feed f {index} CROSS JOIN events e USING (created_ms, uuid)
-                 WHERE f.project = ?1 AND {key} AND {range} AND (?2 IS NULL OR (f.actor, e.node) = (?2, ?3)) AND {}
-                 ORDER BY {order_and_limit}",
-                is_wanted("f.type")
-            )
+    /// Returns the query, which goes on with `rest`: a range of positions, an order and a limit.
+    fn sql(&self, rest: &str) -> String {
+        let (index, is_of_task) = match self.task {
+            Some(_) => ("INDEXED BY event_feed_by_task", "f.task = ?4"),
+            None => ("", "TRUE"),
         };
-        if self.task.is_some() {
-            format!("SELECT {COLUMNS} {}", through("INDEXED BY event_feed_by_task", "f.task = ?4"))
-        } else if self.by.is_some() {
-            format!("SELECT {COLUMNS} {}", through("INDEXED BY event_feed_by_actor", "f.actor = ?2"))
-        } else if self.types.is_empty() {
-            format!("SELECT {COLUMNS} {}", through("", "TRUE"))
-        } else {
-            // Each wanted type gives up to a page of positions, and the page is the first of all those.
-            format!(
-                "WITH {KNOWN_TYPES} SELECT {COLUMNS}
-                 FROM known CROSS JOIN event_feed f ON f.project = ?1 AND f.position IN (SELECT f.position {})
-                 CROSS JOIN events e USING (created_ms, uuid) WHERE {} ORDER BY {order_and_limit}",
-                through("INDEXED BY event_feed_by_type", "f.type = known.type"),
-                is_wanted("known.type")
-            )
-        }
+        // SQLite lists the wanted groups once, which spares most rows the exact test.
+        let groups = "SELECT '' UNION SELECT substr(value || '.', 1, instr(value || '.', '.')) FROM json_each(?5)";
+        format!(
+            "SELECT f.position, e.type, e.payload, e.created_ms, e.actor, e.node, json_quote(f.position) AS cursor,
+                    (SELECT number FROM tasks WHERE uuid = e.task) AS task_id
+             FROM event_feed f {index} CROSS JOIN events e USING (created_ms, uuid)
+             WHERE f.project = ?1 AND {is_of_task} AND (?2 IS NULL OR f.actor = ?2) AND (?2 IS NULL OR e.node = ?3)
+               AND (?5 = '[]' OR (substr(f.type, 1, instr(f.type, '.')) IN ({groups})
+                                  AND EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(f.type || '.', value || '.') = 1)))
+               AND {rest}"
+        )
     }
 }
 
@@ -89,14 +66,14 @@ impl EventFilter {
 pub fn recent(project: ProjectId, filter: &EventFilter, page: &pb::Page) -> Result<Paged<pb::EventList>> {
     let mut params = filter.params(project);
     params.push(paging::cursor(page, i64::MAX)?.into());
-    Ok(Paged::new(filter.sql("f.position < ?6", "f.position DESC LIMIT ?7"), params, page, event))
+    Ok(Paged::new(filter.sql("f.position < ?6 ORDER BY f.position DESC LIMIT ?7"), params, page, event))
 }
 
 /// Lists the events after the position `after` and up to `until`, oldest first.
 pub fn between(project: ProjectId, filter: &EventFilter, after: i64, until: i64) -> Paged<pb::EventList> {
     let mut params = filter.params(project);
     params.extend(row![after, until]);
-    let sql = filter.sql("f.position > ?6 AND f.position <= ?7", "f.position LIMIT ?8");
+    let sql = filter.sql("f.position > ?6 AND f.position <= ?7 ORDER BY f.position LIMIT ?8");
     Paged::new(sql, params, &pb::Page::default(), event)
 }
 
