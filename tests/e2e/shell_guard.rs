@@ -115,13 +115,23 @@ fn the_rest_of_a_line_is_guarded_however_much_its_start_would_run() {
         format!("f() {{ {} }}; g() {{ {} }}; g; g; g", "echo a; ".repeat(300), "f; ".repeat(300)),
         format!("for a in {{1..900}}; do {} done", "echo $a; ".repeat(2000)),
         "for a in {1..900}; do for b in {1..900}; do for c in {1..900}; do echo; done; done; done".into(),
+        format!(
+            "f() {{ cat <<E\n{}E\n}}; g() {{ {} }}; {}",
+            "text\n".repeat(20_000),
+            "f; ".repeat(40),
+            "g; ".repeat(10)
+        ),
         format!("{} true", "cd src/..; ".repeat(1000)),
         format!("touch {}", "long/".repeat(1000)),
     ];
-    for start in starts {
+    let ends = [
+        "clean() { rm \"$1\"; }; clean ../../outside; clean src/a.rs",
+        "for f in ../../outside src/a.rs; do rm $f; done",
+    ];
+    for (start, end) in starts.iter().zip(ends.iter().cycle()) {
         // The hook's parser is called directly, since an unoptimized hook may run out of time where a real one does
         // not.
-        let line = format!("{start}\nclean() {{ rm src/a.rs; }}; clean");
+        let line = format!("{start}\n{end}");
         let call = hccctl::hook::shell::effects(&line, &world.repo, &roots).unwrap();
         let paths = Vec::from_iter(call.files.iter().map(|file| Path::new(&file.path).canonicalize().ok()));
         assert_eq!(paths, [Some(world.repo.join("src/a.rs"))], "{:.40}", start);

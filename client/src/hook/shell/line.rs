@@ -15,7 +15,7 @@ use tree_sitter::{Node, Parser};
 
 use super::{
     arguments::{Arguments, Syntax, Word},
-    budget::Budget,
+    budget::{BYTES_PER_STEP, Budget},
     call::{Call, Input, Redirect},
     find, git_settings,
     git_settings::Alias,
@@ -33,7 +33,8 @@ const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 const MOST_LEVELS: u32 = 6;
 /// A loop or a `find -exec` is followed for at most this many rounds.
 const MOST_ROUNDS: usize = 1000;
-/// After this long, no more loops are unrolled and no more folders are searched.
+const MOST_ROUNDS_WHEN_LATE: usize = 20;
+/// After this long, only short loops are unrolled and no more folders are searched.
 const PATIENCE: Duration = Duration::from_millis(150);
 
 /// What a line runs.
@@ -52,6 +53,8 @@ pub struct ShellLine {
 /// An entry on the stack with which the syntax tree is walked.
 enum Step<'t> {
     Visit(Node<'t>),
+    /// Visits a statement of the line itself, as opposed to one inside a function or a loop.
+    Statement(Node<'t>),
     /// Restores the shell at the end of a subshell.
     Return(Box<Shell>),
     /// Makes the latest command the input of the next.
@@ -125,7 +128,7 @@ impl ShellLine {
     fn words(&self, nodes: &[Node], source: &str, shell: &Shell, substitutes: bool) -> Vec<Word> {
         let expand = |scope: &Scope| Vec::from_iter(nodes.iter().flat_map(|node| scope.words(*node)));
         let words = self.in_scope(source, shell, substitutes, expand);
-        self.budget.spend(words.len());
+        self.budget.spend(words.len() + words.iter().flatten().map(String::len).sum::<usize>() / BYTES_PER_STEP);
         words
     }
 
@@ -139,6 +142,10 @@ impl ShellLine {
         while let Some(step) = steps.pop() {
             let node = match step {
                 Step::Visit(node) => node,
+                Step::Statement(node) => {
+                    self.budget.start_statement();
+                    node
+                }
                 Step::Round { is_first: false, .. } if self.budget.is_spent() => {
                     self.is_incomplete = true;
                     continue;
@@ -221,7 +228,8 @@ impl ShellLine {
                 }
                 _ => {}
             }
-            steps.extend(children.into_iter().rev().map(Step::Visit));
+            let step = if node == root && shell.level == 0 { Step::Statement } else { Step::Visit };
+            steps.extend(children.into_iter().rev().map(step));
         }
     }
 
@@ -240,7 +248,7 @@ impl ShellLine {
 
     fn follow(&self, step: Step, shell: &mut Shell) {
         match step {
-            Step::Visit(_) | Step::Round { .. } => {}
+            Step::Visit(_) | Step::Statement(_) | Step::Round { .. } => {}
             Step::Return(outer) => *shell = *outer,
             Step::Pipe => shell.input = self.calls.last().cloned().map_or(Input::Unknown, Input::Pipe),
             Step::SetInput(input) => shell.input = input,
@@ -315,7 +323,8 @@ impl ShellLine {
             let input = self.input_among(redirects, source, shell).unwrap_or(shell.input.clone());
             (name, self.text_of(&input, &shell.dir).map(|text| listings::items(&text, "\n\0")))
         };
-        let values = values.filter(|values| values.len() <= MOST_ROUNDS && Instant::now() < self.deadline);
+        let most_rounds = if Instant::now() < self.deadline { MOST_ROUNDS } else { MOST_ROUNDS_WHEN_LATE };
+        let values = values.filter(|values| values.len() <= most_rounds);
         let values = values.map_or(vec![None], |values| values.into_iter().map(Some).collect());
         Some(values.into_iter().map(|value| (name.to_owned(), value)).collect())
     }
