@@ -1,11 +1,14 @@
-//! Splits text into n-grams, the runs of one to three characters by which the index finds any part of any word.
+//! Splits text into n-grams, the runs of one to five characters by which the index finds any part of any word.
 //!
 //! A text that has a word also has all of that word's n-grams, whatever their case. The reverse is not true.
 
 use foldhash::HashSet;
 
-const LONGEST: usize = 3;
+/// With only three, a rare word that is made of common syllables would be a candidate in nearly every block.
+const LONGEST: usize = 5;
 const BITS_PER_CHAR: usize = 21;
+/// More distinct n-grams than this are not worth their memory.
+const MOST: usize = 200_000;
 /// Of a long word, a search looks up this many n-grams. More would cost time and rule out little.
 const MOST_PER_WORD: usize = 24;
 /// FTS5 splits terms at ASCII punctuation, so that is moved to this range of private characters.
@@ -13,21 +16,30 @@ const PRIVATE_USE: u32 = 0xE000;
 
 /// The distinct n-grams of some texts. Each is packed into a number.
 #[derive(Default)]
-pub struct Grams(HashSet<u64>);
+pub struct Grams(HashSet<u128>);
 
 impl Grams {
     pub fn add(&mut self, text: &str) {
         for word in text.split_whitespace() {
             let mut window = 0;
-            for character in word.chars().map(fold) {
-                window = window << BITS_PER_CHAR | u64::from(character);
-                self.0.extend((1..=LONGEST).map(|length| window & ((1 << (length * BITS_PER_CHAR)) - 1)));
+            for (place, character) in word.chars().map(fold).enumerate() {
+                window = window << BITS_PER_CHAR | u128::from(character);
+                // If an n-gram is known already, so are the shorter ones that it ends with.
+                for length in (1..=LONGEST.min(place + 1)).rev() {
+                    if !self.0.insert(window & ((1 << (length * BITS_PER_CHAR)) - 1)) {
+                        break;
+                    }
+                }
+                if self.is_full() {
+                    return;
+                }
             }
         }
     }
 
-    pub fn count(&self) -> usize {
-        self.0.len()
+    /// Whether there were too many n-grams, so that some are missing.
+    pub fn is_full(&self) -> bool {
+        self.0.len() > MOST
     }
 
     /// Returns the n-grams as terms for FTS5, with a space before each.
@@ -88,6 +100,6 @@ mod tests {
         let mut terms = Vec::from_iter(terms.split_whitespace());
         terms.sort();
         assert_eq!(terms, ["a", "ab", "aba", "b", "ba", "录", "登", "登录"]);
-        assert_eq!([of_word("ABAB"), of_word("登录")], [vec!["aba", "bab"], vec!["登录"]]);
+        assert_eq!([of_word("ABABAB"), of_word("登录")], [vec!["ababa", "babab"], vec!["登录"]]);
     }
 }

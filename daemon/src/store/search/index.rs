@@ -20,9 +20,7 @@ use super::{
 };
 use crate::domain::ids::ProjectId;
 
-/// A block with more distinct n-grams than this is not worth their memory. It gets the term [`ANY_WORD`] instead.
-const MOST_GRAMS: usize = 100_000;
-/// This term is longer than any n-gram, as a project's is.
+/// A block with too many n-grams gets this term instead. It is longer than any n-gram, as a project's term is.
 const ANY_WORD: &str = "anyword";
 
 pub struct Index {
@@ -51,7 +49,7 @@ pub struct Entry {
 
 impl Entry {
     pub fn add(&mut self, text: &Text) {
-        if self.grams.count() <= MOST_GRAMS {
+        if !self.grams.is_full() {
             self.grams.add(text.content);
         }
         self.projects.insert(text.project);
@@ -62,7 +60,7 @@ impl Entry {
 
     fn terms(&self) -> String {
         let projects = Vec::from_iter(self.projects.iter().copied().map(project_term)).join(" ");
-        if self.grams.count() > MOST_GRAMS { format!("{projects} {ANY_WORD}") } else { projects + &self.grams.terms() }
+        if self.grams.is_full() { format!("{projects} {ANY_WORD}") } else { projects + &self.grams.terms() }
     }
 }
 

@@ -33,6 +33,8 @@ use crate::{
 
 /// The indexer lets a waiting search go first after this long.
 const SLICE: Duration = Duration::from_millis(20);
+/// A full disk would fail the next attempt too.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(600);
 
 /// Runs searches one at a time, on a connection of their own, so that they hold up no other read.
 #[derive(Clone)]
@@ -69,6 +71,7 @@ impl Searches {
             self.has_searched.notified().await;
             if let Err(error) = self.index_backlog().await {
                 tracing::warn!(%error, "the search index was not built, so searches read every row");
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
             }
         }
     }

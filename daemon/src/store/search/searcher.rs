@@ -35,10 +35,9 @@ pub struct Search {
 
 impl Search {
     fn read(&mut self, db: &Connection, nodes: &Nodes, kind: Kind, rowids: RangeInclusive<i64>) -> Result<()> {
-        texts::read(db, kind, rowids, |text| {
+        texts::read(db, kind, rowids, Some(self.project), |text| {
             ensure!(!self.abandoned.is_cancelled(), "the caller has gone");
             if let Some(position) = text.position
-                && text.project == self.project
                 && self.hits.has_room(position, position)
                 && self.words.are_in(text.content)
             {
@@ -71,8 +70,21 @@ impl Searcher {
         Ok(db.insert(opened))
     }
 
-    /// Reads the blocks of the backlog, and those of the others that the index cannot rule out.
     pub fn find(&mut self, mut search: Search, nodes: &Nodes) -> Result<pb::HitList> {
+        if let Err(error) = self.collect(&mut search, nodes) {
+            if self.index.is_none() || search.abandoned.is_cancelled() {
+                return Err(error);
+            }
+            // The fault may be the index's own, which must not be taken for damage to the database.
+            tracing::warn!(%error, "the search index was dropped");
+            self.close();
+            self.collect(&mut search, nodes)?;
+        }
+        Ok(search.hits.into_page())
+    }
+
+    /// Reads the blocks of the backlog, and those of the others that the index cannot rule out.
+    fn collect(&mut self, search: &mut Search, nodes: &Nodes) -> Result<()> {
         let db = &Self::connect(&mut self.db, &self.path)?.unchecked_transaction()?;
         for kind in Kind::ALL {
             let (changed, new_from) = self.backlog.list(kind);
@@ -92,7 +104,7 @@ impl Searcher {
                 Ok(ControlFlow::Continue(()))
             })?;
         }
-        Ok(search.hits.into_page())
+        Ok(())
     }
 
     /// Indexes the backlog for about `time`, and returns whether it is empty. After a failure there is no index.
@@ -112,7 +124,7 @@ impl Searcher {
                 // Each block is read after it was taken, so a write is either in what is read or in the backlog again.
                 while let Some(block) = self.backlog.take(kind, last) {
                     let mut entry = Entry::default();
-                    texts::read(db, kind, rowids_of(block), |text| {
+                    texts::read(db, kind, rowids_of(block), None, |text| {
                         entry.add(text);
                         Ok(())
                     })?;

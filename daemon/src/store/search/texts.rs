@@ -59,17 +59,17 @@ impl Kind {
                                   (SELECT group_concat(value, char(10)) FROM json_each(tests)),
                                   (SELECT group_concat(value, char(10)) FROM json_each(risks))),
                         number, NULL AS key, from_peer AS author, from_node AS author_node
-                 FROM handoffs WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC"
+                 FROM handoffs WHERE rowid BETWEEN ?1 AND ?2 AND (?3 IS NULL OR +project = ?3) ORDER BY rowid DESC"
             }
             Self::Message => {
                 "SELECT project, created_ms, rowid, body, number, NULL AS key, sender AS author,
                         sender_node AS author_node
-                 FROM messages WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC"
+                 FROM messages WHERE rowid BETWEEN ?1 AND ?2 AND (?3 IS NULL OR +project = ?3) ORDER BY rowid DESC"
             }
             Self::Note => {
                 "SELECT project, updated_ms AS created_ms, rowid, key || char(10) || value, NULL AS number, key,
                         updated_by AS author, updated_by_node AS author_node
-                 FROM notes WHERE rowid BETWEEN ? AND ? ORDER BY rowid DESC"
+                 FROM notes WHERE rowid BETWEEN ?1 AND ?2 AND (?3 IS NULL OR +project = ?3) ORDER BY rowid DESC"
             }
             // Each of a task's fields stands for its whole text. So the block of whichever was written last has all of
             // the task's words.
@@ -82,7 +82,8 @@ impl Kind {
                  CROSS JOIN task_fields title ON title.task = f.task AND title.field = 'title'
                  CROSS JOIN task_fields body ON body.task = f.task AND body.field = 'body'
                  LEFT JOIN tasks t ON t.uuid = f.task
-                 WHERE f.rowid BETWEEN ? AND ? AND f.field IN ('title', 'body', 'summary') ORDER BY f.rowid DESC"
+                 WHERE f.rowid BETWEEN ?1 AND ?2 AND (?3 IS NULL OR +f.project = ?3)
+                   AND f.field IN ('title', 'body', 'summary') ORDER BY f.rowid DESC"
             }
         }
     }
@@ -121,15 +122,17 @@ impl Text<'_> {
     }
 }
 
-/// Calls `visit` with each text in a range of rows, from the last to the first. A task may come several times.
+/// Calls `visit` with each text of one project or of all in a range of rows, from the last row to the first. A task may
+/// come several times.
 pub fn read(
     db: &Connection,
     kind: Kind,
     rowids: RangeInclusive<i64>,
+    project: Option<ProjectId>,
     mut visit: impl FnMut(&Text) -> Decoded<()>,
 ) -> Decoded<()> {
     let mut statement = db.prepare_cached(kind.query())?;
-    let mut rows = statement.query(rowids.into_inner())?;
+    let mut rows = statement.query((rowids.start(), rowids.end(), project))?;
     while let Some(row) = rows.next()? {
         let (time, rowid): (Option<i64>, _) = (row.get(1)?, row.get(2)?);
         let position = time.map(|time| Position(time, kind, rowid));

@@ -184,6 +184,7 @@ fn build_search_index(node: &Served) -> (f64, f64) {
     assert_eq!(node.column(&format!("search {}", RARE_WORDS[0]), "id"), ["1"]);
     let first_ms = ms_since(start);
     loop {
+        assert!(start.elapsed() < Duration::from_secs(600), "the daemon never became idle");
         let (before, elapsed) = (ticks(), ms_since(start));
         thread::sleep(Duration::from_millis(500));
         if ticks() == before {
