@@ -80,7 +80,7 @@ fn a_handoff_lists_gits_changes_and_mails_its_recipient() {
         [&handoff["changed_files"], &handoff["tests"], &handoff["risks"]],
         [r#"["new dir/指南.md","src/a.rs"]"#, r#"["unit","e2e"]"#, "[]"]
     );
-    assert_eq!(world.column("msg inbox --peer b", "body"), ["Handoff #1: done"]);
+    assert_has(world.column("msg inbox --peer b", "body").concat(), "Handoff #1: done\n");
     assert_eq!(world.column("task list", "owner"), ["a"]);
     world.ok("handoff create --summary other");
     assert_eq!(
@@ -157,4 +157,34 @@ fn a_handoff_beside_too_many_untracked_files_lists_what_fits_and_counts_the_rest
     let listed: Vec<String> = serde_json::from_str(handoff["changed_files"].as_str().unwrap()).unwrap();
     assert!(listed.len() > 1700);
     assert_eq!(handoff["summary"], format!("done\n({} more changed files are not listed.)", 2000 - listed.len()));
+}
+
+#[test]
+fn search_follows_edits_and_deletes_after_its_index_has_been_built() {
+    let world = World::ready();
+    let kinds = |word: &str| world.column(&format!("search {word}"), "kind");
+    world.ok("task create --title first");
+    // Each search has the daemon index what is there, so most of these writes change an indexed block.
+    for round in 0..5 {
+        let (old, new) = (format!("word{}x", round - 1), format!("word{round}x"));
+        for line in ["task edit 1 --body", "note set key", "handoff create --summary s --risks"] {
+            kinds(&old);
+            world.ok(&format!("{line} {new}"));
+        }
+        assert_eq!(kinds(&new), ["handoff", "note", "task"]);
+        assert!(kinds(&old).iter().all(|kind| kind == "handoff"));
+    }
+    world.ok("note rm key");
+    assert_eq!(kinds("word4x"), ["handoff", "task"]);
+}
+
+#[test]
+fn a_handoffs_mail_points_to_its_lists_and_its_text_names_only_the_first_files() {
+    let world = World::ready();
+    world.ok("join --peer b");
+    (0..60).for_each(|number| world.write(format!("f{number:02}"), ""));
+    let text = world.text("handoff create --peer a --to b --summary done");
+    assert_has(text, "f48, f49, and 10 more, which --json lists");
+    assert_has(&world.column("handoff list", "changed_files")[0], "f59");
+    assert_has(&world.column("msg inbox --peer b", "body")[0], "`hccctl handoff list` shows its changed files");
 }

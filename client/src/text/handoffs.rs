@@ -8,6 +8,9 @@ use crate::{
     text::table::{ago, blocks, quote},
 };
 
+/// The text of a handoff names at most this many of its files.
+const FILES_SHOWN: usize = 50;
+
 /// Returns a handoff as JSON. Its three lists are strings that hold JSON, to match hello-cc's output.
 pub fn row(handoff: &pb::Handoff) -> Value {
     let [files, tests, risks] =
@@ -18,7 +21,11 @@ pub fn row(handoff: &pb::Handoff) -> Value {
 pub fn in_full(handoff: &pb::Handoff) -> String {
     let to = handoff.to_peer.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
     let task = handoff.task_id.map(|task| format!(", task #{task}")).unwrap_or_default();
-    let lists = [("Changed", &handoff.changed_files), ("Tests", &handoff.tests), ("Risks", &handoff.risks)];
+    let mut files = Vec::from_iter(handoff.changed_files.iter().take(FILES_SHOWN).cloned());
+    if handoff.changed_files.len() > FILES_SHOWN {
+        files.push(format!("and {} more, which --json lists", handoff.changed_files.len() - FILES_SHOWN));
+    }
+    let lists = [("Changed", &files), ("Tests", &handoff.tests), ("Risks", &handoff.risks)];
     let lists =
         lists.iter().filter(|(_, list)| !list.is_empty()).map(|(name, list)| format!("\n{name}: {}", list.join(", ")));
     let text = handoff.summary.trim_end().to_owned() + &lists.collect::<String>();

@@ -121,7 +121,10 @@ impl Command for pb::CreateHandoffRequest {
         write::mail::put_handoff(tx.store(), project, id, &handoff, task.map(|task| task.uuid), now);
         tx.record("handoff.created", task, json!({"handoff_id": handoff.id, "to": handoff.to_peer}));
         if let Some(to) = &to {
-            let body = format!("Handoff #{}: {summary}", handoff.id);
+            let mut body = format!("Handoff #{}: {summary}", handoff.id);
+            if [&self.changed_files, &self.tests, &self.risks].iter().any(|list| !list.is_empty()) {
+                body += "\n`hccctl handoff list` shows its changed files, tests and risks.";
+            }
             send(tx, to, Draft { kind: "handoff", body: &text::clip(&body, limits::BODY.bytes), task, answers: None })?;
         }
         Ok(handoff)
