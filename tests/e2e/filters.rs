@@ -1,4 +1,4 @@
-//! The filters of lists. Each goes through an index of its own, and must give what filtering the whole list would.
+//! The filters of lists. Most have a query of their own, and each must give what filtering the whole list would.
 
 use hcc_proto::{HasRows, Rpc, pb};
 use hcc_tests::World;
@@ -74,18 +74,23 @@ fn each_filter_gives_the_rows_of_the_whole_list_that_pass_it() {
 
     let tasks = |all, peer: Option<&str>, parent_id| {
         let peer = peer.map(String::from);
-        rows(world, |page| pb::ListTasksRequest {
+        let request = |page| pb::ListTasksRequest {
             call: call(),
             page,
             all,
             peer: peer.clone(),
             parent_id,
             ..Default::default()
-        })
+        };
+        // The owner's standing has ages in it, which grow during the test.
+        Vec::from_iter(rows(world, request).into_iter().map(|task| pb::Task { standing: None, ..task }))
     };
     let (all, is_of_b) = (tasks(true, None, None), |it: &pb::Task| it.owner() == "b" || it.assignee() == "b");
     assert_is_part(tasks(true, Some("b"), None), &all, is_of_b);
     assert_is_part(tasks(false, Some("b"), None), &all, |it| is_of_b(it) && it.status != "done");
+    assert_eq!(world.column("task list --status done --peer b", "id"), {
+        Vec::from_iter(all.iter().filter(|it| is_of_b(it) && it.status == "done").map(|it| it.id.to_string()))
+    });
     assert_is_part(tasks(true, None, Some(1)), &all, |it| it.parent_id == Some(1));
     assert_is_part(tasks(true, Some("b"), Some(1)), &all, |it| is_of_b(it) && it.parent_id == Some(1));
 

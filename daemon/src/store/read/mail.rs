@@ -213,8 +213,20 @@ pub struct MessageFilter {
     pub only_unread: bool,
 }
 
-/// Lists a project's messages, newest first.
-pub fn recent(project: ProjectId, filter: &MessageFilter, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
+/// Whether the project has so little unread mail that sorting all of it is quicker than looking for it among the rest.
+pub fn is_unread_rare(project: ProjectId) -> Query<bool> {
+    let sql = "SELECT count(*) < 500 AS value FROM (SELECT 1 FROM deliveries INDEXED BY deliveries_unread
+                                                    WHERE project = ? AND read_ms IS NULL LIMIT 500)";
+    Query::value(sql, row![project])
+}
+
+/// Lists a project's messages, newest first. `is_unread_rare` only chooses the quicker query.
+pub fn recent(
+    project: ProjectId,
+    filter: &MessageFilter,
+    is_unread_rare: bool,
+    page: &pb::Page,
+) -> Result<Paged<pb::MessageList>> {
     macro_rules! from {
         ($source:literal) => {
             select_messages!(
@@ -229,7 +241,7 @@ pub fn recent(project: ProjectId, filter: &MessageFilter, page: &pb::Page) -> Re
     }
     let sql = match filter {
         MessageFilter { task: Some(_), .. } => from!("messages m INDEXED BY messages_by_task WHERE m.task = ?3"),
-        MessageFilter { only_unread: true, .. } => from!(
+        MessageFilter { only_unread: true, .. } if is_unread_rare => from!(
             "(SELECT DISTINCT message FROM deliveries INDEXED BY deliveries_unread WHERE project = ?1 AND read_ms IS NULL)
              CROSS JOIN messages m WHERE m.uuid = message"
         ),
