@@ -22,3 +22,9 @@ CREATE TRIGGER events_insert AFTER INSERT ON events BEGIN
     VALUES (new.project, coalesce((SELECT max(position) FROM event_feed WHERE project = new.project), 0) + 1,
             new.created_ms, new.uuid, new.type, new.actor, new.task);
 END;
+-- Two nodes can import one event with different actors or tasks, and the sync then keeps one version.
+CREATE TRIGGER events_update AFTER UPDATE ON events
+WHEN (old.type, old.actor, old.task) IS NOT (new.type, new.actor, new.task) BEGIN
+    UPDATE event_feed SET (type, actor, task) = (new.type, new.actor, new.task)
+    WHERE project = new.project AND created_ms = new.created_ms AND uuid = new.uuid;
+END;
