@@ -235,7 +235,7 @@ impl Dispatch {
 
 #[derive(clap::Args)]
 pub struct List {
-    /// Only tasks with this status
+    /// Only tasks with this status: pending, claimed, running, review, blocked, done or abandoned
     #[arg(long)]
     status: Option<String>,
     /// Only tasks that this peer owns or is assigned
