@@ -53,9 +53,7 @@ impl Contexts {
             home.create_folder(folder)?;
             let file = tempfile::NamedTempFile::new_in(folder)?;
             serde_json::to_writer_pretty(&file, self)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            hcc_platform::durable::sync_parent(&path)
+            hcc_platform::durable::persist(file, &path)
         };
         save().map_err(|error| Failure::io(path.display(), error))
     }

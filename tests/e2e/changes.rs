@@ -336,3 +336,17 @@ fn a_line_whose_end_the_daemon_missed_is_not_named_for_a_later_change() {
     b.read("src/a.rs");
     assert_eq!(world.column("change list", "certainty"), ["inferred"]);
 }
+
+#[test]
+fn an_undo_of_many_files_never_overwrites_a_save_that_comes_while_it_prepares_them() {
+    let world = World::ready();
+    let names = Vec::from_iter((0..300).map(|number| format!("many/f{number:03}")));
+    world.commit_files(&Vec::from_iter(names.iter().map(|name| (name.as_str(), "committed\n"))));
+    world.working_agent("a", ".").bash("sed -i s/committed/edited/ many/*").ran();
+    let mut undo = world.start("change undo --by a");
+    let is_preparing = || std::fs::read_dir(world.repo.join("many")).unwrap().count() > names.len();
+    while !is_preparing() && !undo.has_exited() {}
+    world.write(&names[0], "saved meanwhile\n");
+    undo.finish();
+    assert_eq!(world.read(&names[0]), "saved meanwhile\n");
+}

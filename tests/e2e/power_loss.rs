@@ -85,7 +85,9 @@ fn every_acknowledged_write_is_there_afterwards_and_the_record_of_changes_opens(
         disk.cut_power((cut % 2 == 1).then_some(&mut random));
 
         world.shell("hccd check").text();
-        let record = rusqlite::Connection::open(world.home.changes().join("changes.db")).unwrap();
+        // Closing the record itself would write to it behind the disk's back.
+        world.shell("rm -rf ../copy; cp -r $HCC_HOME/changes ../copy").text();
+        let record = rusqlite::Connection::open(world.top.join("copy/changes.db")).unwrap();
         assert_eq!(record.query_row("PRAGMA integrity_check", [], |row| row.get(0)), Ok(String::from("ok")));
         drop(record);
         daemon = Some(world.daemon(&disk.variables()));
@@ -124,24 +126,36 @@ fn the_files_beside_the_database_are_there_too() {
 }
 
 #[test]
-fn an_undo_can_be_undone_and_what_was_forgotten_stays_forgotten() {
+fn what_an_undo_has_overwritten_can_be_restored_even_if_the_undo_never_returned() {
+    let world = World::fresh();
+    let (disk, folder) = (Disk::under(&world), world.repo.join("src"));
+    let daemon = world.daemon(&[&disk.variables()[..], &[("DIE_AT_SYNC_OF", folder.as_os_str())]].concat());
+    world.ok("init");
+    world.working_agent("a", ".").write("src/a.rs", "the only copy\n").ran();
+    let undo = Process::piped(world.hccctl("change undo 1").env("HCC_NO_AUTOSTART", "1")).finish();
+    assert_eq!((undo.code, world.read("src/a.rs").as_str()), (Some(4), "original\n"));
+
+    drop(daemon);
+    disk.cut_power(None);
+    world.ok("change restore 1");
+    assert_eq!(world.read("src/a.rs"), "the only copy\n");
+}
+
+#[test]
+fn what_was_forgotten_stays_forgotten() {
     let world = World::fresh();
     let disk = Disk::under(&world);
     let daemon = world.daemon(&disk.variables());
     world.ok("init");
     let agent = world.working_agent("a", ".");
     agent.write("secret.txt", "password\n").ran();
+    // The undo syncs the record, with the secret in it.
+    world.ok("change undo 1");
     world.ok("change forget secret.txt");
-    agent.write("src/a.rs", "the only copy\n").ran();
-    let id = &world.column("change list", "id")[0];
-    world.ok(&format!("change undo {id}"));
-    assert_eq!(world.read("src/a.rs"), "original\n");
 
     drop(daemon);
     disk.cut_power(None);
-    assert_eq!(world.column("change list", "path"), ["src/a.rs"; 2]);
-    world.ok(&format!("change restore {id}"));
-    assert_eq!(world.read("src/a.rs"), "the only copy\n");
+    assert_eq!(world.column("change list", "path"), NOTHING);
 }
 
 #[test]

@@ -59,7 +59,8 @@ impl Machine {
             ("peer list", "id pid"),
         ];
         let rows_of = |(line, fields): (&str, &str)| {
-            let fields_of = |row: &Value| Vec::from_iter(fields.split(' ').map(|field| row[field].to_string()));
+            let fields_of =
+                |row: &Value| Vec::from_iter(fields.split(' ').map(|field| row.get(field).expect(field).to_string()));
             Vec::from_iter(self.ok(line).as_array().unwrap().iter().map(|row| fields_of(row).join(" ")))
         };
         lists.map(rows_of).concat()

@@ -93,7 +93,7 @@ pub(super) async fn stop(client: &mut Client) -> Result<Option<u32>> {
         return Ok(None);
     }
     // The marker is written first, so that no hook starts the daemon again in between.
-    let marked = open_private(&home.stopped_marker());
+    let marked = open_private(&home.stopped_marker()).and_then(|_| hcc_platform::durable::sync_folder(&home.data));
     client.connection.autostart = Autostart::Never;
     let lock = home.daemon_lock();
     let stopping = async {

@@ -173,7 +173,7 @@ impl Settings {
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let written = || -> io::Result<()> {
             let folder = path.parent().unwrap_or(path);
-            fs::create_dir_all(folder)?;
+            hcc_platform::durable::create_folder(folder, 0o777)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             if let Ok(original) = fs::metadata(&self.path) {
                 // A failure is ignored. Only root can change the owner, and that is the case that matters: a file left
@@ -182,9 +182,7 @@ impl Settings {
                 file.as_file().set_permissions(original.permissions())?;
             }
             file.write_all(text.as_bytes())?;
-            file.as_file().sync_all()?;
-            file.persist(path)?;
-            hcc_platform::durable::sync_parent(path)
+            hcc_platform::durable::persist(file, path)
         };
         let written = match written() {
             // The file is a mount point, as in a container, or its folder takes no new file.

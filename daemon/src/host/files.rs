@@ -2,7 +2,7 @@
 
 use std::{fs, io, io::Write, path::Path};
 
-use hcc_platform::{data_dir::DataDir, durable::sync_parent};
+use hcc_platform::{data_dir::DataDir, durable};
 
 /// Returns the owner's bearer token, and creates it on first use.
 pub fn token(data_dir: &DataDir) -> io::Result<String> {
@@ -29,14 +29,12 @@ pub fn publish_roots<'a>(data_dir: &DataDir, roots: impl Iterator<Item = &'a Pat
 pub fn replace(data_dir: &DataDir, path: &Path, contents: &[u8]) -> io::Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(&data_dir.data)?;
     file.write_all(contents)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    sync_parent(path)
+    durable::persist(file, path)
 }
 
 pub fn remove_if_present(path: &Path) -> io::Result<()> {
     match fs::remove_file(path) {
-        Ok(()) => sync_parent(path),
+        Ok(()) => durable::sync_parent(path),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Err(error) => Err(error),
     }

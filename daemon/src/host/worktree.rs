@@ -121,19 +121,17 @@ impl PreparedWrite {
             let mut file = builder.tempfile_in(folder)?;
             file.write_all(bytes)?;
             file.as_file().set_permissions(fs::Permissions::from_mode(mode & 0o777))?;
-            file.as_file().sync_all()?;
+            durable::sync(file.as_file())?;
             file.into_temp_path()
         };
         Ok(Self { path: full, replacement: Some(replacement) })
     }
 
+    /// Makes the change. It outlasts a power cut once the file's folder has been synced.
     pub fn complete(self) -> io::Result<()> {
         match self.replacement {
-            Some(file) => {
-                file.persist(&self.path)?;
-                durable::sync_parent(&self.path)
-            }
-            None => super::files::remove_if_present(&self.path),
+            Some(file) => Ok(file.persist(&self.path)?),
+            None => fs::remove_file(&self.path).or_else(|error| if is_missing(&error) { Ok(()) } else { Err(error) }),
         }
     }
 }

@@ -1,15 +1,42 @@
-//! Makes changes to a folder's entries outlast a power cut. Syncing a file keeps its content, but not its name.
+//! Makes files outlast a power cut. Syncing a file keeps its content, and only syncing its folder keeps its name.
 
 use std::{fs, io, os::unix::fs::DirBuilderExt, path::Path};
+
+use rustix::io::Errno;
+use tempfile::NamedTempFile;
+
+/// Syncs a file or a folder, as far as its file system can.
+pub fn sync(file: &fs::File) -> io::Result<()> {
+    let is_unsupported = |errno| matches!(errno, Some(Errno::INVAL | Errno::NOTSUP));
+    match file.sync_all() {
+        // On macOS that also flushes the drive's cache, which a network share cannot do.
+        Err(error) if is_unsupported(Errno::from_io_error(&error)) => match rustix::fs::fsync(file) {
+            Err(errno) if !is_unsupported(Some(errno)) => Err(errno.into()),
+            _ => Ok(()),
+        },
+        synced => synced,
+    }
+}
+
+pub fn sync_folder(folder: &Path) -> io::Result<()> {
+    match fs::File::open(folder) {
+        // A folder that may be written but not read cannot be synced.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        opened => sync(&opened?),
+    }
+}
 
 /// Syncs the folder that `path` is in, after `path` was created, renamed or removed.
 pub fn sync_parent(path: &Path) -> io::Result<()> {
     let path = std::path::absolute(path)?;
-    match fs::File::open(path.parent().unwrap_or(&path)).and_then(|folder| folder.sync_all()) {
-        // Some file systems cannot sync a folder, and a folder that may be written but not read cannot be opened.
-        Err(error) if matches!(error.kind(), io::ErrorKind::InvalidInput | io::ErrorKind::PermissionDenied) => Ok(()),
-        synced => synced,
-    }
+    sync_folder(path.parent().unwrap_or(&path))
+}
+
+/// Puts a finished file at `path`. A reader, and whoever comes after a power cut, sees the old content or the new.
+pub fn persist(file: NamedTempFile, path: &Path) -> io::Result<()> {
+    sync(file.as_file())?;
+    file.persist(path)?;
+    sync_parent(path)
 }
 
 /// Creates a folder and any that are missing above it, with these permissions less the umask.

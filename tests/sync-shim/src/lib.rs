@@ -2,7 +2,8 @@
 //!
 //! Each call copies what it makes durable into the folder `SYNCED_TO`, under the id of the file. For a file that is its
 //! content. For a folder it is a line for each entry: `d` or `f`, the entry's id and its name. `power_cut.rs` in the
-//! tests' library then rebuilds the files from those copies alone.
+//! tests' library then rebuilds the files from those copies alone. The process dies instead when it syncs the path in
+//! `DIE_AT_SYNC_OF`.
 
 #![expect(unsafe_code, reason = "it replaces functions of the C library")]
 
@@ -38,6 +39,9 @@ fn keep(file: &fs::File, path: &Path) -> io::Result<()> {
     // Without this, an older copy could replace a newer one.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _alone = ONE_AT_A_TIME.lock();
+    if env::var_os("DIE_AT_SYNC_OF").is_some_and(|fatal| fs::read_link(path).is_ok_and(|synced| synced == fatal)) {
+        std::process::abort();
+    }
     let metadata = file.metadata()?;
     let state = if metadata.is_dir() { listing(path)?.into_bytes() } else { content(file, path)? };
     let copy = Path::new(&env::var_os("SYNCED_TO").expect("SYNCED_TO is set")).join(file_id(&metadata));

@@ -2,7 +2,7 @@
 
 use hcc_proto::{Result, pb};
 
-use crate::{engine::transaction::project::ProjectTx, store::read};
+use crate::{domain::input, engine::transaction::project::ProjectTx, store::read};
 
 /// A shorter body costs too little to leave out.
 const LONG_BODY_BYTES: usize = 4096;
@@ -30,7 +30,7 @@ pub fn encode<R: prost::Message>(reply: &mut R, tasks_in: TasksIn<R>) -> Vec<u8>
 /// Gives each task whose body was left out the one that it has now. A task that has been deleted has none.
 pub fn fill_in(tx: &mut ProjectTx, tasks: Vec<&mut pb::Task>) -> Result<()> {
     for task in tasks.into_iter().filter(|task| task.body == LEFT_OUT) {
-        let stored = tx.store().optional(read::tasks::by_uuid(task.uuid.parse().unwrap_or_default()))?;
+        let stored = tx.store().optional(read::tasks::by_uuid(input::id("task's id", &task.uuid)?))?;
         task.body = stored.map(|stored| stored.row.body).unwrap_or_default();
     }
     Ok(())

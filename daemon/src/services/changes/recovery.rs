@@ -9,6 +9,7 @@ use std::{
     sync::Arc,
 };
 
+use hcc_platform::durable;
 use hcc_proto::{Code, Failure, Result, limits, pb};
 
 use super::{
@@ -41,6 +42,7 @@ use crate::{
 
 /// The most changes that a reply lists as left out.
 const LEFT_OUT_LISTED: usize = 50;
+const NOT_SYNCED: &str = "the files were written, but that may not outlast a power cut";
 
 /// What to take out of the files, or put back.
 enum Selection {
@@ -190,8 +192,8 @@ async fn recover(
         for change in selection.changes().iter().filter(is_undone).filter(|_| !is_dry_run) {
             daemon.record.store.with(|db| write::mark_undone(db, change.row.id))?;
         }
-        if !is_dry_run {
-            daemon.record.store.sync()?;
+        if !is_dry_run && !files.is_empty() {
+            daemon.record.store.sync().map_err(|failure| failure.code.because(format!("{NOT_SYNCED}: {failure}")))?;
         }
         Ok(pb::Recovery { dry_run: is_dry_run, files, left_out: Vec::new(), digest })
     })
@@ -361,23 +363,23 @@ fn apply(
     let mut prepared = Vec::new();
     for (path, write) in writes {
         let failed = |error| Failure::io(format!("nothing was changed: {}", location.dir.join(path).display()), error);
-        let current = worktree::read(&location.dir, path).map_err(failed)?;
-        if version_of(&current) != write.current {
-            return Err(
-                Code::Conflict.because(format!("nothing was changed: {} has just changed; try again", path.display()))
-            );
-        }
         if tree.recorder()?.files.unsaved.contains(path) {
             return Err(no_copy(path));
         }
         // The record sees only what git does of a mode, so the file's other permissions stay as they are now.
-        let mode =
-            |new: Version| version_of(&current).filter(|old| old.git_mode() == new.git_mode()).unwrap_or(new).mode;
+        let mode = |new: Version| write.current.filter(|old| old.git_mode() == new.git_mode()).unwrap_or(new).mode;
         let content = write.content.as_ref().and_then(|file| Some((file.bytes.as_deref()?, mode(file.version))));
         prepared.push(PreparedWrite::new(&location.dir, path, content).map_err(failed)?);
     }
     // From here on the record has the only copy of what is overwritten.
-    daemon.record.store.sync()?;
+    daemon.record.store.sync().map_err(|failure| failure.code.because(format!("nothing was changed: {failure}")))?;
+    // The syncs take a while, and an editor may save a file at any time. So each is checked now, and again at its turn.
+    let check_unchanged = |path: &Path, outcome: &str| match worktree::read(&location.dir, path) {
+        Ok(current) if version_of(&current) == writes[path].current => Ok(()),
+        Ok(_) => Err(Code::Conflict.because(format!("{outcome}: {} has just changed; try again", path.display()))),
+        Err(error) => Err(Failure::io(format!("{outcome}: {}", path.display()), error)),
+    };
+    writes.keys().try_for_each(|path| check_unchanged(path, "nothing was changed"))?;
     // A restore writes a whole file, so whoever loses lines by it is told.
     let target = Target { is_forced: tool == RECOVERY_TOOLS[1], ..Target::new(Effect::Patch) };
     let call = Arc::new(ToolCall {
@@ -390,15 +392,17 @@ fn apply(
         ..ToolCall::default()
     });
     daemon.record.activity().calls.open(call.clone(), true);
-    let written = prepared.into_iter().zip(&paths).try_for_each(|(write, path)| {
-        write
-            .complete()
-            .map_err(|error| Failure::io(format!("only the files before {} were written", path.display()), error))
+    let written = prepared.into_iter().zip(writes.keys()).try_for_each(|(write, path)| {
+        let outcome = format!("only the files before {} were written", path.display());
+        check_unchanged(path, &outcome)?;
+        write.complete().map_err(|error| Failure::io(outcome, error))
     });
     let ended = daemon.record.activity().calls.end(true, |open| std::ptr::eq(open, &*call));
     let changes = looks::look_now(daemon, tree, &[]);
     daemon.record.activity().calls.forget(&ended);
     written?;
+    let folders = BTreeSet::from_iter(paths.iter().filter_map(|path| path.parent()));
+    folders.into_iter().try_for_each(durable::sync_folder).map_err(|error| Failure::io(NOT_SYNCED, error))?;
     // The files are written even if that could not be recorded. They then have no change's number.
     Ok(changes.unwrap_or_default().into_iter().filter_map(|change| Some((change.path, change.id?))).collect())
 }

@@ -15,7 +15,10 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use hcc_platform::data_dir::{DataDir, open_private};
+use hcc_platform::{
+    data_dir::{DataDir, open_private},
+    durable,
+};
 use hcc_proto::{Code, Failure, Result};
 use rusqlite::{Connection, types::Type};
 use serde::{Serialize, de::DeserializeOwned};
@@ -25,7 +28,7 @@ const SCHEMA: &str = include_str!("001_initial.sql");
 // Deleted rows are overwritten, because they hold secrets.
 const SETTINGS: &str = "PRAGMA locking_mode = EXCLUSIVE; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL;
                         PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;
-                        PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304;";
+                        PRAGMA cache_size = -512; PRAGMA journal_size_limit = 4194304; PRAGMA fullfsync = ON;";
 
 /// A tree's number in the database.
 pub type TreeId = i64;
@@ -67,7 +70,11 @@ impl ChangeStore {
 
     /// Puts all commits so far on the disk.
     pub fn sync(&self) -> Result<()> {
-        self.with(|db| db.query_row("PRAGMA wal_checkpoint", [], |_| Ok(())))
+        // Whatever is not in the WAL was synced by a checkpoint. Another checkpoint could need room on a full disk.
+        let wal = self.path().with_extension("db-wal");
+        let synced = self.with(|_| Ok(fs::File::open(&wal).and_then(|file| durable::sync(&file))))?;
+        let synced = synced.and_then(|()| durable::sync_parent(&wal));
+        synced.map_err(|error| Code::StorageFailed.because(format!("{}: {error}", wal.display())))
     }
 
     fn open(&self) -> Result<Connection> {

@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use hcc_platform::{
     data_dir::{DataDir, open_private},
-    durable::sync_parent,
+    durable,
 };
 use rusqlite::Connection;
 use tempfile::{NamedTempFile, TempDir};
@@ -106,15 +106,8 @@ pub fn remove_unfinished(data_dir: &DataDir) {
 pub fn copy(db: &Connection, data_dir: &DataDir, folder: &Path) -> Result<NamedTempFile> {
     let file = unfinished(data_dir, folder)?;
     db.execute("VACUUM INTO ?", [file.path().to_str().context("its path is not UTF-8")?])?;
-    file.as_file().sync_all()?;
     check_pages(&open_read_only(file.path())?, "integrity_check").context("the copy is damaged")?;
     Ok(file)
-}
-
-/// Renames a finished file to `path`, and syncs the folder.
-pub fn keep(file: NamedTempFile, path: &Path) -> Result<()> {
-    file.persist(path)?;
-    Ok(sync_parent(path)?)
 }
 
 /// Writes a verified copy called `name` into the backups folder, and returns its path.
@@ -122,8 +115,8 @@ pub fn back_up(db: &Connection, data_dir: &DataDir, name: &str) -> Result<PathBu
     let path = data_dir.backups().join(name);
     let backed_up = data_dir
         .create_folder(&data_dir.backups())
-        .map_err(Into::into)
-        .and_then(|()| keep(copy(db, data_dir, &data_dir.backups())?, &path));
+        .map_err(anyhow::Error::from)
+        .and_then(|()| Ok(durable::persist(copy(db, data_dir, &data_dir.backups())?, &path)?));
     backed_up.with_context(|| format!("cannot write the backup {}", path.display())).map(|()| path)
 }
 
@@ -146,7 +139,7 @@ pub fn set_aside(data_dir: &DataDir, now: WallTime) -> Result<Option<PathBuf>> {
         let (from, to) = (with_suffix(&database, part), with_suffix(&kept, part));
         // `backups` may be on another file system.
         fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| open_private(&to)?.sync_all()))?;
-        sync_parent(&to)?;
+        durable::sync_parent(&to)?;
     }
     parts.iter().filter(|part| !part.is_empty()).try_for_each(|part| fs::remove_file(with_suffix(&database, part)))?;
     Ok((!parts.is_empty()).then_some(kept))

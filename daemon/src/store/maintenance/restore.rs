@@ -3,14 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use hcc_platform::data_dir::DataDir;
+use hcc_platform::{data_dir::DataDir, durable};
 use rusqlite::Connection;
 
 use crate::{
     domain::{peers::Binding, restore::Restore, time::WallTime},
     host::process,
     store::{
-        maintenance::files::{Snapshot, copy, keep, set_aside, verify},
+        maintenance::files::{Snapshot, copy, set_aside, verify},
         value::json_text,
     },
 };
@@ -48,8 +48,10 @@ pub fn restore(data_dir: &DataDir, backup: &Path, now: WallTime) -> Result<Resto
     drop(replaced);
     record_restore(&snapshot.db, now)?;
     let copy = copy(&snapshot.db, data_dir, &data_dir.data)?;
+    // A disk that cannot take the copy must fail before the old database is touched.
+    durable::sync(copy.as_file())?;
     let replaced = set_aside(data_dir, now)?;
-    keep(copy, &data_dir.database())?;
+    durable::persist(copy, &data_dir.database())?;
     Ok(Restored { replaced, is_paired })
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, ensure};
-use hcc_platform::data_dir::DataDir;
+use hcc_platform::{data_dir::DataDir, durable};
 use rusqlite::Connection;
 use uuid::Uuid;
 
@@ -87,7 +87,7 @@ fn create(data_dir: &DataDir, node_name: &str, now: WallTime, migrations: &[&str
     drop(db);
     // A WAL that a deleted database left behind would be replayed into this one, so it is moved away.
     files::set_aside(data_dir, now)?;
-    files::keep(file, &data_dir.database())
+    Ok(durable::persist(file, &data_dir.database())?)
 }
 
 /// Sets up an empty database for a new node.
