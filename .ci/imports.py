@@ -45,7 +45,8 @@ def check(program: str, allowed: dict[str, set[str]]) -> Iterator[str]:
     """Yields what is wrong with one program's imports."""
     source = TOP / program
     uses: dict[Module, set[Module]] = {}
-    for file in sorted(source.rglob("*.rs")):
+    # Tests are left out, whether they are in a file of their own or at the end of one.
+    for file in sorted(file for file in source.rglob("*.rs") if file.name != "tests.rs"):
         module = tuple(part for part in file.relative_to(source).with_suffix("").parts if part != "mod")
         code = re.sub(r"//.*", "", re.split(r"#\[cfg\(test\)\]\n(?:pub )?mod tests \{", file.read_text())[0])
         row = allowed.get(f"{program}/{module[0]}")
