@@ -112,16 +112,22 @@ impl Connection {
         failure
     }
 
-    /// Opens a server stream. The caller sets any deadline for its items, and opens it again after a failure for which
-    /// [`Self::can_recover_from`] is true.
+    /// Opens a server stream, and tries again if the connection breaks before the daemon has answered. The caller sets
+    /// any deadline for its items, and opens it again after a failure for which [`Self::can_recover_from`] is true.
     pub async fn stream<R: Rpc>(&mut self, request: R) -> Result<Streaming<R::Reply>> {
-        let opening = async {
-            let (grpc, request) = self.prepare(request).await?;
-            let outcome =
-                grpc.server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await;
-            self.received(outcome)
-        };
-        within(DEADLINE, Box::pin(opening)).await?
+        let mut attempt = 1;
+        loop {
+            match within(DEADLINE, boxed(|| self.stream_once(request.clone()))).await? {
+                Err(failure) if attempt < ATTEMPTS && self.can_recover_from(&failure) => attempt += 1,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn stream_once<R: Rpc>(&mut self, request: R) -> Result<Streaming<R::Reply>> {
+        let (grpc, request) = self.prepare(request).await?;
+        let outcome = grpc.server_streaming(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await;
+        self.received(outcome)
     }
 
     /// Returns whether the failure means that an open connection broke. If so, it drops that connection, and the next

@@ -1,6 +1,12 @@
 //! Runs the daemon: locks the data folder, opens the database, serves calls, and drains them when it stops.
 
-use std::{fs, fs::TryLockError, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs,
+    fs::TryLockError,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anyhow::Context;
 use hcc_platform::data_dir::{DataDir, open_private};
@@ -31,6 +37,9 @@ use crate::{
 
 /// How long open calls and the link get to finish when the daemon stops.
 const DRAIN: Duration = Duration::from_secs(3);
+/// How long to wait for the data folder's lock. A daemon that is killed while it starts a program leaves its lock and
+/// its socket with that child for a moment, and systemd does not start again after a refusal.
+const LOCK_WAIT: Duration = Duration::from_secs(1);
 /// The most threads for work on files. Each costs memory, and more of them would not be faster.
 const FILE_THREADS: usize = 16;
 
@@ -50,9 +59,13 @@ impl std::error::Error for DataDirInUse {}
 pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
     let lock = data_dir.create().and_then(|()| open_private(&data_dir.daemon_lock()));
     let lock = lock.with_context(|| format!("cannot write to {}", data_dir.data.display()))?;
-    match lock.try_lock() {
-        Err(TryLockError::WouldBlock) => Err(DataDirInUse(data_dir.data.clone()).into()),
-        locked => Ok(locked.map(|()| lock)?),
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(LOCK_WAIT / 100),
+            Err(TryLockError::WouldBlock) => return Err(DataDirInUse(data_dir.data.clone()).into()),
+            locked => return Ok(locked.map(|()| lock)?),
+        }
     }
 }
 

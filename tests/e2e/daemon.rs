@@ -44,6 +44,36 @@ fn a_home_has_one_daemon() {
 }
 
 #[test]
+fn a_daemon_starts_although_the_lock_of_a_killed_one_lingers() {
+    let world = World::fresh();
+    world.home.create().unwrap();
+    let lingering = fs::File::create(world.home.daemon_lock()).unwrap();
+    lingering.lock().unwrap();
+    let daemon = Process::start(&mut world.command(binary("hccd")));
+    eventually("the daemon has opened the lock file", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().flatten();
+        open.filter_map(|file| fs::read_link(file.path()).ok()).any(|path| path == world.home.daemon_lock())
+    });
+    drop(lingering);
+    eventually("the daemon listens", || world.daemon_listens());
+}
+
+#[test]
+fn a_call_and_a_stream_outlast_a_socket_that_lingers_after_its_daemon() {
+    let world = World::ready();
+    for line in ["note list", "gc"] {
+        world.ok("down");
+        fs::remove_file(world.home.stopped_marker()).unwrap();
+        let lingering = std::os::unix::net::UnixListener::bind(world.home.socket()).unwrap();
+        let caller = world.start(line);
+        let connection = lingering.accept().unwrap();
+        drop(lingering);
+        drop(connection);
+        caller.finish().data();
+    }
+}
+
+#[test]
 fn a_long_or_relative_home_works() {
     let mut world = World::fresh();
     world.home = DataDir::at(world.top.join("深".repeat(60)).join("x".repeat(100)));

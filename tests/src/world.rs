@@ -222,13 +222,23 @@ impl World {
         let mut daemon = Process::start(self.command(binary("hccd")).envs(variables.iter().copied()).stderr(log));
         eventually("the daemon listens", || {
             assert!(!daemon.has_exited(), "the daemon did not start");
-            self.daemon_listens()
+            self.listener_pid() == Some(daemon.pid())
         });
         daemon
     }
 
     pub fn daemon_listens(&self) -> bool {
         dial(&self.home).unwrap().is_some()
+    }
+
+    /// Returns the pid of the process that made the socket. A killed daemon's socket takes connections for as long as
+    /// a program that it was starting has it open.
+    fn listener_pid(&self) -> Option<u32> {
+        let socket = dial(&self.home).unwrap()?;
+        socket.set_nonblocking(true).unwrap();
+        self.block_on(async {
+            tokio::net::UnixStream::from_std(socket).unwrap().peer_cred().ok()?.pid()?.try_into().ok()
+        })
     }
 
     /// Returns a gRPC connection to the daemon, for calls that the command line cannot make, or not fast enough.
