@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::durable;
 use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
 use serde_json::json;
 
@@ -120,7 +121,7 @@ fn install(hook: PathBuf) -> Result<PathBuf> {
             return Err(Code::BadState
                 .because(format!("both {} and {SET_ASIDE} beside it are yours; remove one", hook.display())));
         }
-        fs::rename(&hook, &aside).map_err(failed)?;
+        fs::rename(&hook, &aside).and_then(|()| durable::sync_parent(&hook)).map_err(failed)?;
     }
     script(&hook)?.install()?;
     if is_new {
@@ -132,7 +133,9 @@ fn install(hook: PathBuf) -> Result<PathBuf> {
 fn uninstall(hook: PathBuf) -> Result<PathBuf> {
     let aside = hook.with_file_name(SET_ASIDE);
     if takes_lines(&hook) && script(&hook)?.uninstall()? && !hook.exists() && aside.symlink_metadata().is_ok() {
-        fs::rename(aside, &hook).map_err(|error| Failure::io(hook.display(), error))?;
+        fs::rename(aside, &hook)
+            .and_then(|()| durable::sync_parent(&hook))
+            .map_err(|error| Failure::io(hook.display(), error))?;
     }
     Ok(hook)
 }

@@ -2,6 +2,7 @@
 
 use std::{io::Write, path::PathBuf};
 
+use hcc_platform::durable;
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
 use tokio::signal::unix::{SignalKind, signal};
@@ -49,9 +50,9 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
         _ = interrupt.recv() => return Err(stopped()),
         _ = terminate.recv() => return Err(stopped()),
     }
-    copy.as_file().sync_all().map_err(cannot)?;
+    durable::sync(copy.as_file()).map_err(cannot)?;
     copy.persist_noclobber(&path).map_err(|failed| cannot(failed.error))?;
-    hcc_platform::durable::sync_parent(&path).map_err(cannot)?;
+    durable::sync_parent(&path).map_err(cannot)?;
     Ok(path.display().to_string())
 }
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hcc_platform::data_dir::open_private;
+use hcc_platform::{data_dir::open_private, durable};
 use hcc_proto::{Code, Failure, Result, pb};
 use serde_json::json;
 
@@ -69,9 +69,12 @@ async fn install(client: &mut Client) -> Result<()> {
     let installing = async {
         let write = || {
             home.create()?;
-            file.parent().into_iter().try_for_each(fs::create_dir_all)?;
+            file.parent().into_iter().try_for_each(|folder| durable::create_folder(folder, 0o777))?;
             fs::write(&file, manager.definition(&program, &home.data))?;
-            open_private(&home.service_marker())
+            durable::sync(&fs::File::open(&file)?)?;
+            durable::sync_parent(&file)?;
+            open_private(&home.service_marker())?;
+            durable::sync_parent(&home.service_marker())
         };
         write().map_err(|error| Failure::io(file.display(), error))?;
         // launchd refuses to load a service twice. This fails if it is not loaded, which is as good.

@@ -16,6 +16,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use hcc_platform::durable;
 use hcc_platform::{data_dir::DataDir, locate};
 use hcc_proto::{Code, Failure, Result};
 pub use hooks::Hooks;
@@ -173,7 +174,7 @@ impl Settings {
     fn write(&self, path: &Path, text: &str) -> Result<()> {
         let written = || -> io::Result<()> {
             let folder = path.parent().unwrap_or(path);
-            hcc_platform::durable::create_folder(folder, 0o777)?;
+            durable::create_folder(folder, 0o777)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
             if let Ok(original) = fs::metadata(&self.path) {
                 // A failure is ignored. Only root can change the owner, and that is the case that matters: a file left
@@ -182,7 +183,7 @@ impl Settings {
                 file.as_file().set_permissions(original.permissions())?;
             }
             file.write_all(text.as_bytes())?;
-            hcc_platform::durable::persist(file, path)
+            durable::persist(file, path)
         };
         let written = match written() {
             // The file is a mount point, as in a container, or its folder takes no new file.
@@ -216,7 +217,7 @@ impl Settings {
 fn overwrite(path: &Path, text: &str) -> io::Result<()> {
     let (old, file) = (fs::read(path)?, fs::OpenOptions::new().write(true).open(path)?);
     let put = |bytes: &[u8]| {
-        file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64)).and_then(|()| file.sync_all())
+        file.write_all_at(bytes, 0).and_then(|()| file.set_len(bytes.len() as u64)).and_then(|()| durable::sync(&file))
     };
     put(text.as_bytes()).inspect_err(|_| drop(put(&old)))
 }

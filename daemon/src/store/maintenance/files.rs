@@ -138,7 +138,7 @@ pub fn set_aside(data_dir: &DataDir, now: WallTime) -> Result<Option<PathBuf>> {
         data_dir.create_folder(&data_dir.backups())?;
         let (from, to) = (with_suffix(&database, part), with_suffix(&kept, part));
         // `backups` may be on another file system.
-        fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| open_private(&to)?.sync_all()))?;
+        fs::hard_link(&from, &to).or_else(|_| fs::copy(&from, &to).and_then(|_| durable::sync(&open_private(&to)?)))?;
         durable::sync_parent(&to)?;
     }
     parts.iter().filter(|part| !part.is_empty()).try_for_each(|part| fs::remove_file(with_suffix(&database, part)))?;
