@@ -1,4 +1,4 @@
-//! `handoff`: records and lists handoffs.
+//! `handoff`: records, shows and lists handoffs.
 
 use hcc_proto::{Result, pb};
 use serde_json::Value;
@@ -36,6 +36,12 @@ pub enum Command {
         #[command(flatten)]
         actor: Actor,
     },
+    /// Show a handoff with all of its files
+    Show {
+        /// Its number
+        #[arg(value_parser = args::number)]
+        id: i64,
+    },
     /// List handoffs, newest first
     List {
         /// Only this task's
@@ -67,6 +73,7 @@ impl Command {
                 };
                 handoffs::create(client.acting(actor), request).await
             }
+            Self::Show { id } => handoffs::show(client, id).await,
             Self::List { task, limit } => handoffs::list(client, task, limit).await,
         }
     }

@@ -1,12 +1,12 @@
-//! Recording and listing handoffs.
+//! Recording, showing and listing handoffs.
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 use serde_json::json;
 
 use crate::{
     ops::client::Client,
     output::{Output, with},
-    text::handoffs::{each_in_full, in_full, row},
+    text::handoffs::{each_in_full, in_full, row, with_files},
 };
 
 /// How many handoffs a list shows by default.
@@ -22,4 +22,11 @@ pub async fn list(client: &mut Client, task_id: Option<i64>, limit: usize) -> Re
     let handoffs = client.list(pb::ListHandoffsRequest { task_id, ..Default::default() }, limit).await?;
     let data: Vec<_> = handoffs.rows.iter().map(row).collect();
     Ok(Output::new(data, each_in_full(&handoffs.rows) + handoffs.footer()))
+}
+
+pub async fn show(client: &mut Client, id: i64) -> Result<Output> {
+    let found = client.list(pb::ListHandoffsRequest { id: Some(id), ..Default::default() }, 1).await?;
+    let missing = || Code::NotFound.because(format!("there is no handoff #{id}; see `hccctl handoff list`"));
+    let handoff = found.rows.first().ok_or_else(missing)?;
+    Ok(Output::new(row(handoff), with_files(handoff, usize::MAX)))
 }

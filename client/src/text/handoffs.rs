@@ -8,7 +8,7 @@ use crate::{
     text::table::{ago, blocks, quote},
 };
 
-/// The text of a handoff names at most this many of its files.
+/// Outside `handoff show`, the text of a handoff names at most this many of its files.
 const FILES_SHOWN: usize = 50;
 
 /// Returns a handoff as JSON. Its three lists are strings that hold JSON, to match hello-cc's output.
@@ -18,12 +18,19 @@ pub fn row(handoff: &pb::Handoff) -> Value {
     with(handoff, json!({"changed_files": files, "tests": tests, "risks": risks}))
 }
 
+/// Formats a handoff with its first files.
 pub fn in_full(handoff: &pb::Handoff) -> String {
+    with_files(handoff, FILES_SHOWN)
+}
+
+/// Formats a handoff with at most `shown` of its files.
+pub fn with_files(handoff: &pb::Handoff, shown: usize) -> String {
     let to = handoff.to_peer.as_ref().map(|to| format!(" to {to}")).unwrap_or_default();
     let task = handoff.task_id.map(|task| format!(", task #{task}")).unwrap_or_default();
-    let mut files = Vec::from_iter(handoff.changed_files.iter().take(FILES_SHOWN).cloned());
-    if handoff.changed_files.len() > FILES_SHOWN {
-        files.push(format!("and {} more, which --json lists", handoff.changed_files.len() - FILES_SHOWN));
+    let mut files = Vec::from_iter(handoff.changed_files.iter().take(shown).cloned());
+    let more = handoff.changed_files.len() - files.len();
+    if more > 0 {
+        files.push(format!("and {more} more, which `hccctl handoff show {}` lists", handoff.id));
     }
     let lists = [("Changed", &files), ("Tests", &handoff.tests), ("Risks", &handoff.risks)];
     let lists =

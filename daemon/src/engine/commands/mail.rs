@@ -123,7 +123,7 @@ impl Command for pb::CreateHandoffRequest {
         if let Some(to) = &to {
             let mut body = format!("Handoff #{}: {summary}", handoff.id);
             if [&self.changed_files, &self.tests, &self.risks].iter().any(|list| !list.is_empty()) {
-                body += "\n`hccctl handoff list` shows its changed files, tests and risks.";
+                body += &format!("\n`hccctl handoff show {}` lists its changed files, tests and risks.", handoff.id);
             }
             send(tx, to, Draft { kind: "handoff", body: &text::clip(&body, limits::BODY.bytes), task, answers: None })?;
         }
