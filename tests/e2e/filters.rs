@@ -32,9 +32,17 @@ fn rows<R: Rpc<Reply: HasRows>>(
     world: &World,
     request: impl Fn(Option<pb::Page>) -> R,
 ) -> Vec<<R::Reply as HasRows>::Row> {
+    rows_in_pages(world, 2, request)
+}
+
+fn rows_in_pages<R: Rpc<Reply: HasRows>>(
+    world: &World,
+    limit: u32,
+    request: impl Fn(Option<pb::Page>) -> R,
+) -> Vec<<R::Reply as HasRows>::Row> {
     let (mut rows, mut after) = (Vec::new(), String::new());
     loop {
-        let (page, next) = world.call(request(Some(pb::Page { limit: 2, after }))).unwrap().into_rows();
+        let (page, next) = world.call(request(Some(pb::Page { limit, after }))).unwrap().into_rows();
         rows.extend(page);
         if next.is_empty() {
             return rows;
@@ -105,4 +113,84 @@ fn each_filter_gives_the_rows_of_the_whole_list_that_pass_it() {
     let handoffs =
         |task_id| rows(world, |page| pb::ListHandoffsRequest { call: call(), page, task_id, ..Default::default() });
     assert_is_part(handoffs(Some(2)), &handoffs(None), |it| it.task_id == Some(2));
+}
+
+/// Adds messages with the numbers in `numbers`, and an event for each. Few are from or to anyone but `a`, so most
+/// blocks of 1,024 lack a given peer or type. The daemon must not be running.
+fn add_history(world: &World, project: &str, numbers: std::ops::Range<i64>) {
+    let (mut db, mut random) = (world.database(), fastrand::Rng::with_seed(numbers.start as u64));
+    let rows = db.transaction().unwrap();
+    for number in numbers {
+        let is_at_an_edge = matches!(number % 2048, 0 | 1 | 2047);
+        let mut pick = |usual, rare: [&'static str; 2]| {
+            if random.u32(..if is_at_an_edge { 2 } else { 600 }) == 0 { rare[random.usize(..2)] } else { usual }
+        };
+        let (from, to) = (pick("a", ["b", "c"]), pick("a", ["b", "c"]));
+        let kind = pick("message.sent", ["task.done", "task-like.done"]);
+        let of_project = "FROM projects, node WHERE projects.name = ?4";
+        let message = format!(
+            "INSERT INTO messages (uuid, project, number, position, sender, sender_node, recipient, recipient_node,
+                                   kind, created_ms, body)
+             SELECT randomblob(16), project, ?1, ?1, ?2, id, ?3, id, 'note', 1, '' {of_project}"
+        );
+        rows.prepare_cached(&message).unwrap().execute((number, from, to, project)).unwrap();
+        let event =
+            format!("INSERT INTO events SELECT ?1, randomblob(16), project, id, ?3, ?2, NULL, '{{}}' {of_project}");
+        rows.prepare_cached(&event).unwrap().execute((number, from, kind, project)).unwrap();
+    }
+    rows.commit().unwrap();
+}
+
+#[track_caller]
+fn assert_filters_by_block_miss_nothing(world: &World) {
+    let events = |limit, by: Option<&str>, types: &[&str]| {
+        let types = types.iter().map(|it| it.to_string()).collect();
+        let filter = Some(pb::EventFilter { by: by.map(String::from), types, task_id: None });
+        rows_in_pages(world, limit, |page| pb::ListEventsRequest {
+            call: world.caller("a"),
+            page,
+            filter: filter.clone(),
+        })
+    };
+    let all = events(1000, None, &[]);
+    assert_is_part(events(2, Some("b"), &[]), &all, |it| it.actor() == "b");
+    assert_is_part(events(700, Some("a"), &[]), &all, |it| it.actor() == "a");
+    assert_is_part(events(2, None, &["task"]), &all, |it| it.r#type.starts_with("task."));
+    assert_is_part(events(2, Some("a"), &["task.done", "task-like"]), &all, |it| {
+        it.actor() == "a" && it.r#type.ends_with(".done")
+    });
+
+    let mail = |limit, peer: Option<&str>| {
+        let request = pb::ListMessagesRequest { peer: peer.map(String::from), ..Default::default() };
+        rows_in_pages(world, limit, |page| pb::ListMessagesRequest { call: world.caller("a"), page, ..request.clone() })
+    };
+    assert_is_part(mail(2, Some("b")), &mail(1000, None), |it| it.sender == "b" || it.recipient == "b");
+}
+
+#[test]
+fn filters_that_skip_blocks_miss_no_row_before_or_after_a_merge_and_gc_drops_their_entries() {
+    let world = World::ready();
+    world.repository("other");
+    world.run_in("../other", "init").data();
+    world.ok("down");
+    add_history(&world, "repo", 1..5000);
+    add_history(&world, "other", 10_000..15_000);
+    // GC leaves such a gap, in which some blocks begin.
+    let gap = "DELETE FROM event_feed WHERE position < 2500 AND created_ms BETWEEN 10000 AND 15000";
+    world.database().execute(gap, []).unwrap();
+    // The sync changes an event like this.
+    world
+        .database()
+        .execute("UPDATE events SET actor = 'b' WHERE created_ms % 1000 = 7 AND created_ms < 5000", [])
+        .unwrap();
+    world.ok("status");
+    assert_filters_by_block_miss_nothing(&world);
+
+    world.ok("project merge other --yes");
+    assert_filters_by_block_miss_nothing(&world);
+
+    world.ok("gc --history --yes");
+    assert_eq!(world.count("message_blocks"), 0);
+    assert_eq!(world.count("event_blocks WHERE block NOT IN (SELECT position >> 10 FROM event_feed)"), 0);
+    assert!(world.count("event_feed") < 100);
 }

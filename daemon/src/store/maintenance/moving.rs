@@ -24,8 +24,17 @@ fn project_tables(db: &Connection) -> rusqlite::Result<Vec<String>> {
 }
 
 /// The tables whose rows a merge does not move: each project has its own, or they only describe the project that ends.
-const NOT_MOVED: [&str; 7] =
-    ["projects", "counters", "shared_projects", "task_counts", "event_feed", "lock_confirmations", "import_floors"];
+const NOT_MOVED: [&str; 9] = [
+    "projects",
+    "counters",
+    "shared_projects",
+    "task_counts",
+    "event_feed",
+    "event_blocks",
+    "message_blocks",
+    "lock_confirmations",
+    "import_floors",
+];
 
 /// What merging one project into another will do.
 pub struct MergePlan {
@@ -77,6 +86,12 @@ pub fn move_project(store: &mut Writer, from: ProjectId, into: ProjectId, plan: 
              SELECT ?2, position + (SELECT coalesce(max(position), 0) FROM event_feed WHERE project = ?2),
                     created_ms, uuid, type, actor, task FROM event_feed WHERE project = ?1",
             [from, into],
+        )?;
+        // The trigger misses a block whose first position GC had deleted from the moved feed.
+        db.execute(
+            "INSERT INTO event_blocks SELECT DISTINCT project, field, value, block FROM event_block_entries
+             WHERE project = ? ON CONFLICT DO NOTHING",
+            [into],
         )?;
         for table in project_tables(db)?.iter().filter(|table| !NOT_MOVED.contains(&table.as_str())) {
             db.execute(&format!("UPDATE OR IGNORE {table} SET project = ?2 WHERE project = ?1"), [from, into])?;

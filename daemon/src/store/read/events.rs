@@ -42,8 +42,9 @@ impl EventFilter {
         row![project, by.map(PeerId::name), by.map(node_of), self.task, json_text(&self.types)].into()
     }
 
-    /// Returns the query, which goes on with `rest`: a range of positions, an order and a limit.
-    fn sql(&self, rest: &str) -> String {
+    /// Returns the query for the events that pass the filter. `feed` is its source, which names the feed `f`. `rest`
+    /// is a range of positions, an order and a limit.
+    fn sql(&self, feed: &str, rest: &str) -> String {
         let (index, is_of_task) = match self.task {
             Some(_) => ("INDEXED BY event_feed_by_task", "f.task = ?4"),
             None => ("", "TRUE"),
@@ -53,12 +54,29 @@ impl EventFilter {
         format!(
             "SELECT f.position, e.type, e.payload, e.created_ms, e.actor, e.node, json_quote(f.position) AS cursor,
                     (SELECT number FROM tasks WHERE uuid = e.task) AS task_id
-             FROM event_feed f {index} CROSS JOIN events e USING (created_ms, uuid)
+             FROM {feed} {index} CROSS JOIN events e USING (created_ms, uuid)
              WHERE f.project = ?1 AND {is_of_task} AND (?2 IS NULL OR f.actor = ?2) AND (?2 IS NULL OR e.node = ?3)
                AND (?5 = '[]' OR (substr(f.type, 1, instr(f.type, '.')) IN ({groups})
                                   AND EXISTS (SELECT 1 FROM json_each(?5) WHERE instr(f.type || '.', value || '.') = 1)))
                AND {rest}"
         )
+    }
+
+    /// Returns a query for the blocks that can hold events which pass, or `None` if reading by block would not help.
+    fn blocks(&self) -> Option<String> {
+        const OF_ACTOR: &str = "SELECT block FROM event_blocks WHERE project = ?1 AND field = 'actor' AND value = ?2";
+        // The character after the full stop is the slash, so the range has a type and all that go on from it.
+        const OF_TYPES: &str = "SELECT block FROM json_each(?5) wanted CROSS JOIN event_blocks t
+                                WHERE project = ?1 AND field = 'type'
+                                  AND t.value >= wanted.value AND t.value < wanted.value || '/'";
+        const NEWEST: &str = "SELECT max(position) >> 10 FROM event_feed WHERE project = ?1";
+        let complete = match (self.task, &self.by, self.types.is_empty()) {
+            (Some(_), ..) | (None, None, true) => return None,
+            (None, Some(_), true) => OF_ACTOR.into(),
+            (None, None, false) => OF_TYPES.into(),
+            (None, Some(_), false) => format!("{OF_ACTOR} INTERSECT {OF_TYPES}"),
+        };
+        Some(format!("{complete} UNION ALL {NEWEST}"))
     }
 }
 
@@ -66,14 +84,26 @@ impl EventFilter {
 pub fn recent(project: ProjectId, filter: &EventFilter, page: &pb::Page) -> Result<Paged<pb::EventList>> {
     let mut params = filter.params(project);
     params.push(paging::cursor(page, i64::MAX)?.into());
-    Ok(Paged::new(filter.sql("f.position < ?6 ORDER BY f.position DESC LIMIT ?7"), params, page, event))
+    let sql = match filter.blocks() {
+        None => filter.sql("event_feed f", "f.position < ?6 ORDER BY f.position DESC LIMIT ?7"),
+        // The outer table has one row for each block, so SQLite knows that the events come in order and sorts nothing.
+        Some(blocks) => filter.sql(
+            "event_blocks b CROSS JOIN event_feed f",
+            &format!(
+                "b.project = ?1 AND b.field = '' AND b.value = '' AND b.block IN ({blocks})
+                 AND f.position BETWEEN b.block << 10 AND min(b.block << 10 | 1023, ?6 - 1)
+                 ORDER BY b.block DESC, f.position DESC LIMIT ?7"
+            ),
+        ),
+    };
+    Ok(Paged::new(sql, params, page, event))
 }
 
 /// Lists the events after the position `after` and up to `until`, oldest first.
 pub fn between(project: ProjectId, filter: &EventFilter, after: i64, until: i64) -> Paged<pb::EventList> {
     let mut params = filter.params(project);
     params.extend(row![after, until]);
-    let sql = filter.sql("f.position > ?6 AND f.position <= ?7 ORDER BY f.position LIMIT ?8");
+    let sql = filter.sql("event_feed f", "f.position > ?6 AND f.position <= ?7 ORDER BY f.position LIMIT ?8");
     Paged::new(sql, params, &pb::Page::default(), event)
 }
 

@@ -25,7 +25,7 @@ pub async fn write(readers: &Readers, project: ProjectId, out: &mut impl Write) 
     let snapshot = &mut readers.snapshot().await?;
     let all_tasks = TaskFilter { finished_too: true, ..TaskFilter::default() };
     write_list(snapshot, out, "task", |page| tasks::list(project, &all_tasks, page)).await?;
-    write_list(snapshot, out, "message", |page| mail::recent(project, &Default::default(), false, page)).await?;
+    write_list(snapshot, out, "message", |page| mail::recent(project, &Default::default(), page)).await?;
     write_list(snapshot, out, "delivery", |page| mail::deliveries(project, page)).await?;
     write_list(snapshot, out, "handoff", |page| handoffs::list(project, &Default::default(), page)).await?;
     write_list(snapshot, out, "note", |page| notes::list(project, page)).await?;

@@ -211,6 +211,8 @@ pub struct MessageFilter {
     pub peer: Option<PeerId>,
     pub task: Option<Uuid>,
     pub only_unread: bool,
+    /// The answer of [`is_unread_rare`]. It selects nothing, and only chooses the quicker query.
+    pub is_unread_rare: bool,
 }
 
 /// Whether the project has so little unread mail that sorting all of it is quicker than looking for it among the rest.
@@ -220,30 +222,33 @@ pub fn is_unread_rare(project: ProjectId) -> Query<bool> {
     Query::value(sql, row![project])
 }
 
-/// Lists a project's messages, newest first. `is_unread_rare` only chooses the quicker query.
-pub fn recent(
-    project: ProjectId,
-    filter: &MessageFilter,
-    is_unread_rare: bool,
-    page: &pb::Page,
-) -> Result<Paged<pb::MessageList>> {
+/// Lists a project's messages, newest first.
+pub fn recent(project: ProjectId, filter: &MessageFilter, page: &pb::Page) -> Result<Paged<pb::MessageList>> {
     macro_rules! from {
         ($source:literal) => {
+            from!($source, "m.number < ?2 ORDER BY m.number DESC")
+        };
+        ($source:literal, $range_and_order:literal) => {
             select_messages!(
                 concat!("m.body, NULL AS read_ms, json_quote(m.number) AS cursor, ", is_unread!(), " AS unread"),
                 $source,
-                " AND m.project = ?1 AND m.number < ?2
+                " AND m.project = ?1
                   AND (?4 IS NULL OR (?4, ?5) = (m.sender, m.sender_node) OR (?4, ?5) = (m.recipient, m.recipient_node))
-                  AND (NOT ?6 OR unread)
-                 ORDER BY m.number DESC LIMIT ?7"
+                  AND (NOT ?6 OR unread) AND ",
+                $range_and_order,
+                " LIMIT ?7"
             )
         };
     }
     let sql = match filter {
         MessageFilter { task: Some(_), .. } => from!("messages m INDEXED BY messages_by_task WHERE m.task = ?3"),
-        MessageFilter { only_unread: true, .. } if is_unread_rare => from!(
+        MessageFilter { only_unread: true, is_unread_rare: true, .. } => from!(
             "(SELECT DISTINCT message FROM deliveries INDEXED BY deliveries_unread WHERE project = ?1 AND read_ms IS NULL)
              CROSS JOIN messages m WHERE m.uuid = message"
+        ),
+        MessageFilter { peer: Some(_), .. } => from!(
+            "message_blocks b CROSS JOIN messages m WHERE b.project = ?1 AND b.peer = ?4 AND b.block <= ?2 >> 10",
+            "m.number BETWEEN b.block << 10 AND min(b.block << 10 | 1023, ?2 - 1) ORDER BY b.block DESC, m.number DESC"
         ),
         _ => from!("messages m WHERE TRUE"),
     };

@@ -117,10 +117,10 @@ impl pb::mail_server::Mail for MailService {
                 peer: peers::resolve(&self.daemon, context.project(), request.peer).await?,
                 task: tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?,
                 only_unread: request.only_unread,
+                is_unread_rare: request.only_unread
+                    && readers.one(read::mail::is_unread_rare(context.project())).await?,
             };
-            let is_unread_rare =
-                filter.only_unread && readers.one(read::mail::is_unread_rare(context.project())).await?;
-            return reply(readers.page(read::mail::recent(context.project(), &filter, is_unread_rare, &page)?).await);
+            return reply(readers.page(read::mail::recent(context.project(), &filter, &page)?).await);
         };
         let member = readers.by_number(read::mail::get(context.project(), number)).await?;
         reply(readers.page(read::mail::thread(&member, &page)?).await)
