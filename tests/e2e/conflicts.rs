@@ -305,7 +305,7 @@ fn commit_all(world: &World, tree: &Path) {
 /// `HCC_TEST_MERGES` sets the number of cases.
 #[test]
 fn a_file_is_listed_exactly_when_git_merge_conflicts_in_it() {
-    let cases = std::env::var("HCC_TEST_MERGES").map_or(120, |count| count.parse().unwrap());
+    let cases = hcc_tests::setting("HCC_TEST_MERGES", 120);
     let world = World::ready();
     for path in &PATHS[..6] {
         world.write(path, String::from_iter((0..7).map(|line| format!("line {line} of the file {path}\n"))));

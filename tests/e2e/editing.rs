@@ -3,11 +3,9 @@
 use hcc_checker::changes::check;
 use hcc_tests::editing::{FILES, Run};
 
-use crate::{NOTHING, assert_has};
+use hcc_tests::setting;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |value| value.parse().unwrap())
-}
+use crate::{NOTHING, assert_has};
 
 #[test]
 fn every_content_that_stood_through_a_hook_is_kept_and_no_named_author_is_wrong() {

@@ -15,10 +15,9 @@ fn the_promises_hold_under_faults_in_a_cluster() {
 
 /// `FAULTS` and `FAULT_SEED` make the run longer, or another.
 fn run_and_check(name: &str, run: fn(u64, usize) -> History) {
-    let number = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
-    let (seed, count) = (number("FAULT_SEED", 1), number("FAULTS", 20));
+    let (seed, count) = (hcc_tests::setting("FAULT_SEED", 1), hcc_tests::setting("FAULTS", 20));
     println!("FAULT_SEED={seed} FAULTS={count}");
-    let history = run(seed, count as usize);
+    let history = run(seed, count);
     let path = crate::in_tests(&format!("../target/history-{name}-{seed}.txt"));
     std::fs::write(&path, String::from_iter(history.entries.iter().enumerate().map(|entry| format!("{entry:?}\n"))))
         .unwrap();

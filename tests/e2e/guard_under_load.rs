@@ -14,7 +14,7 @@ use crate::{NOTHING, assert_has};
 const LOCKED_FILE: &str = "src/a.rs";
 
 fn messages() -> i64 {
-    std::env::var("MESSAGES").map_or(60_000, |count| count.parse().unwrap())
+    hcc_tests::setting("MESSAGES", 60_000)
 }
 
 /// A node whose project `repo` has a long history.

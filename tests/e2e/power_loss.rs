@@ -53,7 +53,7 @@ fn write(world: &World, name: &str, acknowledged: &Mutex<Acknowledged>) {
 
 #[test]
 fn every_acknowledged_write_is_there_afterwards_and_the_record_of_changes_opens() {
-    let cuts = std::env::var("POWER_CUTS").map_or(6, |count| count.parse().unwrap());
+    let cuts = hcc_tests::setting("POWER_CUTS", 6);
     let (world, acknowledged) = (&World::fresh(), &Mutex::<Acknowledged>::default());
     let (disk, mut random) = (Disk::under(world), fastrand::Rng::with_seed(1));
     let mut daemon = Some(world.daemon(&disk.variables()));

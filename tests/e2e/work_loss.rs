@@ -336,8 +336,7 @@ fn work_is_protected_where_the_daemons_git_refuses_the_repository() {
 /// `TOUCHED_FILES` sets the number of files.
 #[test]
 fn work_is_protected_beside_many_touched_files_and_a_huge_one() {
-    let (world, count) =
-        (World::ready(), std::env::var("TOUCHED_FILES").map_or(20_000, |count| count.parse().unwrap()));
+    let (world, count) = (World::ready(), hcc_tests::setting("TOUCHED_FILES", 20_000));
     let touch_all = || (0..count).for_each(|number: u32| world.write(format!("many/{}/{number}", number / 200), "x"));
     touch_all();
     let (_a, b) = after_an_edit(&world);

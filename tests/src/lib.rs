@@ -22,7 +22,7 @@ pub use agent::{Agent, Called, OpenCall, WAKE_PROMPT};
 pub use fill::Size;
 pub use mcp::McpServer;
 pub use pair::{Node, Pair};
-pub use process::{Outcome, Process, eventually};
+pub use process::{Outcome, Process, eventually, setting};
 pub use relay::Relay;
 pub use served::{Served, own_address};
 pub use world::{World, binary};

@@ -154,3 +154,8 @@ impl Outcome {
         if text.is_empty() { Value::Null } else { serde_json::from_str(&text).unwrap() }
     }
 }
+
+/// Returns the number in an environment variable that makes a test larger or different, or else `usual`.
+pub fn setting<T: std::str::FromStr<Err: std::fmt::Debug>>(name: &str, usual: T) -> T {
+    std::env::var(name).map_or(usual, |text| text.parse().unwrap())
+}
