@@ -22,6 +22,8 @@ pub enum Output {
         data: Value,
         bytes: Vec<u8>,
     },
+    /// A list that stops at its limit. Its JSON has `more` beside the data.
+    Shortened(Box<Output>),
     /// A result that is printed as usual but exits 1, such as a failed `doctor`.
     Unhealthy(Box<Output>),
     /// Only an exit code. The command has printed its output itself.
@@ -52,7 +54,7 @@ impl Output {
         match self {
             Self::Result { text, .. } => text,
             Self::Exact { bytes, .. } => String::from_utf8_lossy(&bytes).into(),
-            Self::Unhealthy(output) => output.into_text(),
+            Self::Shortened(output) | Self::Unhealthy(output) => output.into_text(),
             Self::Exit(_) => String::new(),
         }
     }
@@ -67,6 +69,12 @@ impl Output {
                 write(&printable(&String::from_utf8_lossy(&bytes)))?
             }
             Self::Exact { bytes, .. } => write(&bytes)?,
+            Self::Shortened(list) => match *list {
+                Self::Result { data, .. } if as_json => {
+                    write(&json_line(&json!({"ok": true, "data": data, "more": true}), true))?
+                }
+                list => return list.print(as_json),
+            },
             Self::Unhealthy(output) => return output.print(as_json).map(|_| ExitCode::FAILURE),
             Self::Exit(code) => return Ok(code.into()),
         };

@@ -87,6 +87,12 @@ fn a_handoff_lists_gits_changes_and_mails_its_recipient() {
         [world.column("handoff list", "id"), world.column("handoff list --task 1", "from_peer")].concat(),
         ["2", "1", "a"]
     );
+    let more = |limit| {
+        let printed = world.run(&format!("handoff list --limit {limit}")).text();
+        serde_json::from_str::<serde_json::Value>(&printed).unwrap()["more"].take()
+    };
+    assert_eq!([more(1), more(2)], [true.into(), serde_json::Value::Null]);
+    assert_has(world.text("handoff list --limit 1"), "there are more; raise --limit");
 }
 
 #[test]

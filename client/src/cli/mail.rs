@@ -164,7 +164,7 @@ impl Command {
             }
             Self::Inbox { wait, all, limit, actor } => {
                 let inbox = inbox(client.acting(actor), wait.filter(|timeout| !timeout.is_zero()), all, limit).await?;
-                Ok(Output::new(&inbox.rows, each_in_full(&inbox)))
+                Ok(inbox.output(&inbox.rows, each_in_full(&inbox)))
             }
             Self::Show(id) => {
                 let message = client.call(pb::GetMessageRequest { call: None, id: id.get() }).await?;
@@ -179,7 +179,7 @@ impl Command {
                 let thread = client
                     .list(pb::ListMessagesRequest { thread_of: Some(message.id), ..Default::default() }, limit)
                     .await?;
-                Ok(Output::new(
+                Ok(thread.output(
                     json!({"message": message, "thread_id": message.thread_id, "messages": thread.rows}),
                     each_in_full(&thread),
                 ))
@@ -249,5 +249,5 @@ impl Broadcast {
 }
 
 fn each_in_full(messages: &Rows<pb::Message>) -> String {
-    blocks(messages.rows.iter().map(in_full)) + messages.footer()
+    blocks(messages.rows.iter().map(in_full))
 }

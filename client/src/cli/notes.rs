@@ -81,6 +81,6 @@ impl Search {
                 hit.snippet.clone(),
             ]
         };
-        Ok(Output::new(&hits.rows, table(["WHAT", "BY", "WHEN", "TEXT"], hits.rows.iter().map(row)) + hits.footer()))
+        Ok(hits.output(&hits.rows, table(["WHAT", "BY", "WHEN", "TEXT"], hits.rows.iter().map(row))))
     }
 }

@@ -192,5 +192,5 @@ fn rows(listed: Rows<pb::SyncRow>, field: &str) -> Output {
         let place = row.project.as_ref().map(|project| format!("{project}{task}: ")).unwrap_or_default();
         format!("{place}{} {} ({}{when})\n{}", row.table, row.key.join(" "), row.reason, quote(&columns))
     };
-    Output::new(Vec::from_iter(listed.rows.iter().map(data)), blocks(listed.rows.iter().map(text)) + listed.footer())
+    listed.output(Vec::from_iter(listed.rows.iter().map(data)), blocks(listed.rows.iter().map(text)))
 }

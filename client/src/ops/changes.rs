@@ -18,7 +18,7 @@ pub async fn list(
     for change in changes.rows.iter_mut().filter(|_| !with_commands) {
         change.command = None;
     }
-    Ok(Output::new(&changes.rows, change_table(&changes.rows) + changes.footer()))
+    Ok(changes.output(&changes.rows, change_table(&changes.rows)))
 }
 
 /// Fetches uncommitted work as a patch. Also returns the files that are too large to be in it.

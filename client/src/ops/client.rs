@@ -12,6 +12,7 @@ use crate::{
     args::Actor,
     caller, connection,
     connection::{Autostart, Connection, DEADLINE},
+    output::Output,
     target::Target,
 };
 
@@ -44,9 +45,12 @@ pub struct Rows<T> {
 }
 
 impl<T> Rows<T> {
-    /// Returns the line to print below a list that was cut short, or else an empty string.
-    pub fn footer(&self) -> &'static str {
-        if self.more { "\n… there are more; raise --limit" } else { "" }
+    /// Returns the result that shows these rows. Both of its forms say if the list was cut short.
+    pub fn output(&self, data: impl serde::Serialize, text: String) -> Output {
+        match self.more {
+            true => Output::Shortened(Output::new(data, text + "\n… there are more; raise --limit").into()),
+            false => Output::new(data, text),
+        }
     }
 }
 

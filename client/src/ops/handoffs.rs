@@ -21,7 +21,7 @@ pub async fn create(client: &mut Client, request: pb::CreateHandoffRequest) -> R
 pub async fn list(client: &mut Client, task_id: Option<i64>, limit: usize) -> Result<Output> {
     let handoffs = client.list(pb::ListHandoffsRequest { task_id, ..Default::default() }, limit).await?;
     let data: Vec<_> = handoffs.rows.iter().map(row).collect();
-    Ok(Output::new(data, each_in_full(&handoffs.rows) + handoffs.footer()))
+    Ok(handoffs.output(data, each_in_full(&handoffs.rows)))
 }
 
 pub async fn show(client: &mut Client, id: i64) -> Result<Output> {

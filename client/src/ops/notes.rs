@@ -31,5 +31,5 @@ pub async fn get(client: &mut Client, key: String) -> Result<Output> {
 pub async fn list(client: &mut Client, limit: usize) -> Result<Output> {
     let notes = client.list(pb::ListNotesRequest::default(), limit).await?;
     let row = |note: &pb::Note| [note.key.clone(), note.updated_by.clone(), ago(note.updated_at), note.value.clone()];
-    Ok(Output::new(&notes.rows, table(["KEY", "BY", "UPDATED", "VALUE"], notes.rows.iter().map(row)) + notes.footer()))
+    Ok(notes.output(&notes.rows, table(["KEY", "BY", "UPDATED", "VALUE"], notes.rows.iter().map(row))))
 }

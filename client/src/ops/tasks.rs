@@ -31,7 +31,7 @@ pub async fn show(client: &mut Client, id: i64) -> Result<Output> {
 
 pub async fn list(client: &mut Client, request: pb::ListTasksRequest, limit: usize) -> Result<Output> {
     let tasks = client.list(request, limit).await?;
-    Ok(Output::new(&tasks.rows, task_table(&tasks.rows) + tasks.footer()))
+    Ok(tasks.output(&tasks.rows, task_table(&tasks.rows)))
 }
 
 pub async fn claim(client: &mut Client, ids: Vec<i64>, force: bool) -> Result<Output> {
