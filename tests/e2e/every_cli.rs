@@ -87,7 +87,9 @@ fn all_seven_share_one_repository() {
                 steps.extend(edit_steps(own, world, &format!("{before}.md"), "taken"));
                 steps.push(shell_step(own, &format!("hccctl msg send {before} $(echo PING | rev)")));
             }
-            steps.push(shell_step(own, &format!("touch ../{own}-waits; until [ -e ../finish ]; do sleep 0.2; done")));
+            let wait = shell_step(own, &format!("touch ../{own}-waits; until [ -e ../finish ]; do sleep 0.2; done"));
+            // Codex waits at most 30 s for a command, whatever it is asked, and the others may take longer to join.
+            steps.extend(std::iter::repeat_n(wait, if own == "codex" { 9 } else { 1 }));
             (format!("You are AGENT-{own}."), steps.into())
         };
         Map::from_iter((0..PROVIDERS.len()).map(steps)).into()
