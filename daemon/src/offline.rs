@@ -1,6 +1,6 @@
 //! Implements `hccd check` and `hccd restore`, which need no running daemon.
 
-use std::path::Path;
+use std::{path::Path, time::Duration};
 
 use anyhow::{Context, Result};
 use hcc_platform::data_dir::DataDir;
@@ -18,8 +18,10 @@ use crate::{
 /// Verifies `file`, or by default the data folder's database, and prints the result.
 pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
     let own = data_dir.database();
-    let (path, is_in_use) =
-        (file.unwrap_or(&own), file.is_none() && own.exists() && server::lock_data_dir(data_dir).is_err());
+    let (path, is_in_use) = (
+        file.unwrap_or(&own),
+        file.is_none() && own.exists() && server::lock_data_dir(data_dir, Duration::ZERO).is_err(),
+    );
     let verified = if is_in_use {
         open_read_only(path).map_err(Into::into).and_then(|db| files::verify(&db))
     } else {
@@ -34,7 +36,7 @@ pub fn check(data_dir: &DataDir, file: Option<&Path>) -> Result<()> {
 
 /// Replaces the database with a backup. It fails while a daemon is running.
 pub fn restore(data_dir: &DataDir, backup: &Path) -> Result<()> {
-    let _no_daemon = server::lock_data_dir(data_dir)?;
+    let _no_daemon = server::lock_data_dir(data_dir, Duration::ZERO)?;
     let restore::Restored { replaced, is_paired } = restore::restore(data_dir, backup, wall_time())?;
     println!("{} is restored. Any hccctl command starts the daemon.", backup.display());
     replaced.iter().for_each(|kept| println!("The database that it replaces is kept as {}.", kept.display()));

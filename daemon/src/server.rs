@@ -55,16 +55,19 @@ impl std::fmt::Display for DataDirInUse {
 
 impl std::error::Error for DataDirInUse {}
 
-/// Locks the data folder for as long as the returned file is open.
-pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
+/// Locks the data folder for as long as the returned file is open. It waits up to `wait` for another holder to go.
+pub fn lock_data_dir(data_dir: &DataDir, wait: Duration) -> anyhow::Result<fs::File> {
     let lock = data_dir.create().and_then(|()| open_private(&data_dir.daemon_lock()));
     let lock = lock.with_context(|| format!("cannot write to {}", data_dir.data.display()))?;
-    let deadline = Instant::now() + LOCK_WAIT;
+    let deadline = Instant::now() + wait;
     loop {
         match lock.try_lock() {
-            Err(TryLockError::WouldBlock) if Instant::now() < deadline => std::thread::sleep(LOCK_WAIT / 100),
-            Err(TryLockError::WouldBlock) => return Err(DataDirInUse(data_dir.data.clone()).into()),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(wait / 100),
             locked => return Ok(locked.map(|()| lock)?),
+        }
+        // Taking over from a daemon that `hccctl down` is stopping would undo that.
+        if Instant::now() >= deadline || data_dir.stopped_marker().exists() {
+            return Err(DataDirInUse(data_dir.data.clone()).into());
         }
     }
 }
@@ -72,7 +75,7 @@ pub fn lock_data_dir(data_dir: &DataDir) -> anyhow::Result<fs::File> {
 /// Runs the daemon until it is stopped. It calls `ready` once it answers calls.
 pub fn run(data_dir: &DataDir, log_to_file: bool, ready: impl FnOnce()) -> anyhow::Result<()> {
     let config = Config::load(&data_dir.config)?;
-    let _only_daemon = lock_data_dir(data_dir)?;
+    let _only_daemon = lock_data_dir(data_dir, LOCK_WAIT)?;
     let logging = Logging::start(data_dir, config.log.level, log_to_file).context("cannot open the log")?;
     // Each open wait is a socket and a pidfd, and the usual soft limit is 1,024.
     let files = getrlimit(Resource::Nofile);

@@ -43,19 +43,33 @@ fn a_home_has_one_daemon() {
     assert!(world.daemon_listens());
 }
 
+/// Starts a daemon while another process has the data folder's lock, and returns once it waits for that.
+fn waiting_daemon(world: &World) -> Process {
+    let daemon = Process::piped(&mut world.command(binary("hccd")));
+    eventually("the daemon has opened the lock file", || {
+        let open = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().flatten();
+        open.filter_map(|file| fs::read_link(file.path()).ok()).any(|path| path == world.home.daemon_lock())
+    });
+    daemon
+}
+
 #[test]
 fn a_daemon_starts_although_the_lock_of_a_killed_one_lingers() {
     let world = World::fresh();
     world.home.create().unwrap();
     let lingering = fs::File::create(world.home.daemon_lock()).unwrap();
     lingering.lock().unwrap();
-    let daemon = Process::start(&mut world.command(binary("hccd")));
-    eventually("the daemon has opened the lock file", || {
-        let open = fs::read_dir(format!("/proc/{}/fd", daemon.pid())).unwrap().flatten();
-        open.filter_map(|file| fs::read_link(file.path()).ok()).any(|path| path == world.home.daemon_lock())
-    });
+    let _daemon = waiting_daemon(&world);
     drop(lingering);
     eventually("the daemon listens", || world.daemon_listens());
+}
+
+#[test]
+fn a_second_daemon_does_not_take_over_from_one_that_is_stopped() {
+    let world = World::ready();
+    let second = waiting_daemon(&world);
+    world.ok("down");
+    assert_eq!((second.finish().code, world.daemon_listens()), (Some(3), false));
 }
 
 #[test]
