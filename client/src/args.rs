@@ -19,7 +19,7 @@ pub struct Actor {
     pub peer: Option<String>,
 }
 
-// A task's or a message's number, with or without `--id`.
+// The number of a task, message or handoff, with or without `--id`.
 #[derive(clap::Args)]
 #[group(required = true, multiple = false)]
 pub struct Id {

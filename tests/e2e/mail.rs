@@ -192,7 +192,7 @@ fn a_handoffs_mail_points_to_its_lists_and_its_text_names_only_the_first_files()
     let text = world.text("handoff create --peer a --to b --summary done");
     assert_has(text, "f48, f49, and 10 more, which `hccctl handoff show 1` lists");
     assert_has(world.text("handoff show 1"), "f48, f49, f50");
-    assert_eq!(world.ok("handoff show 1"), world.ok("handoff list")[0]);
+    assert_eq!(world.ok("handoff show --id 1"), world.ok("handoff list")[0]);
     world.run("handoff show 2").error(1, "NOT_FOUND");
     assert_has(&world.column("handoff list", "changed_files")[0], "f59");
     assert_has(&world.column("msg inbox --peer b", "body")[0], "`hccctl handoff show 1` lists its changed files");

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     args,
-    args::{Actor, Body},
+    args::{Actor, Body, Id},
     ops::{client::Client, handoffs},
     output::Output,
 };
@@ -37,11 +37,7 @@ pub enum Command {
         actor: Actor,
     },
     /// Show a handoff with all of its files
-    Show {
-        /// Its number
-        #[arg(value_parser = args::number)]
-        id: i64,
-    },
+    Show(Id),
     /// List handoffs, newest first
     List {
         /// Only this task's
@@ -73,7 +69,7 @@ impl Command {
                 };
                 handoffs::create(client.acting(actor), request).await
             }
-            Self::Show { id } => handoffs::show(client, id).await,
+            Self::Show(id) => handoffs::show(client, id.get()).await,
             Self::List { task, limit } => handoffs::list(client, task, limit).await,
         }
     }
