@@ -38,29 +38,40 @@ class Profiler:
             "HCC_NO_AUTOSTART": "1",
             "CLAUDE_PID": str(os.getpid()),
         }
-        subprocess.run(["git", "init", "--quiet", self.repo], env=self.env, check=True)
+        (self.repo / "docs").mkdir(parents=True)
+        (self.repo / "a.rs").write_text("x\n")
+        (self.repo / ".gitignore").write_text("target\n")
+        commit = "-c user.name=hcc -c user.email=hcc@example.com commit --quiet --message start"
+        for line in ["init --quiet", "remote add origin https://example.com/repo.git", "add .", commit]:
+            subprocess.run(["git", *line.split()], cwd=self.repo, env=self.env, check=True)
 
     def command(self, group: str, program: str, *arguments: str) -> list[str]:
         options = ["--quiet", "--tool=callgrind", "--demangle=no", "--compress-strings=no"]
         profile = f"--callgrind-out-file={self.scratch}/{group}.%p"
         return [shutil.which("valgrind") or "valgrind", *options, profile, str(self.programs / program), *arguments]
 
-    def client(self, group: str, line: str, text: str = "") -> None:
+    def client(self, group: str, line: str, text: str = "", **variables: str) -> None:
         command = self.command(group, "hccctl", *line.split())
-        subprocess.run(command, cwd=self.repo, env=self.env, input=text.encode(), stdout=subprocess.DEVNULL, check=True)
+        env = self.env | variables
+        subprocess.run(command, cwd=self.repo, env=env, input=text.encode(), stdout=subprocess.DEVNULL, check=True)
 
     def hook(self, event: str, **fields: object) -> None:
         payload = {"session_id": "s", "transcript_path": "/dev/null", "cwd": str(self.repo), "hook_event_name": event}
-        self.client("hook", "hook --provider claude", json.dumps(payload | fields))
+        self.client("hook", "hook --provider claude", json.dumps(payload | fields), HCC_PEER="agent")
 
     def functions(self, group: str) -> set[str]:
         profiles = "".join(path.read_text() for path in self.scratch.glob(f"{group}.*"))
         return set(re.findall(r"^fn=([\w$.]+)", profiles, re.MULTILINE))
 
 
-def do_usual_work(profiler: Profiler) -> None:
-    for line in ["init", f"join --peer other --pid {os.getppid()}", "peer start terminal -- cat", "peer list"]:
-        profiler.client("setup", line)
+def work_as_a_person(profiler: Profiler) -> None:
+    for line in ["msg send --from me --to agent --body hello", "msg inbox --peer other", "lock list", "status"]:
+        profiler.client("command", line)
+    for line in ["lock acquire b.rs", "lock release b.rs", "lock acquire docs", "task create --title t", "task next"]:
+        profiler.client("command", f"{line} --peer other")
+
+
+def work_as_an_agent(profiler: Profiler, turn: int) -> None:
     profiler.hook("SessionStart", source="startup")
     profiler.hook("UserPromptSubmit", prompt="Port the parser")
     file = profiler.repo / "a.rs"
@@ -70,17 +81,23 @@ def do_usual_work(profiler: Profiler) -> None:
         "Bash": {"command": "cd . && sed -i 's/x/y/' \"a.rs\" > /dev/null; git status 2>&1 | tail"},
     }
     for name, given in tools.items():
-        profiler.hook("PreToolUse", tool_name=name, tool_input=given, tool_use_id=name)
+        call = {"tool_name": name, "tool_input": given, "tool_use_id": f"{name}-{turn}"}
+        profiler.hook("PreToolUse", **call)
         file.write_text(f"{name}\n")
-        profiler.hook("PostToolUse", tool_name=name, tool_input=given, tool_use_id=name, tool_response={})
-    profiler.hook("Stop")
-    for line in ["msg send --from me --to other --body hello", "msg inbox --peer other", "lock list", "status"]:
-        profiler.client("command", line)
-    for line in ["lock acquire --resource b.rs", "lock release --resource b.rs", "task create --title t", "task next"]:
-        profiler.client("command", f"{line} --peer other")
-    # The last edit is denied.
-    profiler.client("command", "lock acquire --resource docs --peer other")
+        profiler.hook("PostToolUse", **call, tool_response={})
+    # Another peer has locked this file.
     profiler.hook("PreToolUse", tool_name="Write", tool_input={"file_path": str(profiler.repo / "docs/a.md")})
+    profiler.hook("Stop")
+
+
+def do_usual_work(profiler: Profiler) -> None:
+    joins = [f"join --peer other --pid {os.getppid()}", "join --peer agent"]
+    for line in ["init", *joins, "peer start terminal -- cat", "peer list"]:
+        profiler.client("setup", line)
+    # Code is slow the first time that valgrind runs it, so the first hooks run out of time.
+    for turn in range(3):
+        work_as_a_person(profiler)
+        work_as_an_agent(profiler, turn)
 
 
 def pattern(function: str) -> str:
@@ -118,7 +135,7 @@ def prefixes(names: list[str], size: Counter[str], wanted: set[str], shortest: i
 
 def write_script(program: Path, groups: list[set[str]]) -> None:
     """Writes the groups in their order. The C library is first, since a process starts there."""
-    size, lines = sizes(program), ["*libc.a:*(.text .text.*)"]
+    size, lines = sizes(program), ["*crt*.o(.text .text.*) *libc.a:*(.text .text.*) *libm*.a:*(.text .text.*)"]
     for group in groups:
         wanted = set(map(pattern, group))
         found = list(prefixes(sorted(size), size, wanted))
