@@ -376,6 +376,23 @@ fn a_frozen_daemon_loses_the_head() {
 }
 
 #[test]
+fn hosts_get_the_head_in_the_order_in_which_they_asked() {
+    let cluster = Cluster::<4>::fresh();
+    let ([first, others @ ..], postgres) = (&cluster.hosts, &cluster.postgres);
+    slow_commits_of(postgres, "slow");
+    let slow = first.start("lock acquire slow");
+    wait_for_slow_commit(postgres);
+    let waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
+    let creating = Vec::from_iter(others.iter().zip(1..).map(|(host, place)| {
+        let creating = host.start("task create t");
+        eventually("it is in the queue", || postgres.sql(waiting) == place.to_string());
+        creating
+    }));
+    slow.finish().data();
+    assert_eq!(Vec::from_iter(creating.into_iter().map(|it| it.finish().data()["id"].clone())), [1, 2, 3]);
+}
+
+#[test]
 fn a_lease_does_not_run_out_while_its_renewal_is_being_committed() {
     let cluster = Cluster::<2>::fresh();
     let ([a, b], postgres) = (&cluster.hosts, &cluster.postgres);

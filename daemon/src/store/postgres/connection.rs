@@ -22,8 +22,12 @@ const BEAT: &str = "
     ON CONFLICT (id) DO UPDATE SET state = 'joined', beat_us = excluded.beat_us, machine = $3
     WHERE coalesce(n.machine, $3) = $3";
 
-/// It is prepared by name, so that it can be sent together with a BEGIN.
-const PREPARE_LOCK: &str = "
+/// These are prepared by name, so that they can be sent together with a BEGIN.
+///
+/// The head's row lock keeps the commits in order, but lets a newcomer pass those who wait for it. So hosts first queue
+/// for an advisory lock, which serves them in turn.
+const PREPARE_LOCKS: &str = "
+    PREPARE queue_for_head (uuid) AS SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0));
     PREPARE lock_head (uuid) AS SELECT json_build_object('head', h, 'now_us', hcc.now_us())::text
     FROM (SELECT * FROM hcc.heads WHERE project = $1 FOR UPDATE) h";
 
@@ -109,7 +113,7 @@ fn from_json<T: DeserializeOwned>(json: &str) -> Result<T> {
 impl HostConnection {
     pub async fn open(host: &Postgres) -> Result<Self> {
         let mut connection = Self { db: host.open().await?, host: host.clone() };
-        connection.run(PREPARE_LOCK).await.map(|()| connection)
+        connection.run(PREPARE_LOCKS).await.map(|()| connection)
     }
 
     fn checked<T>(&self, outcome: sqlx::Result<T>) -> Result<T> {
@@ -172,10 +176,11 @@ impl Connection for HostConnection {
     }
 
     async fn lock(&mut self, project: ProjectId, silent: &[NodeId]) -> Result<Option<LockedHead>> {
-        // Two statements make one round trip only without parameters. The one value here is a UUID.
-        let sql = format!("BEGIN; EXECUTE lock_head('{project}')");
+        // Several statements make one round trip only without parameters. The one value here is a UUID.
+        let sql = format!("BEGIN; EXECUTE queue_for_head('{project}'); EXECUTE lock_head('{project}')");
         let outcome = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut self.db).await;
-        let Some(row) = self.checked(outcome)?.pop() else { return Ok(None) };
+        // The first row is the queue's.
+        let Some(row) = self.checked(outcome)?.into_iter().nth(1) else { return Ok(None) };
         let mut locked: LockedHead = from_json(self.checked(row.try_get(0))?)?;
         if !silent.is_empty() {
             let sql = "SELECT coalesce(json_agg(n), '[]')::text
