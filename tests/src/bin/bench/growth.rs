@@ -18,9 +18,11 @@ const CASES: &[Case] = &[
     ("a holder of N locks dies beside N claims", 100, death_beside_claims),
     ("the hook reads a shell line of N lines", 100, long_shell_line),
     ("a search lists N hits", 400, search_all_hits),
+    ("the slowest `task list` while four searches read N messages", 4000, read_beside_searches),
     ("`state` beside N globs and 100 N messages", 20, |globs| read_beside_globs("state --peer p0", globs)),
     ("`lock list` beside N globs and 100 N messages", 20, |globs| read_beside_globs("lock list", globs)),
     ("GC of N imported messages", 1000, collect_imported),
+    ("N status changes of a 200 kB task", 10, change_long_task),
     ("a handoff beside N untracked files", 250, handoff_beside_untracked),
 ];
 
@@ -86,6 +88,18 @@ fn search_all_hits(hits: usize) -> f64 {
     timed(|| assert_eq!(node.column(&format!("search parser --limit {hits}"), "id").len(), hits))
 }
 
+/// These are a daemon's first searches, so there is no index yet.
+fn read_beside_searches(messages: usize) -> f64 {
+    let node = with_messages(messages);
+    let mut searches = [(); 4].map(|()| node.start("search nowhere"));
+    let mut slowest = 0.0;
+    while slowest == 0.0 || !searches.iter_mut().all(|search| search.has_exited()) {
+        slowest = timed(|| node.text("task list")).max(slowest);
+    }
+    searches.into_iter().for_each(|search| assert_eq!(search.finish().data(), json!([])));
+    slowest
+}
+
 fn read_beside_globs(line: &str, globs: usize) -> f64 {
     let node = with_messages(100 * globs);
     lock_globs(&node, globs);
@@ -106,6 +120,18 @@ fn collect_imported(messages: usize) -> f64 {
     hello_cc::empty_database(&path).execute_batch(&filling).unwrap();
     world.ok(&format!("import {}", path.display()));
     timed(|| assert_eq!(world.ok("gc --history --yes")["categories"]["messages"]["deleted"], messages))
+}
+
+fn change_long_task(changes: usize) -> f64 {
+    let world = World::ready();
+    let task = Some(pb::NewTask { title: "Port".into(), body: "word ".repeat(40_000), ..Default::default() });
+    world.call(pb::CreateTaskRequest { call: world.caller("a"), task }).unwrap();
+    timed(|| {
+        for status in ["running", "blocked"].repeat(changes / 2) {
+            let status = status.into();
+            world.call(pb::UpdateTaskRequest { call: world.caller("a"), id: 1, status, ..Default::default() }).unwrap();
+        }
+    })
 }
 
 fn handoff_beside_untracked(files: usize) -> f64 {
