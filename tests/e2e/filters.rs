@@ -115,6 +115,21 @@ fn each_filter_gives_the_rows_of_the_whole_list_that_pass_it() {
     assert_is_part(handoffs(Some(2)), &handoffs(None), |it| it.task_id == Some(2));
 }
 
+#[test]
+fn events_of_a_mistyped_peer_are_an_error_but_not_those_of_one_that_is_gone() {
+    let world = World::ready();
+    world.ok("note set plan draft --peer alice");
+    let typo = world.run("event tail --by alcie").error(1, "NOT_FOUND");
+    assert_eq!(typo["message"], "there is no peer alcie; did you mean alice?");
+
+    world.ok("down");
+    add_history(&world, "repo", 1..3);
+    assert_eq!(world.count("peers WHERE name = 'a'"), 0);
+    for peer in ["alice", "a", "human"] {
+        assert_eq!(world.column(&format!("event tail --by {peer} --type lock"), "id"), [""; 0]);
+    }
+}
+
 /// Adds messages with the numbers in `numbers`, and an event for each. Few are from or to anyone but `a`, so most
 /// blocks of 1,024 lack a given peer or type. The daemon must not be running.
 fn add_history(world: &World, project: &str, numbers: std::ops::Range<i64>) {

@@ -2,6 +2,7 @@
 
 use std::{ops::Bound, sync::Arc};
 
+use hcc_proto::{Code, Failure};
 use imbl::OrdMap;
 
 use crate::domain::{
@@ -136,5 +137,11 @@ impl Roster {
         let likeness = |id: &PeerId| strsim::jaro_winkler(&id.name().to_lowercase(), &typed.to_lowercase());
         let scored = self.by_id.keys().map(|id| (likeness(id), id));
         scored.filter(|(score, _)| *score >= 0.5).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, id)| id)
+    }
+
+    /// Returns the failure for a name that no peer has. It suggests the closest name.
+    pub fn no_such_peer(&self, typed: &str) -> Failure {
+        let hint = self.closest(typed).map(|other| format!("; did you mean {other}?")).unwrap_or_default();
+        Code::NotFound.because(format!("there is no peer {typed}{hint}"))
     }
 }

@@ -143,8 +143,7 @@ async fn author_named(daemon: &Daemon, context: &RequestContext, name: &str) -> 
     if roster.get(&peer).is_none() {
         let handle = daemon.clone();
         if find(daemon, filter(off_thread(move || stored_trees(&handle, project)).await?), 1).await?.is_empty() {
-            let hint = roster.closest(name).map(|other| format!("; did you mean {other}?")).unwrap_or_default();
-            return Err(Code::NotFound.because(format!("there is no peer {peer}{hint}")));
+            return Err(roster.no_such_peer(peer.address()));
         }
     }
     Ok(peer)

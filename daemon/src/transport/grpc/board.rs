@@ -1,15 +1,19 @@
 //! The `Board` service.
 
-use hcc_proto::{Code, Result, limits, pb};
+use hcc_proto::{Code, HUMAN, Result, limits, pb};
 use tonic::Request;
 
 use crate::{
-    domain::{ids::ProjectId, input, locks::checked_scope},
+    domain::{
+        ids::{PeerId, ProjectId},
+        input,
+        locks::checked_scope,
+    },
     engine::{commands, commands::advice::AdviceRequest, state::describe},
     host::tree::Reach,
     services::{Daemon, changes::status, conflicts, streams},
     store::{read, read::events::EventFilter},
-    transport::grpc::{Reply, Stream, reply, reply_stream, run, tasks, unpack},
+    transport::grpc::{Reply, Stream, peers, reply, reply_stream, run, tasks, unpack},
 };
 
 pub struct BoardService {
@@ -20,12 +24,22 @@ impl BoardService {
     async fn event_filter(&self, project: ProjectId, given: Option<pb::EventFilter>) -> Result<EventFilter> {
         let pb::EventFilter { by, types, task_id } = given.unwrap_or_default();
         limits::check_items("types", types.len())?;
-        let by = match by {
-            Some(peer) => Some(self.daemon.engine.view(project, move |view| view.resolve_peer(&peer)).await??),
-            None => None,
-        };
+        let by = peers::resolve(&self.daemon, project, by).await?;
         let types = types.iter().map(|name| name.trim().trim_end_matches(['*', '.']).into()).collect();
         Ok(EventFilter { by, types, task: tasks::task_uuid(&self.daemon, project, task_id).await? })
+    }
+
+    /// Fails for a peer that is unknown and has no event, since that is a typing mistake.
+    async fn check_actor(&self, project: ProjectId, peer: PeerId) -> Result<()> {
+        let state = self.daemon.engine.snapshot();
+        let roster = &state.project(project)?.roster;
+        if roster.get(&peer).is_some() || peer.name() == HUMAN {
+            return Ok(());
+        }
+        let (filter, one) =
+            (EventFilter { by: Some(peer.clone()), ..Default::default() }, pb::Page { limit: 1, after: String::new() });
+        let events = self.daemon.readers.page(read::events::recent(project, &filter, &one)?).await?;
+        if events.rows.is_empty() { Err(roster.no_such_peer(peer.address())) } else { Ok(()) }
     }
 }
 
@@ -94,7 +108,11 @@ impl pb::board_server::Board for BoardService {
         let (context, request) = unpack(&self.daemon, request).await?;
         let (project, page) = (context.project(), request.page.unwrap_or_default());
         let filter = self.event_filter(project, request.filter).await?;
-        reply(self.daemon.readers.page(read::events::recent(project, &filter, &page)?).await)
+        let events = self.daemon.readers.page(read::events::recent(project, &filter, &page)?).await?;
+        if let Some(peer) = filter.by.filter(|_| events.rows.is_empty()) {
+            self.check_actor(project, peer).await?;
+        }
+        reply(Ok(events))
     }
 
     async fn watch(&self, request: Request<pb::WatchRequest>) -> Reply<Self::WatchStream> {

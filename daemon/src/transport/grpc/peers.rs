@@ -51,11 +51,7 @@ impl pb::peers_server::Peers for PeersService {
         let (context, pb::GetPeerRequest { name, .. }) = unpack(&self.daemon, request).await?;
         let finding = self.daemon.engine.view(context.project(), move |view| {
             let peer = view.project.roster.get(&view.resolve_peer(&name)?);
-            let unknown = || {
-                let hint = view.project.roster.closest(&name).map(|other| format!("; did you mean {other}?"));
-                Code::NotFound.because(format!("there is no peer {name}{}", hint.unwrap_or_default()))
-            };
-            Ok(describe::peer(view, peer.ok_or_else(unknown)?))
+            Ok(describe::peer(view, peer.ok_or_else(|| view.project.roster.no_such_peer(&name))?))
         });
         reply(finding.await?)
     }
