@@ -382,7 +382,7 @@ fn hosts_get_the_head_in_the_order_in_which_they_asked() {
     slow_commits_of(postgres, "slow");
     let slow = first.start("lock acquire slow");
     wait_for_slow_commit(postgres);
-    let waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
+    let waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted";
     let creating = Vec::from_iter(others.iter().zip(1..).map(|(host, place)| {
         let creating = host.start("task create t");
         eventually("it is in the queue", || postgres.sql(waiting) == place.to_string());
@@ -446,7 +446,7 @@ fn a_project_that_a_restored_database_never_had_is_sent_again() {
     let [a, b] = &cluster.hosts;
     a.ok("task create kept");
     cluster.settle();
-    cluster.postgres.sql("TRUNCATE hcc.heads, hcc.commits, hcc.members, hcc.rows");
+    cluster.postgres.sql("TRUNCATE hcc.heads, hcc.queues, hcc.commits, hcc.members, hcc.rows");
     assert_eq!(a.ok("cluster resync")["lost"].to_string(), "[]");
     assert_eq!(b.ok("cluster resync")["lost"].to_string(), "[]");
     cluster.agree();

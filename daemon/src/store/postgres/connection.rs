@@ -24,10 +24,10 @@ const BEAT: &str = "
 
 /// These are prepared by name, so that they can be sent together with a BEGIN.
 ///
-/// The head's row lock keeps the commits in order, but lets a newcomer pass those who wait for it. So hosts first queue
-/// for an advisory lock, which serves them in turn.
+/// The head's row lock keeps the commits in order. But each commit changes that row, and then all who wait for it race
+/// again. So hosts first queue for a row that never changes. An advisory lock would do too, but any role could hold it.
 const PREPARE_LOCKS: &str = "
-    PREPARE queue_for_head (uuid) AS SELECT pg_advisory_xact_lock(uuid_hash_extended($1, 0));
+    PREPARE queue_for_head (uuid) AS SELECT count(*) FROM (SELECT FROM hcc.queues WHERE project = $1 FOR UPDATE) q;
     PREPARE lock_head (uuid) AS SELECT json_build_object('head', h, 'now_us', hcc.now_us())::text
     FROM (SELECT * FROM hcc.heads WHERE project = $1 FOR UPDATE) h";
 
@@ -165,7 +165,8 @@ impl Connection for HostConnection {
     }
 
     async fn add_project(&mut self, project: ProjectId, name: &str, hosts: &[HostRow]) -> Result<()> {
-        let sql = "WITH head AS (INSERT INTO hcc.heads VALUES ($1, $2) ON CONFLICT DO NOTHING)
+        let sql = "WITH head AS (INSERT INTO hcc.heads VALUES ($1, $2) ON CONFLICT DO NOTHING),
+                        queue AS (INSERT INTO hcc.queues VALUES ($1) ON CONFLICT DO NOTHING)
                    INSERT INTO hcc.nodes SELECT *, 0 FROM unnest($3::uuid[], $4::text[], $5::text[])
                    ON CONFLICT DO NOTHING";
         let (ids, names): (Vec<_>, Vec<_>) = hosts.iter().map(|host| (Uuid::from(host.id), host.name.as_str())).unzip();

@@ -42,7 +42,7 @@ pub async fn join(
     let found = sqlx::query_as("SELECT id, format FROM hcc.cluster").fetch_one(&mut db).await.map_err(failed)?;
     check_cluster(&address, current, found)?;
     // This names a missing privilege now, and not at the first write.
-    let all_tables = "LOCK hcc.heads, hcc.commits, hcc.members, hcc.rows IN ROW EXCLUSIVE MODE";
+    let all_tables = "LOCK hcc.heads, hcc.queues, hcc.commits, hcc.members, hcc.rows IN ROW EXCLUSIVE MODE";
     sqlx::raw_sql(all_tables).execute(&mut db).await.map_err(failed)?;
 
     let sql = "INSERT INTO hcc.nodes

@@ -27,6 +27,9 @@ CREATE TABLE hcc.heads (
     resynced_us bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 20);
 
+-- Hosts lock a project's row here before its head, so that they get the head in turn.
+CREATE TABLE hcc.queues (project uuid PRIMARY KEY);
+
 CREATE TABLE hcc.commits (
     project uuid NOT NULL,
     version bigint NOT NULL,
