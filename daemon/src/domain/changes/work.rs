@@ -254,13 +254,16 @@ fn regions<'a>(mut hunks: &'a [Hunk], mut edits: &'a [Difference]) -> Vec<Region
 }
 
 impl Region<'_> {
+    /// Returns the index of the hunk that a line was in before the change, or `None` for a committed line.
+    fn hunk_at(&self, line: usize) -> Option<usize> {
+        let index = self.hunks.partition_point(|hunk| hunk.current.end <= line);
+        self.hunks.get(index).filter(|hunk| hunk.current.contains(&line)).map(|_| index)
+    }
+
     /// Returns, for each of the region's lines after the change, the index of the hunk that it was in before. That is
     /// `None` for a committed line and for a new one.
     fn origins(&self) -> Vec<Option<usize>> {
-        let hunk_at = |line: usize| {
-            let index = self.hunks.partition_point(|hunk| hunk.current.end <= line);
-            self.hunks.get(index).filter(|hunk| hunk.current.contains(&line)).map(|_| index)
-        };
+        let hunk_at = |line| self.hunk_at(line);
         let (mut origins, mut line) = (Vec::new(), self.before.start);
         for edit in self.edits {
             origins.extend((line..edit.old.start).map(hunk_at).chain(edit.new.clone().map(|_| None)));
@@ -294,6 +297,13 @@ impl Region<'_> {
         };
         let (shares, origins) = (Vec::from_iter(self.hunks.iter().map(keeps_share)), self.origins());
 
+        // A script that only reformats gets no share. But a person or an agent that indents a committed line may
+        // mean something by it, and that must not go with the work beside it.
+        let is_by_hand = step.is_deliberate || step.authors.contains(&Owner::Outside);
+        let gives_share = |edit: &Difference| {
+            !is_reformat || (is_by_hand && edit.old.clone().any(|line| self.hunk_at(line).is_none()))
+        };
+
         let first_new = outcome.work.hunks.len();
         let mut is_intact = vec![false; self.hunks.len()];
         for Difference { old, new } in lines::diff(committed, after) {
@@ -310,8 +320,9 @@ impl Region<'_> {
                 _ => (step.former_owners)(fingerprint(&texts.committed[old.clone()], text)).unwrap_or_else(|| {
                     let sources = (first..first + count).filter(|index| shares[*index]).chain(survivors);
                     let mut owners = owners_of(sources.map(|index| &self.hunks[index]));
-                    let next_edit = self.edits.get(self.edits.partition_point(|edit| edit.new.end < new.start));
-                    if owners.is_empty() || (!is_reformat && next_edit.is_some_and(|edit| touch(&edit.new, &new))) {
+                    let later = &self.edits[self.edits.partition_point(|edit| edit.new.end < new.start)..];
+                    let mut edits = later.iter().take_while(|edit| touch(&edit.new, &new));
+                    if owners.is_empty() || edits.any(gives_share) {
                         owners.extend(step.authors.iter().cloned());
                     }
                     owners
@@ -406,6 +417,20 @@ pub mod tests {
         let mut tracked = edited_by_a_and_b();
         assert_eq!(tracked.change(script_of("c"), file("1\nf(\n  x,\n  y,\n)\n3\n  4\n5\nby  b\n")), []);
         assert_eq!(tracked.owners(), [[named("a")], [script_of("c")], [named("b")]]);
+    }
+
+    #[test]
+    fn whoever_respaces_a_committed_line_by_hand_shares_the_hunk_that_it_touches() {
+        let (indented, crlf, own_line) = ("1\nx\n  3\n", "1\r\nx\r\n3\r\n", "1\n  x\n3\n");
+        for (author, is_by_hand) in [(Owner::Outside, true), (named("b"), true), (script_of("b"), false)] {
+            for text in [indented, crlf, own_line] {
+                let mut tracked = Tracked::new(file("1\n2\n3\n"));
+                tracked.change(named("a"), file("1\nx\n3\n"));
+                assert_eq!(tracked.change(author.clone(), file(text)), []);
+                let sharer = (is_by_hand && text != own_line).then(|| author.clone());
+                assert_eq!(tracked.owners(), [Vec::from_iter([named("a")].into_iter().chain(sharer))], "{text:?}");
+            }
+        }
     }
 
     #[test]
