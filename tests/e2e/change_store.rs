@@ -101,6 +101,17 @@ fn forget_names_the_other_files_that_keep_the_content() {
 }
 
 #[test]
+fn forget_fails_for_a_path_of_which_the_record_has_nothing() {
+    let world = World::ready();
+    world.run("change forget key").error(1, "NOT_FOUND");
+    world.working_agent("a", ".").bash(&format!("echo {SECRET} > src/key")).ran();
+    for path in ["key", "src/ke", "sr", "'src/*'"] {
+        assert_has(world.run(&format!("change forget {path}")).error(1, "NOT_FOUND"), "nothing was forgotten");
+    }
+    assert_eq!(world.ok("change forget src")["changes"], 1);
+}
+
+#[test]
 fn gc_deletes_old_changes_but_no_uncommitted_work() {
     let world = World::fresh();
     world.write(&world.home.config, "[changes]\nretention = '0s'");

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use hcc_proto::{Result, pb};
+use hcc_proto::{Code, Result, pb};
 
 use super::{current_trees, ids, looks, narrow, stored_trees};
 use crate::{
@@ -24,8 +24,13 @@ pub async fn forget(
 ) -> Result<pb::Forgotten> {
     let mut trees = current_trees(daemon, &context).await?;
     let path = narrow(&context, &mut trees, &request.path).await?;
+    // Whoever mistypes a path must not think that the secret is gone.
+    let unknown = Code::NotFound.because(format!(
+        "nothing was forgotten: the record has nothing of {}; `hccctl change list` shows its paths",
+        request.path
+    ));
     if trees.is_empty() {
-        return Ok(pb::Forgotten::default());
+        return Err(unknown);
     }
     let mut locked = Vec::new();
     for tree in daemon.record.open_trees(|tree| trees.iter().any(|stored| stored.dir == tree.dir)) {
@@ -33,11 +38,16 @@ pub async fn forget(
     }
     let daemon = daemon.clone();
     off_thread(move || {
+        let was_known = daemon.record.store.with(|db| pruning::has_any_of(db, &ids(&trees), &path))?;
         for tree in &mut locked {
             tree.recorder()?.files.drop_ignored(|file, _| file.starts_with(&path))?;
             tree.publish();
         }
+        // This runs in any case, to finish an earlier attempt that failed before it had overwritten the contents.
         let (changes, copies) = daemon.record.store.with(|db| pruning::forget(db, &ids(&trees), &path))?;
+        if !was_known {
+            return Err(unknown);
+        }
         Ok(pb::Forgotten { changes, also_in: copies.iter().map(|path| path.to_string_lossy().into()).collect() })
     })
     .await

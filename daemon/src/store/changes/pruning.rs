@@ -141,11 +141,25 @@ pub fn delete_trees(db: &mut Connection, trees: &[TreeId]) -> Result<()> {
     compact(db)
 }
 
+/// Whether `trees` have a change or a content of a file or folder.
+pub fn has_any_of(db: &Connection, trees: &[TreeId], path: &Path) -> Result<bool> {
+    let sql = format!(
+        "SELECT 1 FROM (SELECT tree, path FROM changes UNION ALL SELECT tree, path FROM former_hunks
+                        UNION ALL SELECT tree, path FROM files WHERE coalesce(committed, current) IS NOT NULL)
+         WHERE {IN_TREES} AND {AT_PATH}"
+    );
+    db.prepare(&sql)?.exists((to_json(&trees)?, bytes(path), as_folder(path)))
+}
+
+/// Returns how the paths in a folder start.
+fn as_folder(path: &Path) -> Vec<u8> {
+    if path.as_os_str().is_empty() { Vec::new() } else { [bytes(path), b"/"].concat() }
+}
+
 /// Deletes the changes and contents of a file or folder in `trees`. Returns the number of changes, and the other files
 /// that have or had one of the same contents, which therefore stays.
 pub fn forget(db: &mut Connection, trees: &[TreeId], path: &Path) -> Result<(u64, BTreeSet<PathBuf>)> {
-    let folder = if path.as_os_str().is_empty() { Vec::new() } else { [bytes(path), b"/"].concat() };
-    let (tx, values) = (db.transaction()?, (to_json(&trees)?, bytes(path), folder));
+    let (tx, values) = (db.transaction()?, (to_json(&trees)?, bytes(path), as_folder(path)));
     let its = format!("{IN_TREES} AND {AT_PATH}");
     let copies = format!(
         "WITH uses (tree, path, digest) AS (
