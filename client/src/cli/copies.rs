@@ -1,6 +1,9 @@
 //! `backup` and `export`: copy the whole database, or print one project as JSON lines.
 
-use std::{io::Write, path::PathBuf};
+use std::{
+    io::{ErrorKind, Write},
+    path::PathBuf,
+};
 
 use hcc_platform::durable;
 use hcc_proto::{Code, Failure, Result, pb};
@@ -42,7 +45,10 @@ async fn download(client: &mut Client, file: PathBuf) -> Result<String> {
         || Code::BadState.because(format!("the backup was interrupted, and {} was not written", file.display()));
     // Only the kind of an error is reported, since its text names the temporary file and not the user's.
     let copy = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path));
-    let mut copy = copy.map_err(|error| cannot(error.kind().into()))?;
+    let mut copy = copy.map_err(|error| match error.kind() {
+        ErrorKind::NotFound => cannot(std::io::Error::other("its folder does not exist")),
+        kind => cannot(kind.into()),
+    })?;
     let write = |part: pb::FilePart| copy.write_all(&part.bytes).map(|()| part.is_last.then_some(())).map_err(cannot);
     tokio::select! {
         written = client.follow(pb::BackUpRequest { download: true }, write) => written?,
