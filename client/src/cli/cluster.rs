@@ -107,7 +107,7 @@ fn status(status: pb::ClusterStatus) -> Output {
     lines.extend(status.offered.iter().map(|pb::OfferedProject { id, name }| {
         format!(
             "The cluster also has a project {name} that no folder here belongs to. Run `hccctl up` in a clone, or \
-             `hccctl project link {id}` if its origin differs."
+             `hccctl project link {id}` if its origin differs or is a local path."
         )
     }));
     lines.extend(problems(&status).into_iter().map(|(why, fix)| format!("Problem: {why}\n  {fix}")));
