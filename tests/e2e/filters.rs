@@ -3,6 +3,8 @@
 use hcc_proto::{HasRows, Rpc, pb};
 use hcc_tests::World;
 
+use crate::assert_has;
+
 const PEERS: [&str; 3] = ["a", "b", "c"];
 
 /// Returns a project with tasks, subtasks, mail and handoffs by several peers.
@@ -116,14 +118,20 @@ fn each_filter_gives_the_rows_of_the_whole_list_that_pass_it() {
 }
 
 #[test]
-fn events_of_a_mistyped_peer_are_an_error_but_not_those_of_one_that_is_gone() {
+fn a_mistyped_peer_or_type_of_events_is_an_error_but_not_one_that_only_old_events_have() {
     let world = World::ready();
     world.ok("note set plan draft --peer alice");
     let typo = world.run("event tail --by alcie").error(1, "NOT_FOUND");
     assert_eq!(typo["message"], "there is no peer alcie; did you mean alice?");
 
+    for line in ["event tail --type lokc", "watch --type note,Task.done"] {
+        assert_has(world.run(line).error(2, "BAD_ARGS"), "the groups are change, clock");
+    }
+
     world.ok("down");
     add_history(&world, "repo", 1..3);
+    world.database().execute("UPDATE events SET type = 'imported.thing' WHERE created_ms = 1", []).unwrap();
+    assert_eq!(world.column("event tail --type imported", "type"), ["imported.thing"]);
     assert_eq!(world.count("peers WHERE name = 'a'"), 0);
     for peer in ["alice", "a", "human"] {
         assert_eq!(world.column(&format!("event tail --by {peer} --type lock"), "id"), [""; 0]);

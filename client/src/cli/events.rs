@@ -32,7 +32,7 @@ pub struct Filter {
     #[arg(long, value_name = "PEER")]
     by: Option<String>,
     /// Only this type, such as task.done, or this group: change, clock, guard, handoff, lock, merge, message, note,
-    /// peer, plan, project, task, team or terminal, among others. Repeat it, or give a list with commas
+    /// peer, plan, project, task, team or terminal. Repeat it, or give a list with commas
     #[arg(long = "type", value_name = "TYPE", value_delimiter = ',')]
     types: Vec<String>,
     /// Only events of this task

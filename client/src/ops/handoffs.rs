@@ -26,7 +26,7 @@ pub async fn list(client: &mut Client, task_id: Option<i64>, limit: usize) -> Re
 
 pub async fn show(client: &mut Client, id: i64) -> Result<Output> {
     let found = client.list(pb::ListHandoffsRequest { id: Some(id), ..Default::default() }, 1).await?;
-    let missing = || Code::NotFound.because(format!("there is no handoff #{id}; see `hccctl handoff list`"));
+    let missing = || Code::NotFound.because(format!("handoff #{id} has just been deleted"));
     let handoff = found.rows.first().ok_or_else(missing)?;
     Ok(Output::new(row(handoff), with_files(handoff, usize::MAX)))
 }

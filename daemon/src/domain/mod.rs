@@ -6,6 +6,7 @@ pub mod changes;
 pub mod clock;
 pub mod cluster;
 pub mod edits;
+pub mod events;
 pub mod gc;
 pub mod hosts;
 pub mod ids;

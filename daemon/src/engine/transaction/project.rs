@@ -12,6 +12,7 @@ use crate::{
         authority::Authority,
         cluster::progress::Progress,
         edits::claims::{ClaimFilter, EditClaim},
+        events,
         ids::{PeerId, ProjectId},
         locks::{Firm, GrantKey, Lock, LockRequest, lifetime::EndReason},
         mail::{Delivery, Unread},
@@ -176,6 +177,7 @@ impl<'t, 'r> ProjectTx<'t, 'r> {
 
     /// Records an event by `actor`, without registering anybody.
     pub fn record_for(&mut self, actor: Option<&PeerId>, kind: &str, task: Option<TaskKey>, payload: Value) {
+        debug_assert!(events::has_known_group(kind), "{kind} is in none of the groups");
         self.tx.effects.counters.extend(METRICS.counter_of(kind, &payload));
         let (id, task) = (self.tx.new_id(), task.map(|task| task.uuid));
         self.put_event(NewEvent { id, kind, actor, task, payload: &payload, created_at: self.now() });

@@ -1,11 +1,17 @@
-//! The query for handoffs.
+//! Queries for handoffs.
 
 use hcc_proto::{Result, pb};
 use uuid::Uuid;
 
 use crate::{
-    domain::ids::ProjectId,
-    store::{paging, paging::Paged, value::row},
+    domain::{ids::ProjectId, numbers::Numbered},
+    store::{
+        by_number::{ByNumber, WantedNumber},
+        paging,
+        paging::Paged,
+        query::Query,
+        value::row,
+    },
 };
 
 /// Selects handoffs. Each field that is set narrows the selection.
@@ -15,6 +21,15 @@ pub struct HandoffFilter {
     /// Whether the subtasks of `task` count too.
     pub with_subtasks: bool,
     pub number: Option<i64>,
+}
+
+/// Selects the UUID of the handoff with a number.
+pub fn uuid_of(project: ProjectId, number: i64) -> ByNumber<Uuid> {
+    let sql = "SELECT uuid AS value FROM handoffs WHERE project = ? AND number = ?";
+    ByNumber {
+        rows: Query::value(sql, row![project, number]),
+        number: WantedNumber { project, kind: Numbered::Handoff, number, listed_by: "handoff list" },
+    }
 }
 
 /// Lists handoffs, newest first.

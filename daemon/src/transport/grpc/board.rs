@@ -5,6 +5,7 @@ use tonic::Request;
 
 use crate::{
     domain::{
+        events,
         ids::{PeerId, ProjectId},
         input,
         locks::checked_scope,
@@ -13,7 +14,7 @@ use crate::{
     host::tree::Reach,
     services::{Daemon, changes::status, conflicts, streams},
     store::{read, read::events::EventFilter},
-    transport::grpc::{Reply, Stream, peers, reply, reply_stream, run, tasks, unpack},
+    transport::grpc::{Reply, Stream, peers, reply, reply_stream, run, unpack},
 };
 
 pub struct BoardService {
@@ -25,21 +26,29 @@ impl BoardService {
         let pb::EventFilter { by, types, task_id } = given.unwrap_or_default();
         limits::check_items("types", types.len())?;
         let by = peers::resolve(&self.daemon, project, by).await?;
-        let types = types.iter().map(|name| name.trim().trim_end_matches(['*', '.']).into()).collect();
-        Ok(EventFilter { by, types, task: tasks::task_uuid(&self.daemon, project, task_id).await? })
+        let types = Vec::from_iter(types.iter().map(|name| name.trim().trim_end_matches(['*', '.']).to_owned()));
+        for kind in types.iter().filter(|kind| !events::has_known_group(kind)) {
+            if !self.has_event(project, EventFilter { types: vec![kind.clone()], ..Default::default() }).await? {
+                let groups = events::GROUPS.join(", ");
+                return Err(Code::BadArgs.because(format!("no event has the type {kind:?}; the groups are {groups}")));
+            }
+        }
+        Ok(EventFilter { by, types, task: self.daemon.readers.task_uuid(project, task_id).await? })
+    }
+
+    async fn has_event(&self, project: ProjectId, filter: EventFilter) -> Result<bool> {
+        let one = pb::Page { limit: 1, after: String::new() };
+        Ok(!self.daemon.readers.page(read::events::recent(project, &filter, &one)?).await?.rows.is_empty())
     }
 
     /// Fails for a peer that is unknown and has no event, since that is a typing mistake.
     async fn check_actor(&self, project: ProjectId, peer: PeerId) -> Result<()> {
         let state = self.daemon.engine.snapshot();
         let roster = &state.project(project)?.roster;
-        if roster.get(&peer).is_some() || peer.name() == HUMAN {
-            return Ok(());
-        }
-        let (filter, one) =
-            (EventFilter { by: Some(peer.clone()), ..Default::default() }, pb::Page { limit: 1, after: String::new() });
-        let events = self.daemon.readers.page(read::events::recent(project, &filter, &one)?).await?;
-        if events.rows.is_empty() { Err(roster.no_such_peer(peer.address())) } else { Ok(()) }
+        let is_known = roster.get(&peer).is_some()
+            || peer.name() == HUMAN
+            || self.has_event(project, EventFilter { by: Some(peer.clone()), ..Default::default() }).await?;
+        if is_known { Ok(()) } else { Err(roster.no_such_peer(peer.address())) }
     }
 }
 

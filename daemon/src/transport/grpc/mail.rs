@@ -9,7 +9,7 @@ use crate::{
     services::{Daemon, handoffs, streams, wakes},
     store::read,
     transport::{
-        grpc::{Reply, Stream, peers, reply, reply_stream, run, tasks, unpack, unpack_write},
+        grpc::{Reply, Stream, peers, reply, reply_stream, run, unpack, unpack_write},
         middleware::auth,
     },
 };
@@ -115,7 +115,7 @@ impl pb::mail_server::Mail for MailService {
         let Some(number) = request.thread_of else {
             let filter = read::mail::MessageFilter {
                 peer: peers::resolve(&self.daemon, context.project(), request.peer).await?,
-                task: tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?,
+                task: self.daemon.readers.task_uuid(context.project(), request.task_id).await?,
                 only_unread: request.only_unread,
                 is_unread_rare: request.only_unread
                     && readers.one(read::mail::is_unread_rare(context.project())).await?,
@@ -133,8 +133,12 @@ impl pb::mail_server::Mail for MailService {
 
     async fn list_handoffs(&self, request: Request<pb::ListHandoffsRequest>) -> Reply<pb::HandoffList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let task = tasks::task_uuid(&self.daemon, context.project(), request.task_id).await?;
+        let task = self.daemon.readers.task_uuid(context.project(), request.task_id).await?;
         let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
+        if let Some(number) = request.id {
+            // This explains a number that no handoff has, or more than one.
+            readers.by_number(read::handoffs::uuid_of(context.project(), number)).await?;
+        }
         let filter = read::handoffs::HandoffFilter { task, with_subtasks: request.with_subtasks, number: request.id };
         reply(readers.page(read::handoffs::list(context.project(), &filter, &page)?).await)
     }

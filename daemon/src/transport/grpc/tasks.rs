@@ -3,7 +3,6 @@
 use hcc_proto::{Result, limits, pb, pb::decision::Command};
 use tokio::time::Instant;
 use tonic::Request;
-use uuid::Uuid;
 
 use crate::{
     domain::{
@@ -155,7 +154,7 @@ impl pb::tasks_server::Tasks for TasksService {
             status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
             peer,
             finished_too: request.all,
-            parent: task_uuid(&self.daemon, project, request.parent_id).await?,
+            parent: self.daemon.readers.task_uuid(project, request.parent_id).await?,
         };
         let page = request.page.unwrap_or_default();
         let query = if request.latest_first { read::tasks::latest } else { read::tasks::list };
@@ -193,10 +192,4 @@ impl TasksService {
 
 async fn find_task(daemon: &Daemon, project: ProjectId, number: i64) -> Result<StoredTask> {
     daemon.readers.by_number(read::tasks::get(project, number)).await
-}
-
-/// Looks up the UUID of the task with this number, if a number is given.
-pub async fn task_uuid(daemon: &Daemon, project: ProjectId, number: Option<i64>) -> Result<Option<Uuid>> {
-    let Some(number) = number else { return Ok(None) };
-    Ok(Some(find_task(daemon, project, number).await?.task.key.uuid))
 }

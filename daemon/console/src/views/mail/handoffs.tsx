@@ -88,11 +88,7 @@ export function HandoffView({ params }: { params: Params }) {
   return (
     <div class="narrow stack">
       <Title>Handoff #{id}</Title>
-      <Loaded query={found}>
-        {({ rows: [handoff] }) =>
-          handoff ? <WholeHandoff handoff={handoff} /> : <p class="warning">There is no handoff #{id}.</p>
-        }
-      </Loaded>
+      <Loaded query={found}>{({ rows: [handoff] }) => handoff && <WholeHandoff handoff={handoff} />}</Loaded>
     </div>
   );
 }
