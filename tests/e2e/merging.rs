@@ -54,7 +54,9 @@ fn a_merge_does_what_its_dry_run_said_and_drops_nothing() {
         assert_eq!(in_other(&world, "task show 2")["parent_id"], 4);
         assert_eq!(world.column("task list", "owner"), ["a", "b", "null"]);
         assert_eq!(world.ok("status")["tasks"][0], serde_json::json!({"status": "claimed", "n": 2}));
-        world.run("task show 1").error(1, "RENUMBERED");
+        for line in ["task show 1", "msg show 1", "handoff show 1"] {
+            world.run(line).error(1, "RENUMBERED");
+        }
         assert_eq!(world.column("lock list", "resource"), ["both", "only-a", "only-b"]);
         assert_eq!(world.column("lock list", "fence"), ["1", "2", "3"]);
         assert_eq!(world.column("msg inbox --peer b", "kind"), ["note", "lock.wait", "lock.lost"]);
@@ -124,4 +126,30 @@ fn linking_a_projects_last_root_elsewhere_names_the_merge_that_brings_its_data()
     world.ok(&format!("{} --yes", said.split('`').nth(1).unwrap().trim_start_matches("hccctl ")));
     assert_eq!(world.column("task list", "title"), ["mine"]);
     assert!(!world.text("project link other").contains("merge"));
+}
+
+#[test]
+fn recorded_changes_stay_with_their_task_when_it_gets_a_new_number() {
+    let world = World::ready();
+    let other = world.repository("other");
+    in_other(&world, "init");
+    for (dir, peer) in [(".", "a"), ("../other", "b")] {
+        let agent = world.working_agent(peer, dir);
+        for line in ["task create --title t", "task next"] {
+            world.run_in(dir, &format!("{line} --peer {peer}")).data();
+        }
+        agent.bash(&format!("echo {peer} > {peer}.txt")).ran();
+    }
+    world.ok("project merge other --yes");
+
+    world.run("change undo --task 1").error(1, "RENUMBERED");
+    world.run("change list --task 999").error(1, "NOT_FOUND");
+    assert_eq!(world.column("change list", "task_id"), ["3", "2"]);
+    // A file of another working tree is named by its whole path.
+    let of_b = other.join("b.txt").display().to_string();
+    assert_has(world.text("change list --task 3"), &of_b);
+    assert_has(world.text("change diff --by b"), "b.txt");
+    assert_has(world.run("commit --by b -m x").error(1, "BAD_STATE"), &format!("some in {}", other.display()));
+    assert_has(world.text("change undo --task 3"), &format!("{of_b} was deleted"));
+    assert_eq!([world.repo.join("a.txt").exists(), other.join("b.txt").exists()], [true, false]);
 }

@@ -96,7 +96,7 @@ pub struct Which {
 
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        let client = client.patiently();
+        let (here, client) = (changes::here(client)?, client.patiently());
         match self {
             Self::List { path, by, task, uncommitted, limit } => {
                 let request = pb::ListChangesRequest { path, by, task_id: task, uncommitted, ..Default::default() };
@@ -107,12 +107,12 @@ impl Command {
             Self::Undo { which: Which { ids, by, task }, dry_run, actor } => {
                 let request = pb::UndoChangesRequest { ids, by, task_id: task, dry_run, ..Default::default() };
                 let undone = client.acting(actor).call(request).await?;
-                Ok(Output::new(&undone, recovery(&undone)))
+                Ok(Output::new(&undone, recovery(&undone, &here)))
             }
             Self::Restore { id, before, actor } => {
                 let request = pb::RestoreChangeRequest { id, before, ..Default::default() };
                 let restored = client.acting(actor).call(request).await?;
-                Ok(Output::new(&restored, recovery(&restored)))
+                Ok(Output::new(&restored, recovery(&restored, &here)))
             }
             Self::Forget { path } => {
                 let forgotten = client.call(pb::ForgetChangesRequest { call: None, path: path.clone() }).await?;

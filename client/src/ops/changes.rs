@@ -1,11 +1,18 @@
 //! Listing the recorded changes to files.
 
+use hcc_platform::locate::{self, Ancestry};
 use hcc_proto::{Result, pb};
 
-use crate::{ops::client::Client, output::Output, text::changes::change_table};
+use crate::{caller, ops::client::Client, output::Output, text::changes::change_table};
 
 /// How many changes a list shows by default.
 pub const LISTED: usize = 30;
+
+/// Returns the folders that the caller stands in, up to the top of its working tree.
+pub fn here(client: &Client) -> Result<Ancestry> {
+    let call = caller::call(client.root.as_deref(), None, None)?;
+    Ok(Ancestry::of(&locate::resolve(call.root.unwrap_or(call.cwd).as_ref())))
+}
 
 /// Lists changes. Their shell lines may hold secrets, and are left out unless `with_commands`.
 pub async fn list(
@@ -18,7 +25,7 @@ pub async fn list(
     for change in changes.rows.iter_mut().filter(|_| !with_commands) {
         change.command = None;
     }
-    Ok(changes.output(&changes.rows, change_table(&changes.rows)))
+    Ok(changes.output(&changes.rows, change_table(&changes.rows, &here(client)?)))
 }
 
 /// Fetches uncommitted work as a patch. Also returns the files that are too large to be in it.

@@ -1,5 +1,6 @@
 //! Formats recorded changes as text.
 
+use hcc_platform::locate::Ancestry;
 use hcc_proto::{pb, text::one_line};
 
 use crate::text::table::{ago, table};
@@ -21,10 +22,14 @@ fn how(change: &pb::Change, bytes: usize) -> String {
     change.command.as_ref().or(change.tool.as_ref()).map(|text| one_line(text, bytes)).unwrap_or_default()
 }
 
-pub fn change_table(changes: &[pb::Change]) -> String {
-    let has_several_trees = changes.iter().any(|change| change.tree != changes[0].tree);
+/// Names a file by its whole path, unless it is in the working tree that the caller stands in.
+fn file_name(tree: &str, path: &str, here: &Ancestry) -> String {
+    if here.candidates.iter().any(|it| it.tree == *tree) { path.into() } else { format!("{tree}/{path}") }
+}
+
+pub fn change_table(changes: &[pb::Change], here: &Ancestry) -> String {
     let row = |change: &pb::Change| {
-        let path = if has_several_trees { format!("{}/{}", change.tree, change.path) } else { change.path.clone() };
+        let path = file_name(&change.tree, &change.path, here);
         let lines = format!("+{} -{}", change.added, change.removed);
         [
             format!("#{}", change.id),
@@ -46,7 +51,7 @@ pub fn headline(change: &pb::Change) -> String {
 }
 
 /// Says what an undo or a restore wrote, or would write.
-pub fn recovery(recovery: &pb::Recovery) -> String {
+pub fn recovery(recovery: &pb::Recovery, here: &Ancestry) -> String {
     let line = |file: &pb::RecoveredFile| {
         let recorded = file.change_id.map(|id| format!(" (recorded as change #{id})")).unwrap_or_default();
         let staged = if file.is_still_staged {
@@ -56,7 +61,7 @@ pub fn recovery(recovery: &pb::Recovery) -> String {
         };
         format!(
             "{} {}{}{recorded}{staged}",
-            one_line(&file.path, 200),
+            one_line(&file_name(&file.tree, &file.path, here), 400),
             if recovery.dry_run { "would be " } else { "was " },
             file.kind
         )
@@ -68,7 +73,7 @@ pub fn recovery(recovery: &pb::Recovery) -> String {
     if !recovery.left_out.is_empty() {
         lines.push(format!(
             "Left as they are, since no tool named them; undo them by id:\n{}",
-            change_table(&recovery.left_out)
+            change_table(&recovery.left_out, here)
         ));
     }
     lines.join("\n")

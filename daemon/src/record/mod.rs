@@ -85,8 +85,16 @@ impl Record {
 
     /// Returns a tree, and starts to record it if it is new. Returns `None` if the record is turned off.
     pub fn open(&self, location: Location) -> Option<Arc<Tree>> {
-        let new = || Arc::new(Tree::new(location.clone(), self.context.clone()));
-        self.settings.enabled.then(|| self.trees().entry(location.dir.clone()).or_insert_with(new).clone())
+        if !self.settings.enabled {
+            return None;
+        }
+        let (mut trees, new) = (self.trees(), || Arc::new(Tree::new(location.clone(), self.context.clone())));
+        let tree = trees.entry(location.dir.clone()).or_insert_with(new);
+        // A merge or a link has moved the tree to another project. One that is in use is replaced the next time.
+        if tree.location.place.project != location.place.project && Arc::strong_count(tree) == 1 {
+            *tree = new();
+        }
+        Some(tree.clone())
     }
 
     /// Returns the open trees that `selects` picks, in the order of their paths.

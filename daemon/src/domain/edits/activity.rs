@@ -18,6 +18,7 @@ use crate::domain::{
     locks::GrantKey,
     peers::roster::Roster,
     secret::Digest,
+    tasks::TaskKey,
     time::WallTime,
 };
 
@@ -51,7 +52,7 @@ pub struct Agent {
     pub warning_shown: Option<String>,
     /// Its current task, with the revision of the project's tasks at which that was looked up.
     #[serde(skip)]
-    pub task: Option<(u64, Option<i64>)>,
+    pub task: Option<(u64, Option<TaskKey>)>,
     /// The version in which it last read or wrote each uncommitted file.
     #[serde(skip)]
     pub seen: HashMap<PathBuf, Version>,

@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::domain::{
     edits::{AgentId, Edit, Effect, authors::OpenCall},
@@ -46,7 +47,7 @@ pub struct ToolCall {
     /// This is `None` for a person's undo or restore.
     pub agent: Option<AgentId>,
     pub peer: PeerId,
-    pub task: Option<i64>,
+    pub task: Option<Uuid>,
     pub tool: String,
     pub command: Option<String>,
     /// The working trees that the call may change.

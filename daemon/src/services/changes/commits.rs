@@ -9,7 +9,7 @@ use std::{
 
 use hcc_proto::{Code, Failure, Result, limits, pb, text::shell_word};
 
-use super::{Requester, author_named, callers_tree, locate, lock_and_look, not_kept};
+use super::{Requester, author_named, callers_tree, current_trees, locate, lock_and_look, not_kept};
 use crate::{
     domain::{
         changes::{FileState, Owner, Owners, Version, preview, recovery, version_of},
@@ -20,6 +20,7 @@ use crate::{
     },
     engine::commands::losses::ReportCommit,
     host::tree::Finder,
+    record::tree::Tree,
     render::{changes::who, context::LISTED},
     services::{Daemon, commit_check, off_thread, requests::RequestContext, streams::StreamSender},
     store::changes::{read, write},
@@ -125,7 +126,14 @@ pub async fn plan(
     let left_out: Vec<String> = left_out.take(limits::ITEMS).collect();
     files.retain(|(_, file)| file.work.owners().any(|owner| choice.takes(file, owner)));
     if files.is_empty() {
-        return Err(nothing_to_commit(&choice, &left_out));
+        let has_work = |tree: &&Arc<Tree>| {
+            let is_chosen = |owner: &Owner| owner.named_peer().is_some_and(|peer| choice.peers.contains(peer));
+            tree.view().files.values().any(|file| !file.is_ignored && file.work.owners().any(is_chosen))
+        };
+        current_trees(daemon, &context).await?;
+        let others = daemon.record.open_trees(|it| it.place.project == context.project() && it.dir != location.dir);
+        let elsewhere = others.iter().find(has_work).map(|tree| tree.location.dir.as_path());
+        return Err(nothing_to_commit(&choice, &left_out, elsewhere));
     }
     for (path, file) in &files {
         let others = recovery::sharers(&file.work, |owner| choice.takes(file, owner));
@@ -185,11 +193,13 @@ async fn choose(
     Ok(choice)
 }
 
-fn nothing_to_commit(choice: &Choice, left_out: &[String]) -> Failure {
+fn nothing_to_commit(choice: &Choice, left_out: &[String], elsewhere: Option<&Path>) -> Failure {
     let peers = Vec::from_iter(choice.peers.iter().map(PeerId::address)).join(" or ");
-    let hint = match left_out {
-        [] => "`hccctl change list --uncommitted` shows whose the changes are, and --by or a path takes them".into(),
-        files => {
+    let way = if choice.paths.is_empty() { "--by or a path" } else { "--by" };
+    let hint = match (left_out, elsewhere) {
+        ([], Some(tree)) => format!("there is some in {}, so run the command there", tree.display()),
+        ([], None) => format!("`hccctl change list --uncommitted` shows whose the changes are, and {way} takes them"),
+        (files, _) => {
             format!("no tool named {}, so give the path to commit it", files[..files.len().min(LISTED)].join(", "))
         }
     };

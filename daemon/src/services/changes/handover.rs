@@ -7,11 +7,11 @@ use std::{
 
 use hcc_proto::Result;
 
-use super::{callers_tree, current_trees, find, ids, reopen};
+use super::{callers_tree, current_trees, find, reopen};
 use crate::{
     domain::{ids::PeerId, time::WallTime},
     services::{Daemon, off_thread, requests::RequestContext},
-    store::changes::list::Filter,
+    store::changes::{list, list::Filter},
 };
 
 /// Returns the files that `peer` has changed in the caller's tree since `since`, committed or not. Ignored files are
@@ -22,14 +22,13 @@ pub async fn files_changed_by(
     peer: &PeerId,
     since: WallTime,
 ) -> Result<Vec<String>> {
-    let (mut trees, tree) = (current_trees(daemon, context).await?, callers_tree(daemon, context).await?);
-    trees.retain(|stored| stored.dir == tree.location.dir);
-    let changes =
-        find(daemon, Filter { trees: ids(&trees), by: Some(peer.clone()), ..Filter::default() }, usize::MAX).await?;
+    let (trees, tree) = (current_trees(daemon, context).await?, callers_tree(daemon, context).await?);
+    let Some(stored) = trees.into_iter().find(|stored| stored.dir == tree.location.dir) else { return Ok(Vec::new()) };
+    let (store, author) = (daemon.record.store.clone(), peer.clone());
+    let made = off_thread(move || store.with(|db| list::paths_changed_by(db, stored.id, &author, since))).await?;
     let files = tree.view().files.clone();
-    let made = changes.into_iter().filter(|it| it.row.author.is_some() && it.row.created_at >= since.seconds());
     let owned = files.iter().filter(|(_, file)| file.work.owners().any(|owner| owner.named_peer() == Some(peer)));
-    let paths: BTreeSet<_> = made.map(|change| change.path).chain(owned.map(|(path, _)| path.clone())).collect();
+    let paths: BTreeSet<_> = made.into_iter().chain(owned.map(|(path, _)| path.clone())).collect();
     let unignored = paths.iter().filter(|path| files.get(*path).is_none_or(|file| !file.is_ignored));
     Ok(unignored.map(|path| path.to_string_lossy().into()).collect())
 }
@@ -44,6 +43,7 @@ pub async fn pass_on(
     heir: PeerId,
 ) {
     let passing = async {
+        let task = daemon.readers.task_uuid(context.project(), task).await?;
         for stored in current_trees(daemon, context).await? {
             let filter =
                 Filter { trees: vec![stored.id], by: giver.clone(), task, only_uncommitted: true, ..Filter::default() };

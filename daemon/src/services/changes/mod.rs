@@ -9,6 +9,7 @@ pub mod recovery;
 pub mod status;
 
 use std::{
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -34,6 +35,7 @@ use crate::{
             read::StoredTree,
         },
         paging,
+        read::tasks,
     },
 };
 
@@ -158,7 +160,17 @@ async fn find(daemon: &Daemon, filter: Filter, limit: usize) -> Result<Vec<Store
         return Ok(Vec::new());
     }
     let store = daemon.record.store.clone();
-    off_thread(move || store.with(|db| list::find(db, &filter, limit))).await
+    with_task_numbers(daemon, off_thread(move || store.with(|db| list::find(db, &filter, limit))).await?).await
+}
+
+/// Gives each change the number that its task has now.
+async fn with_task_numbers(daemon: &Daemon, mut found: Vec<StoredChange>) -> Result<Vec<StoredChange>> {
+    let tasks = Vec::from_iter(BTreeSet::from_iter(found.iter().filter_map(|change| change.task)));
+    if !tasks.is_empty() {
+        let numbers = BTreeMap::from_iter(daemon.readers.all(tasks::numbers_of(&tasks)).await?);
+        found.iter_mut().for_each(|it| it.row.task_id = it.task.and_then(|task| numbers.get(&task).copied()));
+    }
+    Ok(found)
 }
 
 async fn numbered(daemon: &Daemon, trees: &[StoredTree], id: i64) -> Result<StoredChange> {
@@ -183,7 +195,7 @@ pub async fn list(
         below_id: paging::cursor(&page, None)?,
         id: request.id,
         recorded_with: request.recorded_with,
-        task: request.task_id,
+        task: daemon.readers.task_uuid(context.project(), request.task_id).await?,
         only_uncommitted: request.uncommitted,
         ..Filter::default()
     };

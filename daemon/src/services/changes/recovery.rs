@@ -71,7 +71,8 @@ pub async fn undo(daemon: &Daemon, context: RequestContext, request: pb::UndoCha
         let here = context.location().await?.dir;
         trees.retain(|tree| tree.dir == here);
     }
-    let mut filter = Filter { trees: ids(&trees), only_uncommitted: true, task: request.task_id, ..Filter::default() };
+    let task = daemon.readers.task_uuid(context.project(), request.task_id).await?;
+    let mut filter = Filter { trees: ids(&trees), only_uncommitted: true, task, ..Filter::default() };
     let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
     match (&request.ids[..], &request.by, request.task_id) {
         ([_, ..], None, None) => {

@@ -1,8 +1,9 @@
 //! Describes the state of the record, for `status` and `doctor`.
 
+use futures_util::TryFutureExt;
 use hcc_proto::pb;
 
-use super::{ids, stored_trees};
+use super::{ids, stored_trees, with_task_numbers};
 use crate::{
     domain::{changes::Owner, gc::DAY_MS, ids::ProjectId, time::WallTime},
     render::context::LISTED,
@@ -33,7 +34,8 @@ pub async fn describe(daemon: &Daemon, project: ProjectId) -> pb::RecordStatus {
             Ok((losses, read::memo::<WallTime>(db, pruning::WORK_PRUNED_AT)?))
         })
     };
-    match off_thread(reading).await {
+    let numbered = async |(losses, pruned_at)| Ok((with_task_numbers(daemon, losses).await?, pruned_at));
+    match off_thread(reading).and_then(numbered).await {
         Ok((losses, pruned_at)) => {
             let of_person = losses.into_iter().filter(|change| change.lost.contains(&Owner::Outside)).take(LISTED);
             status.losses = of_person.map(|change| pb::Change { command: None, ..change.row }).collect();

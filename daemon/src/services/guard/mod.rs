@@ -26,6 +26,7 @@ use crate::{
         },
         ids::PeerId,
         peers::Evidence,
+        tasks::TaskKey,
     },
     engine::{
         commands::{denials::RecordOverride, hooks::HookReport},
@@ -65,7 +66,7 @@ struct Findings {
     doubt: Option<Failure>,
     /// The files with a merge conflict.
     in_conflict: HashSet<PathBuf>,
-    task: Option<i64>,
+    task: Option<TaskKey>,
 }
 
 /// Decides whether a tool may run. If so, it claims the tool's files and opens its call.
@@ -94,7 +95,7 @@ pub async fn before_tool(daemon: &Daemon, hook: ToolHook) -> pb::Verdict {
         timeout_at(hook.arrived + GIT_TIMEOUT, git_commands::in_conflict(locked)).await.unwrap_or_default();
     match try_to_open(daemon, &hook, &findings, tick, is_recorded) {
         Ok(verdict) => verdict,
-        Err(judgment) => denials::deny(daemon, &hook, judgment, tick, findings.task).await,
+        Err(judgment) => denials::deny(daemon, &hook, judgment, tick, findings.task.map(|task| task.number)).await,
     }
 }
 
@@ -128,7 +129,7 @@ async fn investigate(daemon: &Daemon, hook: &ToolHook) -> Findings {
 }
 
 /// Returns the agent's current task. It is looked up again only after the project's tasks have changed.
-async fn current_task(daemon: &Daemon, report: &HookReport) -> Option<i64> {
+async fn current_task(daemon: &Daemon, report: &HookReport) -> Option<TaskKey> {
     let state = daemon.engine.snapshot();
     let project = state.project_at(&report.place.as_ref()?.root).filter(|project| project.counters.task > 0)?;
     let known = daemon.record.activity().agents.get(&report.agent())?.task;
@@ -136,7 +137,7 @@ async fn current_task(daemon: &Daemon, report: &HookReport) -> Option<i64> {
         return task;
     }
     let peer = &project.roster.of_session(&report.session)?.id;
-    let task = daemon.readers.optional(read::tasks::current(project.id, peer)).await.ok()?.map(|task| task.row.id);
+    let task = daemon.readers.optional(read::tasks::current(project.id, peer)).await.ok()?.map(|task| task.task.key);
     daemon.record.activity().agents.get_mut(&report.agent())?.task = Some((project.tasks_revision, task));
     task
 }
@@ -200,7 +201,10 @@ fn try_to_open(
         return Err(judgment);
     }
 
-    let opened = Arc::new(ToolCall { task: findings.task, ..tool_call(hook, &judge, findings, &judgment) });
+    let opened = Arc::new(ToolCall {
+        task: findings.task.map(|task| task.uuid),
+        ..tool_call(hook, &judge, findings, &judgment)
+    });
     judge.claim(&mut published.claims, &opened.claimed, true, is_recorded);
     drop(published);
     activity.calls.open(opened.clone(), hook.has_looked);

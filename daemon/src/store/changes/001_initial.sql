@@ -37,7 +37,7 @@ CREATE TABLE changes (
     candidates TEXT NOT NULL, -- JSON
     tool TEXT,
     command TEXT,
-    task INTEGER,
+    task BLOB, -- its UUID, since a merge or a sync can change its number
     added INTEGER NOT NULL,
     removed INTEGER NOT NULL,
     lost TEXT, -- JSON: the owners of the uncommitted lines that it destroyed; NULL if none, or once it is undone
@@ -46,6 +46,11 @@ CREATE TABLE changes (
     created_ms INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX changes_by_path ON changes (tree, path, id);
+CREATE INDEX changes_by_tree ON changes (tree);
+CREATE INDEX changes_by_author ON changes (tree, author) WHERE author IS NOT NULL;
+CREATE INDEX changes_by_task ON changes (tree, task) WHERE task IS NOT NULL;
+CREATE INDEX changes_uncommitted ON changes (tree) WHERE is_uncommitted;
+CREATE INDEX changes_with_candidates ON changes (tree) WHERE candidates <> '[]';
 CREATE INDEX changes_with_losses ON changes (created_ms) WHERE lost IS NOT NULL;
 
 -- Who owned a hunk that has since been changed or removed.

@@ -1,11 +1,12 @@
 //! Finds recorded changes.
 
-use std::path::PathBuf;
+use std::{cmp::Reverse, path::PathBuf};
 
 use hcc_proto::pb;
 use rusqlite::{Connection, Result, Row, named_params};
+use uuid::Uuid;
 
-use super::{TreeId, bytes, json_in, path_in, to_json};
+use super::{TreeId, bytes, json_in, path_in};
 use crate::domain::{
     changes::{Owners, Version},
     ids::{PeerId, ProjectId},
@@ -17,6 +18,7 @@ use crate::domain::{
 #[derive(Clone, Debug)]
 pub struct StoredChange {
     pub row: pb::Change,
+    pub task: Option<Uuid>,
     pub tree: TreeId,
     pub path: PathBuf,
     pub before: Option<Version>,
@@ -37,48 +39,80 @@ pub struct Filter {
     pub path: Option<PathBuf>,
     /// The author, or one of the candidates.
     pub by: Option<PeerId>,
-    pub task: Option<i64>,
+    pub task: Option<Uuid>,
     pub only_uncommitted: bool,
     /// Selects the changes since then that destroyed uncommitted lines.
     pub losses_since: Option<WallTime>,
 }
 
-/// Returns up to `limit` changes, newest first.
+impl Filter {
+    fn path(&self) -> Option<&[u8]> {
+        self.path.as_deref().map(bytes).filter(|path| !path.is_empty())
+    }
+
+    /// Returns the indexes that together have the selected changes of a tree, each with the clause that it serves.
+    fn indexes(&self) -> &'static [(&'static str, &'static str)] {
+        if self.id.is_some() {
+            &[("changes_by_tree", "c.id = :id")]
+        } else if self.losses_since.is_some() {
+            &[("changes_with_losses", "lost IS NOT NULL AND created_ms >= :since")]
+        } else if self.task.is_some() {
+            &[("changes_by_task", "task = :task")]
+        } else if self.only_uncommitted {
+            &[("changes_uncommitted", "is_uncommitted")]
+        } else if self.path().is_some() {
+            &[("changes_by_path", "path = :path"), ("changes_by_path", "path > :folder AND path < :after_folder")]
+        } else if self.by.is_some() {
+            &[("changes_by_author", "author = :by"), ("changes_with_candidates", "candidates <> '[]'")]
+        } else {
+            &[("changes_by_tree", "TRUE")]
+        }
+    }
+}
+
+/// Returns up to `limit` changes, newest first. Their rows lack the task's number, which this database does not have.
 pub fn find(db: &Connection, filter: &Filter, limit: usize) -> Result<Vec<StoredChange>> {
-    let path = filter.path.as_deref().map(bytes).filter(|path| !path.is_empty());
-    // Each clause that an index can serve is written out only when it applies, so that SQLite does use that index.
-    let (index, narrowing) = match (filter.id, filter.losses_since, path) {
-        (Some(_), ..) => ("", "c.id = :id"),
-        (_, Some(_), _) => ("INDEXED BY changes_with_losses", "lost IS NOT NULL AND created_ms >= :since"),
-        (.., Some(_)) => ("INDEXED BY changes_by_path", "path >= :path AND path < :after_folder"),
-        _ => ("NOT INDEXED", "TRUE"),
-    };
-    let sql = format!(
-        "SELECT c.*, dir FROM changes c {index} CROSS JOIN trees t ON t.id = tree
-         WHERE {narrowing} AND tree IN (SELECT value FROM json_each(:trees)) AND c.id < :below
-           AND (:id IS NULL OR c.id = :id) AND (:since IS NULL OR created_ms >= :since)
-           AND (:path IS NULL OR path = :path OR (path > :folder AND path < :after_folder))
-           AND (:by IS NULL OR author = :by OR :by IN (SELECT value FROM json_each(candidates)))
-           AND (:with IS NULL OR (tree, created_ms) = (SELECT tree, created_ms FROM changes WHERE id = :with))
-           AND (:task IS NULL OR task = :task) AND (is_uncommitted OR NOT :uncommitted)
-         ORDER BY c.id DESC LIMIT :limit"
-    );
-    let values = named_params! {
-        ":trees": to_json(&filter.trees)?,
-        ":id": filter.id,
-        ":below": filter.below_id.unwrap_or(i64::MAX),
-        ":since": filter.losses_since.map(WallTime::millis),
-        ":path": path,
-        ":folder": path.map(|path| [path, b"/"].concat()),
-        // This is the byte after a slash.
-        ":after_folder": path.map(|path| [path, b"0"].concat()),
-        ":by": filter.by.as_ref().map(PeerId::address),
-        ":with": filter.recorded_with,
-        ":task": filter.task,
-        ":uncommitted": filter.only_uncommitted,
-        ":limit": i64::try_from(limit).unwrap_or(i64::MAX),
-    };
-    db.prepare_cached(&sql)?.query_map(values, stored_change)?.collect()
+    let (path, mut found) = (filter.path(), Vec::new());
+    for (index, narrowing) in filter.indexes() {
+        let mut query = db.prepare_cached(&format!(
+            "SELECT c.*, dir FROM changes c INDEXED BY {index} CROSS JOIN trees t ON t.id = tree
+             WHERE {narrowing} AND tree = :tree AND c.id < :below
+               AND (:id IS NULL OR c.id = :id) AND (:since IS NULL OR created_ms >= :since)
+               AND (:path IS NULL OR path = :path OR (path > :folder AND path < :after_folder))
+               AND (:by IS NULL OR author = :by OR :by IN (SELECT value FROM json_each(candidates)))
+               AND (:with IS NULL OR (tree, created_ms) = (SELECT tree, created_ms FROM changes WHERE id = :with))
+               AND (:task IS NULL OR task = :task) AND (is_uncommitted OR NOT :uncommitted)
+             ORDER BY c.id DESC LIMIT :limit"
+        ))?;
+        for tree in &filter.trees {
+            let values = named_params! {
+                ":tree": tree,
+                ":id": filter.id,
+                ":below": filter.below_id.unwrap_or(i64::MAX),
+                ":since": filter.losses_since.map(WallTime::millis),
+                ":path": path,
+                ":folder": path.map(|path| [path, b"/"].concat()),
+                // This is the byte after a slash.
+                ":after_folder": path.map(|path| [path, b"0"].concat()),
+                ":by": filter.by.as_ref().map(PeerId::address),
+                ":with": filter.recorded_with,
+                ":task": filter.task,
+                ":uncommitted": filter.only_uncommitted,
+                ":limit": i64::try_from(limit).unwrap_or(i64::MAX),
+            };
+            found.extend(query.query_map(values, stored_change)?.collect::<Result<Vec<_>>>()?);
+        }
+    }
+    found.sort_by_key(|change| Reverse(change.row.id));
+    found.truncate(limit);
+    Ok(found)
+}
+
+/// Returns the files that `author` has changed in a tree since `since`.
+pub fn paths_changed_by(db: &Connection, tree: TreeId, author: &PeerId, since: WallTime) -> Result<Vec<PathBuf>> {
+    let sql = "SELECT DISTINCT path FROM changes INDEXED BY changes_by_author
+               WHERE tree = ? AND author = ? AND created_ms / 1000 >= ?";
+    db.prepare_cached(sql)?.query_map((tree, author.address(), since.seconds()), |row| path_in(row, "path"))?.collect()
 }
 
 /// Returns each author's last change in each project, as far as it is among the newest few thousand.
@@ -115,13 +149,13 @@ fn stored_change(row: &Row) -> Result<StoredChange> {
         candidates: json_in(row, "candidates")?,
         tool: row.get("tool")?,
         command: row.get("command")?,
-        task_id: row.get("task")?,
+        task_id: None,
         added: row.get("added")?,
         removed: row.get("removed")?,
         created_at: WallTime::from_millis(row.get("created_ms")?).seconds(),
     };
     let lost = json_in::<Option<Owners>>(row, "lost")?.unwrap_or_default();
-    Ok(StoredChange { row: listed, tree: row.get("tree")?, path, before, after, lost })
+    Ok(StoredChange { row: listed, task: row.get("task")?, tree: row.get("tree")?, path, before, after, lost })
 }
 
 /// Returns the API's word for a change between these versions.

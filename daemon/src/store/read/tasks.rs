@@ -115,6 +115,12 @@ pub fn by_uuid(task: Uuid) -> Query<StoredTask> {
     Query::new(select_tasks!("task_board b", "WHERE b.uuid = ?"), row![task], stored_task)
 }
 
+/// Selects the number of each of `tasks` that still exists.
+pub fn numbers_of(tasks: &[Uuid]) -> Query<(Uuid, i64)> {
+    let sql = "SELECT uuid, number FROM json_each(?) CROSS JOIN tasks ON uuid = unhex(value, '-')";
+    Query::new(sql, row![json_text(&tasks)], |row| Ok((row.get("uuid")?, row.get("number")?)))
+}
+
 /// Selects the tasks that `request` claimed, best first, unless the request was withdrawn.
 pub fn claimed_by(request: RequestId) -> Query<pb::Task> {
     let sql = select_tasks!(
