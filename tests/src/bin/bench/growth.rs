@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::report::{Report, Target, median, ms_since};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 
 /// What is timed, its smallest size, and the function that returns its milliseconds at one size.
 type Case = (&'static str, usize, fn(usize) -> f64);
@@ -18,7 +18,6 @@ const CASES: &[Case] = &[
     ("a holder of N locks dies beside N claims", 100, death_beside_claims),
     ("the hook reads a shell line of N lines", 100, long_shell_line),
     ("a search lists N hits", 400, search_all_hits),
-    ("the slowest `task list` while four searches read N messages", 4000, read_beside_searches),
     ("`state` beside N globs and 100 N messages", 20, |globs| read_beside_globs("state --peer p0", globs)),
     ("`lock list` beside N globs and 100 N messages", 20, |globs| read_beside_globs("lock list", globs)),
     ("GC of N imported messages", 1000, collect_imported),
@@ -88,16 +87,17 @@ fn search_all_hits(hits: usize) -> f64 {
     timed(|| assert_eq!(node.column(&format!("search parser --limit {hits}"), "id").len(), hits))
 }
 
-/// These are a daemon's first searches, so there is no index yet.
-fn read_beside_searches(messages: usize) -> f64 {
-    let node = with_messages(messages);
-    let mut searches = [(); 4].map(|()| node.start("search nowhere"));
-    let mut slowest = 0.0;
-    while slowest == 0.0 || !searches.iter_mut().all(|search| search.has_exited()) {
+/// Returns the time of the slowest `task list` during four searches, and the time of those. They are a daemon's first,
+/// so they read every message.
+fn read_beside_searches(node: &mut Node) -> (f64, f64) {
+    node.restart();
+    node.text("task list");
+    let (start, mut searches, mut slowest) = (Instant::now(), [(); 4].map(|()| node.start("search nowhere")), 0.0);
+    while !searches.iter_mut().all(|search| search.has_exited()) {
         slowest = timed(|| node.text("task list")).max(slowest);
     }
     searches.into_iter().for_each(|search| assert_eq!(search.finish().data(), json!([])));
-    slowest
+    (slowest, ms_since(start))
 }
 
 fn read_beside_globs(line: &str, globs: usize) -> f64 {
@@ -143,9 +143,15 @@ fn handoff_beside_untracked(files: usize) -> f64 {
 pub fn run(report: &mut Report) {
     for (name, smallest, time) in CASES {
         let sizes = [1, 10, 100].map(|factor| factor * smallest);
-        let times = sizes.map(|size| median(&[(); ROUNDS].map(|()| time(size))));
+        let rounds = sizes.map(|size| [(); ROUNDS].map(|()| time(size)));
+        let times = rounds.map(|rounds| median(&rounds));
         let measured = Vec::from_iter(sizes.iter().zip(times).map(|(size, ms)| format!("{size}: {ms:.1} ms")));
-        let steepest = (times[1] / times[0]).max(times[2] / times[1]);
-        report.figure(name, steepest, &format!("× for ten times N ({})", measured.join(", ")), Target::AtMost(12.0));
+        let steepest = usize::from(times[2] / times[1] > times[1] / times[0]);
+        let unit = format!("× for ten times N ({})", measured.join(", "));
+        report.ratio(name, &unit, &rounds[steepest + 1], &rounds[steepest], Target::AtMost(12.0));
     }
+    let mut node = with_messages(400_000);
+    let (reads, searches): (Vec<_>, Vec<_>) = (0..ROUNDS).map(|_| read_beside_searches(&mut node)).unzip();
+    let name = format!("the slowest read beside four searches, {:.1} ms", median(&reads));
+    report.ratio(&name, &format!("× their {:.0} ms", median(&searches)), &reads, &searches, Target::AtMost(0.1));
 }

@@ -36,11 +36,31 @@ fn vary_messages(node: &Served) {
     db.execute("UPDATE messages SET body = ? WHERE number = 1", [RARE_WORDS.join(" ")]).unwrap();
 }
 
+/// Adds a handoff, a note and a committed change for each task. The record must have one change, which they copy.
+fn fill_other_lists(node: &Served, Size { tasks, peers, .. }: &Size) {
+    let sql = format!(
+        "INSERT INTO handoffs SELECT uuid, project, number, uuid, 'p0', id, NULL, NULL, created_ms, 'Ported', '[]', '[]', '[]'
+         FROM tasks, node;
+         UPDATE counters SET handoff = {tasks};
+         INSERT INTO notes SELECT project, 'status-' || number, 'p0', id, created_ms, 'Ported' FROM tasks, node;
+         ATTACH '{}' AS record;
+         INSERT INTO changes (tree, path, after, after_mode, certainty, author, candidates, task, added, removed,
+                              is_uncommitted, stored_bytes, created_ms)
+         SELECT tree, CAST('crates/m' || (number % 1000) || '.rs' AS BLOB), after, after_mode, certainty,
+                'p' || (number % {peers}), candidates, uuid, added, removed, FALSE, stored_bytes, first.created_ms
+         FROM tasks, (SELECT * FROM changes WHERE id = 1) first;",
+        node.home.changes().join("changes.db").display()
+    );
+    node.database().execute_batch(&sql).unwrap();
+}
+
 /// Returns a project with the rows of `size`. The peer `rare` then adds a task with mail and a handoff.
 pub fn project(size: &Size) -> Served {
     let mut served = Served::start();
+    served.working_agent("early", ".").write("src/early.rs", "early\n").ran();
     served.node.daemon = None;
     served.fill_history(size);
+    fill_other_lists(&served, size);
     vary_messages(&served);
     served.node.restart();
     served.fill_locks(size);

@@ -43,6 +43,8 @@ const COMMANDS: &[(&str, &str)] = &[
     ("msg show 1", "restation"),
     ("msg thread 1", "restation"),
     ("handoff list --task RARE", "rare"),
+    ("handoff list", "rare"),
+    ("handoff show 1", "Ported"),
     ("note get plan", "rare"),
     ("note list", "plan"),
     ("event tail", "task"),
@@ -50,12 +52,24 @@ const COMMANDS: &[(&str, &str)] = &[
     ("event tail --task RARE", "handoff"),
     ("event tail --type handoff", "handoff"),
     ("change list", "src/b.rs"),
+    ("change list --by early", "src/early.rs"),
+    ("change list --by p1", "crates/"),
+    ("change list --task 1", "crates/m1.rs"),
+    ("change list --uncommitted", "src/early.rs"),
+    ("change list src/early.rs", "src/early.rs"),
+    ("change show 1", "+early"),
     ("change diff", "written"),
+    ("change undo --by writer --dry-run", "src/b.rs"),
+    ("commit --by writer --dry-run", "src/b.rs"),
+    ("peer list", "none"),
+    ("sync status", "pair"),
     ("project list", "repo"),
     ("search the", "message"),
+    // These print every peer or lock, so their time grows with those.
+    ("peers", "p0"),
+    ("lock list", "p0"),
+    ("--json state --peer p0", "locks"),
 ];
-/// These print every peer or lock, so their time grows with those.
-const WHOLE_LISTS: &[(&str, &str)] = &[("peers", "p0"), ("lock list", "p0"), ("--json state --peer p0", "locks")];
 
 /// A function that makes one call and returns its milliseconds.
 type Timer<'a> = Box<dyn FnMut() -> f64 + 'a>;
@@ -77,7 +91,6 @@ fn commands<'a>(node: &'a Served, size: &Size) -> Vec<Call<'a>> {
         call(*line, Case::new(node.hccctl(&line.replace("RARE", &(size.tasks + 1).to_string())), prints))
     };
     let mut calls = Vec::from_iter(COMMANDS.iter().map(read));
-    calls.extend(WHOLE_LISTS.iter().map(|list| Call { target: Target::None, ..read(list) }));
     for word in RARE_WORDS {
         calls.push(Call { target: Target::AtMost(3.0), ..read(&(&format!("search {word}"), word)) });
     }
@@ -111,11 +124,23 @@ fn hooks(node: &Served) -> Vec<Call<'_>> {
         ("after a tool", "PostToolUse", bash("ls")),
         ("at a session's start", "SessionStart", Value::Null),
         ("at a prompt", "UserPromptSubmit", Value::Null),
+        ("at a subagent's end", "SubagentStop", json!({"agent_id": "helper"})),
         ("at a turn's end", "Stop", Value::Null),
     ];
     let timed =
         |(name, event, fields)| hook(format!("hook {name}"), agent.hook_command(), agent.payload(event, fields));
-    events.map(timed).into()
+    // These would change what the other calls find, so each has an agent of its own and a hook that undoes it.
+    let lasting = [
+        ("at a permission prompt", "PermissionRequest", bash("make"), "Stop"),
+        ("at a session's end", "SessionEnd", Value::Null, "SessionStart"),
+    ];
+    let undone = lasting.map(|(name, event, fields, undoing)| {
+        let agent = node.started_agent(event);
+        let mut call = hook(format!("hook {name}"), agent.hook_command(), agent.payload(event, fields));
+        let timer = Box::new(move || ((call.timer)(), agent.context(undoing)).0);
+        Call { timer, ..call }
+    });
+    events.map(timed).into_iter().chain(undone).collect()
 }
 
 fn mcp_tools(node: &Served) -> Vec<Call<'_>> {
