@@ -85,7 +85,7 @@ fn events_are_filtered_by_peer_type_and_task_and_show_their_time() {
     }
     let types = |options: &str| world.column(&format!("event tail {options}"), "type");
     assert_eq!(types("--task 1"), ["task.created", "task.done"]);
-    assert_eq!(types("--by b --type task --limit 1"), ["task.done"]);
+    assert_eq!(types("--by b --type task, --limit 1"), ["task.done"]);
     assert_eq!(types("--type lock --type task.created"), ["task.created", "task.created", "lock.acquired"]);
     assert_eq!(types("--type task.don"), NOTHING);
     world.run("event tail --task 9").error(1, "NOT_FOUND");

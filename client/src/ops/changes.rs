@@ -1,6 +1,8 @@
 //! Listing the recorded changes to files.
 
-use hcc_platform::locate::{self, Ancestry};
+use std::path::PathBuf;
+
+use hcc_platform::locate;
 use hcc_proto::{Result, pb};
 
 use crate::{caller, ops::client::Client, output::Output, text::changes::change_table};
@@ -8,10 +10,12 @@ use crate::{caller, ops::client::Client, output::Output, text::changes::change_t
 /// How many changes a list shows by default.
 pub const LISTED: usize = 30;
 
-/// Returns the folders that the caller stands in, up to the top of its working tree.
-pub fn here(client: &Client) -> Result<Ancestry> {
+/// Returns the folders that the caller stands in, up to the top of its repository, worktree or submodule.
+pub fn here(client: &Client) -> Result<Vec<PathBuf>> {
     let call = caller::call(client.root.as_deref(), None, None)?;
-    Ok(Ancestry::of(&locate::resolve(call.root.unwrap_or(call.cwd).as_ref())))
+    let dir = locate::resolve(call.root.unwrap_or(call.cwd).as_ref());
+    let top = dir.ancestors().find(|dir| dir.join(".git").exists()).unwrap_or("/".as_ref());
+    Ok(dir.ancestors().take_while(|dir| dir.starts_with(top)).map(PathBuf::from).collect())
 }
 
 /// Lists changes. Their shell lines may hold secrets, and are left out unless `with_commands`.

@@ -1,6 +1,7 @@
 //! Formats recorded changes as text.
 
-use hcc_platform::locate::Ancestry;
+use std::path::PathBuf;
+
 use hcc_proto::{pb, text::one_line};
 
 use crate::text::table::{ago, table};
@@ -23,11 +24,11 @@ fn how(change: &pb::Change, bytes: usize) -> String {
 }
 
 /// Names a file by its whole path, unless it is in the working tree that the caller stands in.
-fn file_name(tree: &str, path: &str, here: &Ancestry) -> String {
-    if here.candidates.iter().any(|it| it.tree == *tree) { path.into() } else { format!("{tree}/{path}") }
+fn file_name(tree: &str, path: &str, here: &[PathBuf]) -> String {
+    if here.contains(&tree.into()) { path.into() } else { format!("{tree}/{path}") }
 }
 
-pub fn change_table(changes: &[pb::Change], here: &Ancestry) -> String {
+pub fn change_table(changes: &[pb::Change], here: &[PathBuf]) -> String {
     let row = |change: &pb::Change| {
         let path = file_name(&change.tree, &change.path, here);
         let lines = format!("+{} -{}", change.added, change.removed);
@@ -51,7 +52,7 @@ pub fn headline(change: &pb::Change) -> String {
 }
 
 /// Says what an undo or a restore wrote, or would write.
-pub fn recovery(recovery: &pb::Recovery, here: &Ancestry) -> String {
+pub fn recovery(recovery: &pb::Recovery, here: &[PathBuf]) -> String {
     let line = |file: &pb::RecoveredFile| {
         let recorded = file.change_id.map(|id| format!(" (recorded as change #{id})")).unwrap_or_default();
         let staged = if file.is_still_staged {

@@ -26,7 +26,8 @@ impl BoardService {
         let pb::EventFilter { by, types, task_id } = given.unwrap_or_default();
         limits::check_items("types", types.len())?;
         let by = peers::resolve(&self.daemon, project, by).await?;
-        let types = Vec::from_iter(types.iter().map(|name| name.trim().trim_end_matches(['*', '.']).to_owned()));
+        let types = types.iter().map(|name| name.trim().trim_end_matches(['*', '.']));
+        let types = Vec::from_iter(types.filter(|name| !name.is_empty()).map(String::from));
         for kind in types.iter().filter(|kind| !events::has_known_group(kind)) {
             if !self.has_event(project, EventFilter { types: vec![kind.clone()], ..Default::default() }).await? {
                 let groups = events::GROUPS.join(", ");
