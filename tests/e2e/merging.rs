@@ -153,3 +153,33 @@ fn recorded_changes_stay_with_their_task_when_it_gets_a_new_number() {
     assert_has(world.text("change undo --task 3"), &format!("{of_b} was deleted"));
     assert_eq!([world.repo.join("a.txt").exists(), other.join("b.txt").exists()], [true, false]);
 }
+
+#[test]
+fn the_changes_of_a_merged_project_stay_within_reach_when_its_root_is_forgotten() {
+    let world = World::ready();
+    world.repository("other");
+    in_other(&world, "init");
+    world.working_agent("b", "../other").bash("echo secret > key").ran();
+    world.ok("project merge other --yes");
+    in_other(&world, "project forget");
+    assert_eq!(world.column("change list", "path"), ["key"]);
+}
+
+#[test]
+fn a_change_gets_its_agents_new_task_after_a_merge_of_other_projects() {
+    let world = World::ready();
+    let agent = world.working_agent("a", ".");
+    world.repository("other");
+    in_other(&world, "init");
+    // The same steps follow each merge, so a revision that began anew with it would be the same both times.
+    for round in 1..=2 {
+        world.repository(&format!("merged{round}"));
+        world.run_in(format!("../merged{round}"), "init").data();
+        in_other(&world, &format!("project merge merged{round} --yes"));
+        world.ok("task create --title t --peer a");
+        world.ok("task next --peer a");
+        agent.bash(&format!("echo {round} > file")).ran();
+        world.ok(&format!("task done {round} --peer a"));
+    }
+    assert_eq!(world.column("change list", "task_id"), ["2", "1"]);
+}

@@ -14,7 +14,7 @@ use crate::domain::{
         calls::{CALL_MS, Tick},
     },
     gc::DAY_MS,
-    ids::PeerId,
+    ids::{PeerId, ProjectId},
     locks::GrantKey,
     peers::roster::Roster,
     secret::Digest,
@@ -50,9 +50,9 @@ pub struct Agent {
     /// The last warning about the record that its user was shown.
     #[serde(skip)]
     pub warning_shown: Option<String>,
-    /// Its current task, with the revision of the project's tasks at which that was looked up.
+    /// Its current task, with the project and the revision of its tasks at which that was looked up.
     #[serde(skip)]
-    pub task: Option<(u64, Option<TaskKey>)>,
+    pub task: Option<((ProjectId, u64), Option<TaskKey>)>,
     /// The version in which it last read or wrote each uncommitted file.
     #[serde(skip)]
     pub seen: HashMap<PathBuf, Version>,

@@ -1,4 +1,4 @@
-//! What a handoff or a task's takeover needs from the record: a peer's files, and passing its work on.
+//! What a handoff, a task's takeover or a merge of projects needs from the record: a peer's files, and passing work on.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -9,9 +9,12 @@ use hcc_proto::Result;
 
 use super::{callers_tree, current_trees, find, reopen};
 use crate::{
-    domain::{ids::PeerId, time::WallTime},
+    domain::{
+        ids::{PeerId, ProjectId},
+        time::WallTime,
+    },
     services::{Daemon, off_thread, requests::RequestContext},
-    store::changes::{list, list::Filter},
+    store::changes::{list, list::Filter, write},
 };
 
 /// Returns the files that `peer` has changed in the caller's tree since `since`, committed or not. Ignored files are
@@ -72,4 +75,12 @@ pub async fn pass_on(
     if let Err(failure) = passing.await {
         tracing::warn!(%failure, "uncommitted work was not passed on");
     }
+}
+
+/// Gives the recorded trees of a project that has been merged to the one that took it in. Those whose root is
+/// forgotten would otherwise belong to no project, and nobody could delete their contents.
+pub async fn move_trees(daemon: &Daemon, from: ProjectId, into: ProjectId) -> Result<()> {
+    let store = daemon.record.store.clone();
+    let moving = move || store.with(|db| write::move_trees(db, from, into)).and_then(|()| store.sync());
+    if daemon.record.store.exists() { off_thread(moving).await } else { Ok(()) }
 }

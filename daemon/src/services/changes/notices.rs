@@ -108,7 +108,7 @@ fn announce_losses(daemon: &Daemon, location: &Location, findings: &Findings) {
                 agent.tell(notices::loss_for_its_owner(&loss, &Route::of(&agent.program)));
             }
         }
-        drop(daemon.engine.submit(ReportLoss { project: location.place.project, loss }));
+        drop(daemon.engine.submit(ReportLoss { project: project.id, loss }));
     }
 }
 
@@ -118,6 +118,7 @@ fn announce_sweep(daemon: &Daemon, location: &Location, findings: &Findings) {
     let Some(Sweep { maker, parent, files }) = &findings.sweep else { return };
     let calls = findings.calls.iter().map(|open| &open.call).filter(|call| call.peer == *maker);
     let Some(call) = calls.max_by_key(|call| call.makes_a_commit) else { return };
+    let Some(project) = daemon.engine.snapshot().project_at(&location.place.root).map(|it| it.id) else { return };
     // `hccctl commit --by` sends its own mail. Any other peer's lines in its commit were put there by a git hook.
     let is_ours = call.makes_a_commit && call.command.as_ref().is_some_and(|line| line.contains("hccctl"));
     let was_asked_for = |owner: &PeerId| {
@@ -131,7 +132,7 @@ fn announce_sweep(daemon: &Daemon, location: &Location, findings: &Findings) {
                 agent.tell(notice(false));
             }
         }
-        let (project, sender, to) = (location.place.project, maker.clone(), owner.clone());
+        let (sender, to) = (maker.clone(), owner.clone());
         drop(daemon.engine.submit(ReportSweep { project, sender, to, body: notice(true) }));
     }
 }

@@ -133,12 +133,13 @@ async fn current_task(daemon: &Daemon, report: &HookReport) -> Option<TaskKey> {
     let state = daemon.engine.snapshot();
     let project = state.project_at(&report.place.as_ref()?.root).filter(|project| project.counters.task > 0)?;
     let known = daemon.record.activity().agents.get(&report.agent())?.task;
-    if let Some((_, task)) = known.filter(|(revision, _)| *revision == project.tasks_revision) {
+    let revision = (project.id, project.tasks_revision);
+    if let Some((_, task)) = known.filter(|(known_at, _)| *known_at == revision) {
         return task;
     }
     let peer = &project.roster.of_session(&report.session)?.id;
     let task = daemon.readers.optional(read::tasks::current(project.id, peer)).await.ok()?.map(|task| task.task.key);
-    daemon.record.activity().agents.get_mut(&report.agent())?.task = Some((project.tasks_revision, task));
+    daemon.record.activity().agents.get_mut(&report.agent())?.task = Some((revision, task));
     task
 }
 

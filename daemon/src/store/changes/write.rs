@@ -27,6 +27,11 @@ pub fn put_tree(db: &Connection, dir: &Path, root: &Path, project: ProjectId) ->
     db.query_row("SELECT id FROM trees WHERE dir = ?", [bytes(dir)], |row| row.get(0))
 }
 
+/// Gives one project's trees to another.
+pub fn move_trees(db: &Connection, from: ProjectId, into: ProjectId) -> Result<()> {
+    db.execute("UPDATE trees SET project = ? WHERE project = ?", [into, from].map(Uuid::from)).map(drop)
+}
+
 pub fn put_baseline(db: &Connection, tree: TreeId, baseline: &impl Serialize) -> Result<()> {
     db.prepare_cached("UPDATE trees SET baseline = ? WHERE id = ?")?.execute((to_json(baseline)?, tree)).map(drop)
 }

@@ -7,7 +7,15 @@ use tonic::Request;
 use crate::{
     domain::{gc::Category, input},
     engine::commands::merging::{Merge, Purge},
-    services::{Daemon, changes::deletion, cluster, copies, copies::send_file, gc, gc::check_age, import, streams},
+    services::{
+        Daemon,
+        changes::{deletion, handover},
+        cluster, copies,
+        copies::send_file,
+        gc,
+        gc::check_age,
+        import, streams,
+    },
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
 
@@ -52,6 +60,12 @@ impl pb::data_server::Data for DataService {
                 .because(format!("the projects are merged here, and the cluster gets that later: {why}"))
         };
         if apply {
+            let from = merged.from.as_ref().map(|project| project.id.as_str()).unwrap_or_default();
+            let moved =
+                handover::move_trees(&self.daemon, input::id("project id", from)?, input::id("project id", id)?);
+            moved
+                .await
+                .map_err(|it| it.code.because(format!("the projects are merged, but not their changes: {it}")))?;
             cluster::catch_up_with(&self.daemon, id).await.map_err(unsent)?;
         }
         reply(Ok(merged))
