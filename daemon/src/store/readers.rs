@@ -12,17 +12,15 @@ use sqlx::{
     AssertSqlSafe, ConnectOptions, Sqlite, SqliteConnection, SqlitePool, Transaction,
     sqlite::{SqliteConnectOptions, SqlitePoolOptions},
 };
-use uuid::Uuid;
 
 use crate::{
-    domain::{ids::ProjectId, nodes::Nodes},
+    domain::nodes::Nodes,
     store::{
         BUSY_TIMEOUT,
         by_number::ByNumber,
         errors::{failed, replica_failed},
         paging::Paged,
         query::{Query, Row},
-        read,
         value::Value,
     },
 };
@@ -78,12 +76,6 @@ impl Readers {
             Ok([row]) => Ok(row),
             Err(rows) => Err(number.not_one(rows.len(), self.all(number.successors()).await?)),
         }
-    }
-
-    /// Looks up the UUID of the task with this number, if a number is given.
-    pub async fn task_uuid(&self, project: ProjectId, number: Option<i64>) -> Result<Option<Uuid>> {
-        let Some(number) = number else { return Ok(None) };
-        Ok(Some(self.by_number(read::tasks::get(project, number)).await?.task.key.uuid))
     }
 
     pub async fn page<L: HasRows<Row: prost::Message>>(&self, page: Paged<L>) -> Result<L> {

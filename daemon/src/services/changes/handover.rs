@@ -14,7 +14,10 @@ use crate::{
         time::WallTime,
     },
     services::{Daemon, off_thread, requests::RequestContext},
-    store::changes::{list, list::Filter, write},
+    store::{
+        changes::{list, list::Filter, write},
+        read::tasks,
+    },
 };
 
 /// Returns the files that `peer` has changed in the caller's tree since `since`, committed or not. Ignored files are
@@ -46,7 +49,7 @@ pub async fn pass_on(
     heir: PeerId,
 ) {
     let passing = async {
-        let task = daemon.readers.task_uuid(context.project(), task).await?;
+        let task = tasks::uuid_of(&daemon.readers, context.project(), task).await?;
         for stored in current_trees(daemon, context).await? {
             let filter =
                 Filter { trees: vec![stored.id], by: giver.clone(), task, only_uncommitted: true, ..Filter::default() };

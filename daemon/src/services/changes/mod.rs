@@ -195,7 +195,7 @@ pub async fn list(
         below_id: paging::cursor(&page, None)?,
         id: request.id,
         recorded_with: request.recorded_with,
-        task: daemon.readers.task_uuid(context.project(), request.task_id).await?,
+        task: tasks::uuid_of(&daemon.readers, context.project(), request.task_id).await?,
         only_uncommitted: request.uncommitted,
         ..Filter::default()
     };

@@ -31,12 +31,15 @@ use crate::{
     record::{tree::LockedTree, wait_for},
     render::changes::who,
     services::{Daemon, off_thread, requests::RequestContext, subagents},
-    store::changes::{
-        TreeId, list,
-        list::{Filter, StoredChange},
-        read,
-        read::StoredTree,
-        write,
+    store::{
+        changes::{
+            TreeId, list,
+            list::{Filter, StoredChange},
+            read,
+            read::StoredTree,
+            write,
+        },
+        read::tasks,
     },
 };
 
@@ -71,7 +74,7 @@ pub async fn undo(daemon: &Daemon, context: RequestContext, request: pb::UndoCha
         let here = context.location().await?.dir;
         trees.retain(|tree| tree.dir == here);
     }
-    let task = daemon.readers.task_uuid(context.project(), request.task_id).await?;
+    let task = tasks::uuid_of(&daemon.readers, context.project(), request.task_id).await?;
     let mut filter = Filter { trees: ids(&trees), only_uncommitted: true, task, ..Filter::default() };
     let (mut chosen, mut left_out) = (Vec::new(), Vec::new());
     match (&request.ids[..], &request.by, request.task_id) {

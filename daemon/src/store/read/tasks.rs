@@ -15,6 +15,7 @@ use crate::{
         paging,
         paging::Paged,
         query::{Decoded, Query, Row},
+        readers::Readers,
         value::{Param, json_text, node_of, row},
     },
 };
@@ -109,6 +110,12 @@ pub fn get(project: ProjectId, number: i64) -> ByNumber<StoredTask> {
         rows: Query::new(sql, row![project, number], stored_task),
         number: WantedNumber { project, kind: Numbered::Task, number, listed_by: "task list --all" },
     }
+}
+
+/// Looks up the UUID of the task with this number, if a number is given.
+pub async fn uuid_of(readers: &Readers, project: ProjectId, number: Option<i64>) -> Result<Option<Uuid>> {
+    let Some(number) = number else { return Ok(None) };
+    Ok(Some(readers.by_number(get(project, number)).await?.task.key.uuid))
 }
 
 pub fn by_uuid(task: Uuid) -> Query<StoredTask> {

@@ -34,7 +34,7 @@ impl BoardService {
                 return Err(Code::BadArgs.because(format!("no event has the type {kind:?}; the groups are {groups}")));
             }
         }
-        Ok(EventFilter { by, types, task: self.daemon.readers.task_uuid(project, task_id).await? })
+        Ok(EventFilter { by, types, task: read::tasks::uuid_of(&self.daemon.readers, project, task_id).await? })
     }
 
     async fn has_event(&self, project: ProjectId, filter: EventFilter) -> Result<bool> {

@@ -115,7 +115,7 @@ impl pb::mail_server::Mail for MailService {
         let Some(number) = request.thread_of else {
             let filter = read::mail::MessageFilter {
                 peer: peers::resolve(&self.daemon, context.project(), request.peer).await?,
-                task: self.daemon.readers.task_uuid(context.project(), request.task_id).await?,
+                task: read::tasks::uuid_of(&self.daemon.readers, context.project(), request.task_id).await?,
                 only_unread: request.only_unread,
                 is_unread_rare: request.only_unread
                     && readers.one(read::mail::is_unread_rare(context.project())).await?,
@@ -133,7 +133,7 @@ impl pb::mail_server::Mail for MailService {
 
     async fn list_handoffs(&self, request: Request<pb::ListHandoffsRequest>) -> Reply<pb::HandoffList> {
         let (context, request) = unpack(&self.daemon, request).await?;
-        let task = self.daemon.readers.task_uuid(context.project(), request.task_id).await?;
+        let task = read::tasks::uuid_of(&self.daemon.readers, context.project(), request.task_id).await?;
         let (readers, page) = (&self.daemon.readers, request.page.unwrap_or_default());
         if let Some(number) = request.id {
             // This explains a number that no handoff has, or more than one.

@@ -154,7 +154,7 @@ impl pb::tasks_server::Tasks for TasksService {
             status: request.status.as_deref().map(|status| input::word("status", status)).transpose()?,
             peer,
             finished_too: request.all,
-            parent: self.daemon.readers.task_uuid(project, request.parent_id).await?,
+            parent: read::tasks::uuid_of(&self.daemon.readers, project, request.parent_id).await?,
         };
         let page = request.page.unwrap_or_default();
         let query = if request.latest_first { read::tasks::latest } else { read::tasks::list };
