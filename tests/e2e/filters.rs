@@ -3,7 +3,7 @@
 use hcc_proto::{HasRows, Rpc, pb};
 use hcc_tests::World;
 
-use crate::assert_has;
+use crate::{NOTHING, assert_has};
 
 const PEERS: [&str; 3] = ["a", "b", "c"];
 
@@ -134,7 +134,7 @@ fn a_mistyped_peer_or_type_of_events_is_an_error_but_not_one_that_only_old_event
     assert_eq!(world.column("event tail --type imported", "type"), ["imported.thing"]);
     assert_eq!(world.count("peers WHERE name = 'a'"), 0);
     for peer in ["alice", "a", "human"] {
-        assert_eq!(world.column(&format!("event tail --by {peer} --type lock"), "id"), [""; 0]);
+        assert_eq!(world.column(&format!("event tail --by {peer} --type lock"), "id"), NOTHING);
     }
 }
 

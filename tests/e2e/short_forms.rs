@@ -88,6 +88,7 @@ fn events_are_filtered_by_peer_type_and_task_and_show_their_time() {
     assert_eq!(types("--by b --type task, --limit 1"), ["task.done"]);
     assert_eq!(types("--type lock --type task.created"), ["task.created", "task.created", "lock.acquired"]);
     assert_eq!(types("--type task.don"), NOTHING);
+    world.run("event tail --type tas").error(2, "BAD_ARGS");
     world.run("event tail --task 9").error(1, "NOT_FOUND");
 
     let locked: Value = world.ok("event tail --type lock")[0].take();

@@ -96,7 +96,7 @@ pub struct Which {
 
 impl Command {
     pub async fn run(self, client: &mut Client) -> Result<Output> {
-        let (here, client) = (changes::here(client)?, client.patiently());
+        let client = client.patiently();
         match self {
             Self::List { path, by, task, uncommitted, limit } => {
                 let request = pb::ListChangesRequest { path, by, task_id: task, uncommitted, ..Default::default() };
@@ -106,11 +106,13 @@ impl Command {
             Self::Diff { path, by } => diff(client, pb::DiffWorkRequest { path, by, ..Default::default() }).await,
             Self::Undo { which: Which { ids, by, task }, dry_run, actor } => {
                 let request = pb::UndoChangesRequest { ids, by, task_id: task, dry_run, ..Default::default() };
+                let here = changes::here(client)?;
                 let undone = client.acting(actor).call(request).await?;
                 Ok(Output::new(&undone, recovery(&undone, &here)))
             }
             Self::Restore { id, before, actor } => {
                 let request = pb::RestoreChangeRequest { id, before, ..Default::default() };
+                let here = changes::here(client)?;
                 let restored = client.acting(actor).call(request).await?;
                 Ok(Output::new(&restored, recovery(&restored, &here)))
             }

@@ -16,6 +16,7 @@ use crate::domain::{
         Owner, Owners, Snapshot, lines,
         lines::{Difference, Line, touch},
     },
+    ids::PeerId,
     secret::Digest,
 };
 
@@ -84,6 +85,11 @@ impl Work {
     /// Returns everybody who has a share in the file's uncommitted changes.
     pub fn owners(&self) -> impl Iterator<Item = &Owner> {
         self.hunks.iter().flat_map(|hunk| &hunk.owners).chain(&self.mode_owners)
+    }
+
+    /// Whether some of the changes are the work of `peer`.
+    pub fn is_partly_by(&self, peer: &PeerId) -> bool {
+        self.owners().any(|owner| owner.named_peer() == Some(peer))
     }
 
     /// Gives the work of the owners that `is_giver` selects to `heir`.

@@ -133,6 +133,7 @@ fn keep_unstored(project: &mut Project, old: &Project) {
         }
     }
     project.unsaved_peers = old.unsaved_peers.clone();
+    // The guard keeps each agent's task until this changes, so it must not begin anew.
     project.tasks_revision = old.tasks_revision + 1;
     // Briefings start afresh, because they refer to the revisions of the old tables.
     project.transient = Transient { briefings: OrdMap::new(), ..old.transient.clone() };

@@ -127,9 +127,10 @@ pub async fn plan(
     files.retain(|(_, file)| file.work.owners().any(|owner| choice.takes(file, owner)));
     if files.is_empty() {
         let has_work = |tree: &&Arc<Tree>| {
-            let is_chosen = |owner: &Owner| owner.named_peer().is_some_and(|peer| choice.peers.contains(peer));
-            tree.view().files.values().any(|file| !file.is_ignored && file.work.owners().any(is_chosen))
+            let is_theirs = |file: &FileState| choice.peers.iter().any(|peer| file.work.is_partly_by(peer));
+            tree.view().files.values().any(|file| !file.is_ignored && is_theirs(file))
         };
+        // This opens the project's other trees, in which the work may be.
         current_trees(daemon, &context).await?;
         let others = daemon.record.open_trees(|it| it.place.project == context.project() && it.dir != location.dir);
         let elsewhere = others.iter().find(has_work).map(|tree| tree.location.dir.as_path());

@@ -1,4 +1,4 @@
-//! Deletes from the record: for `change forget`, for a purge, and for GC.
+//! Deletes from the record: for `change forget`, for a purge, and for GC. A merged project's trees stay deletable.
 
 use std::path::PathBuf;
 
@@ -13,7 +13,7 @@ use crate::{
     },
     engine::commands::gc::{MayDeleteChanges, count},
     services::{Daemon, off_thread, requests::RequestContext},
-    store::changes::{pruning, read},
+    store::changes::{pruning, read, write},
 };
 
 /// Deletes the changes and stored contents of a file or folder, in all of the project's trees.
@@ -51,6 +51,14 @@ pub async fn forget(
         Ok(pb::Forgotten { changes, also_in: copies.iter().map(|path| path.to_string_lossy().into()).collect() })
     })
     .await
+}
+
+/// Gives the recorded trees of a project that has been merged to the one that took it in. Those whose root is
+/// forgotten would otherwise belong to no project, and nobody could delete their contents.
+pub async fn move_trees(daemon: &Daemon, from: ProjectId, into: ProjectId) -> Result<()> {
+    let store = daemon.record.store.clone();
+    let moving = move || store.with(|db| write::move_trees(db, from, into)).and_then(|()| store.sync());
+    if daemon.record.store.exists() { off_thread(moving).await } else { Ok(()) }
 }
 
 /// Returns the numbers of a project's stored trees, for [`purge`].

@@ -1,4 +1,4 @@
-//! What a handoff, a task's takeover or a merge of projects needs from the record: a peer's files, and passing work on.
+//! What a handoff or a task's takeover needs from the record: a peer's files, and passing its work on.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -6,18 +6,13 @@ use std::{
 };
 
 use hcc_proto::Result;
+use uuid::Uuid;
 
 use super::{callers_tree, current_trees, find, reopen};
 use crate::{
-    domain::{
-        ids::{PeerId, ProjectId},
-        time::WallTime,
-    },
+    domain::{ids::PeerId, time::WallTime},
     services::{Daemon, off_thread, requests::RequestContext},
-    store::{
-        changes::{list, list::Filter, write},
-        read::tasks,
-    },
+    store::changes::{list, list::Filter},
 };
 
 /// Returns the files that `peer` has changed in the caller's tree since `since`, committed or not. Ignored files are
@@ -33,7 +28,7 @@ pub async fn files_changed_by(
     let (store, author) = (daemon.record.store.clone(), peer.clone());
     let made = off_thread(move || store.with(|db| list::paths_changed_by(db, stored.id, &author, since))).await?;
     let files = tree.view().files.clone();
-    let owned = files.iter().filter(|(_, file)| file.work.owners().any(|owner| owner.named_peer() == Some(peer)));
+    let owned = files.iter().filter(|(_, file)| file.work.is_partly_by(peer));
     let paths: BTreeSet<_> = made.into_iter().chain(owned.map(|(path, _)| path.clone())).collect();
     let unignored = paths.iter().filter(|path| files.get(*path).is_none_or(|file| !file.is_ignored));
     Ok(unignored.map(|path| path.to_string_lossy().into()).collect())
@@ -45,11 +40,10 @@ pub async fn pass_on(
     daemon: &Daemon,
     context: &RequestContext,
     giver: Option<PeerId>,
-    task: Option<i64>,
+    task: Option<Uuid>,
     heir: PeerId,
 ) {
     let passing = async {
-        let task = tasks::uuid_of(&daemon.readers, context.project(), task).await?;
         for stored in current_trees(daemon, context).await? {
             let filter =
                 Filter { trees: vec![stored.id], by: giver.clone(), task, only_uncommitted: true, ..Filter::default() };
@@ -78,12 +72,4 @@ pub async fn pass_on(
     if let Err(failure) = passing.await {
         tracing::warn!(%failure, "uncommitted work was not passed on");
     }
-}
-
-/// Gives the recorded trees of a project that has been merged to the one that took it in. Those whose root is
-/// forgotten would otherwise belong to no project, and nobody could delete their contents.
-pub async fn move_trees(daemon: &Daemon, from: ProjectId, into: ProjectId) -> Result<()> {
-    let store = daemon.record.store.clone();
-    let moving = move || store.with(|db| write::move_trees(db, from, into)).and_then(|()| store.sync());
-    if daemon.record.store.exists() { off_thread(moving).await } else { Ok(()) }
 }

@@ -277,9 +277,7 @@ pub async fn diff(
     if let Some(name) = &request.by {
         let peer = author_named(daemon, &context, name).await?;
         current_trees(daemon, &context).await?;
-        let has_work = |tree: &Arc<Tree>| {
-            tree.view().files.values().any(|file| file.work.owners().any(|owner| owner.named_peer() == Some(&peer)))
-        };
+        let has_work = |tree: &Arc<Tree>| tree.view().files.values().any(|file| file.work.is_partly_by(&peer));
         let others =
             daemon.record.open_trees(|other| other.place.project == context.project() && !request.only_this_tree);
         tree = [tree.clone()].into_iter().chain(others).find(has_work).unwrap_or(tree);

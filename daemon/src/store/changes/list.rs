@@ -18,6 +18,7 @@ use crate::domain::{
 #[derive(Clone, Debug)]
 pub struct StoredChange {
     pub row: pb::Change,
+    /// The task that it was made for. `row` has that task's number only once a service has looked it up.
     pub task: Option<Uuid>,
     pub tree: TreeId,
     pub path: PathBuf,

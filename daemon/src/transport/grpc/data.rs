@@ -1,21 +1,13 @@
 //! The `Data` service.
 
-use hcc_proto::{Code, pb};
+use hcc_proto::{Code, Failure, pb};
 use strum::VariantArray;
 use tonic::Request;
 
 use crate::{
     domain::{gc::Category, input},
     engine::commands::merging::{Merge, Purge},
-    services::{
-        Daemon,
-        changes::{deletion, handover},
-        cluster, copies,
-        copies::send_file,
-        gc,
-        gc::check_age,
-        import, streams,
-    },
+    services::{Daemon, changes::deletion, cluster, copies, copies::send_file, gc, gc::check_age, import, streams},
     transport::grpc::{Reply, Stream, reply, reply_stream, unpack},
 };
 
@@ -61,11 +53,10 @@ impl pb::data_server::Data for DataService {
         };
         if apply {
             let from = merged.from.as_ref().map(|project| project.id.as_str()).unwrap_or_default();
-            let moved =
-                handover::move_trees(&self.daemon, input::id("project id", from)?, input::id("project id", id)?);
-            moved
-                .await
-                .map_err(|it| it.code.because(format!("the projects are merged, but not their changes: {it}")))?;
+            let (from, into) = (input::id("project id", from)?, input::id("project id", id)?);
+            let unmoved =
+                |why: Failure| why.code.because(format!("the projects are merged, but not their changes: {why}"));
+            deletion::move_trees(&self.daemon, from, into).await.map_err(unmoved)?;
             cluster::catch_up_with(&self.daemon, id).await.map_err(unsent)?;
         }
         reply(Ok(merged))

@@ -99,7 +99,8 @@ impl pb::tasks_server::Tasks for TasksService {
         let (pair, caller) = (&self.daemon.pair, context.caller.clone());
         let task = forwarding::decide_claims(pair, caller, takeover, Command::TakeOverTask).await?;
         if let Some(owner) = &task.owner {
-            handover::pass_on(&self.daemon, &context, None, Some(task.id), PeerId::from_address(owner)).await;
+            let uuid = input::id("task's id", &task.uuid)?;
+            handover::pass_on(&self.daemon, &context, None, Some(uuid), PeerId::from_address(owner)).await;
         }
         reply(Ok(task))
     }

@@ -137,7 +137,11 @@ fn hooks(node: &Served) -> Vec<Call<'_>> {
     let undone = lasting.map(|(name, event, fields, undoing)| {
         let agent = node.started_agent(event);
         let mut call = hook(format!("hook {name}"), agent.hook_command(), agent.payload(event, fields));
-        let timer = Box::new(move || ((call.timer)(), agent.context(undoing)).0);
+        let timer = Box::new(move || {
+            let elapsed = (call.timer)();
+            agent.context(undoing);
+            elapsed
+        });
         Call { timer, ..call }
     });
     events.map(timed).into_iter().chain(undone).collect()
